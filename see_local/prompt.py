@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 from see_local import markup
@@ -72,14 +73,24 @@ class Prompt:
         return f"Input: {row.text}" if self.layout == "message" else row.text
 
     def messages(self, row: Row) -> tuple[Message, ...]:
+        return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row)))
+
+    @cached_property
+    def lead(self) -> int:
+        """How many characters of the last message are the same for every row."""
+        return len(self._shared[-1].content + ("" if self.frame else self.shown(Row((), ()))))
+
+    @cached_property
+    def _shared(self) -> tuple[Message, ...]:
+        """All that comes before a row, which goes at the end of the last message."""
         if self.layout == "message":
-            pairs = (f"{self.shown(example)}\nOutput: {example.answer}" for example in self.examples)
-            return (Message("user", self._headed("\n\n".join([*pairs, self.shown(row)]))),)
+            pairs = (f"{self.shown(example)}\nOutput: {example.answer}\n\n" for example in self.examples)
+            return (Message("user", self._headed("".join(pairs))),)
         turns = []
         for example in self.examples:
             reply = f"{self.prefill} {example.answer}" if self.prefill else example.answer
             turns += [Message("user", self.shown(example)), Message("assistant", reply)]
-        first, *rest = (*turns, Message("user", self.shown(row)))
+        first, *rest = (*turns, Message("user", ""))
         if self.frame or not self.instruction:  # A prompt with fields was written as one message.
             return (Message("user", self._headed(first.content)), *rest)
         return (Message("system", self.instruction), first, *rest)
@@ -90,7 +101,8 @@ class Prompt:
         return ("\nInput:",) if self.layout == "message" and not self.frame else ()
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"examples": [row.to_json() for row in self.examples], "kept": list(self.kept)}
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return parts | {"examples": [row.to_json() for row in self.examples], "kept": list(self.kept)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

@@ -1,6 +1,8 @@
 """Chat templates and their quirks."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tiny import MARKERS, TEMPLATES, save_tiny_model
 
 from see_local.engines.chat import ChatFormat
@@ -79,3 +81,51 @@ def test_a_model_without_a_template_is_refused(tmp_path):
     (tmp_path / "chat_template.jinja").unlink()
     with pytest.raises(InputError, match="no chat template"):
         ChatFormat.load(tmp_path)
+
+
+PIECES = [
+    "\n",
+    "\n\n",
+    " ",
+    "\t",
+    "12",
+    "é",
+    "help",
+    "'s",
+    ".",
+    "Input:",
+    "<|eot_id|>",
+    "<|im_end|>",
+    "\ufdd2",
+    "a" * 30,
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
+PROMPTS = st.builds(
+    Prompt,
+    TEXTS,
+    st.lists(st.builds(row, TEXTS), max_size=2).map(tuple),
+    st.sampled_from(["", "Answer:"]),
+    st.sampled_from(["turns", "message"]),
+    st.sampled_from(["", "\n{{input}} in full"]),
+)
+
+
+def assert_reuse_changes_no_id(chat, prompt, text):
+    request = Request(prompt.messages(row(text)), prompt.prefill, lead=prompt.lead)
+    assert chat.encode(request) == chat.encode_whole(request)
+
+
+@given(PROMPTS, TEXTS)
+def test_tokenizing_a_prefix_once_changes_no_id(chat, prompt, text):
+    assert_reuse_changes_no_id(chat, prompt, text)
+
+
+def test_tokenizing_a_prefix_once_changes_no_id_of_a_real_tokenizer(real_model):
+    chat = ChatFormat.load(real_model)
+    given(PROMPTS, TEXTS)(lambda prompt, text: assert_reuse_changes_no_id(chat, prompt, text))()
+
+
+def test_a_template_that_rewrites_a_row_is_rendered_for_each(tmp_path):
+    template = save_tiny_model(tmp_path, "llama") / "chat_template.jinja"
+    template.write_text(template.read_text().replace("| trim", "| replace('\\n\\n', '\\n')"))
+    assert_reuse_changes_no_id(ChatFormat.load(tmp_path), PROMPT, "one\n\ntwo")

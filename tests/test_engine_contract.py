@@ -103,7 +103,12 @@ def test_sampled_requests_may_be_longer_than_a_step(engine):
 
 
 def test_scores_are_the_models_log_probabilities(engine, real_model):
-    endings = [" Paris", " Lyon, on the Rhône.", " a kind of cheese"]
+    endings = [
+        " Paris",
+        " Lyon, on the Rhône.",
+        " a kind of cheese",
+        " not not a city, a city is not what it is, is it?",
+    ]
     requests = [replace(capitals()[0], continuation=ending) for ending in endings]
     wanted = list(map(PlainTransformers(real_model).score, requests))
     # The engine may be running in 16 bits.

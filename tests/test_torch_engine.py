@@ -1,18 +1,22 @@
 """In float32, packing and prefix sharing change nothing that plain transformers would give."""
 
+import json
 import random
+from dataclasses import replace
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from plain_transformers import PlainTransformers
 from tiny import save_tiny_model
 from transformers import AutoModelForCausalLM
 
+from see_local.engines import torch_engine
 from see_local.engines.chat import ChatFormat
 from see_local.engines.grammars import Guide
 from see_local.engines.prefix_tree import PrefixTree
-from see_local.engines.protocol import Request
+from see_local.engines.protocol import Constraint, Request
 from see_local.engines.torch_engine import TorchEngine
 from see_local.errors import EngineError
 from see_local.prompt import Message, Prompt
@@ -52,6 +56,17 @@ def tiny_model(request, tmp_path_factory):
     return save_tiny_model(tmp_path_factory.mktemp("model"), request.param)
 
 
+@pytest.fixture(scope="module")
+def real_engine(real_model):
+    return TorchEngine.load(real_model, ChatFormat.load(real_model), 256, "cpu", "float32")
+
+
+def replies_and_steps(engine, requests):
+    steps = []
+    replies = engine.generate(requests, steps.append)
+    return [(reply.text, reply.finish, reply.usage.output_tokens) for reply in replies], len(steps)
+
+
 def assert_agrees(engine, plain, requests, monkeypatch):
     monkeypatch.setattr(engine.chat, "decode", lambda tokens: str(tokens))
     tokens = [str(plain.generate(request)) for request in requests]
@@ -84,11 +99,52 @@ def test_a_failed_step_leaves_nothing_half_written_in_the_cache(tiny_model, monk
     plain, requests = PlainTransformers(tiny_model), mixed_batch(10)
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     engine = TorchEngine(model, plain.chat, 1024, 4096)
-    hook = model.model.layers[0].register_forward_hook(lambda *_: bytearray(2**62))
-    with pytest.raises(EngineError, match=r"Out of memory.*--max-model-len"):
+    hook = model.model.layers[0].register_forward_hook(lambda *_: 1 / 0)
+    with pytest.raises(EngineError, match="ZeroDivisionError"):
         engine.generate(requests)
     hook.remove()
     assert_agrees(engine, plain, requests, monkeypatch)
+
+
+def test_memory_that_no_batch_fits_in_is_explained(tiny_model):
+    model = AutoModelForCausalLM.from_pretrained(tiny_model)
+    model.model.layers[0].register_forward_hook(lambda *_: bytearray(2**62))
+    with pytest.raises(EngineError, match=r"Out of memory.*--max-model-len"):
+        TorchEngine(model, ChatFormat.load(tiny_model), 1024).generate(mixed_batch(10))
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model, monkeypatch):
+    model, refused = AutoModelForCausalLM.from_pretrained(tiny_model), []
+
+    def refuse_large_steps(layer, inputs, output):
+        if inputs[0].shape[1] > 40:
+            refused.append(inputs[0].shape[1])
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    model.model.layers[1].mlp.register_forward_hook(refuse_large_steps)
+    plain = PlainTransformers(tiny_model)
+    engine = TorchEngine(model, plain.chat, 1024, 4096)
+    assert_agrees(engine, plain, mixed_batch(20), monkeypatch)
+    assert refused == [256, 128, 64]
+    assert engine.cache_use[0] <= engine.cache_use[1] == 1024
+
+
+def test_guessing_ahead_saves_steps_and_changes_no_reply(real_engine, monkeypatch):
+    text = "Classify the message as one of: card_arrival, card_not_working, exchange_rate, pin_blocked."
+    copying = Request((Message("user", f"Repeat this exactly: {text}"),), "Classify the", max_tokens=24)
+    requests = [copying, replace(copying, temperature=0.5, seed=1)]
+    guessing, few_steps = replies_and_steps(real_engine, requests)
+    monkeypatch.setitem(torch_engine.FREE_TOKENS, "cpu", 0)
+    plodding, steps = replies_and_steps(real_engine, requests)
+    assert guessing == plodding
+    assert few_steps < steps / 2
+
+
+def test_a_label_takes_no_step_once_it_is_decided(real_engine):
+    labels = Constraint("choice", json.dumps(["lost_or_stolen_card", "pending_transfer_of_money"]))
+    request = Request((Message("user", "My card is gone."),), constraint=labels)
+    [(text, finish, _)], steps = replies_and_steps(real_engine, [request])
+    assert (text in json.loads(labels.text), finish, steps) == (True, "stop", 2)  # One is before the first.
 
 
 def test_a_shared_prefix_goes_through_the_model_once(tiny_model):
@@ -116,7 +172,7 @@ def test_the_tree_never_hands_out_a_slot_that_holds_something_else(sequences):
         contents |= {slot: tokens[: place + 1] for place, slot in enumerate(path)}
 
 
-def test_computing_forced_tokens_at_once_changes_no_reply(real_model, monkeypatch):
+def test_computing_forced_tokens_at_once_changes_no_reply(real_engine, monkeypatch):
     fields = {
         "needs_a_quick_reply": {"type": "boolean"},
         "mood": {"enum": ["calm", "very angry", "very sad"]},
@@ -127,16 +183,9 @@ def test_computing_forced_tokens_at_once_changes_no_reply(real_model, monkeypatc
         Request((Message("user", text),), max_tokens=limit, constraint=constraint)
         for text, limit in (("Help, now!", 40), ("No rush. I am calm.", 40), ("Hello", 5))
     ]
-    engine = TorchEngine.load(real_model, ChatFormat.load(real_model), 256, "cpu", "float32")
-
-    def run():
-        steps = []
-        replies = engine.generate(requests, steps.append)
-        return [(reply.text, reply.finish, reply.usage.output_tokens) for reply in replies], len(steps)
-
-    at_once, few_steps = run()
+    at_once, few_steps = replies_and_steps(real_engine, requests)
     take = Guide.take
     monkeypatch.setattr(Guide, "take", lambda guide, token, room: take(guide, token, 0))
-    one_by_one, steps = run()
+    one_by_one, steps = replies_and_steps(real_engine, requests)
     assert at_once == one_by_one
     assert few_steps < steps / 2

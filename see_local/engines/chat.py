@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from see_local.engines.protocol import Request
+from see_local.engines.splicing import Surround
 from see_local.errors import InputError
 from see_local.prompt import Message, fold_system_turn
 
@@ -17,6 +18,8 @@ PINNED_DAY = date(2024, 7, 26)
 TEMPLATE_OPTIONS = {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": False}
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. Text is tokenized apart on either side of it.
+GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
+AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
 
 def load_tokenizer(folder: Path) -> "PreTrainedTokenizerBase":
@@ -53,7 +56,11 @@ class ChatFormat:
         self._marker_start = re.compile(
             f"(?={'|'.join(map(re.escape, markers))})(.)" if markers else "(?!)()"
         )
-        self._encode = lru_cache(maxsize=2048)(self._encode_afresh)
+        self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
+        # A search sends the same prompts and rows, and gets the same replies, again and again.
+        self._surround = lru_cache(maxsize=256)(self._surround_afresh)
+        self._row_ids = lru_cache(maxsize=8192)(self._ids)
+        self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
     @classmethod
     def load(cls, folder: Path) -> "ChatFormat":
@@ -63,8 +70,19 @@ class ChatFormat:
         return cls(tokenizer, end_tokens_of(tokenizer, folder))
 
     def encode(self, request: Request) -> tuple[int, ...]:
-        """The ids of a request up to where the model takes over."""
-        return self._encode(request.messages, request.prefill)
+        """The ids of a request up to where the model takes over. What requests share is worked out once."""
+        role, content = request.messages[-1]
+        if self._copies_text and (own := content[request.lead :].strip()):
+            start = content.index(own, request.lead)
+            gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
+            surround = self._surround((*request.messages[:-1], gapped), request.prefill)
+            if surround and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
+                return ids
+        return self.encode_whole(request)
+
+    def encode_whole(self, request: Request) -> tuple[int, ...]:
+        """The same ids, with nothing reused."""
+        return self._ids(self._text(request.messages, request.prefill))
 
     def encode_continuation(self, request: Request) -> tuple[int, ...]:
         return tuple(
@@ -72,13 +90,20 @@ class ChatFormat:
         )
 
     def decode(self, tokens: list[int]) -> str:
-        return str(self.tokenizer.decode([token for token in tokens if token not in self.end_tokens]))
+        return str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))
 
-    def _encode_afresh(self, messages: tuple[Message, ...], prefill: str) -> tuple[int, ...]:
+    def _surround_afresh(self, messages: tuple[Message, ...], prefill: str) -> Surround | None:
+        opening, *rest = self._text(messages, prefill).split(GAP)
+        return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
+
+    def _text(self, messages: tuple[Message, ...], prefill: str) -> str:
         if not self.has_system_turn:
             messages = fold_system_turn(messages)
         defused = [Message(role, self._defuse(content)) for role, content in messages]
-        first, *rest = self._render(defused, self._defuse(prefill)).split(SEAM)
+        return self._render(defused, self._defuse(prefill))
+
+    def _ids(self, text: str) -> tuple[int, ...]:
+        first, *rest = text.split(SEAM)
         return (*self._tokenize(first), *(token for piece in rest for token in self._within(piece)))
 
     def _defuse(self, text: str) -> str:

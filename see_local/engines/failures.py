@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from see_local.errors import EngineError, SeeLocalError
 
+OUT_OF_MEMORY = "(?i)out ?of ?memory|MemoryError|available memory (for|on)|can't allocate memory"
 MEMORY_REMEDIES = {
     "less than desired GPU memory utilization": (
         "Other programs are using the GPU. Stop them, or lower --gpu-memory-utilization."
@@ -15,11 +16,16 @@ MEMORY_REMEDIES = {
         "The model leaves too little GPU memory for one whole request. "
         "Lower --max-model-len, or raise --gpu-memory-utilization."
     ),
-    "(?i)out ?of ?memory|MemoryError|available memory (for|on)|can't allocate memory": (
+    OUT_OF_MEMORY: (
         "Out of memory. Lower --max-model-len or choose a smaller --model. With vLLM you can also "
         "change --gpu-memory-utilization, set --quantization, or raise --tensor-parallel-size."
     ),
 }
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU, torch reports it as a plain RuntimeError."""
+    return bool(re.search(OUT_OF_MEMORY, repr(error)))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What this machine can run."""
 
+import os
 from dataclasses import dataclass
 
 import psutil
@@ -19,6 +20,14 @@ class Hardware:
         return self.device == "cuda"
 
 
+def fit_threads_to_quota() -> None:
+    """torch starts a thread for each core that it sees, even in a container that may use only a few."""
+    import joblib
+    import torch
+
+    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
+
+
 def free_bytes(device: str) -> int:
     import torch
 
@@ -26,6 +35,8 @@ def free_bytes(device: str) -> int:
 
 
 def detect_hardware() -> Hardware:
+    # Huge pages shorten loading, and every step that mostly reads weights. torch looks at this once.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     import torch
 
     if torch.cuda.is_available():

@@ -4,7 +4,9 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,11 +18,12 @@ SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY, batch TEXT NOT NULL);
 """
 
 Call = Literal["generate", "score"]
+_OPTIONS = attrgetter(*(part.name for part in fields(Request) if part.compare and part.name != "messages"))
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,14 @@ class Journal:
         return Reply(**_revive(found[0])) if found else None
 
     def add_reply(self, key: str, reply: Reply) -> None:
-        self._database.execute(
-            "INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, json.dumps(asdict(reply)))
-        )
+        self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, _stored(reply)))
 
     def batch(self, number: int) -> Batch | None:
         found = self._database.execute("SELECT batch FROM batches WHERE number = ?", (number,)).fetchone()
         return Batch(**_revive(found[0])) if found else None
 
     def set_batch(self, number: int, batch: Batch) -> None:
-        self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, json.dumps(asdict(batch))))
+        self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, _stored(batch)))
         self.commit()
 
     def commit(self) -> None:
@@ -94,9 +95,10 @@ class JournaledEngine:
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         """`watch` sees only the replies that are computed now."""
-        keys = [digest(call, [request]) for request in requests]
-        replies = {key: reply for key in keys if (reply := self._journal.reply(key))}
-        missing = list({key: place for place, key in enumerate(keys) if key not in replies}.values())
+        keys = [_key(call, request) for request in requests]
+        places = {key: place for place, key in enumerate(keys)}
+        replies = {key: reply for key in places if (reply := self._journal.reply(key))}
+        missing = [place for key, place in places.items() if key not in replies]
 
         def store(finished: Mapping[int, Reply]) -> None:
             for index, reply in finished.items():
@@ -104,7 +106,7 @@ class JournaledEngine:
                 self._journal.add_reply(keys[missing[index]], reply)
             watch({missing[index]: reply for index, reply in finished.items()})
             self._journal.commit()
-            self._emit(Progress(len(replies), len(set(keys))))
+            self._emit(Progress(len(replies), len(places)))
 
         if missing:
             getattr(self._engine, call)([requests[place] for place in missing], store)
@@ -112,9 +114,24 @@ class JournaledEngine:
 
 
 def digest(call: Call, requests: Sequence[Request]) -> str:
-    return hashlib.sha256(json.dumps([call, [vars(request) for request in requests]]).encode()).hexdigest()
+    return hashlib.sha256("".join(_key(call, request) for request in requests).encode()).hexdigest()
+
+
+def _key(call: Call, request: Request) -> str:
+    role, content = request.messages[-1] if request.messages else ("", "")
+    shared = _hash((call, request.messages[:-1], role, _OPTIONS(request)))
+    return hashlib.sha256((shared + content).encode(errors="surrogatepass")).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _hash(parts: tuple[object, ...]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _stored(record: Reply | Batch) -> str:
+    return json.dumps(vars(record) | {"usage": vars(record.usage)})
 
 
 def _revive(stored: str) -> dict[str, Any]:
-    fields = json.loads(stored)
-    return {**fields, "usage": Usage(**fields["usage"])}
+    record = json.loads(stored)
+    return {**record, "usage": Usage(**record["usage"])}

@@ -77,8 +77,8 @@ class LocalEngine(Measure, ABC):
     def _run(self, jobs: list[Job], watch: Watch) -> list[Reply]:
         replies = {job.place: TOO_LONG for job in jobs if job.length > self.context}
         watch(replies)
-        # Sorted by their tokens, jobs that share a prefix run together.
-        runnable = sorted((job for job in jobs if job.place not in replies), key=lambda job: job.prompt)
+        runnable = [job for job in jobs if job.place not in replies]
+        runnable.sort(key=lambda job: job.request.messages)  # So that those with one prefix run together.
         with closing(self._explained_steps(runnable)) as steps:
             for finished in steps:
                 replies.update(finished)

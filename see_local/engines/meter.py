@@ -34,6 +34,7 @@ class MeteredEngine:
         self.max_seconds = max_seconds
         self.max_tokens = max_tokens
         self.batches: list[Batch] = []
+        self._earlier = Batch("")  # The cost of all but the latest, together.
         self._engine = engine
         self._journal = journal
         self._emit = emit
@@ -43,11 +44,11 @@ class MeteredEngine:
 
     @property
     def seconds(self) -> float:
-        return sum(batch.seconds for batch in self.batches)
+        return self._earlier.seconds + sum(batch.seconds for batch in self.batches[-1:])
 
     @property
     def usage(self) -> Usage:
-        return sum((batch.usage for batch in self.batches), Usage())
+        return sum((batch.usage for batch in self.batches[-1:]), self._earlier.usage)
 
     def share(self, seconds: float, tokens: float) -> float:
         """The part of the budget that this much work takes, by whichever limit it strains more."""
@@ -93,6 +94,7 @@ class MeteredEngine:
             worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
             if self.usage.total + worst > self.max_tokens:
                 raise LimitReached("max_tokens")
+        self._earlier = Batch("", seconds=self.seconds, usage=self.usage)
         self.batches.append(logged or fresh)
         if logged and logged.state == "out_of_time":
             raise LimitReached("max_time")

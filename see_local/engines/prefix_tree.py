@@ -26,6 +26,9 @@ class PrefixTree:
         self._last_used = np.full(self.capacity, NEVER)
         self._step = 0
 
+    def __len__(self) -> int:
+        return len(self._edge_of)
+
     def begin_step(self) -> None:
         self._step += 1
 

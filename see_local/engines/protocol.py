@@ -1,7 +1,7 @@
 """What the rest of the program may ask of a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, Self
 
 from see_local.prompt import Message
@@ -39,6 +39,7 @@ class Request:
     model: str = TASK_MODEL
     blank: tuple[str, str] | None = None  # The text on either side of one, in place of messages.
     constraint: Constraint | None = None
+    lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
 
 
 @dataclass(frozen=True)

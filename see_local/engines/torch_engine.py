@@ -3,7 +3,7 @@
 import gc
 import platform
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,30 +11,23 @@ from transformers import AttentionInterface, AutoModelForCausalLM, PreTrainedMod
 
 from see_local.engines.chat import ChatFormat
 from see_local.engines.cpu_linear import prepack
-from see_local.engines.grammars import Grammars, Guide
+from see_local.engines.failures import is_out_of_memory
+from see_local.engines.grammars import Grammars
+from see_local.engines.hardware import fit_threads_to_quota
 from see_local.engines.local import Job, LocalEngine, Steps
 from see_local.engines.packed_attention import KeyValueStore, Pack, Span, packed_attention
 from see_local.engines.prefix_tree import PrefixTree
 from see_local.engines.protocol import Reply, Usage
+from see_local.engines.sequences import Sequence
+from see_local.engines.splicing import common_length
 from see_local.errors import InputError
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
 # Enough to keep the hardware busy, yet soon back to check the clock.
 STEP_TOKENS = {"cpu": 256, "cuda": 2048}
-
-
-@dataclass
-class Sequence:
-    """A job in progress. The first `len(path)` of its tokens are computed, or will be in this step."""
-
-    job: Job
-    tokens: list[int]
-    path: list[int]
-    cached: int
-    guide: Guide | None
-    generator: torch.Generator = field(default_factory=torch.Generator)
-    logprobs: list[float] = field(default_factory=list)
+# A step of up to about this many takes as long as reading the weights does, so guesses may fill it for free.
+FREE_TOKENS = {"cpu": 24, "cuda": 128}
 
 
 class TorchEngine(LocalEngine):
@@ -48,8 +41,8 @@ class TorchEngine(LocalEngine):
         AttentionInterface.register("see_local_packed", packed_attention)
         model.set_attn_implementation("see_local_packed")
         self._model = model
-        self._tree = PrefixTree(max(context, capacity or _affordable_slots(model)))
-        self._store = KeyValueStore(self._tree.capacity)
+        self._step_tokens = STEP_TOKENS[model.device.type]
+        self._open_cache(capacity or _affordable_slots(model))
         self._grammars = Grammars(chat, model.config.get_text_config().vocab_size)
 
     @classmethod
@@ -62,6 +55,7 @@ class TorchEngine(LocalEngine):
         dtype: str,
         capacity: int | None = None,
     ) -> "TorchEngine":
+        fit_threads_to_quota()
         model = AutoModelForCausalLM.from_pretrained(
             folder, dtype=dtype, local_files_only=True, use_safetensors=True, trust_remote_code=False
         )
@@ -79,6 +73,19 @@ class TorchEngine(LocalEngine):
         gc.collect()
         torch.cuda.empty_cache()
 
+    @property
+    def cache_use(self) -> tuple[int, int]:
+        """How many tokens the cache holds, and the most that it may."""
+        return len(self._tree), self._tree.capacity
+
+    def forget(self) -> None:
+        """Empty the prefix cache."""
+        self._tree.clear()
+
+    def _open_cache(self, capacity: int) -> None:
+        self._tree = PrefixTree(max(self.context, capacity))
+        self._store = KeyValueStore(self._tree.capacity)
+
     def _steps(self, jobs: list[Job]) -> Steps:
         waiting = deque(jobs)
         running: list[Sequence] = []
@@ -86,9 +93,13 @@ class TorchEngine(LocalEngine):
             try:
                 work = self._schedule(running, waiting)
                 logits = self._forward(work)
-            except BaseException:
+            except BaseException as error:
                 self._tree.clear()  # It names slots that were never written.
-                raise
+                if not (is_out_of_memory(error) and self._shrink()):
+                    raise
+                waiting.extendleft(sequence.job for sequence in reversed(running))
+                running = []
+                continue
             finished = {
                 sequence.job.place: reply
                 for (sequence, _), rows in zip(work, logits, strict=True)
@@ -97,19 +108,33 @@ class TorchEngine(LocalEngine):
             running = [sequence for sequence in running if sequence.job.place not in finished]
             yield finished
 
+    def _shrink(self) -> bool:
+        """Halve the step and the cache, if either can be."""
+        if self._step_tokens == 1 and self._tree.capacity == self.context:
+            return False
+        self._step_tokens = max(1, self._step_tokens // 2)
+        self._open_cache(self._tree.capacity // 2)
+        return True
+
     def _schedule(self, running: list[Sequence], waiting: deque[Job]) -> list[tuple[Sequence, int]]:
-        """Fill a step with the running sequences' next tokens, then with as many new jobs as fit."""
+        """Fill a step with the running sequences' next tokens, then with new jobs, and then with guesses."""
         self._tree.begin_step()
         for sequence in running:
             self._tree.pin(sequence.path)
         work: list[tuple[Sequence, int]] = []
-        room = STEP_TOKENS[self._model.device.type]
+        room = self._step_tokens
         while room and (len(work) < len(running) or (waiting and self._admit(waiting, running))):
             sequence = running[len(work)]
             tokens = sequence.tokens[len(sequence.path) :][:room]
             self._tree.extend(sequence.path, tokens)
             work.append((sequence, len(tokens)))
             room -= len(tokens)
+        spare = min(room, FREE_TOKENS[self._model.device.type] - (self._step_tokens - room))
+        for place, (sequence, new) in enumerate(work):
+            sequence.guess = sequence.guessed(most=-(-spare // (len(work) - place)))
+            self._tree.extend(sequence.path, sequence.guess)
+            work[place] = sequence, new + len(sequence.guess)
+            spare -= len(sequence.guess)
         return work
 
     def _admit(self, waiting: deque[Job], running: list[Sequence]) -> bool:
@@ -134,7 +159,7 @@ class TorchEngine(LocalEngine):
         read: list[range] = []
         for sequence, new in work:
             end = len(sequence.path)
-            tokens += sequence.tokens[end - new : end]
+            tokens += (sequence.tokens[end - new : end] + sequence.guess)[:new]
             positions += range(end - new, end)
             known = sequence.job.prompt if sequence.job.continuation else sequence.tokens
             wanted = min(new, max(0, end - len(known) + 1))
@@ -153,9 +178,7 @@ class TorchEngine(LocalEngine):
         return tuple(output.logits[0].split([len(rows) for rows in read]))
 
     def _advance(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
-        return (self._read_logprobs if sequence.job.continuation else self._add_token)(
-            sequence, logits.float()
-        )
+        return (self._read_logprobs if sequence.job.continuation else self._write)(sequence, logits.float())
 
     def _read_logprobs(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
         job = sequence.job
@@ -165,24 +188,18 @@ class TorchEngine(LocalEngine):
             return None
         return Reply(usage=Usage(job.length, sequence.cached), logprob=sum(sequence.logprobs))
 
-    def _add_token(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
-        request, prompt = sequence.job.request, sequence.job.prompt
-        if sequence.guide:
-            forbidden = torch.from_numpy(sequence.guide.forbidden()).to(logits.device)
-            logits = logits.masked_fill(forbidden, -torch.inf)
-        if request.temperature:
-            chances = (logits[0] / request.temperature).softmax(-1).cpu()
-            sequence.tokens.append(int(torch.multinomial(chances, 1, generator=sequence.generator)))
-        else:
-            sequence.tokens.append(int(logits[0].argmax()))
-        if sequence.guide:  # Forced tokens, such as a JSON key's, are computed together in the next step.
-            sequence.tokens += sequence.guide.take(
-                sequence.tokens[-1], sequence.job.length - len(sequence.tokens)
-            )
-        reply = self._reply(sequence.job, sequence.tokens[len(prompt) :], sequence.cached)
-        if sequence.guide and sequence.guide.is_finished:
-            return replace(reply, finish="stop")
-        return reply if reply.finish == "stop" or reply.usage.output_tokens == request.max_tokens else None
+    def _write(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
+        """Choose a token, and go on choosing for as long as the guess has been right."""
+        job, start = sequence.job, len(sequence.tokens)
+        while (written := sequence.tokens[start:]) == sequence.guess[: len(written)]:
+            sequence.choose(logits[len(written)])
+            reply = self._reply(job, sequence.tokens[len(job.prompt) :], sequence.cached)
+            if sequence.guide and sequence.guide.is_finished:
+                return replace(reply, finish="stop")
+            if reply.finish == "stop" or reply.usage.output_tokens == job.request.max_tokens:
+                return reply
+        del sequence.path[start + common_length(written, sequence.guess) :]
+        return None
 
 
 def _affordable_slots(model: PreTrainedModel) -> int:

@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import math
 import os
-from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,31 @@ DEVICE_OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 
+RUN_LENGTH = 8  # Of a continuation's tokens that one request reads.
+
+
+@dataclass
+class Reading:
+    """A continuation's log-probabilities, by token, as they come in."""
+
+    logprobs: dict[int, float] = field(default_factory=dict)
+    cached: int = 0
+
+    def take(self, job: Job, run: range, completion: Any, cached: int) -> range:
+        """Keep what was read up to where the model strayed, and return the rest of the run."""
+        if run.start == 0:
+            self.cached = cached
+        for place, written, logprobs in zip(run, completion.token_ids, completion.logprobs, strict=False):
+            self.logprobs[place] = logprobs[job.continuation[place]].logprob
+            if written != job.continuation[place]:
+                break
+        return range(place + 1, run.stop)
+
+    def reply(self, job: Job) -> Reply | None:
+        if len(self.logprobs) < len(job.continuation):
+            return None
+        return Reply(usage=Usage(job.length, self.cached), logprob=math.fsum(self.logprobs.values()))
+
 
 class VllmEngine(LocalEngine):
     def __init__(
@@ -55,7 +81,7 @@ class VllmEngine(LocalEngine):
         chosen = settings.model_dump(
             include={"gpu_memory_utilization", "tensor_parallel_size", "quantization"}, exclude_none=True
         )
-        self._engine = LLM(
+        self.llm = LLM(
             str(folder),
             dtype=settings.dtype,
             max_model_len=context,
@@ -69,7 +95,8 @@ class VllmEngine(LocalEngine):
             structured_outputs_config={"backend": "guidance"},
             **DEVICE_OPTIONS[device],
             **chosen,
-        ).llm_engine
+        )
+        self._engine = self.llm.llm_engine
         self._ids = map(str, itertools.count())
         # On a CPU, vLLM fails on a request that has its own seed and is read over several steps.
         self._seeds_each_request = device != "cpu"
@@ -78,46 +105,63 @@ class VllmEngine(LocalEngine):
         from vllm.distributed import cleanup_dist_env_and_memory
 
         self._engine.engine_core.shutdown()
-        del self._engine
+        del self._engine, self.llm
         cleanup_dist_env_and_memory()  # So that another model, or this one again, can be loaded.
+
+    def forget(self) -> None:
+        """Empty the prefix cache."""
+        self.llm.reset_prefix_cache()
 
     def _steps(self, jobs: list[Job]) -> Steps:
         if not self._seeds_each_request:
             torch.manual_seed(sum(job.request.seed for job in jobs))
-        pending = {request_id: job for job in jobs for request_id in self._submit(job)}
-        outputs: dict[int, list[Any]] = defaultdict(list)
+        pending: dict[str, tuple[Job, range]] = {}
+        readings = {job.place: Reading() for job in jobs if job.continuation}
         try:
+            for job in jobs:
+                places = range(len(job.continuation))
+                for run in [places[start : start + RUN_LENGTH] for start in places[::RUN_LENGTH]] or [places]:
+                    pending[self._submit(job, run)] = job, run
             while pending:
                 finished = {}
                 for output in self._engine.step():
-                    job = pending.pop(output.request_id)
-                    outputs[job.place].append(output)
-                    if len(outputs[job.place]) == max(1, len(job.continuation)):
-                        finished[job.place] = self._read(job, outputs.pop(job.place))
+                    job, run = pending.pop(output.request_id)
+                    completion, cached = output.outputs[0], output.num_cached_tokens or 0
+                    if completion.finish_reason not in {"stop", "length"}:
+                        raise EngineError(f"vLLM ended a request with {completion.finish_reason!r}.")
+                    if not job.continuation:
+                        finished[job.place] = self._reply(job, list(completion.token_ids), cached)
+                    elif rest := readings[job.place].take(job, run, completion, cached):
+                        pending[self._submit(job, rest)] = job, rest
+                    elif reply := readings[job.place].reply(job):
+                        finished[job.place] = reply
                 yield finished
-        except GeneratorExit:
+        except (GeneratorExit, EngineError):
             self._engine.abort_request(list(pending))
             raise
 
-    def _submit(self, job: Job) -> list[str]:
-        """A continuation is scored with one request for each token, since those read the prefix cache."""
+    def _submit(self, job: Job, run: range) -> str:
+        """vLLM's own scoring reads nothing from the prefix cache. So a run of a continuation is decoded
+        instead, from among its own tokens, with their log-probabilities reported at each step.
+        """
         if job.continuation:
-            return [
-                self._add(job.prompt + job.continuation[:place], max_tokens=1, logprob_token_ids=[token])
-                for place, token in enumerate(job.continuation)
-            ]
-        request = job.request
-        return [
-            self._add(
-                job.prompt,
-                max_tokens=request.max_tokens,
-                temperature=request.temperature,
-                seed=request.seed if request.temperature and self._seeds_each_request else None,
-                stop=list(request.stop),
-                stop_token_ids=sorted(self.chat.end_tokens),
-                structured_outputs=_structured(request.constraint) if request.constraint else None,
+            tokens = sorted(set(job.continuation[run.start : run.stop]))
+            return self._add(
+                job.prompt + job.continuation[: run.start],
+                max_tokens=len(run),
+                allowed_token_ids=tokens,
+                logprob_token_ids=tokens,
             )
-        ]
+        request = job.request
+        return self._add(
+            job.prompt,
+            max_tokens=request.max_tokens,
+            temperature=request.temperature,
+            seed=request.seed if request.temperature and self._seeds_each_request else None,
+            stop=list(request.stop),
+            stop_token_ids=sorted(self.chat.end_tokens),
+            structured_outputs=_structured(request.constraint) if request.constraint else None,
+        )
 
     def _add(self, tokens: tuple[int, ...], temperature: float = 0.0, **sampling: Any) -> str:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
@@ -131,18 +175,6 @@ class VllmEngine(LocalEngine):
         )
         self._engine.add_request(request_id, {"type": "token", "prompt_token_ids": list(tokens)}, parameters)
         return request_id
-
-    def _read(self, job: Job, outputs: list[Any]) -> Reply:
-        outputs.sort(key=lambda output: int(output.request_id))
-        completions = [output.outputs[0] for output in outputs]
-        if failed := {completion.finish_reason for completion in completions} - {"stop", "length"}:
-            raise EngineError(f"vLLM ended a request with {failed.pop()!r}.")
-        cached = outputs[0].num_cached_tokens or 0
-        if not job.continuation:
-            return self._reply(job, list(completions[0].token_ids), cached)
-        steps = zip(completions, job.continuation, strict=True)
-        logprob = sum(completion.logprobs[0][token].logprob for completion, token in steps)
-        return Reply(usage=Usage(job.length, cached), logprob=logprob)
 
 
 def _structured(constraint: Constraint) -> Any:

@@ -1,7 +1,7 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions; or its plan."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
         read = scores.cells[prompt] if isinstance(scores, Likelihood) else {}
         logprob = scores.score(prompt, read) if read else -math.inf
         return vars(candidate) | {
-            "prompt": vars(prompt) | {"examples": examples},
+            "prompt": replace(prompt, examples=()).to_json() | {"examples": examples},
             "dev": search.evaluator.score(prompt, rows) if rows else None,
             "dev_rows": len(rows),
             "logprob": logprob if math.isfinite(logprob) else None,

@@ -1,7 +1,7 @@
 """Finds the answer in a reply. The rule is data, so that an export can state exactly what was done."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -40,7 +40,8 @@ CHOICE: Rule = (
 )
 
 
-def extract(reply: str, rule: Sequence[Step]) -> str | None:
+@lru_cache(maxsize=4096)  # A search gets the same short replies again and again.
+def extract(reply: str, rule: Rule) -> str | None:
     for pattern, required in rule:
         if found := re.search(pattern, reply):
             reply = found[1]

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from pydantic import Field
@@ -64,9 +65,12 @@ class Grading(Strict):
         return "labels" if self.choices else "schema" if self.json_schema else None
 
     def constraint(self, prompt: Prompt) -> Constraint | None:
-        if self.choices:
-            lead = " " if prompt.prefill else self.reply_lead  # A word's token holds the space before it.
-            return Constraint("choice", json.dumps([lead + choice for choice in self.choices]))
+        if self.choices:  # A word's token holds the space before it.
+            return _one_of(self.choices, " " if prompt.prefill else self.reply_lead)
+        return self._schema_constraint
+
+    @cached_property
+    def _schema_constraint(self) -> Constraint | None:
         return constraint_of(self.json_schema) if self.json_schema else None
 
     def request(self, prompt: Prompt, row: Row) -> Request:
@@ -76,6 +80,7 @@ class Grading(Strict):
             self.max_output_tokens,
             stop=prompt.stop,
             constraint=self.constraint(prompt),
+            lead=prompt.lead,
         )
 
     def read(self, reply: Reply) -> tuple[str | None, Status]:
@@ -122,6 +127,11 @@ def schema_of(task: Task) -> dict[str, Any] | None:
         task.metric == "json" or OWN_METRIC.fullmatch(task.metric)
     )
     return task.options.json_schema or (infer_schema(task.train + task.dev) if inferred else None)
+
+
+@lru_cache
+def _one_of(choices: tuple[str, ...], lead: str) -> Constraint:
+    return Constraint("choice", json.dumps([lead + choice for choice in choices]))
 
 
 def _longest(answers: set[str], ruler: Ruler) -> int:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.evaluator import Scores
 from see_local.search.candidates import Candidate
 from see_local.search.pool import ranked
 from see_local.task import Row
 
-FIRST_RUNG = 16
-GROWTH = 2.5
+FIRST_RUNG = 8
+GROWTH = 2
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Race:
         rungs, size = [], min(FIRST_RUNG, max(4, len(self.rows) // 3))
         while size < 0.7 * len(self.rows):
             rungs.append(size)
-            size = round(size * GROWTH)
+            size *= GROWTH
         return rungs
 
     def rows_each(self, challengers: int) -> float:
@@ -36,17 +36,15 @@ class Race:
             cells, done, field = cells + field * (rung - done), rung, self._survivors(field, rung)
         return (cells + field * (len(self.rows) - done)) / challengers
 
-    def run(
-        self, evaluator: Evaluator, challengers: list[Candidate], bar: Candidate | None
-    ) -> list[Candidate]:
+    def run(self, scores: Scores, challengers: list[Candidate], bar: Candidate | None) -> list[Candidate]:
         """The challengers that deserve all the rows. Those that clearly trail `bar` are dropped early."""
         for rung in self.rungs:
             rows = self.rows[:rung]
-            challengers = ranked(evaluator, challengers, rows)[: self._survivors(len(challengers), rung)]
+            challengers = ranked(scores, challengers, rows)[: self._survivors(len(challengers), rung)]
             if bar:
                 # About one standard error of a paired difference.
-                least = evaluator.score(bar.prompt, rows) - 0.45 / math.sqrt(rung)
-                challengers = [c for c in challengers if evaluator.score(c.prompt, rows) >= least]
+                least = scores.score(bar.prompt, rows) - 0.45 / math.sqrt(rung)
+                challengers = [c for c in challengers if scores.score(c.prompt, rows) >= least]
         return challengers
 
     def _survivors(self, field: int, rung: int) -> int:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from decimal import Decimal
+from functools import lru_cache
 
 from see_local.scoring import extraction
 from see_local.scoring.metrics import induction
@@ -20,6 +21,7 @@ class Matching(RowMetric):
         return Mark(float(max(self.match(answer, gold) for gold in row.answers)))
 
 
+@lru_cache(maxsize=4096)
 def normalize(text: str) -> str:
     """Drop what doesn't change an answer: case, spacing, and quotes, emphasis or a full stop around it."""
     text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
