@@ -2,6 +2,9 @@
 
 PYTHON ?= python3
 DEMO_FLAGS ?= --max-time 90s
+BENCH_MODEL ?= smollm2-360m
+BENCH_OUT ?= see-bench
+BENCH_TASK ?= --task demo
 
 # With an NVIDIA GPU, vLLM is installed and brings the torch it was built for.
 ifeq ($(shell nvidia-smi -L 2>/dev/null),)
@@ -12,12 +15,26 @@ REQUIREMENTS = --editable '.[dev,vllm]'
 VLLM_ENV = .venv
 endif
 
-.PHONY: install demo test test-vllm lint
+.PHONY: install demo bench bench-gpu test test-vllm lint
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	.venv/bin/see-local optimize $(DEMO_FLAGS)
+
+bench: .venv/.installed $(VLLM_ENV)/.installed
+	.venv/bin/python benchmarks/speed.py --model $(BENCH_MODEL) $(BENCH_TASK) --out $(BENCH_OUT)/$(notdir $(BENCH_MODEL)) \
+		--vllm-python $(VLLM_ENV)/bin/python $(BENCH_FLAGS)
+	.venv/bin/python benchmarks/limits.py --model $(BENCH_MODEL) $(BENCH_TASK)
+	.venv/bin/python benchmarks/overhead.py --model $(BENCH_MODEL) $(BENCH_TASK)
+	.venv/bin/python benchmarks/racing.py
+
+# With real weights, name them instead: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150'
+bench-gpu: $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json
+	$(MAKE) bench BENCH_MODEL=$(BENCH_OUT)/random/llama-8b-shape BENCH_FLAGS='--sample 150'
+
+$(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
+	.venv/bin/python benchmarks/random_model.py $(@D)
 
 test: .venv/.installed
 	.venv/bin/pytest

@@ -6,41 +6,67 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from see_local import api
 from see_local.engines.loading import Launch, prepare
 from see_local.engines.protocol import Reply, Request, Watch, unwatched
 from see_local.engines.roster import Roster
-from see_local.events import Emit, ignore
+from see_local.events import Activity, Emit, Event, ignore
 from see_local.runs.folder import RESULT, RunFolder
 from see_local.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.views import progress_view
 
+if TYPE_CHECKING:
+    from see_local.engines.torch_engine import TorchEngine
+    from see_local.engines.vllm_engine import VllmEngine
+
 
 class KeptModel:
-    def __init__(self, name: str, remember: bool = False) -> None:
-        """To `remember` replies from one run to the next is fair only where runs have no time limit."""
-        self._settings = ModelSettings(model=name)
-        self._kind = _Remembering if remember else Roster
+    """Each search starts with an empty prefix cache. Test passes are not timed, and share replies."""
 
-    def optimize(self, task: str, search: SearchSettings, folder: Path) -> dict[str, Any]:
+    def __init__(self, name: str, remember: bool = False) -> None:
+        """To `remember` a search's replies too is fair only where runs have no time limit."""
+        self._settings = ModelSettings(model=name)
+        self._remember = remember
+
+    def optimize(
+        self, task: str, search: SearchSettings, folder: Path, data: DataSettings | None = None
+    ) -> dict[str, Any]:
         if (folder / RESULT).exists():
             return RunFolder(folder).result()
         shutil.rmtree(folder, ignore_errors=True)
-        with progress_view() as emit:
+        self._engine.forget()
+        self._roster.remembers = self._remember
+        with progress_view() as view:
+
+            def emit(event: Event) -> None:
+                self._roster.remembers |= isinstance(event, Activity) and event.label.startswith("Testing")
+                view(event)
+
+            launch = Loaded(**vars(self._launch), engine=self._roster)
             return api.optimize(
-                task, DataSettings(), self._settings, search, run_dir=folder, launch=self._launch, emit=emit
+                task, data or DataSettings(), self._settings, search, run_dir=folder, launch=launch, emit=emit
             )
+
+    def close(self) -> None:
+        self._roster.close()
 
     @cached_property
     def _launch(self) -> Launch:
-        launch = prepare(self._settings, ignore)
-        return _Loaded(**vars(launch), engine=self._kind(launch.load, (), lambda: 0, ignore))
+        return prepare(self._settings, ignore)
+
+    @cached_property
+    def _engine(self) -> "TorchEngine | VllmEngine":
+        return cast("TorchEngine | VllmEngine", self._launch.load())
+
+    @cached_property
+    def _roster(self) -> "_Remembering":
+        return _Remembering(lambda: self._engine, (), lambda: 0, ignore)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Loaded(Launch):
+class Loaded(Launch):
     engine: Roster
 
     @contextmanager
@@ -49,11 +75,15 @@ class _Loaded(Launch):
 
 
 class _Remembering(Roster):
+    remembers = False
+
     @cached_property
     def _replies(self) -> dict[Request, Reply]:
         return {}
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        if not self.remembers:
+            return super().generate(requests, watch)
         new = [request for request in requests if request not in self._replies]
         self._replies.update(zip(new, super().generate(new), strict=True))
         replies = [self._replies[request] for request in requests]

@@ -137,7 +137,7 @@ def test_guessing_ahead_saves_steps_and_changes_no_reply(real_engine, monkeypatc
     monkeypatch.setitem(torch_engine.FREE_TOKENS, "cpu", 0)
     plodding, steps = replies_and_steps(real_engine, requests)
     assert guessing == plodding
-    assert few_steps < steps / 2
+    assert few_steps < 0.8 * steps
 
 
 def test_a_label_takes_no_step_once_it_is_decided(real_engine):

@@ -7,8 +7,7 @@ import torch
 from see_local.engines.grammars import Guide
 from see_local.engines.local import Job
 
-CUES = (4, 2, 1)  # How many of the latest tokens are looked for earlier in the text.
-LONGEST_GUESS = 8
+CUES = (9, 5, 3, 2)  # How many of the latest tokens are looked for. A longer match earns a longer guess.
 
 
 @dataclass
@@ -39,11 +38,11 @@ class Sequence:
 
     def guessed(self, most: int) -> list[int]:
         """What followed the latest tokens when they last occurred. Replies copy much from their prompts."""
-        most = min(most, LONGEST_GUESS, self.job.length - len(self.tokens) - 1)
+        most = min(most, self.job.length - len(self.tokens) - 1)
         if most <= 0 or self.job.continuation or len(self.path) < len(self.tokens):
             return []
         text = "".join(map(chr, self.tokens))  # A string can be searched quickly.
         for cue in CUES:
             if (found := text.rfind(text[-cue:], 0, -1)) >= 0:
-                return self.tokens[found + cue :][:most]
+                return self.tokens[found + cue :][: min(most, cue - 1)]
         return []

@@ -1,0 +1,94 @@
+"""How many requests a second see-local can prepare, journal and mark, with a model that takes no time.
+
+    python benchmarks/overhead.py [--model M] [--task TASK]
+
+The tokenizer, the chat template and the journal on disk are real. Every repeat starts with empty caches.
+"""
+
+import argparse
+import itertools
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from tables import print_header, print_row
+from workloads import add_task_options, prompt_with, task_from
+
+from see_local.engines.chat import ChatFormat
+from see_local.engines.journal import Journal, JournaledEngine
+from see_local.engines.loading import prepare
+from see_local.engines.local import Job, LocalEngine, Steps
+from see_local.engines.meter import MeteredEngine
+from see_local.engines.protocol import Request
+from see_local.events import ignore
+from see_local.prompt import Layout
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
+from see_local.settings import ModelSettings
+from see_local.task import Row, Task
+
+STEP, REPEATS = 64, 5
+ROUNDS: list[tuple[int, int, int, Layout]] = [  # Candidates, rows, examples and layout.
+    (16, 100, 20, "turns"),
+    (16, 100, 20, "message"),
+    (16, 100, 100, "turns"),
+    (16, 1000, 20, "turns"),
+    (160, 100, 20, "turns"),
+]
+
+
+class InstantEngine(LocalEngine):
+    def __init__(self, chat: ChatFormat, answers: list[str]) -> None:
+        super().__init__(chat, context=2**20)
+        spoken = (chat.encode_continuation(Request((), continuation=answer)) for answer in answers)
+        self._outputs = itertools.cycle([[*tokens, min(chat.end_tokens)] for tokens in spoken])
+
+    def _steps(self, jobs: list[Job]) -> Steps:
+        for start in range(0, len(jobs), STEP):
+            yield {job.place: self._reply(job, next(self._outputs), 0) for job in jobs[start : start + STEP]}
+
+    def close(self) -> None:
+        """It holds no model."""
+
+
+def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, int, Layout]) -> float:
+    candidates, size, examples, layout = shape
+    prompts = [
+        replace(prompt_with(task, examples, repeat * candidates + n), layout=layout)
+        for n in range(candidates)
+    ]
+    rows = [
+        Row((("input", f"{row.text} #{n}"),), row.answers)
+        for n, row in zip(range(size), itertools.cycle(task.dev))
+    ]
+    engine = InstantEngine(ChatFormat(loaded.tokenizer, loaded.end_tokens), [row.answer for row in task.dev])
+    with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"))) as journal:
+        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), journal, 3600, None, ignore)
+        evaluator = Evaluator(metered, Grading.of(task, engine, None))
+        began = time.perf_counter()
+        evaluator.run(prompts, rows)
+        return time.perf_counter() - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_task_options(parser)
+    arguments = parser.parse_args()
+    task, chat = (
+        task_from(arguments),
+        ChatFormat.load(prepare(ModelSettings(model=arguments.model), ignore).folder),
+    )
+    print_header("Candidates", "Rows", "Examples", "Layout", "Seconds", "Requests a second")
+    for shape in ROUNDS:
+        times = sorted(seconds(chat, task, repeat, shape) for repeat in range(REPEATS))
+        slowest, middle, fastest = (
+            shape[0] * shape[1] / each for each in (times[-1], median(times), times[0])
+        )
+        print_row(*shape, f"{median(times):.2f}", f"{middle:,.0f} ({slowest:,.0f} to {fastest:,.0f})")
+
+
+if __name__ == "__main__":
+    main()
