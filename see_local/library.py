@@ -29,6 +29,7 @@ class Placement(TypedDict, total=False):
     gpu_memory_utilization: float | None
     tensor_parallel_size: int
     offline: bool
+    trust_remote_code: bool
 
 
 class Scoring(Placement, total=False):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from see_local.errors import InputError
 
 # Doubled braces that hold a quote or a colon are a piece of JSON.
-MARK = re.compile(r"""(\\?)\{\{ *([^\s{}"':][^{}"':\n]*?) *\}\}""")
+MARK = re.compile(r"""(\\?)\{\{ *([^\s{}"':](?:[^{}"':\n]*[^ {}"':\n])?) *\}\}""")
 
 
 class Parts(NamedTuple):

@@ -1,5 +1,6 @@
 """Everything that a user can set. Unknown keys are refused."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ def duration(text: str) -> float:
     seconds = parts and sum(
         float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)
     )
-    if not seconds:
+    if not seconds or seconds == math.inf:
         raise ValueError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")
     return seconds
 
@@ -117,6 +118,7 @@ class ModelSettings(Strict):
     tensor_parallel_size: PositiveInt = 1
     quantization: str | None = None
     offline: bool = False
+    trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
 
 
 class ApeSettings(Strict):

@@ -78,15 +78,19 @@ class ScriptedEngine:
         self.guests = {}
         self.requests = []  # Those that were answered.
         self.before_step = lambda: None
+        self.start_error = None
         self.pins = {"weights": "scripted", "template": "scripted"}
         self._reply, self._write, self._speed = reply, write, speed
         self._prefixes = set()
 
     def prepare(self, settings, emit, proposers=()):
         settled = settings.model_copy(update={"model": "scripted", "engine": "torch"})
-        return SimpleNamespace(
-            settings=settled, pins=self.pins, proposers=self.guests, start=lambda log, emit: nullcontext(self)
-        )
+        return SimpleNamespace(settings=settled, pins=self.pins, proposers=self.guests, start=self._start)
+
+    def _start(self, log, emit):
+        if self.start_error:
+            raise self.start_error
+        return nullcontext(self)
 
     def fail_after(self, requests, error):
         def check():

@@ -30,7 +30,7 @@ def prepare(monkeypatch, tmp_path):
     def run(hardware, has_vllm=False, **settings):
         monkeypatch.setattr(choosing, "detect_hardware", lambda: hardware)
         monkeypatch.setattr(loading, "fetch_weights", lambda *_: tmp_path)
-        monkeypatch.setattr(choosing, "_vllm_builds", lambda: ["vllm 0.35.0"] * has_vllm)
+        monkeypatch.setattr(choosing, "vllm_builds", lambda: ["vllm 0.35.0"] * has_vllm)
         notes = []
         launch = loading.prepare(ModelSettings(**settings), notes.append)
         return launch.settings, " ".join(note.text for note in notes)
@@ -133,7 +133,7 @@ def test_a_model_that_fails_to_load_leaves_the_run_folder_free(see, tickets, tmp
     failed = see(*command)
     assert failed.status == 1
     assert "engine.log" in failed.err
-    assert "resume" not in failed.err
+    assert see(*command).err == failed.err
 
 
 @pytest.mark.parametrize(

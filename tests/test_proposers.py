@@ -16,7 +16,7 @@ from see_local.settings import ModelSettings
 
 
 def invite(name):
-    return Guest.invite(str(name), False, "cpu", "float32", ignore)
+    return Guest.invite(str(name), "cpu", ModelSettings(dtype="float32"), ignore)
 
 
 @pytest.mark.parametrize("markers", [GLM, *FILL_IN_THE_MIDDLE], ids=lambda markers: markers.gap)

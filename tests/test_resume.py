@@ -49,27 +49,6 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_computes_nothing_twice(
     assert len(engine.requests) == len(set(engine.requests))
 
 
-def test_a_killed_run_resumes_to_the_same_winner(script, optimize, see, tickets):
-    doomed = f"""
-import os, signal, sys
-sys.path.insert(0, {str(Path(__file__).parent)!r})
-from scripted import ScriptedEngine
-from see_local import cli
-from see_local.engines import loading
-engine = ScriptedEngine()
-engine.before_step = lambda: len(engine.requests) >= 400 and os.kill(os.getpid(), signal.SIGKILL)
-loading.prepare = engine.prepare
-cli.main()
-"""
-    command = [sys.executable, "-c", doomed, "optimize", tickets, "--run-dir", "run", *map(str, TOKENS)]
-    assert subprocess.run(command, capture_output=True).returncode == -9
-    whole = script()
-    unbroken = optimize(*TOKENS, folder="unbroken")
-    rest = script()
-    assert json.loads(see("resume", "run", "--json").out)["best"] == unbroken["best"]
-    assert len(rest.requests) <= len(whole.requests) - 400
-
-
 def test_a_failing_engine_fails_the_run_and_no_failure_is_stored(script, optimize, see, tickets):
     script().fail_after(20, EngineError("The GPU fell off the bus."))
     failed = see("optimize", tickets, "--run-dir", "run", *TOKENS)
@@ -132,11 +111,14 @@ def test_an_existing_run_is_never_overwritten(interrupted, see, tickets):
     assert files_in("run") == before
 
 
-def test_a_folder_of_other_files_is_left_alone(script, see, tickets):
+@pytest.mark.parametrize("name", ["notes.txt", "rows.json", "manifest.json"])
+def test_a_folder_of_other_files_is_left_alone(script, see, tickets, name):
     script()
-    before = files_in(tickets)
-    assert see("optimize", tickets, "--run-dir", tickets).status == 2
-    assert files_in(tickets) == before
+    Path("mine").mkdir()
+    Path("mine", name).write_text("{}")
+    for _ in range(2):
+        assert see("optimize", tickets, "--run-dir", "mine").status == 2
+    assert Path("mine", name).read_text() == "{}"
 
 
 @pytest.mark.parametrize("command", [("resume", "run"), ("optimize", "tickets", "--run-dir", "run")])

@@ -27,4 +27,5 @@ def launch_for(
 
 
 def updated(settings: ModelSettings, changes: ModelSettings | None) -> ModelSettings:
-    return settings.model_copy(update=changes.model_dump(exclude_unset=True) if changes else {})
+    given = {name: getattr(changes, name) for name in changes.model_fields_set} if changes else {}
+    return settings.model_copy(update=given)

@@ -11,7 +11,7 @@ from see_local.data.dataset import Dataset, read_dataset
 from see_local.data.loading import task_of, too_few
 from see_local.engines.loading import Launch, survey
 from see_local.engines.registry import lasting_name
-from see_local.errors import InputError, SeeLocalError
+from see_local.errors import InputError
 from see_local.events import Emit, Note, RunOpened, ignore
 from see_local.prompt import Prompt
 from see_local.runs.execution import execute
@@ -72,7 +72,7 @@ def optimize(
         folder.begin(manifest, task)
         try:
             return _run(folder, task, launch, emit)
-        except SeeLocalError:
+        except InputError:
             if not folder.journal.exists():
                 folder.abandon()
             raise

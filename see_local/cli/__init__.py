@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import errno
 import gc
 import io
 import os
@@ -9,7 +10,9 @@ from typing import Any
 
 import click
 
+from see_local.cli.bundle import bundle
 from see_local.cli.check import check
+from see_local.cli.doctor import doctor
 from see_local.cli.evaluate import evaluate
 from see_local.cli.export import export
 from see_local.cli.models import models
@@ -45,6 +48,11 @@ def _explain(error: BaseException) -> tuple[str, int]:
             return "Interrupted.", INTERRUPTED
         case InputError():
             return f"Error: {error}", BAD_INPUT
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return (
+                f"Error: Can't write {error.filename or 'a file'}: {error.strerror}. Free some space.",
+                FAILED,
+            )
         case SeeLocalError() | OSError():
             return f"Error: {error}", FAILED
     return f"Error: {type(error).__name__}: {error}\nSet SEE_LOCAL_DEBUG=1 to see the traceback.", FAILED
@@ -52,7 +60,7 @@ def _explain(error: BaseException) -> tuple[str, int]:
 
 @click.group(
     cls=Program,
-    commands=[check, optimize, resume, report, predict, evaluate, export, models, tasks],
+    commands=[check, optimize, resume, report, predict, evaluate, export, models, tasks, doctor, bundle],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="see-local")

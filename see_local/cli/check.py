@@ -18,6 +18,7 @@ from see_local.views.terminal import results_console
 @options.data
 @click.option("--model", metavar="M", help="Count tokens as this model does. No weights are loaded.")
 @options.max_model_len
+@options.trust_remote_code
 @options.max_output_tokens
 @options.as_json
 def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: bool, **flags: Any) -> None:

@@ -4,15 +4,24 @@ import click
 from rich.table import Column, Table
 
 from see_local.cli import options
+from see_local.engines import verifying
 from see_local.engines.registry import find_model, known_models, user_file
-from see_local.engines.weights import fetch_weights, local_weights
+from see_local.engines.weights import fetch_weights, local_folder, local_weights
+from see_local.errors import InputError
+from see_local.events import Activity
 from see_local.views import progress_view
-from see_local.views.terminal import printable, results_console
+from see_local.views.terminal import counted, printable, results_console
+
+REMEDIES = {
+    "changed": "Delete the file (if it is a link, what it points to), and pull or copy the model again.",
+    "missing": "Pull or copy the model again.",
+    "unrecorded": "If the files are as they should be, --record keeps their hashes for next time.",
+}
 
 
 @click.group()
 def models() -> None:
-    """List model aliases, and download weights."""
+    """List model aliases, and download and check weights."""
 
 
 @models.command("list")
@@ -50,10 +59,48 @@ def list_models(as_json: bool) -> None:
 
 @models.command()
 @click.argument("model")
+@options.trust_remote_code
 @options.as_json
-def pull(model: str, as_json: bool) -> None:
+def pull(model: str, trust_remote_code: bool | None, as_json: bool) -> None:
     """Download MODEL, an alias or a hub id, and print its folder."""
     found = find_model(model)
     with progress_view() as emit:
-        folder = fetch_weights(found, offline=False, emit=emit)
+        folder = fetch_weights(found, offline=False, emit=emit, with_code=bool(trust_remote_code))
     click.echo(json.dumps({"hub_id": found.hub_id, "path": str(folder)}, indent=2) if as_json else folder)
+
+
+@models.command()
+@click.argument("names", nargs=-1, metavar="[MODEL]...")
+@click.option("--record", is_flag=True, help="Record the hashes of files that have none.")
+@options.as_json
+@click.pass_context
+def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json: bool) -> None:
+    """Check weights against their recorded hashes. With no MODEL, checks every alias that is here."""
+    checks = {}
+    with progress_view() as emit:
+        for name in names or [alias for alias, model in known_models().items() if local_folder(model)]:
+            if not (folder := local_folder(find_model(name))):
+                raise InputError(f"{name} is not on this machine. `see-local models pull` fetches it.")
+            emit(Activity(f"Checking {name}"))
+            checks[name] = verifying.verify(folder)
+            if record and checks[name].state == "unrecorded":
+                verifying.record(folder)
+                checks[name] = verifying.verify(folder)
+    if as_json:
+        entries = [
+            {"model": name, "path": str(check.folder), "state": check.state, "files": check.files}
+            for name, check in checks.items()
+        ]
+        click.echo(json.dumps(entries, indent=2))
+    else:
+        click.echo(
+            printable("\n".join(map(_verdict, checks, checks.values())) or "No model is on this machine.")
+        )
+    context.exit(0 if all(check.state == "ok" for check in checks.values()) else 1)
+
+
+def _verdict(name: str, check: verifying.Verification) -> str:
+    if check.state == "ok":
+        return f"{name}: {counted(len(check.files), 'file')}, all as recorded."
+    faults = (f"  {file}: {state}" for file, state in check.files.items() if state != "ok")
+    return "\n".join([f"{name}, in {check.folder}:", *faults, f"  {REMEDIES[check.state]}"])

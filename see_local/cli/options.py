@@ -103,6 +103,10 @@ data = together(
     click.option("--schema", "schema_file", type=PATH, metavar="F", help="Hold replies to this JSON Schema."),
 )
 
+trust_remote_code = click.option(
+    "--trust-remote-code", is_flag=True, default=None, help="Allow the Python code that comes with a model."
+)
+
 placement = together(
     click.option(
         "--gpu-memory-utilization",
@@ -114,6 +118,7 @@ placement = together(
         "--tensor-parallel-size", type=POSITIVE, metavar="N", help="vLLM: GPUs to spread the model over."
     ),
     click.option("--offline", is_flag=True, default=None, help="Never download weights."),
+    trust_remote_code,
 )
 
 model = together(

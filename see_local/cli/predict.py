@@ -9,6 +9,7 @@ from see_local.cli import options
 from see_local.data import writers
 from see_local.data.writers import Prediction
 from see_local.errors import InputError
+from see_local.files import write_whole
 from see_local.settings import ModelSettings, settings_from
 from see_local.views import progress_view
 from see_local.views.terminal import counted, print_verbatim, printable
@@ -80,7 +81,7 @@ def _checked_suffix(output: Path) -> str:
 def _deliver(predictions: list[Prediction], suffix: str, output: Path | None) -> None:
     text, defused = writers.write(predictions, suffix)
     if output:
-        output.write_bytes(text.encode())
+        write_whole(output, text)
     else:
         print_verbatim(text)
     where = f" in {output}" if output else ""

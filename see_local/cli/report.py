@@ -5,6 +5,7 @@ import click
 
 from see_local.cli import options
 from see_local.errors import InputError
+from see_local.files import write_whole
 from see_local.views.terminal import printable
 
 
@@ -26,7 +27,7 @@ def report(run: Path, output: Path | None, as_json: bool) -> None:
         )
     page = render(RunFolder.existing(run))
     try:
-        path.write_text(page, encoding="utf-8")
+        write_whole(path, page)
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another --output.") from error
     click.echo(json.dumps({"path": str(path)}) if as_json else printable(str(path)))

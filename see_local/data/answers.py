@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
+from see_local import limits
 from see_local.task import Row
 
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
@@ -24,7 +25,7 @@ def json_object(text: str) -> dict[str, Any] | None:
         value = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not limits.excess_in(value) else None
 
 
 def infer_metric(rows: Iterable[Row]) -> tuple[str, str]:

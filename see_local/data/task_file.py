@@ -7,7 +7,7 @@ from typing import Literal, Self
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.data.readers import SUFFIXES
 from see_local.errors import InputError
-from see_local.files import BUNDLED, read_instruction, read_rubric, read_schema, read_toml
+from see_local.files import BUNDLED, INSTALLED, read_instruction, read_rubric, read_schema, read_toml
 from see_local.settings import OWN_METRIC, ConstraintName, DataSettings, MetricName, Strict, validating
 
 FORMAT = 1
@@ -91,7 +91,12 @@ class TaskFile(Strict):
 
 
 def bundled_tasks() -> dict[str, Path]:
-    return {path.parent.name: path for path in sorted(BUNDLED.glob("tasks/*/task.toml"))}
+    """Those that came with the package, or with the bundle that installed it."""
+    return {
+        path.parent.name: path
+        for home in (BUNDLED, INSTALLED)
+        for path in sorted(home.glob("tasks/*/task.toml"))
+    }
 
 
 def locate(task: str) -> tuple[str, Path, TaskFile]:

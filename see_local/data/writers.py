@@ -42,11 +42,15 @@ def write(predictions: Sequence[Prediction], suffix: str) -> Written:
     return _table([*names, column, f"{column}_status"], rows, DELIMITERS[suffix])
 
 
+def defused(cell: str) -> str:
+    return f"'{cell}" if FORMULA.match(cell) else cell
+
+
 def _table(names: list[str], rows: list[dict[str, Any]], delimiter: str) -> Written:
-    text, defused = io.StringIO(), 0
+    text, changed = io.StringIO(), 0
     writer = csv.writer(text, delimiter=delimiter)
     for cells in [names, *([cell_text(row.get(name)) for name in names] for row in rows)]:
-        safe = [f"'{cell}" if FORMULA.match(cell) else cell for cell in cells]
-        defused += sum(map(str.__ne__, cells, safe))
+        safe = list(map(defused, cells))
+        changed += sum(map(str.__ne__, cells, safe))
         writer.writerow(safe)
-    return Written(text.getvalue(), defused)
+    return Written(text.getvalue(), changed)

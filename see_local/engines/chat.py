@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from see_local.engines.protocol import Request
 from see_local.engines.splicing import Surround
+from see_local.engines.weights import from_folder
 from see_local.errors import InputError
 from see_local.prompt import Message, fold_system_turn
 
@@ -22,10 +23,10 @@ GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
 
-def load_tokenizer(folder: Path) -> "PreTrainedTokenizerBase":
+def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    return cast("PreTrainedTokenizerBase", from_folder(AutoTokenizer, folder, trusted))
 
 
 def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int]:
@@ -63,8 +64,8 @@ class ChatFormat:
         self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
     @classmethod
-    def load(cls, folder: Path) -> "ChatFormat":
-        tokenizer = load_tokenizer(folder)
+    def load(cls, folder: Path, trusted: bool = False) -> "ChatFormat":
+        tokenizer = load_tokenizer(folder, trusted)
         if not tokenizer.chat_template:
             raise InputError(f"The model in {folder} has no chat template. Use its Instruct or Chat version.")
         return cls(tokenizer, end_tokens_of(tokenizer, folder))

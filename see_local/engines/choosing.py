@@ -37,7 +37,7 @@ def settle(settings: ModelSettings, proposers: Sequence[str], emit: Emit) -> tup
 
 
 def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> str:
-    obstacle = _vllm_obstacle(hardware)
+    obstacle = vllm_obstacle(hardware)
     engine = settings.engine
     if engine == "vllm" and obstacle:
         raise InputError(
@@ -53,15 +53,15 @@ def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> s
     return engine
 
 
-def _vllm_obstacle(hardware: Hardware) -> str | None:
-    if not (builds := _vllm_builds()):
+def vllm_obstacle(hardware: Hardware) -> str | None:
+    if not (builds := vllm_builds()):
         return "vLLM is not installed"
     if not hardware.has_gpu and not any("cpu" in build for build in builds):
         return "this build of vLLM needs a GPU, and none was found"
     return None
 
 
-def _vllm_builds() -> list[str]:
+def vllm_builds() -> list[str]:
     """The installed distributions that provide vLLM. A CPU build says so in its name or its version."""
     if not util.find_spec("vllm"):
         return []

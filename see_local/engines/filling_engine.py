@@ -8,20 +8,21 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from see_local.engines.local import Format, Job, LocalEngine, Steps
 from see_local.engines.protocol import Reply
+from see_local.engines.weights import from_folder
 
 JOBS_PER_STEP = 8
 
 
 class FillingEngine(LocalEngine):
-    def __init__(self, folder: Path, form: Format, context: int, device: str, dtype: str) -> None:
+    def __init__(
+        self, folder: Path, form: Format, context: int, device: str, dtype: str, trusted: bool = False
+    ) -> None:
         super().__init__(form, context)
-        self._has_encoder = AutoConfig.from_pretrained(folder, trust_remote_code=False).is_encoder_decoder
+        self._has_encoder = from_folder(AutoConfig, folder, trusted).is_encoder_decoder
         kind = AutoModelForSeq2SeqLM if self._has_encoder else AutoModelForCausalLM
         if self._has_encoder and dtype == "float16":
             dtype = "float32"  # T5's activations overflow it.
-        self._model = kind.from_pretrained(
-            folder, dtype=dtype, local_files_only=True, use_safetensors=True, trust_remote_code=False
-        ).to(device)
+        self._model = from_folder(kind, folder, trusted, dtype=dtype, use_safetensors=True).to(device)
 
     def close(self) -> None:
         del self._model

@@ -19,6 +19,9 @@ class Hardware:
     def has_gpu(self) -> bool:
         return self.device == "cuda"
 
+    def holds(self, half_precision_gb: float) -> bool:
+        return half_precision_gb * (2 if self.dtype == "float32" else 1) <= self.memory_gb
+
 
 def fit_threads_to_quota() -> None:
     """torch starts a thread for each core that it sees, even in a container that may use only a few."""

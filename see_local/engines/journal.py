@@ -3,7 +3,8 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from operator import attrgetter
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from see_local.engines.protocol import Engine, Reply, Request, Usage, Watch, unwatched
-from see_local.errors import InputError
+from see_local.errors import InputError, SeeLocalError
 from see_local.events import Emit, Progress
 
 SCHEMA = """
@@ -36,17 +37,29 @@ class Batch:
     usage: Usage = Usage()
     longest_reply: int = 0
     work: Literal["scoring", "writing", "proposer"] = "scoring"  # Each goes at a speed of its own.
+    answered: Sequence[int] = ()  # If time ran out, the requests that had their replies by then.
 
 
 class Journal:
     """A journal belongs to one run, and so to one model: the manifest sees to that."""
 
     def __init__(self, path: Path | str) -> None:
+        if isinstance(path, Path):
+            path.touch(0o600)
         self._database = sqlite3.connect(path)
+        self._database.executescript(SCHEMA)
+
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path) -> Iterator["Journal"]:
+        """Any failure of the file's or the disk's, while it is open, is explained."""
         try:
-            self._database.executescript(SCHEMA)
-        except sqlite3.OperationalError:
-            raise  # The disk's fault, and not the file's.
+            with closing(cls(path)) as journal:
+                yield journal
+        except sqlite3.OperationalError as error:
+            raise SeeLocalError(
+                f"Can't write {path} ({error}). If the disk is full, free some space."
+            ) from error
         except sqlite3.DatabaseError as error:
             raise InputError(
                 f"{path} is damaged ({error}). "
@@ -92,6 +105,10 @@ class JournaledEngine:
 
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         return self._call("score", requests, watch)
+
+    def answered(self, call: Call, requests: Sequence[Request]) -> list[int]:
+        """The places of the requests that would cost nothing."""
+        return [place for place, request in enumerate(requests) if self._journal.reply(_key(call, request))]
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         """`watch` sees only the replies that are computed now."""

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -61,23 +61,24 @@ class Launch:
 
     @explained_failures()
     def load(self) -> LocalEngine:
-        context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder)
+        trusted = self.settings.trust_remote_code
+        context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder, trusted)
         if self.settings.engine == "vllm":
             from see_local.engines.vllm_engine import VllmEngine
 
             return VllmEngine(self.folder, chat, context, self.device, self.settings)
         from see_local.engines.torch_engine import TorchEngine
 
-        return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype)
+        return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype, trusted=trusted)
 
 
 def prepare(settings: ModelSettings, emit: Emit, proposers: Sequence[str] = ()) -> Launch:
     """Settle every choice and fetch the weights. Whatever can be refused without loading is refused here."""
     settings, hardware = settle(settings, proposers, emit)
     model = find_model(str(settings.model))
-    folder = fetch_weights(model, settings.offline, emit)
+    folder = fetch_weights(model, settings.offline, emit, settings.trust_remote_code)
     guests = tuple(
-        Guest.invite(name, settings.offline, hardware.device, settings.dtype, emit)
+        Guest.invite(name, hardware.device, settings, emit)
         for name in dict.fromkeys(proposers)
         if find_model(name) != model
     )
@@ -94,7 +95,7 @@ def ruler_for(settings: ModelSettings, emit: Emit) -> Ruler:
     """The model's own tokenizer if it is on this machine, and otherwise an estimate."""
     model = find_model(settings.model) if settings.model else None
     if model and (folder := local_weights(model)):
-        return Measure(ChatFormat.load(folder), _context(folder, settings))
+        return Measure(ChatFormat.load(folder, settings.trust_remote_code), _context(folder, settings))
     context = settings.max_model_len or min((model and model.context) or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
     cause = f"{settings.model} is not on this machine" if model else "No --model was named"
     emit(Note(f"{cause}, so a token is taken to be four characters, and the context {context:,} tokens."))
@@ -112,7 +113,7 @@ class _RoughRuler:
 
 
 def _context(folder: Path, settings: ModelSettings) -> int:
-    longest = longest_context(folder)
+    longest = longest_context(folder, settings.trust_remote_code)
     if (settings.max_model_len or 0) > longest:
         raise InputError(f"This model reads at most {longest} tokens. Lower --max-model-len to that.")
     return settings.max_model_len or min(longest, DEFAULT_CONTEXT)
@@ -136,5 +137,6 @@ def _output_sent_to(log: Path) -> Iterator[None]:
 
 
 def _flush() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # The log's disk may be full.
+            stream.flush()

@@ -12,7 +12,11 @@ from see_local.events import Emit, Spent
 
 
 class LimitReached(Exception):
-    """Ends the search. Its argument is the run's `stop_reason`."""
+    """Ends the search. It brings the replies that the last batch had been paid for, by their place."""
+
+    def __init__(self, stop_reason: str, replies: Mapping[int, Reply] | None = None) -> None:
+        super().__init__(stop_reason)
+        self.replies = replies or {}
 
 
 class MeteredEngine:
@@ -70,8 +74,9 @@ class MeteredEngine:
             self._steps.append(self._charge(list(finished.values())))
             # A step can't be cut short, so stop while there is still room for a slow one.
             if self.max_seconds and self.seconds + 1.25 * max(self._steps) > self.max_seconds:
-                self._log(replace(self.batches[-1], state="out_of_time"))
-                raise LimitReached("max_time")
+                answered = self._engine.answered(call, requests)
+                self._log(replace(self.batches[-1], state="out_of_time", answered=answered))
+                raise self._out_of_time(call, requests)
             watch(finished)
 
         replies: list[Reply] = getattr(self._engine, call)(requests, charge)
@@ -97,7 +102,12 @@ class MeteredEngine:
         self._earlier = Batch("", seconds=self.seconds, usage=self.usage)
         self.batches.append(logged or fresh)
         if logged and logged.state == "out_of_time":
-            raise LimitReached("max_time")
+            raise self._out_of_time(call, requests)
+
+    def _out_of_time(self, call: Call, requests: Sequence[Request]) -> LimitReached:
+        places = self.batches[-1].answered
+        replies = getattr(self._engine, call)([requests[place] for place in places])
+        return LimitReached("max_time", dict(zip(places, replies, strict=True)))
 
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self._clock()

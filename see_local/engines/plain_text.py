@@ -43,8 +43,8 @@ class PlainTextFormat:
         self.end_tokens = end_tokens | set(self._marker(self.markers and self.markers.end))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        tokenizer = load_tokenizer(folder)
+    def load(cls, folder: Path, trusted: bool = False) -> Self:
+        tokenizer = load_tokenizer(folder, trusted)
         return cls(tokenizer, end_tokens_of(tokenizer, folder))
 
     def encode(self, request: Request) -> tuple[int, ...]:

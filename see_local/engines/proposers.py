@@ -11,6 +11,7 @@ from see_local.engines.protocol import Proposer
 from see_local.engines.registry import find_model
 from see_local.engines.weights import fetch_weights, longest_context
 from see_local.events import Emit
+from see_local.settings import ModelSettings
 
 CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
@@ -24,13 +25,17 @@ class Guest:
     folder: Path
     measure: Measure
     device: str
-    dtype: str
+    settings: ModelSettings  # The task model's.
 
     @classmethod
-    def invite(cls, name: str, offline: bool, device: str, dtype: str, emit: Emit) -> "Guest":
-        folder = fetch_weights(find_model(name), offline, emit)
-        form: Format = (ChatFormat if load_tokenizer(folder).chat_template else PlainTextFormat).load(folder)
-        return cls(name, folder, Measure(form, min(CONTEXT, longest_context(folder))), device, dtype)
+    def invite(cls, name: str, device: str, settings: ModelSettings, emit: Emit) -> "Guest":
+        trusted = settings.trust_remote_code
+        folder = fetch_weights(find_model(name), settings.offline, emit, trusted)
+        kind = ChatFormat if load_tokenizer(folder, trusted).chat_template else PlainTextFormat
+        form: Format = kind.load(folder, trusted)
+        return cls(
+            name, folder, Measure(form, min(CONTEXT, longest_context(folder, trusted))), device, settings
+        )
 
     @property
     def role(self) -> Proposer:
@@ -42,7 +47,7 @@ class Guest:
     @property
     def bytes_needed(self) -> int:
         stored = sum(path.stat().st_size for path in self.folder.glob("model*.safetensors"))
-        return stored * (2 if self.dtype == "float32" else 1) + WORKING_BYTES
+        return stored * (2 if self.settings.dtype == "float32" else 1) + WORKING_BYTES
 
     @explained_failures()
     def load(self) -> LocalEngine:
@@ -51,6 +56,9 @@ class Guest:
         from see_local.engines.torch_engine import TorchEngine
 
         form, context = self.measure.chat, self.measure.context
+        dtype, trusted = self.settings.dtype, self.settings.trust_remote_code
         if isinstance(form, ChatFormat):
-            return TorchEngine.load(self.folder, form, context, self.device, self.dtype, capacity=context)
-        return FillingEngine(self.folder, form, context, self.device, self.dtype)
+            return TorchEngine.load(
+                self.folder, form, context, self.device, dtype, capacity=context, trusted=trusted
+            )
+        return FillingEngine(self.folder, form, context, self.device, dtype, trusted)

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.engines.hardware import Hardware
 from see_local.errors import InputError
-from see_local.files import BUNDLED, read_toml
+from see_local.files import BUNDLED, INSTALLED, read_toml
 from see_local.settings import Strict, validating
 
 CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.
@@ -32,7 +32,7 @@ def user_file() -> Path:
 
 
 def known_models() -> dict[str, Model]:
-    paths = [BUNDLED / "models.toml"]
+    paths = [BUNDLED / "models.toml", *INSTALLED.glob("models.toml")]
     if user_file().exists() or os.environ.get("SEE_LOCAL_MODELS"):
         paths.append(user_file())
     models: dict[str, Model] = {}

@@ -20,6 +20,7 @@ from see_local.engines.prefix_tree import PrefixTree
 from see_local.engines.protocol import Reply, Usage
 from see_local.engines.sequences import Sequence
 from see_local.engines.splicing import common_length
+from see_local.engines.weights import from_folder
 from see_local.errors import InputError
 
 CPU_CACHE_BYTES = 2**30
@@ -54,11 +55,10 @@ class TorchEngine(LocalEngine):
         device: str,
         dtype: str,
         capacity: int | None = None,
+        trusted: bool = False,
     ) -> "TorchEngine":
         fit_threads_to_quota()
-        model = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, local_files_only=True, use_safetensors=True, trust_remote_code=False
-        )
+        model = from_folder(AutoModelForCausalLM, folder, trusted, dtype=dtype, use_safetensors=True)
         model.to(device)
         if (
             device == "cpu"

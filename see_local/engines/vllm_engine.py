@@ -26,6 +26,7 @@ ENVIRONMENT = {
     "VLLM_USE_MODELSCOPE": "0",
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
     "FLASHINFER_NO_DOWNLOAD": "1",
+    "VLLM_HAS_FLASHINFER_CUBIN": "1",  # Or it asks NVIDIA for them. What needs them is off, below.
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -34,7 +35,7 @@ ENVIRONMENT = {
 # Only whole blocks are cached, so each device gets the smallest that it supports.
 # On a CPU, short steps keep the time limit tight, and compiling would cost more than it saves.
 DEVICE_OPTIONS: dict[str, dict[str, Any]] = {
-    "cuda": {"block_size": 16},
+    "cuda": {"block_size": 16, "attention_config": {"use_trtllm_attention": False}},
     "cpu": {
         "block_size": 32,
         "enforce_eager": True,
@@ -90,6 +91,8 @@ class VllmEngine(LocalEngine):
             # Left to choose, vLLM reads Mistral's own formats where a folder has them too.
             tokenizer_mode="hf",
             config_format="hf",
+            load_format="safetensors",
+            trust_remote_code=settings.trust_remote_code,
             use_tqdm_on_load=False,
             # The embedded engine's library, so that a constraint allows the same tokens on both.
             structured_outputs_config={"backend": "guidance"},

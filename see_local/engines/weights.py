@@ -9,37 +9,47 @@ from typing import Any
 from see_local.engines.registry import Model
 from see_local.errors import InputError
 from see_local.events import Activity, Emit, Progress
+from see_local.files import INSTALLED
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
-FILES: dict[str, Any] = {
-    "allow_patterns": ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"],
-    "ignore_patterns": ["*/*"],
-}
+FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
+CODE = "*.py"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
 
 
 def local_weights(model: Model) -> Path | None:
     """The folder that holds the whole model, if there is one. Never touches the network."""
+    folder = local_folder(model)
+    return folder if folder and not missing_files(folder) else None
+
+
+def local_folder(model: Model) -> Path | None:
+    """Where its files are, whole or not: as named, as a bundle installed them, or in the hub's cache."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
-    folder = Path(model.hub_id).expanduser()
-    if not folder.is_dir():
-        try:
-            config = try_to_load_from_cache(model.hub_id, "config.json")
-        except HFValidationError:
-            return None
-        if not isinstance(config, str):
-            return None
-        folder = Path(config).parent
-    return None if _missing_files(folder) else folder
+    for folder in (Path(model.hub_id).expanduser(), INSTALLED / "models" / model.hub_id):
+        if folder.is_dir():
+            return folder
+    try:
+        config = try_to_load_from_cache(model.hub_id, "config.json")
+    except HFValidationError:
+        return None
+    return Path(config).parent if isinstance(config, str) else None
 
 
-def fetch_weights(model: Model, offline: bool, emit: Emit) -> Path:
+def model_files(folder: Path) -> list[Path]:
+    """Those that a load may read, and its licence."""
+    patterns = [*FILES, CODE, "LICENSE*"]
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir()})
+
+
+def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = False) -> Path:
     from huggingface_hub import is_offline_mode
 
-    if folder := local_weights(model):
+    folder = local_weights(model)
+    if folder and not (with_code and _lacks_code(folder)):
         return folder
     folder = Path(model.hub_id).expanduser()
     if not folder.is_dir():
@@ -49,8 +59,8 @@ def fetch_weights(model: Model, offline: bool, emit: Emit) -> Path:
                 f"Run `see-local models pull {model.hub_id}` where there is a network, "
                 "copy the folder that it prints, and pass that as --model."
             )
-        folder = _download(model.hub_id, emit)
-    if missing := _missing_files(folder):
+        folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit)
+    if missing := missing_files(folder):
         raise InputError(
             f"{model.hub_id} lacks {', '.join(missing)}. see-local needs a model in transformers' format, "
             "with safetensors weights."
@@ -58,12 +68,25 @@ def fetch_weights(model: Model, offline: bool, emit: Emit) -> Path:
     return folder
 
 
-def longest_context(folder: Path) -> int:
+def longest_context(folder: Path, trusted: bool) -> int:
     from transformers import AutoConfig
 
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+    config = from_folder(AutoConfig, folder, trusted).get_text_config()
     lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "n_positions"))
     return int(next(filter(None, lengths), DEFAULT_CONTEXT))
+
+
+def from_folder(kind: Any, folder: Path, trusted: bool, **options: Any) -> Any:
+    """The one way that transformers loads anything: with no network, and no code unless it is `trusted`."""
+    try:
+        return kind.from_pretrained(folder, local_files_only=True, trust_remote_code=trusted, **options)
+    except ValueError as error:
+        if "trust_remote_code" not in str(error):
+            raise
+        raise InputError(
+            f"The model in {folder} comes with Python code that it needs to run. "
+            "If you trust that code, pass --trust-remote-code."
+        ) from error
 
 
 def fingerprints(folder: Path) -> dict[str, str]:
@@ -80,11 +103,14 @@ def fingerprints(folder: Path) -> dict[str, str]:
     return {"weights": weights.hexdigest(), "template": template.hexdigest()}
 
 
-def _missing_files(folder: Path) -> list[str]:
+def missing_files(folder: Path) -> list[str]:
     index = folder / "model.safetensors.index.json"
-    shards = (
-        json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
-    )
+    try:
+        shards = (
+            json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
+        )
+    except (ValueError, LookupError):
+        return [f"a readable {index.name}"]
     missing = [
         name
         for name in sorted({"config.json", "tokenizer_config.json", *shards})
@@ -95,7 +121,11 @@ def _missing_files(folder: Path) -> list[str]:
     return missing
 
 
-def _download(hub_id: str, emit: Emit) -> Path:
+def _lacks_code(folder: Path) -> bool:
+    return b'"auto_map"' in (folder / "config.json").read_bytes() and not any(folder.glob(CODE))
+
+
+def _download(hub_id: str, patterns: list[str], emit: Emit) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
     from tqdm import tqdm
@@ -113,7 +143,9 @@ def _download(hub_id: str, emit: Emit) -> Path:
 
     emit(Activity(f"Downloading {hub_id}"))
     try:
-        return Path(snapshot_download(hub_id, tqdm_class=Bar, **FILES))
+        return Path(
+            snapshot_download(hub_id, tqdm_class=Bar, allow_patterns=patterns, ignore_patterns=["*/*"])
+        )
     except GatedRepoError as error:
         raise InputError(
             f"{hub_id} is gated. Accept its terms on its Hugging Face page and run `hf auth login`, "

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from typing import Any
 
 from see_local.engines.journal import Journal, JournaledEngine
@@ -65,7 +64,7 @@ def execute(
             folder.write(CANDIDATES, candidates_record(search, task))
         emit(event)
 
-    with closing(Journal(folder.journal)) as journal:
+    with Journal.opened(folder.journal) as journal:
         journaled = JournaledEngine(engine, journal, emit)
         model, method = manifest.model, method_of(settings)
         emit(

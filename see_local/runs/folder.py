@@ -12,7 +12,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from see_local.errors import InputError
-from see_local.files import read_text
+from see_local.files import partial_of, read_text, write_whole
 from see_local.prompt import Prompt
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.scoring.grading import Grading
@@ -42,30 +42,37 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: Path) -> Self:
+        if any((path / name).exists() for name in (LOCK, LOG)) and not (path / MANIFEST).exists():
+            raise InputError(
+                f"{path} holds no run: it stopped before any work. Give its `optimize` command again."
+            )
         if not (path / MANIFEST).is_file():
             raise InputError(
                 f"{path} is not a run folder: it has no {MANIFEST}. Runs are kept in {RUNS}/ by default."
             )
-        return cls(path)
+        (folder := cls(path)).manifest()  # A newer format is named before any other file is misread.
+        return folder
 
     def check_free(self) -> None:
-        """Refuse a folder that holds a run or anything else, other than the log of a start that failed."""
+        """Refuse a folder that holds a run or anything else, but for what a start that failed left."""
         if self.has(MANIFEST):
             with self.locked():
-                raise InputError(
-                    f"{self.path} already holds a run. Continue it with `see-local resume {self.path}`, "
-                    "or choose another --run-dir."
-                )
+                if self.has(JOURNAL) or self.has(RESULT):
+                    raise InputError(
+                        f"{self.path} already holds a run. Continue it with `see-local resume {self.path}`, "
+                        "or choose another --run-dir."
+                    )
+        written = [self.path / name for name in ((LOCK, LOG, ROWS, MANIFEST) if self.has(LOG) else (LOCK,))]
         if self.path.exists() and (
-            self.path.is_file() or {p.name for p in self.path.iterdir()} - {LOG, LOCK}
+            self.path.is_file() or set(self.path.iterdir()) - {*written, *map(partial_of, written)}
         ):
             raise InputError(f"{self.path} is not an empty folder. Choose another --run-dir.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / LOCK, blocking=False, is_singleton=True)
+        lock = FileLock(self.path / LOCK, blocking=False, is_singleton=True, mode=0o600)
         try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds the user's rows.
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock.acquire()
         except Timeout as error:
             raise InputError(
@@ -85,13 +92,16 @@ class RunFolder:
             split: [row.to_json() | {"source": row.source} for row in rows]
             for split, rows in task.splits.items()
         }
+        self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
+        self.abandon()  # Or a kill between these two files would leave them from different runs.
+        self.log.touch(0o600)
         self.write(ROWS, rows)
         self.write_manifest(manifest)
 
     def abandon(self) -> None:
         """Free the folder of a run that could not start."""
         for name in (MANIFEST, ROWS):
-            (self.path / name).unlink()
+            (self.path / name).unlink(missing_ok=True)
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write(MANIFEST, manifest.model_dump(mode="json"))
@@ -160,14 +170,11 @@ class RunFolder:
     def _opened(self, name: str) -> Iterator[dict[str, Any]]:
         """A file's JSON object. If it isn't one, or lacks what the caller looks up, the file is named."""
         try:
-            yield {**json.loads(read_text(self.path / name, remedy=RESTORE))}
+            yield {**json.loads(read_text(self.path / name, remedy=RESTORE, most=None))}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{self.path / name} is damaged ({error!r}). {RESTORE}") from error
 
     def write(self, name: str, content: dict[str, Any]) -> None:
-        """A reader sees the old file or the new one, never a part."""
-        partial = self.path / f".{name}.partial"
-        partial.write_text(
-            json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8"
+        write_whole(
+            self.path / name, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
         )
-        partial.replace(self.path / name)

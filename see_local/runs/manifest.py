@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from see_local.checksums import sha256
 from see_local.data.columns import Columns
 from see_local.errors import InputError
 from see_local.prompt import Prompt
@@ -67,7 +68,7 @@ def search_pins(task: Task) -> dict[str, str]:
 
 
 def hash_files(paths: Iterable[Path]) -> dict[str, str]:
-    return {str(path.resolve()): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    return {str(path.resolve()): sha256(path) for path in paths}
 
 
 def _hash(value: object) -> str:

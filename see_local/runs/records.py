@@ -23,7 +23,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
 
     def entry(candidate: Candidate) -> dict[str, Any]:
         prompt = candidate.prompt
-        rows = [row for row in search.dev if row in search.evaluator.cells.get(prompt, ())]
+        rows = search.evaluator.scored(prompt, search.dev)
         examples = [places[row] if row in places else row.to_json() for row in prompt.examples]
         scores = search.pool.scores
         read = scores.cells[prompt] if isinstance(scores, Likelihood) else {}

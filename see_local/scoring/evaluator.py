@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from see_local.engines.meter import LimitReached
 from see_local.engines.protocol import Engine, Reply
 from see_local.prompt import Prompt
 from see_local.scoring.grading import Grading
@@ -31,6 +32,11 @@ class Cell:
 
 class Scores(ABC):
     """A way to score prompts on rows. Higher is better."""
+
+    cells: Mapping[Prompt, Container[Row]]
+
+    def scored(self, prompt: Prompt, rows: Iterable[Row]) -> list[Row]:
+        return [row for row in rows if row in self.cells.get(prompt, ())]
 
     def run(self, prompts: Iterable[Prompt], rows: Sequence[Row]) -> None:
         self.run_cells((prompt, row) for prompt in prompts for row in rows)
@@ -57,7 +63,15 @@ class Evaluator(Scores):
         pairs = [(prompt, row) for prompt, row in dict.fromkeys(cells) if row not in self.cells[prompt]]
         if not pairs:
             return
-        replies = self.engine.generate([self.grading.request(prompt, row) for prompt, row in pairs])
+        try:
+            replies = self.engine.generate([self.grading.request(prompt, row) for prompt, row in pairs])
+        except LimitReached as limit:
+            if self.metric.calls == 1:  # A judge would have to be paid too.
+                self._mark([pairs[place] for place in limit.replies], list(limit.replies.values()))
+            raise
+        self._mark(pairs, replies)
+
+    def _mark(self, pairs: list[tuple[Prompt, Row]], replies: list[Reply]) -> None:
         readings = [self.grading.read(reply) for reply in replies]
         cases = [Case(row, answer) for (_, row), (answer, _) in zip(pairs, readings, strict=True)]
         marks = self.metric.measure(cases, self.engine)

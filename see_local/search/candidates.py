@@ -59,6 +59,7 @@ class Ledger:
         self.improved: Counter[str] = Counter()
         self.discarded: Counter[str] = Counter()  # By reason.
         self.rounds: Counter[int] = Counter()  # Finished, by phase.
+        self.settled = 0  # How many candidates there were when the last round ended.
         self.history: list[Standing] = []
         self.echoed: set[str] = set()  # Instructions that an operator handed back unchanged.
         self.warnings: list[str] = []  # For the summary.

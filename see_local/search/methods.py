@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from see_local.engines.meter import LimitReached
 from see_local.search import ape, openers, see
+from see_local.search.salvage import salvage
 from see_local.search.state import Search
 from see_local.settings import SearchSettings
 
@@ -19,6 +20,7 @@ class Method:
         try:
             return self.algorithm(search)
         except LimitReached as limit:
+            salvage(search)
             return str(limit)
 
 

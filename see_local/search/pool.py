@@ -42,7 +42,7 @@ class Pool:
 
     def margin(self, candidate: Candidate) -> float:
         """How a candidate compares with the best, on whichever dev rows it has been scored on."""
-        rows = [row for row in self.rows if row in self._evaluator.cells[candidate.prompt]]
+        rows = self._evaluator.scored(candidate.prompt, self.rows)
         if not rows:
             return -1.0
         return self._evaluator.score(candidate.prompt, rows) - self._evaluator.score(self.best.prompt, rows)

@@ -13,6 +13,11 @@ FIRST_RUNG = 8
 GROWTH = 2
 
 
+def standard_error(rows: int) -> float:
+    """About that of a difference between two prompts on the same rows."""
+    return 0.45 / math.sqrt(rows)
+
+
 @dataclass(frozen=True)
 class Race:
     """Its rungs are growing prefixes of the rows, so only identical rows are ever compared."""
@@ -42,8 +47,7 @@ class Race:
             rows = self.rows[:rung]
             challengers = ranked(scores, challengers, rows)[: self._survivors(len(challengers), rung)]
             if bar:
-                # About one standard error of a paired difference.
-                least = scores.score(bar.prompt, rows) - 0.45 / math.sqrt(rung)
+                least = scores.score(bar.prompt, rows) - standard_error(rung)
                 challengers = [c for c in challengers if scores.score(c.prompt, rows) >= least]
         return challengers
 

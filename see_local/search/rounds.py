@@ -59,11 +59,17 @@ def end_round(search: Search, phase: int, challengers: Sequence[Candidate], pool
     search.ledger.survived.update(member.operator for member in pool.members if member in challengers)
     search.ledger.improved[pool.best.operator] += improved
     search.ledger.rounds[phase] += 1
+    search.ledger.settled = len(search.ledger.candidates)
+    record_standing(search, phase)
+    _report(search)
+    return improved
+
+
+def record_standing(search: Search, phase: int) -> None:
+    pool = search.pool
     search.ledger.history.append(
         Standing(search.engine.seconds, phase, pool.best.id, pool.score(pool.best), len(pool.rows))
     )
-    _report(search)
-    return improved
 
 
 def _report(search: Search) -> None:

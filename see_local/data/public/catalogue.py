@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from see_local.checksums import read_sums
 from see_local.errors import InputError
-from see_local.files import BUNDLED, read_text, read_toml
+from see_local.files import BUNDLED, read_toml
 from see_local.settings import MetricName, Strict
 
 
@@ -34,8 +35,7 @@ def public_tasks() -> dict[str, PublicSet]:
 
 @cache
 def checksums() -> dict[str, str]:
-    lines = map(str.split, read_text(BUNDLED / "tasks" / "public.sha256").splitlines())
-    return {path: digest for digest, path in lines}
+    return read_sums(BUNDLED / "tasks" / "public.sha256")
 
 
 def tasks_named(names: Sequence[str]) -> list[str]:

@@ -5,6 +5,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import tomli_w
+
 from see_local.data.public.catalogue import public_tasks, pulled_folder
 from see_local.data.public.conversion import CONVERTERS
 from see_local.data.public.fetching import fetch
@@ -34,17 +36,10 @@ def pull(task: str, copy: str | None) -> Path:
         draft = Path(scratch, task)
         draft.mkdir()
         for key, pairs in converted.files.items():
-            lines = (_json({"input": text, "output": answers}) for text, answers in pairs)
-            _write(draft / f"{key}.jsonl", list(lines))
-        # JSON's strings and integers are TOML's too.
-        _write(draft / "task.toml", [f"{key} = {_json(value)}" for key, value in keys.items()])
+            lines = (
+                json.dumps({"input": text, "output": answers}, ensure_ascii=False) for text, answers in pairs
+            )
+            (draft / f"{key}.jsonl").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        (draft / "task.toml").write_bytes(tomli_w.dumps(keys).encode())
         draft.rename(folder)
     return folder
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _write(path: Path, lines: list[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from see_local.data.readers.table import Header, Line
+from see_local import limits
+from see_local.data.readers.table import TOP, Header, Line
 from see_local.data.records import Record
 from see_local.errors import InputError
 
@@ -17,7 +19,10 @@ SAMPLE = 100_000  # Characters.
 
 def records(text: str, path: Path, header: Header) -> list[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    return header.records(list(_lines(text, path, _dialect(text[:SAMPLE], header))))
+    most = limits.ROWS + TOP
+    lines = list(itertools.islice(_lines(text, path, _dialect(text[:SAMPLE], header)), most + 1))
+    limits.check_count(len(lines) - TOP, limits.ROWS, "rows", path)
+    return header.records(lines)
 
 
 def _dialect(sample: str, header: Header) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """JSON and JSON Lines, and rows that a program hands over as dicts."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from see_local import limits
 from see_local.data.readers.chats import with_turns_as_columns
 from see_local.data.records import Number, Record, cell_text
 from see_local.errors import InputError
@@ -17,8 +19,11 @@ SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def records(text: str, path: Path) -> list[Record]:
     """The file is a series of objects, or one list of them, which may sit inside a wrapper."""
-    values = list(_values(text.replace("\r\n", "\n").replace("\r", "\n"), path))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    limits.check_count(text.count("\n{"), limits.ROWS, "rows", path)  # Without parsing them.
+    values = list(itertools.islice(_values(text, path), limits.ROWS + 1))
     if len(values) == 1 and (items := _items(values[0][1], path)) is not None:
+        limits.check_count(len(items), limits.ROWS, "rows", path)
         values = [(f"{path} item {number}", item) for number, item in enumerate(items, start=1)]
     return _records(values)
 
@@ -27,10 +32,12 @@ def from_values(rows: Iterable[Mapping[str, Any]], name: str) -> list[Record]:
     values = []
     for number, row in enumerate(rows, start=1):
         source = f"{name} row {number}"
+        limits.check_count(number, limits.ROWS, "rows", name)
         try:
             values.append((source, _decoded(json.dumps(row, default=_plain_value), 0)[0]))
         except UNREADABLE as error:
             raise _refusal(source, error) from error
+        limits.check_value(values[-1][1], source)
     return _records(values)
 
 
@@ -54,11 +61,8 @@ def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
 
 def _decoded(text: str, start: int) -> tuple[Any, int]:
     value, end = _DECODER.raw_decode(text, start)
-    if (
-        SURROGATE_ESCAPE.search(text, start, end)
-        or text.count("[", start, end) + text.count("{", start, end) > 99
-    ):
-        cell_text(value).encode()  # Half of a character, or nesting too deep to write out, fails here.
+    if SURROGATE_ESCAPE.search(text, start, end):
+        cell_text(value).encode()  # Half of a character fails here.
     return value, end
 
 
@@ -74,7 +78,8 @@ _DECODER = json.JSONDecoder(
 
 
 def _refusal(source: str, error: Exception) -> InputError:
-    cause = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "reason", error)
+    too_deep = f"nested too deeply: the limit is {limits.NESTING} levels"
+    cause = too_deep if isinstance(error, RecursionError) else getattr(error, "reason", error)
     return InputError(f"{source} is not valid JSON ({cause}). Correct it, or delete the row.")
 
 
@@ -97,4 +102,6 @@ def _records(values: list[tuple[str, Any]]) -> list[Record]:
             raise InputError(
                 f'{source} is not an object. Each row should be like {{"input": "…", "output": "…"}}.'
             )
+        if "messages" in value:  # Its parts are written out as text before the row is checked.
+            limits.check_value(value, source)
     return with_turns_as_columns([Record(*pair) for pair in values])

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from see_local import limits
 from see_local.data.readers import json_rows
 from see_local.data.records import Record
 from see_local.errors import InputError
+
+BATCH = 256  # Rows.
 
 
 def records(path: Path) -> list[Record]:
@@ -17,7 +20,15 @@ def records(path: Path) -> list[Record]:
         ) from error
     try:
         with path.open("rb") as file:
-            table = pyarrow.parquet.ParquetFile(file).read()
+            stored = pyarrow.parquet.ParquetFile(file)
+            about, batches, size = stored.metadata, [], 0
+            limits.check_count(about.num_rows, limits.ROWS, "rows", path)
+            limits.check_count(about.num_rows * about.num_columns, limits.CELLS, "cells", path)
+            for batch in stored.iter_batches(BATCH):  # One stored value may stand for any number of copies.
+                batches.append(batch)
+                size += batch.nbytes
+                limits.check_count(size, limits.UNPACKED_BYTES, "bytes when it is unpacked", path)
+        table = pyarrow.Table.from_batches(batches, stored.schema_arrow)
         for place, field in enumerate(table.schema):
             # Arrow knows how many digits a float has, and whether bytes are text.
             if not pyarrow.types.is_nested(field.type):

@@ -1,25 +1,52 @@
 """Spreadsheets. A cell that is not text is spelt as a spreadsheet shows it with no format applied."""
 
+import re
+import zipfile
+import zlib
 from datetime import datetime
+from functools import reduce
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from see_local import limits
 from see_local.data.readers.table import Header, Line
 from see_local.data.records import Record
 from see_local.errors import InputError
 from see_local.events import Note
 from see_local.markup import plain
 
+FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]{0,200}?\br="([A-Z]{1,3})(\d{1,7})"[^>]{0,200}(?<!/)>')
+
 
 def records(path: Path, sheet: str | None, header: Header) -> list[Record]:
     try:
+        if zipfile.is_zipfile(path):
+            _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             return header.records(_chosen_sheet(book, path, sheet, header))
-    except (CalamineError, OSError) as error:
+    except (CalamineError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"Can't read {path} as a workbook ({error}). Save it again without a password, or as CSV."
         ) from error
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is loaded as one rectangle, so a single cell in its far corner would take all the memory."""
+    with zipfile.ZipFile(path) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+        limits.check_count(size, limits.UNPACKED_BYTES, "bytes when it is unpacked", path)
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            rows, columns = 0, {b"A"}
+            for cell in FILLED_CELL.finditer(archive.read(name)):
+                rows = max(rows, int(cell[2]))
+                columns.add(cell[1])
+            last = max(columns, key=lambda letters: (len(letters), letters))
+            if rows * reduce(lambda number, letter: 26 * number + letter - 64, last, 0) > limits.CELLS:
+                raise InputError(
+                    f"{path} has a sheet that reaches {last.decode()}{rows}, and the limit is "
+                    f"{limits.CELLS:,} cells. Clear any stray cell far from the table, or save a sample."
+                )
 
 
 def _chosen_sheet(book: CalamineWorkbook, path: Path, wanted: str | None, header: Header) -> list[Line]:
@@ -43,6 +70,7 @@ def _chosen_sheet(book: CalamineWorkbook, path: Path, wanted: str | None, header
 def _lines(book: CalamineWorkbook, path: Path, name: str) -> list[Line]:
     sheet = book.get_sheet_by_name(name)
     top, _ = sheet.start or (0, 0)
+    limits.check_count(sheet.height * sheet.width, limits.CELLS, "cells", path)
     rows = enumerate(sheet.to_python(), start=top + 1)
     lines = (Line(f"{path} row {number}", list(map(_shown, cells))) for number, cells in rows)
     return [line for line in lines if line.filled]

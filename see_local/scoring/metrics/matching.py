@@ -46,7 +46,7 @@ def _exact(answer: str, gold: str) -> float:
 
 def _same_set(answer: str, gold: str) -> float:
     def items(text: str) -> set[str]:
-        pieces = re.split(r"(?m)[,;\n]|\band\s|^\s*(?:[-*•]|\d+[.)])\s", text.strip().strip("[]"))
+        pieces = re.split(r"(?m)[,;\n]|\band\s|^[ \t]*(?:[-*•]|\d+[.)])\s", text.strip().strip("[]"))
         return {normalize(piece) for piece in pieces if piece.strip()}
 
     return items(answer) == items(gold)
