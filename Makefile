@@ -29,9 +29,9 @@ bench: .venv/.installed $(VLLM_ENV)/.installed
 	.venv/bin/python benchmarks/overhead.py --model $(BENCH_MODEL) $(BENCH_TASK)
 	.venv/bin/python benchmarks/racing.py
 
-# With real weights, name them instead: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150'
+# With real weights, name them instead: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150 --whole'
 bench-gpu: $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json
-	$(MAKE) bench BENCH_MODEL=$(BENCH_OUT)/random/llama-8b-shape BENCH_FLAGS='--sample 150'
+	$(MAKE) bench BENCH_MODEL=$(BENCH_OUT)/random/llama-8b-shape BENCH_FLAGS='--sample 150 --whole'
 
 $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
 	.venv/bin/python benchmarks/random_model.py $(@D)

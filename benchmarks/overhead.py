@@ -70,6 +70,7 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
         evaluator = Evaluator(metered, Grading.of(task, engine, None))
         began = time.perf_counter()
         evaluator.run(prompts, rows)
+        journal.close()  # Or a small round would be spared the writing that a large one does on its way.
         return time.perf_counter() - began
 
 

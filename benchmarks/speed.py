@@ -54,8 +54,8 @@ def measured(process: str, python: str, arguments: argparse.Namespace) -> dict[s
     return dict(json.loads(record.read_bytes()))
 
 
-def eval_seconds(task: Task, arguments: argparse.Namespace) -> list[float]:
-    """Of whole `see-local eval` processes, on a run whose best prompt is the Short labels one."""
+def eval_seconds(task: Task, arguments: argparse.Namespace) -> float:
+    """Of a whole `see-local eval` process, on a run whose best prompt is the Short labels one."""
     record, folder = arguments.out / "eval.json", RunFolder(arguments.out / "run")
     if not record.exists():
         shutil.rmtree(folder.path, ignore_errors=True)
@@ -77,8 +77,8 @@ def eval_seconds(task: Task, arguments: argparse.Namespace) -> list[float]:
             folder.begin(manifest, task)
             folder.write(CANDIDATES, {"pool": [{"prompt": prompt_with(task, EXAMPLES).to_json()}]})
         command = [sys.executable, "-m", "see_local", "eval", str(folder.path)]
-        record.write_text(json.dumps([run_measured(command, subprocess.DEVNULL)[0]]))
-    return list(json.loads(record.read_bytes()))
+        record.write_text(json.dumps(run_measured(command, subprocess.DEVNULL)[0]))
+    return float(json.loads(record.read_bytes()))
 
 
 def agreement(cells: dict[str, Any], yardstick: dict[str, Any], dtype: str) -> str:
@@ -113,33 +113,27 @@ def print_times(records: list[dict[str, Any]], sizes: dict[str, int]) -> None:
     print("\nMedians, with the fastest and slowest. * Timed once on a sample of the requests, and scaled.\n")
 
 
-def print_ratios(records: list[dict[str, Any]], whole: tuple[float, float] | None) -> None:
+def print_ratios(records: list[dict[str, Any]], evaluating: float, plain_process: float | None) -> None:
     systems = {name: cells for record in records for name, cells in record["systems"].items()}
 
-    def seconds(name: str, title: str) -> float:
-        return float(median(systems[name][title]["seconds"]))
+    def paired(one: tuple[str, str], other: tuple[str, str]) -> str:
+        """Times that were taken side by side met the same noise."""
+        mine, theirs = (systems[name][title]["seconds"] for name, title in (one, other))
+        ratios = sorted(a / b for a, b in zip(mine, theirs, strict=True))
+        return f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
 
+    plain, embedded = (median(systems[name][LABELS]["seconds"]) for name in (PLAIN, EMBEDDED))
+    whole, mark = (plain_process, "") if plain_process else (plain, "*")
     print_header("Ratio of times", "Measured")
+    print_row(f"{PLAIN} to the embedded engine, on short labels", f"{plain / embedded:.1f}{mark}")
     print_row(
-        f"{PLAIN} to the embedded engine, on short labels",
-        f"{seconds(PLAIN, LABELS) / seconds(EMBEDDED, LABELS):.1f}",
+        "The same to a whole `see-local eval` process", f"{whole / evaluating:.1f}{mark} ({evaluating:.0f} s)"
     )
-    if whole:
-        print_row(
-            "The same as whole processes, through `see-local eval`",
-            f"{whole[0] / whole[1]:.1f} ({whole[0]:.0f} s to {whole[1]:.0f} s)",
-        )
     for name in (BESIDE if BESIDE in systems else EMBEDDED, OUR_VLLM) if CACHED in systems else ():
-        ratios = (
-            seconds(name, title) / seconds(CACHED, title) for title in systems[name] if title != SCORING
-        )
-        print_row(
-            f"{name} to vLLM with its cache on, by workload", ", ".join(f"{ratio:.2f}" for ratio in ratios)
-        )
+        for title in (title for title in systems[name] if title != SCORING):
+            print_row(f"{name} to vLLM with its cache on: {title}", paired((name, title), (CACHED, title)))
     for name in sorted(systems.keys() & {EMBEDDED, OUR_VLLM}):
-        print_row(
-            f"{name}: log-probability to greedy", f"{seconds(name, SCORING) / seconds(name, GREEDY):.2f}"
-        )
+        print_row(f"{name}: log-probability to greedy", paired((name, SCORING), (name, GREEDY)))
 
 
 def main() -> None:
@@ -150,7 +144,7 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--sample", type=int, default=8, help="requests to time where no prefix is shared")
-    parser.add_argument("--quick", action="store_true", help="leave out the comparison of whole processes")
+    parser.add_argument("--whole", action="store_true", help="time transformers on every short label")
     add_task_options(parser)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -159,18 +153,15 @@ def main() -> None:
         ["torch", "plain"], sys.executable
     )
     records = [measured(process, python, arguments) for process, python in pythons.items() if python]
-    whole = None
-    if not arguments.quick:
-        ours, plain = (
-            median(eval_seconds(task, arguments)),
-            measured("plain-labels", sys.executable, arguments),
-        )
+    evaluating, plain_process = eval_seconds(task, arguments), None
+    if arguments.whole:
+        plain = measured("plain-labels", sys.executable, arguments)
         records[-1]["systems"][PLAIN] |= plain["systems"][PLAIN]
-        whole = plain["wall"], ours
+        plain_process = plain["wall"]
     about = {name: value for record in reversed(records) for name, value in record["about"].items()}
     print(f"{arguments.model} on {describe_machine()}; {', '.join(map(' '.join, about.items()))}.\n")
     print_times(records, {title: len(workload.requests) for title, workload in workloads(task).items()})
-    print_ratios(records, whole)
+    print_ratios(records, evaluating, plain_process)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,9 @@ def main() -> None:
     if arguments.process == "plain-labels":  # All that a user's own script would do.
         record = measure(systems, {LABELS: work[LABELS]}, 1, len(work[LABELS].requests))
     else:
-        loaded[0].generate([GREETING])
+        for system in loaded:
+            system.generate([GREETING])
+            system.score([replace(GREETING, continuation="Hello to you.")])
         record = measure(systems, work, arguments.repeats, arguments.sample)
     import torch
 
