@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, TypedDict, Unpack, cast, get_args
 
 from see_local.errors import InputError
 from see_local.events import Emit, ignore
@@ -16,6 +16,7 @@ from see_local.settings import (
     EngineName,
     MethodName,
     ModelSettings,
+    PromptName,
     SearchSettings,
     settings_from,
 )
@@ -94,7 +95,7 @@ def evaluate(
     run: Folder | None = None,
     task: Source | None = None,
     *,
-    prompt: Literal["recommended", "best", "baseline"] = "recommended",
+    prompt: PromptName = "recommended",
     progress: bool = False,
     **options: Unpack[Scoring],
 ) -> Evaluation:
@@ -104,8 +105,8 @@ def evaluate(
     given = _given(options, Scoring)
     if (run is None and task is None) or (run is not None and "instruction" in given):
         raise InputError("Give a run, or else a task and an instruction.")
-    if prompt not in {"recommended", "best", "baseline"}:
-        raise InputError(f"There is no prompt {prompt!r}. Choose from recommended, best and baseline.")
+    if prompt not in get_args(PromptName):
+        raise InputError(f"There is no prompt {prompt!r}. Choose from {', '.join(get_args(PromptName))}.")
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     limit = settings_from(SearchSettings, given).max_output_tokens
     with _view(progress) as emit:

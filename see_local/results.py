@@ -72,9 +72,11 @@ class Result(_Scored):
     dev_rows: int
     stop_reason: str
     verdict: Literal["improved", "no_proven_gain", "worse"]
+    verdict_over_reference: Literal["improved", "no_proven_gain", "worse"]
     recommended: Literal["best", "baseline"]
     baseline: Selected
     best: Selected
+    short: Selected
     reference: Tested
     gain: Gain
     gain_over_reference: Gain

@@ -38,6 +38,7 @@ ConstraintName = Literal["auto", "labels", "none"]
 EngineName = Literal["auto", "vllm", "torch"]
 DataType = Literal["auto", "bfloat16", "float16", "float32"]
 MethodName = Literal["see", "ape"]
+PromptName = Literal["recommended", "best", "short", "baseline", "reference"]
 ScoreName = Literal["accuracy", "logprob"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 

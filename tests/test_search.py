@@ -108,11 +108,12 @@ def test_every_candidate_records_its_operator_and_earlier_parents(script, optimi
             assert len(set(child["parents"])) >= 2
 
 
-def test_only_three_prompts_meet_the_test_rows_and_only_after_the_search(script, optimize):
+def test_only_the_reported_prompts_meet_the_test_rows_and_only_after_the_search(script, optimize):
     engine = script()
-    optimize("--max-time", "2m")
+    result = optimize("--max-time", "2m")
+    reported = {json.dumps(result[name]["prompt"]) for name in ("baseline", "best", "short", "reference")}
     tested = [place for place, r in enumerate(engine.requests) if max(numbers_in(r), default=0) >= 200]
-    assert len({engine.requests[place].messages[:-1] for place in tested}) == 3
+    assert len({engine.requests[place].messages[:-1] for place in tested}) == len(reported)
     assert not any(request.temperature for request in engine.requests[tested[0] :])
     for request in engine.requests:
         shown = numbers_in(request) if request.temperature else numbers_in(request)[:-1]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from see_local.files import read_instruction, read_rubric, read_schema
-from see_local.settings import ConstraintName, DataSettings, DataType, EngineName, settings_from
+from see_local.settings import ConstraintName, DataSettings, DataType, EngineName, PromptName, settings_from
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -43,7 +43,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 which_prompt = click.option(
     "--prompt",
     "which",
-    type=click.Choice(["recommended", "best", "baseline"]),
+    type=click.Choice(get_args(PromptName)),
     default="recommended",
     show_default=True,
     help="Which of the run's prompts.",

@@ -16,6 +16,7 @@ from see_local.scoring.checks import long_rows
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.scoring.verdict import Trial
+from see_local.search.brevity import shortest
 from see_local.search.methods import method_of
 from see_local.search.sizing import Sizer
 from see_local.search.state import Cast, Search
@@ -82,7 +83,9 @@ def execute(
         search = Search(task.train, task.dev, starts, metered, grading, sizer, settings, save_and_emit, cast)
         stop_reason = method.run(search)
         folder.write(CANDIDATES, candidates_record(search, task))
-        best = search.pool.best.prompt if search.pool.members else baseline
+        best, short = (
+            (search.pool.best.prompt, shortest(search).prompt) if search.pool.members else [baseline] * 2
+        )
         shuffled = random.Random(f"reference {settings.seed}").sample(search.train, len(search.train))
         trial = Trial.hold(
             Evaluator(journaled, grading),
@@ -90,6 +93,7 @@ def execute(
             search.pool.rows or task.dev,
             baseline,
             best,
+            short,
             sizer.fill(baseline, shuffled),
             emit,
         )

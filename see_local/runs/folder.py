@@ -139,11 +139,13 @@ class RunFolder:
             return [Prompt.from_json(member["prompt"]) for member in stored["pool"]]
 
     def prompt(self, which: str = "recommended") -> Prompt:
-        """`baseline`, `best` or `recommended`. An unfinished run recommends its best so far."""
+        """An unfinished run recommends its best so far."""
         if self.has(RESULT):
             with self._opened(RESULT) as result:
                 which = result["recommended"] if which == "recommended" else which
                 return Prompt.from_json(result[which]["prompt"])
+        if which in {"short", "reference"}:
+            raise InputError(f"An unfinished run has no {which} prompt. Run `see-local resume {self.path}`.")
         leaders = [] if which == "baseline" else self.leaders()
         return leaders[0] if leaders else self.manifest().baseline
 

@@ -81,9 +81,11 @@ def result_record(
         "constraint": trial.evaluator.grading.held_to,
         "stop_reason": stop_reason,
         "verdict": trial.gain.verdict,
+        "verdict_over_reference": trial.gain_over_reference.verdict,
         "recommended": trial.recommended,
         "baseline": selected(trial.baseline),
         "best": selected(trial.best),
+        "short": selected(trial.short),
         "reference": tested(trial.reference),
         "gain": asdict(trial.gain),
         "gain_over_reference": asdict(trial.gain_over_reference),
@@ -104,11 +106,7 @@ def result_record(
 def predictions_record(task: Task, trial: Trial) -> dict[str, Any]:
     """Each tested prompt's replies, in the order of the test rows."""
     record: dict[str, Any] = {"format": FORMAT}
-    for name, prompt in {
-        "baseline": trial.baseline,
-        "best": trial.best,
-        "reference": trial.reference,
-    }.items():
+    for name, prompt in trial.prompts.items():
         cells = [trial.evaluator.cells[prompt][row] for row in task.test]
         record[name] = [
             {"reply": c.reply.text, "answer": c.answer, "status": c.status, "score": c.score} for c in cells

@@ -1,4 +1,4 @@
-"""The held-out verdict. Three prompts meet the test rows, once, after the winner is fixed."""
+"""The held-out verdict. Prompts meet the test rows once, after all of them are fixed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ class Trial:
     dev: Sequence[Row]  # The rows that selected the winner.
     baseline: Prompt
     best: Prompt
+    short: Prompt
     reference: Prompt
     gain: Gain
     gain_over_reference: Gain
@@ -29,11 +30,13 @@ class Trial:
         dev: Sequence[Row],
         baseline: Prompt,
         best: Prompt,
+        short: Prompt,
         reference: Prompt,
         emit: Emit,
     ) -> Self:
         for name, prompt, rows in (
             ("the best prompt", best, [*test, *dev]),
+            ("the short prompt", short, [*test, *dev]),
             ("the starting prompt", baseline, [*test, *dev]),
             ("the reference", reference, test),
         ):
@@ -44,7 +47,18 @@ class Trial:
             before, after = (evaluator.statistics(prompt, test) for prompt in (other, best))
             return paired_gain(before, after, evaluator.metric)
 
-        return cls(evaluator, dev, baseline, best, reference, gain_over(baseline), gain_over(reference))
+        return cls(
+            evaluator, dev, baseline, best, short, reference, gain_over(baseline), gain_over(reference)
+        )
+
+    @property
+    def prompts(self) -> dict[str, Prompt]:
+        return {
+            "baseline": self.baseline,
+            "best": self.best,
+            "short": self.short,
+            "reference": self.reference,
+        }
 
     @property
     def recommended(self) -> Literal["best", "baseline"]:

@@ -14,6 +14,7 @@ from see_local.task import Row
 SMALL_SET = 8
 MISSED_AT_ONCE = 4
 DRAWS = 6  # The most that a move offers in one round.
+LABEL_OPENERS = ("This is about", "The answer is")
 LONGEST_TRIAL = 0.12  # The share of the budget that a first look at one prompt may take.
 
 
@@ -30,44 +31,55 @@ def small_set_size(search: Search) -> int:
 
 
 def largest_set(search: Search, prompt: Prompt) -> Prompt:
-    """The prompt with as many freshly drawn examples as the limits allow. The budget is one of them."""
-    prompt = search.sizer.fill(prompt, covering_order(search))
-    rows = min(FIRST_RUNG, len(search.pool.rows) // 2 or FIRST_RUNG // 2)
-    while (
-        len(prompt.examples) > 2
-        and search.budget.prefix(prompt) + search.budget.rows(prompt, rows) > LONGEST_TRIAL
+    """The prompt with as many freshly drawn examples added as the limits allow. The budget is one of them."""
+    grown = search.sizer.fill(prompt, list(dict.fromkeys([*prompt.examples, *covering_order(search)])))
+    while len(grown.examples) > max(2, len(prompt.examples)) and (
+        search.budget.prefix(grown, [prompt]) + search.budget.rows(grown, FIRST_RUNG) > LONGEST_TRIAL
     ):
-        prompt = replace(prompt, examples=prompt.examples[: len(prompt.examples) * 3 // 4])
-    return prompt
+        grown = replace(grown, examples=grown.examples[: len(grown.examples) * 7 // 8])
+    return grown
+
+
+def openers(search: Search) -> list[str]:
+    """Words that may open a reply. A small model chooses a label better if it ends a sentence."""
+    return ["", *(LABEL_OPENERS if search.evaluator.grading.choices else ["Answer:"])]
 
 
 def sample(search: Search) -> Iterator[Draft]:
-    """Sets that cover the labels, in several sizes. Those from one draw share a prefix."""
-    parent = search.pool.best if search.pool.members else search.ledger.candidates[search.starts[0]]
-    small = small_set_size(search)
+    """Fresh sets that cover the labels. The first ones are small, and try each opener by turns."""
+    if search.pool.members:
+        parent, size = search.pool.best, max(small_set_size(search), len(search.pool.best.prompt.examples))
+        prefills = [parent.prompt.prefill] * DRAWS
+    else:
+        parent, size = search.ledger.candidates[search.starts[0]], small_set_size(search)
+        prefills = openers(search) * 2 * DRAWS
+    for prefill in prefills:
+        drawn = largest_set(search, replace(parent.prompt, examples=(), prefill=prefill))
+        yield Draft(replace(drawn, examples=drawn.examples[:size]), (parent,))
+
+
+def grow(search: Search) -> Iterator[Draft]:
+    """More examples at the end of the best prompt, where each costs only its own tokens."""
+    best, step = search.pool.best, small_set_size(search)
     for draw in range(DRAWS):
-        examples = largest_set(search, parent.prompt).examples
-        sizes = [2 * small, 4 * small]
-        if draw == 0 and not search.pool.members:
-            sizes += [len(examples), small]
-        yield from (_with_examples(examples[:size], parent) for size in dict.fromkeys(sizes))
+        examples = largest_set(search, best.prompt).examples
+        sizes = [len(best.prompt.examples) + laps * step for laps in (1, 2)]
+        for size in [len(examples), *sizes] if draw == 0 else sizes:
+            yield _with_examples(examples[:size], best)
 
 
 def reformat(search: Search) -> Iterator[Draft]:
-    """The best prompt in each other layout and prefill."""
+    """The best prompt with each other opener, and in one message."""
     best = search.pool.best
-    yield Draft(replace(best.prompt, layout="turns", prefill="Answer:"), (best,))
+    for prefill in [*openers(search)[1:], ""]:
+        yield Draft(replace(best.prompt, layout="turns", prefill=prefill), (best,))
     yield Draft(replace(best.prompt, layout="message", prefill="Output:"), (best,))
-    yield Draft(replace(best.prompt, layout="turns", prefill=""), (best,))
 
 
 def add_missed(search: Search) -> Iterator[Draft]:
-    """Add rows that the prompt gets wrong. They go in its later half, so the earlier half stays cached."""
+    """Add rows that the prompt gets wrong, at its end."""
     for member, missed in _missed_samples(search):
-        examples = list(member.prompt.examples)
-        for row in missed:
-            examples.insert(search.rng.randint(len(examples) // 2, len(examples)), row)
-        yield _with_examples(examples, member)
+        yield _with_examples([*member.prompt.examples, *missed], member)
 
 
 def swap_missed(search: Search) -> Iterator[Draft]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from see_local.scoring.evaluator import Scores
 from see_local.search.candidates import Candidate
-from see_local.search.pool import ranked
 from see_local.task import Row
 
 FIRST_RUNG = 8
@@ -45,7 +44,10 @@ class Race:
         """The challengers that deserve all the rows. Those that clearly trail `bar` are dropped early."""
         for rung in self.rungs:
             rows = self.rows[:rung]
-            challengers = ranked(scores, challengers, rows)[: self._survivors(len(challengers), rung)]
+            scores.run([challenger.prompt for challenger in challengers], rows)
+            # On so few rows most ties are chance. If the shorter prompt won them, none could grow.
+            challengers = sorted(challengers, key=lambda c: -scores.score(c.prompt, rows))
+            challengers = challengers[: self._survivors(len(challengers), rung)]
             if bar:
                 least = scores.score(bar.prompt, rows) - standard_error(rung)
                 challengers = [c for c in challengers if scores.score(c.prompt, rows) >= least]

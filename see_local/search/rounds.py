@@ -14,6 +14,7 @@ from see_local.search.writing import Plan, enrol, write
 Move = Callable[[Search], Iterator[Draft]]
 
 WIDEST_ROUND = 16
+DEAREST_WRITING = 0.08  # Of the whole budget, to write an instruction and read the examples again under it.
 MOST_AT_STAKE = 0.75  # Of the budget that is left. Prices are estimates, and a round that is cut off is lost.
 
 
@@ -46,7 +47,7 @@ def run_round(
     plan = _plan(search, moves, race, min(until - spent, MOST_AT_STAKE * (1 - spent)), entered)
     challengers = [*entered, *enrol(search, write(search, plan), phase)]
     if search.settings.extensions:
-        challengers = race.run(search.evaluator, challengers, pool.members[-1] if pool.members else None)
+        challengers = race.run(search.evaluator, challengers, pool.best if pool.members else None)
     return end_round(search, phase, challengers, pool_size)
 
 
@@ -89,7 +90,7 @@ def _plan(
     while offers and len(plan) < WIDEST_ROUND:
         operator = max(offers, key=search.ledger.promise)
         draft = next(offers[operator], None)
-        if draft is None:
+        if draft is None or _is_too_dear(search, draft):
             del offers[operator]
         elif draft.request or _is_new_and_fits(search, draft, plan):
             if draft.request:
@@ -107,6 +108,20 @@ def _plan(
     return plan
 
 
+def _is_too_dear(search: Search, draft: Draft) -> bool:
+    """A prompt that has both examples and an instruction can be improved without any writing."""
+    if not (draft.request and draft.prompt.examples and draft.prompt.wording):
+        return False
+    return _writing(search, [draft]) + search.budget.prefix(draft.prompt) > DEAREST_WRITING
+
+
+def _writing(search: Search, drafts: list[Draft]) -> float:
+    requests = [draft.request for draft in drafts if draft.request]
+    return search.budget.writing(requests) + search.budget.writing(
+        [draft.then("") for draft in drafts if draft.then]
+    )
+
+
 def _is_new_and_fits(search: Search, draft: Draft, plan: Plan) -> bool:
     known = draft.prompt in search.ledger.candidates or any(draft.prompt == taken.prompt for _, taken in plan)
     return not known and search.sizer.fits(draft.prompt)
@@ -115,8 +130,7 @@ def _is_new_and_fits(search: Search, draft: Draft, plan: Plan) -> bool:
 def _price(search: Search, drafts: list[Draft], race: Race) -> float:
     budget = search.budget
     cached = [member.prompt for member in search.pool.members]
-    price = budget.writing([draft.request for draft in drafts if draft.request])
-    price += budget.writing([draft.then("") for draft in drafts if draft.then])
+    price = _writing(search, drafts)
     for draft in drafts:
         price += budget.prefix(draft.prompt, () if draft.request else cached)
         price += budget.rows(draft.prompt, race.rows_each(len(drafts)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from see_local.events import RoundStarted
 from see_local.search import examples, operators, scale
+from see_local.search.brevity import shorten
 from see_local.search.rounds import Move, begin, run_round
 from see_local.search.state import Search
 
@@ -27,7 +28,11 @@ FEEDBACK = Phase(
     share=0.42,
     tolerance=1,
     operators={"feedback": operators.feedback},
-    extensions={"add missed": examples.add_missed, "swap missed": examples.swap_missed},
+    extensions={
+        "add missed": examples.add_missed,
+        "grow": examples.grow,
+        "swap missed": examples.swap_missed,
+    },
 )
 FUSION = Phase(
     number=2,
@@ -57,6 +62,8 @@ def see(search: Search) -> str:
         known = len(search.ledger.candidates)
         for phase in (FEEDBACK, FUSION, SEMANTIC):
             evolve(search, phase, cycle)
+        if search.settings.extensions:
+            shorten(search, SEMANTIC.number)
         # The paper stops here. With extensions, the budget that is left buys another cycle.
         if not search.settings.extensions or len(search.ledger.candidates) == known:
             break
@@ -68,7 +75,7 @@ def see(search: Search) -> str:
 
 def initialise(search: Search) -> None:
     """Phase 0: fill the pool, by Semantic from the user's prompt or by Lamarckian from pairs."""
-    share = 0.46 if search.settings.extensions else 0.38
+    share = 0.5 if search.settings.extensions else 0.38
     starts = begin(search, share)
     scale.measure_speed(search)
     scale.choose_dev_rows(search)
@@ -76,8 +83,8 @@ def initialise(search: Search) -> None:
     semantic, lamarckian = {"semantic": operators.semantic_of_best}, {"lamarckian": operators.lamarckian}
     if search.settings.extensions:
         # Examples and format come first. Without them every instruction may score 0, and vectors say nothing.
-        run_round(search, 0, {"sample examples": examples.sample}, 0.5 * share, size, starts)
-        run_round(search, 0, {"reformat": examples.reformat}, 0.7 * share, size)
+        run_round(search, 0, {"sample examples": examples.sample}, 0.48 * share, size, starts)
+        run_round(search, 0, {"grow": examples.grow, "reformat": examples.reformat}, 0.85 * share, size)
     else:
         run_round(search, 0, {}, share, size, starts)
     published = semantic if search.pool.best.prompt.wording else lamarckian

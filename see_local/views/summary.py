@@ -18,7 +18,12 @@ VERDICTS = {
     "no_proven_gain": ("No proven gain", "bold yellow"),
     "worse": ("Worse", "bold red"),
 }
-NAMES = {"baseline": "Starting prompt", "reference": "Reference", "best": "Best prompt"}
+NAMES = {
+    "baseline": "Starting prompt",
+    "reference": "Reference",
+    "best": "Best prompt",
+    "short": "Short prompt",
+}
 
 
 def print_summary(result: dict[str, Any], console: Console) -> None:
@@ -31,6 +36,8 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
         Text.assemble(VERDICTS[result["verdict"]], f": {gain_text(result['gain'])} on {rows} test rows.")
     )
     console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
+    if remark := over_reference(result):
+        console.print(remark, style="yellow")
     console.print(_effort(result), style="dim")
     for warning in warnings(result):
         console.print(Text(printable(warning), "yellow"))
@@ -38,11 +45,31 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
     export = f"see-local export {run} --format messages"
     if result["recommended"] == "best":
         console.print(f"\nShip the best prompt:\n  {export}", soft_wrap=True)
+        if "short" in names(result):
+            console.print(
+                f"Or the short one, which is within noise of it on dev:\n  {export} --prompt short",
+                soft_wrap=True,
+            )
     else:
         console.print(
             f"\nKeep the starting prompt. To see the other one:\n  {export} --prompt best", soft_wrap=True
         )
     console.print(f"See what changed, row by row:\n  see-local report {run}", soft_wrap=True)
+
+
+def names(result: dict[str, Any]) -> dict[str, str]:
+    """The prompts to show. The short one is left out if it is one of the others."""
+    is_another = result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]}
+    return {key: name for key, name in NAMES.items() if not (key == "short" and is_another)}
+
+
+def over_reference(result: dict[str, Any]) -> str:
+    """What to say when it is not proven that searching beat random examples."""
+    if result["verdict_over_reference"] == "improved" or not result["reference"]["prompt"]["examples"]:
+        return ""
+    if result["gain_over_reference"]["mean"] > 0:
+        return "The search's gain over the reference is not proven: random examples may do as well."
+    return "The search bought no better score than the reference, which `--prompt reference` exports."
 
 
 def failure_warnings(
@@ -78,7 +105,7 @@ def _scores(result: dict[str, Any]) -> Table:
     table = Table(f"Metric: {one_line(result['metric'])}", box=None, pad_edge=False, header_style="dim")
     for heading in ("Test", "Dev*", "Examples", "Tokens", "Cut off", "Invalid"):
         table.add_column(heading, justify="right")
-    for key, name in NAMES.items():
+    for key, name in names(result).items():
         entry = result[key]
         table.add_row(
             name,
@@ -118,6 +145,6 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
     if any(result[key]["failures"]["truncated"] for key in NAMES):
         limit = result["max_output_tokens"]
         yield f"A reply that is cut off at {limit} tokens scores 0. --max-output-tokens allows more."
-    for key, name in NAMES.items():
+    for key, name in names(result).items():
         if too_long := result[key]["failures"]["too_long"]:
             yield f"{name}: {counted(too_long, 'test row')} did not fit, and scored 0. Raise --max-model-len."

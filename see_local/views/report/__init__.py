@@ -31,7 +31,9 @@ def render(folder: RunFolder) -> str:
     )
     return environment.from_string(_source("page.html")).render(
         result=result,
-        names=summary.NAMES,
+        names=summary.names(result),
+        over_reference=summary.over_reference(result),
+        lengths=charts.lengths(search["candidates"], result),
         verdict=summary.VERDICTS[result["verdict"]][0],
         warnings=list(summary.warnings(result)),
         prompts={key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")},

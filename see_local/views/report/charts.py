@@ -36,6 +36,37 @@ class Progress(NamedTuple):
     seconds: list[tuple[float, float]]
 
 
+class Dot(NamedTuple):
+    x: float
+    y: float
+    candidate: dict[str, Any]
+    role: str  # `baseline`, `best`, `short` or nothing.
+
+
+class Lengths(NamedTuple):
+    dots: list[Dot]
+    tokens: list[tuple[float, int]]  # Ticks, as (position, value).
+
+
+def lengths(candidates: Sequence[dict[str, Any]], result: dict[str, Any]) -> Lengths:
+    """Dev score against length, on a scale that doubles. The prompts that were tested are drawn last."""
+    roles = {result[role]["id"]: role for role in ("short", "baseline", "best")}
+    tested = [
+        candidates[number] | {"dev": result[role]["dev"], "dev_rows": result["dev_rows"]}
+        for number, role in roles.items()
+    ]
+    shown = [*(each for each in candidates if each["dev_rows"] and each["id"] not in roles), *tested]
+    powers = [math.log2(max(1, each["tokens"])) for each in shown]
+    least, most = math.floor(min(powers)), math.floor(max(powers)) + 1
+    return Lengths(
+        [
+            Dot(_place(power, least, most), _place(each["dev"], 1, 0), each, roles.get(each["id"], ""))
+            for power, each in zip(powers, shown, strict=True)
+        ],
+        [(_place(power, least, most), 2**power) for power in range(least, most + 1)],
+    )
+
+
 def intervals(gains: Sequence[dict[str, float]]) -> list[Interval]:
     """On one scale, which holds 0."""
     least = min(0, *(gain["low"] for gain in gains)) - 0.02

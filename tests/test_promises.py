@@ -1,0 +1,132 @@
+"""What was released keeps working. Files under `released/` are only ever added to."""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import click
+import pytest
+
+import see_local
+from see_local import library
+from see_local.bundle import install
+from see_local.cli import cli
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def keys_in(value, path):
+    """Dotted paths. Those that depend on the data or on the machine are left out."""
+    if isinstance(value, list):
+        return {key for item in value for key in keys_in(item, path)}
+    if not isinstance(value, dict) or path.rpartition(".")[2] in {"input", "labels", "discarded", "problems"}:
+        return set()
+    return {
+        key for name, item in value.items() for key in {f"{path}.{name}", *keys_in(item, f"{path}.{name}")}
+    }
+
+
+def flags_of(command, path):
+    yield path
+    for parameter in command.params:
+        for name in parameter.opts:
+            yield f"{path} {name}"
+            yield from (f"{path} {name} {choice}" for choice in getattr(parameter.type, "choices", ()))
+    for name, part in command.commands.items() if isinstance(command, click.Group) else ():
+        yield from flags_of(part, f"{path} {name}")
+
+
+def python_names():
+    options = {"optimize": library.Searching, "evaluate": library.Scoring, "resume": library.Placement}
+    yield from (f"see_local.{name}" for name in see_local.__all__)
+    for name, kind in options.items():
+        parameters = inspect.signature(getattr(see_local, name)).parameters.values()
+        for place, each in enumerate(parameters):
+            position = place if each.kind is each.POSITIONAL_OR_KEYWORD else "*"
+            yield f"see_local.{name}({position}, {each.name})"
+        yield from (f"see_local.{name}(*, {option})" for option in kind.__optional_keys__)
+
+
+def test_every_released_name_flag_and_key_is_still_there(script, see, tickets):
+    script()
+    commands = {
+        "optimize": [tickets, "--run-dir", "run", "--max-tokens", 30_000],
+        "optimize --dry-run": [tickets, "--model", "mistral-nemo"],
+        "resume": ["run"],
+        "eval": ["run"],
+        "predict": ["run", tickets / "dev.jsonl"],
+        "report": ["run"],
+        "check": [tickets],
+        "models list": [],
+        "tasks list": [],
+        "doctor": [],
+    }
+    outputs = {name: see(*name.split(), *flags, "--json").out for name, flags in commands.items()}
+    outputs["export"] = see("export", "run", "--format", "messages").out
+    outputs["check --rows"] = see("check", tickets, "--rows").out.splitlines()[0]
+    keys = (key for name, output in outputs.items() for key in keys_in(json.loads(output), f"{name} JSON"))
+    offered = {*python_names(), *flags_of(cli, "see-local"), *keys}
+    released = set((RELEASED / "interface.txt").read_text().splitlines())
+    assert sorted(released - offered) == [], "These were promised."
+    Path("interface.txt").write_text("".join(f"{line}\n" for line in sorted(offered)))
+    assert sorted(offered - released) == [], f"To promise these too, copy {Path('interface.txt').resolve()}."
+
+
+@pytest.fixture
+def stored(script):
+    script()
+    return shutil.copytree(RELEASED / "format-1", Path("stored"))
+
+
+def test_a_format_1_run_opens_whole(stored, see):
+    run = stored / "finished-run"
+    result = json.loads((run / "result.json").read_text())
+    assert json.loads(see("resume", run, "--json").out).items() >= (result | {"run_dir": str(run)}).items()
+    exported = json.loads(see("export", run, "--format", "messages").out)
+    assert exported.items() >= json.loads((stored / "export.json").read_text()).items()
+    assert json.loads(see("eval", run, "--json").out)["score"] == result["best"]["test"]
+    assert "Best prompt" in see("resume", run).out
+    assert f"{result['best']['test']:.2f}" in Path(see("report", run).out.strip()).read_text()
+    assert see("predict", run, stored / "task" / "rows.csv").out.count(",ok") == 60
+
+
+def test_a_format_1_run_that_was_stopped_goes_on(stored, see, optimize):
+    """A later search may be unable to replay it. It must then say how to start from its prompts."""
+    run = stored / "stopped-run"
+    assert "[assistant]" in see("export", run).out
+    result = optimize("--from", run, "--max-tokens", 30_000, task=stored / "task")
+    assert '"earlier run"' in Path(result["run_dir"], "candidates.json").read_text()
+    resumed = see("resume", run, "--json")
+    if resumed.status:
+        assert f"--from {run}" in resumed.err
+        assert "no longer repeats" not in resumed.err, "Raise the search's VERSION."
+    else:
+        assert (
+            json.loads(resumed.out)["best"]
+            == json.loads(see("resume", stored / "finished-run", "--json").out)["best"]
+        )
+
+
+def test_a_format_1_task_file_opens_whole(stored, see):
+    checked = json.loads(see("check", stored / "task", "--json").out)
+    assert (checked["input_columns"], checked["answer_column"]) == (["ticket"], "queue")
+    assert (checked["metric"], checked["constraint"], checked["rows"]) == ("exact", "labels", 60)
+
+
+def test_a_format_1_bundle_manifest_opens_whole(stored, monkeypatch):
+    manifest = json.loads((stored / "bundle.json").read_text())
+    made_on = {name: manifest[name] for name in install.this_machine()}
+    monkeypatch.setattr(install, "this_machine", lambda: made_on)
+    install.check_fit(stored)
+    made_on = made_on | {"python": "3.99"}
+    with pytest.raises(install.Refusal, match=f"for CPython {manifest['python']}"):
+        install.check_fit(stored)
+
+
+@pytest.mark.parametrize("command", ["resume", "report", "export", "eval"])
+def test_a_run_in_a_newer_format_is_named_as_such(stored, see, command):
+    for path in (stored / "finished-run").glob("*.json"):
+        path.write_text('{"format": 2}')
+    refused = see(command, stored / "finished-run")
+    assert (refused.status, "format 2, from a newer see-local" in refused.err) == (2, True)
