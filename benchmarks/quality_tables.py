@@ -1,0 +1,65 @@
+"""The quality benchmark's tables. Scores are in per cent, as means over seeds."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from scipy import stats
+from suite import SUITE
+from tables import print_header, print_row
+
+PEERS = ("mipro", "gepa", "capo")
+
+Cells = dict[str, dict[str, list[dict[str, float]]]]  # By method and task, one record for each seed.
+
+
+def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None:
+    cells: Cells = defaultdict(lambda: defaultdict(list))
+    for (_, task, method), record in records.items():
+        for part in ("baseline", "reference", "short") if method == "default" else ():
+            cells[part][task].append(record[part])
+        cells[method][task].append(record)
+    for title, set_aside in (("Tuned on", False), ("Set aside", True)):
+        if tasks := [
+            name
+            for name in SUITE
+            if SUITE[name].set_aside == set_aside and any(name in each for each in cells.values())
+        ]:
+            _print_table(title, tasks, cells)
+
+
+def _print_table(title: str, tasks: Sequence[str], cells: Cells) -> None:
+    def mean(method: str, task: str, figure: str = "test") -> float:
+        return fmean(record[figure] for record in cells[method][task])
+
+    def shown(method: str, task: str) -> str:
+        scores = sorted(100 * record["test"] for record in cells[method].get(task, []))
+        spread = f" ({scores[0]:.0f} to {scores[-1]:.0f})" if len(set(scores)) > 1 else ""
+        return f"{fmean(scores):.0f}{spread}" if scores else ""
+
+    print_header(title, *tasks, "Mean", "Default's lead", "Tokens", "Seconds")
+    for method in list(cells):
+        totals = [""] * 4
+        if all(task in cells[method] for task in tasks):
+            leads = [
+                100 * (mean("default", task) - mean(method, task))
+                for task in tasks
+                if task in cells.get("default", ())
+            ]
+            searched = "seconds" in cells[method][tasks[0]][0]
+            totals = [
+                f"{100 * fmean(mean(method, task) for task in tasks):.1f}",
+                _with_interval(leads) if leads and method != "default" else "",
+                f"{fmean(mean(method, task, 'tokens') for task in tasks):,.0f}",
+                f"{fmean(mean(method, task, 'seconds') for task in tasks):.0f}" if searched else "",
+            ]
+        print_row(method, *(shown(method, task) for task in tasks), *totals)
+    print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.\n")
+
+
+def _with_interval(leads: Sequence[float]) -> str:
+    if len(set(leads)) < 2:
+        return f"{fmean(leads):+.1f}"
+    low, high = stats.ttest_1samp(leads, 0).confidence_interval()
+    return f"{fmean(leads):+.1f} ({low:+.1f} to {high:+.1f})"

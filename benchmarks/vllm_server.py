@@ -1,0 +1,63 @@
+"""vLLM's server, on loopback, for as long as a benchmark needs it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from peer_arena import MODEL, Server
+
+from see_local.engines.loading import Launch
+from see_local.engines.vllm_engine import ENVIRONMENT
+
+
+@contextmanager
+def serving(launch: Launch, python: str, log: Path) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    flags = [
+        *(f"--model={launch.folder}", f"--served-model-name={MODEL}", "--host=127.0.0.1", f"--port={port}"),
+        *(f"--dtype={launch.settings.dtype}", "--max-model-len=8192", "--generation-config=vllm"),
+        *(
+            "--enable-prompt-tokens-details",
+            f"--structured-outputs-config={json.dumps({'backend': 'guidance'})}",
+        ),
+        *(
+            ("--enforce-eager", "--block-size=32", f"--kv-cache-memory-bytes={4 * 2**30}")
+            if launch.device == "cpu"
+            else ()
+        ),
+    ]
+    # Development mode has the route that empties the prefix cache.
+    environment = (
+        os.environ
+        | ENVIRONMENT
+        | {"VLLM_SERVER_DEV_MODE": "1", "HF_HUB_OFFLINE": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
+    )
+    command, server = (
+        [python, "-m", "vllm.entrypoints.openai.api_server", *flags],
+        Server(f"http://127.0.0.1:{port}"),
+    )
+    with (
+        log.open("ab") as file,
+        subprocess.Popen(command, env=environment, stdout=file, stderr=file) as process,
+    ):
+        try:
+            while not _answers(server):
+                if process.poll() is not None:
+                    sys.exit(f"vLLM's server did not start. Its log is {log}.")
+                time.sleep(1)
+            yield server
+        finally:
+            process.terminate()
+
+
+def _answers(server: Server) -> bool:
+    with suppress(OSError):
+        return bool(server.post("/tokenize", prompt="?"))
+    return False

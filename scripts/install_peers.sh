@@ -1,0 +1,8 @@
+#!/bin/sh
+# Install the optimizers that benchmarks/quality.py compares with, into a new environment named as the argument.
+#
+# They are scored by see-local's own metrics, so it is installed too, without what runs a model.
+set -eu
+"${PYTHON:-python3}" -m venv "$1"
+"$1/bin/pip" install --quiet 'dspy[optuna]==3.4.1' gepa==0.1.4 promptolution==2.3.0 llguidance psutil python-calamine scipy
+"$1/bin/pip" install --quiet --no-deps --editable .
