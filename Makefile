@@ -37,7 +37,7 @@ $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
 	.venv/bin/python benchmarks/random_model.py $(@D)
 
 test: .venv/.installed
-	.venv/bin/pytest
+	.venv/bin/pytest $(TEST_FLAGS)
 
 test-vllm: $(VLLM_ENV)/.installed
 	$(VLLM_ENV)/bin/pytest -m vllm

@@ -98,7 +98,7 @@ def test_a_models_own_code_runs_only_with_the_flag_each_time(see, model, tickets
     [("127.0.0.1", 4000, 0), ("127.0.0.53", 53, 1), ("0.0.0.0", 0, 1), ("192.0.2.1", 80, 1)],
 )
 def test_the_air_gap_proof_fails_on_a_lookup_or_an_address_beyond_loopback(address, port, status):
-    call = f'7 connect(3, {{sa_family=AF_INET, sin_port=htons({port}), sin_addr=inet_addr("{address}")}}, 16) = 0'
+    call = f'7 connect(3, {{sin_port=htons({port}), sin_addr=inet_addr("{address}")}}, 16) = 0'
     Path("trace.txt").write_text(call)
     judge = Path(__file__).parents[1] / "scripts" / "judge_trace.py"
     assert subprocess.run([sys.executable, judge, "trace.txt"], capture_output=True).returncode == status

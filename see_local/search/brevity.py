@@ -17,8 +17,9 @@ def shortest(search: Search) -> Candidate:
 
 
 def shorten(search: Search, phase: int) -> None:
-    """Halve the best prompt's examples for as long as that costs nothing but noise. What is left is cached."""
-    pool, cuts = search.pool, []
+    """Halve the best prompt's examples while that costs nothing but noise. What is left is cached."""
+    pool = search.pool
+    cuts: list[Candidate] = []
     cut = pool.best
     while cut.prompt.examples and _is_within_noise(search, cut):
         half = replace(cut.prompt, examples=cut.prompt.examples[: len(cut.prompt.examples) // 2])
@@ -39,5 +40,5 @@ def _is_within_noise(search: Search, candidate: Candidate) -> bool:
     if any(evaluator.unscored(prompt, rows) for prompt in prompts):
         return False
     best, own = (evaluator.vector(prompt, rows) for prompt in prompts)
-    noise = float((best - own).std()) / len(rows) ** 0.5
+    noise = float((best - own).std() / len(rows) ** 0.5)
     return evaluator.score(prompts[0], rows) - evaluator.score(prompts[1], rows) <= noise
