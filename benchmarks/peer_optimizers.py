@@ -230,7 +230,7 @@ def run_capo(arena: Arena) -> Winner:
         proposer,
         prompts,
         max_n_blocks_eval=5,
-        upper_shots=MOST_EXAMPLES,
+        upper_shots=min(MOST_EXAMPLES, len(arena.train)),
         df_few_shots=table(arena.train),
         callbacks=[Clock()],
     )
