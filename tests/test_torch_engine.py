@@ -23,6 +23,7 @@ from see_local.prompt import Message, Prompt
 from see_local.scoring.schemas import constraint_of, spaced_like
 from see_local.task import Row
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WORDS = ["the", "card", "parcel", "was", "late", "lost", "charged", "twice", "my", "refund", "é", "42"]
 
 
@@ -78,26 +79,27 @@ def assert_agrees(engine, plain, requests, monkeypatch):
 
 def test_tiny_models_agree_with_transformers(tiny_model, monkeypatch):
     plain = PlainTransformers(tiny_model)
-    engine = TorchEngine.load(tiny_model, PlainTransformers(tiny_model).chat, 1024, "cpu", "float32")
+    engine = TorchEngine.load(tiny_model, PlainTransformers(tiny_model).chat, 1024, DEVICE, "float32")
     assert_agrees(engine, plain, mixed_batch(40), monkeypatch)
 
 
 def test_a_real_model_agrees_with_transformers(real_model, monkeypatch):
     plain = PlainTransformers(real_model)
-    engine = TorchEngine.load(real_model, plain.chat, 1024, "cpu", "float32")
+    engine = TorchEngine.load(real_model, plain.chat, 1024, DEVICE, "float32")
     assert_agrees(engine, plain, mixed_batch(12), monkeypatch)
 
 
 def test_a_cache_that_barely_holds_one_request_changes_nothing(tiny_model, monkeypatch):
     plain, requests = PlainTransformers(tiny_model), mixed_batch(40)
     context = max(len(plain.chat.encode(request)) for request in requests) + 32
-    engine = TorchEngine(AutoModelForCausalLM.from_pretrained(tiny_model), plain.chat, context, context)
+    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
+    engine = TorchEngine(model, plain.chat, context, context)
     assert_agrees(engine, plain, requests, monkeypatch)
 
 
 def test_a_failed_step_leaves_nothing_half_written_in_the_cache(tiny_model, monkeypatch):
     plain, requests = PlainTransformers(tiny_model), mixed_batch(10)
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
+    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
     engine = TorchEngine(model, plain.chat, 1024, 4096)
     hook = model.model.layers[0].register_forward_hook(lambda *_: 1 / 0)
     with pytest.raises(EngineError, match="ZeroDivisionError"):
@@ -148,7 +150,7 @@ def test_a_label_takes_no_step_once_it_is_decided(real_engine):
 
 
 def test_a_shared_prefix_goes_through_the_model_once(tiny_model):
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
+    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
     engine = TorchEngine(model, PlainTransformers(tiny_model).chat, 1024, 4096)
     computed = []
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: computed.append(ids[0].numel()))
