@@ -15,6 +15,7 @@ from see_local.errors import InputError
 # What it costs to start another group, in units of one token attending to one slot.
 COPYING = 8  # For each slot that the group reads.
 CALLING = {"cpu": 1_000, "cuda": 500_000}
+LARGE_MASK = 50_000  # In the same units. Under it, a call for each head costs more than it saves.
 
 
 class Span(NamedTuple):
@@ -125,12 +126,22 @@ def packed_attention(
     outputs = []
     for group, queries in zip(pack.groups, query.split([g.size for g in pack.groups], dim=2), strict=True):
         # Query heads that share a key head are stacked as more tokens, so no key is copied for them.
-        attended = scaled_dot_product_attention(
-            queries.reshape(1, shared_heads, -1, query.shape[-1]),
-            keys.index_select(0, group.slots).transpose(0, 1)[None],
-            values.index_select(0, group.slots).transpose(0, 1)[None],
-            attn_mask=group.mask(sliding_window, heads // shared_heads, query.dtype),
-            scale=scaling,
+        attended = _attend(
+            queries.reshape(shared_heads, -1, query.shape[-1]),
+            keys.index_select(0, group.slots).transpose(0, 1),
+            values.index_select(0, group.slots).transpose(0, 1),
+            group.mask(sliding_window, heads // shared_heads, query.dtype),
+            scaling or query.shape[-1] ** -0.5,
         )
         outputs.append(attended.reshape(1, heads, group.size, -1))
     return torch.cat(outputs, dim=2).transpose(1, 2), None
+
+
+def _attend(
+    queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor, scale: float
+) -> torch.Tensor:
+    """On a CPU, torch's fused kernel gains nothing from bfloat16, and plain products of matrices do."""
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and mask.numel() >= LARGE_MASK:
+        heads = zip(queries * scale, keys, values, strict=True)
+        return torch.stack([(query @ key.T).add_(mask).softmax(-1) @ value for query, key, value in heads])
+    return scaled_dot_product_attention(queries[None], keys[None], values[None], attn_mask=mask, scale=scale)
