@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from see_local import api
-from see_local.engines.loading import Launch, prepare
+from see_local.engines.loading import LocalLaunch, prepare_local
 from see_local.engines.protocol import Reply, Request, Watch, unwatched
 from see_local.engines.roster import Roster
 from see_local.events import Activity, Emit, Event, ignore
@@ -53,20 +53,20 @@ class KeptModel:
         self._roster.close()
 
     @cached_property
-    def _launch(self) -> Launch:
-        return prepare(self._settings, ignore)
+    def _launch(self) -> LocalLaunch:
+        return prepare_local(self._settings, ignore)
 
     @cached_property
     def _engine(self) -> "TorchEngine | VllmEngine":
-        return cast("TorchEngine | VllmEngine", self._launch.load())
+        return cast("TorchEngine | VllmEngine", self._launch.load_here())
 
     @cached_property
     def _roster(self) -> "_Remembering":
-        return _Remembering(lambda: self._engine, (), lambda: 0, ignore)
+        return _Remembering(lambda: self._engine, (), ignore)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loaded(Launch):
+class Loaded(LocalLaunch):
     engine: Roster
 
     @contextmanager

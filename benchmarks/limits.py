@@ -18,7 +18,7 @@ from tables import print_header, print_row
 from workloads import GREETING, Workload, add_task_options, grid, task_from
 
 from see_local import api
-from see_local.engines.loading import Launch, prepare
+from see_local.engines.loading import LocalLaunch, prepare_local
 from see_local.engines.protocol import Reply, Request, Watch, unwatched
 from see_local.engines.roster import Roster
 from see_local.events import Activity, Event, SearchStarted, ignore
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 PROMPT_TOKENS, REPEATS = 512, 3
 
 
-def prefill(engine: "TorchEngine", launch: Launch, task: Task) -> None:
+def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
     """Counts the layers' weights alone: attention and the output head are time spent, and not work done."""
     from transformers import AutoConfig
 
@@ -71,7 +71,7 @@ def _prompt_of(engine: "TorchEngine", words: list[str], seed: object) -> Request
     return next(request for request in requests if engine.count(request) <= PROMPT_TOKENS)
 
 
-def growth(engine: "TorchEngine", launch: Launch, task: Task) -> None:
+def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
     def seconds(workload: Workload) -> float:
         engine.forget()
         began = time.perf_counter()
@@ -103,8 +103,8 @@ class Timed(Roster):
             self.inside += time.perf_counter()
 
 
-def search_share(engine: "TorchEngine", launch: Launch, task: Task) -> None:
-    roster = Timed(lambda: engine, (), lambda: 0, ignore)
+def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+    roster = Timed(lambda: engine, (), ignore)
     marks: list[tuple[float, float]] = []  # When the search began, and when each part of the test pass did.
     rows = {
         split: [dict(r.inputs) | {"answer": r.answer} for r in rows] for split, rows in task.splits.items()
@@ -135,8 +135,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     add_task_options(parser)
     arguments = parser.parse_args()
-    task, launch = task_from(arguments), prepare(ModelSettings(model=arguments.model, engine="torch"), ignore)
-    engine = cast("TorchEngine", launch.load())
+    task, launch = (
+        task_from(arguments),
+        prepare_local(ModelSettings(model=arguments.model, engine="torch"), ignore),
+    )
+    engine = cast("TorchEngine", launch.load_here())
     engine.generate([GREETING])
     print_header(arguments.model, "Measured")
     for name in arguments.only:

@@ -1,4 +1,4 @@
-"""How many requests a second see-local can prepare, journal and mark, with a model that takes no time.
+"""How many requests a second see-local can prepare_local, journal and mark, with a model that takes no time.
 
     python benchmarks/overhead.py [--model M] [--task TASK]
 
@@ -19,10 +19,10 @@ from workloads import add_task_options, prompt_with, task_from
 
 from see_local.engines.chat import ChatFormat
 from see_local.engines.journal import Journal, JournaledEngine
-from see_local.engines.loading import prepare
-from see_local.engines.local import Job, LocalEngine, Steps
+from see_local.engines.loading import prepare_local
+from see_local.engines.local import Job, LocalEngine
 from see_local.engines.meter import MeteredEngine
-from see_local.engines.protocol import Request
+from see_local.engines.protocol import Request, Steps
 from see_local.events import ignore
 from see_local.prompt import Layout
 from see_local.scoring.evaluator import Evaluator
@@ -80,7 +80,7 @@ def main() -> None:
     arguments = parser.parse_args()
     task, chat = (
         task_from(arguments),
-        ChatFormat.load(prepare(ModelSettings(model=arguments.model), ignore).folder),
+        ChatFormat.load(prepare_local(ModelSettings(model=arguments.model), ignore).folder),
     )
     print_header("Candidates", "Rows", "Examples", "Layout", "Seconds", "Requests a second")
     for shape in ROUNDS:

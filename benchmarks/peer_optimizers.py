@@ -134,7 +134,7 @@ def run_mipro(arena: Arena) -> Winner:
     by_text = {row.text: row for row in (*arena.train, *arena.dev)}
     train, dev = (
         [dspy.Example(text=row.text, **outputs(row)).with_inputs("text") for row in rows]
-        for rows in (arena.train, arena.dev[:50])
+        for rows in (arena.train, arena.dev[:30])
     )
 
     def until_the_deadline(
@@ -147,7 +147,8 @@ def run_mipro(arena: Arena) -> Winner:
         prompt_model=model(temperature=PROPOSAL_TEMPERATURE, max_tokens=PROPOSAL_TOKENS),
         task_model=task_model,
         auto=None,
-        num_candidates=6,
+        num_candidates=3,
+        max_bootstrapped_demos=1,  # It finds them a request at a time, which can take all of its time.
         max_labeled_demos=MOST_EXAMPLES,
         init_temperature=PROPOSAL_TEMPERATURE,
         num_threads=THREADS,

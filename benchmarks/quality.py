@@ -22,7 +22,7 @@ from suite import SUITE, load, prepared
 from variants import ABLATIONS, VARIANTS, searching
 from vllm_server import serving
 
-from see_local.engines.loading import prepare, ruler_for
+from see_local.engines.loading import prepare_local, ruler_for
 from see_local.events import ignore
 from see_local.files import write_whole
 from see_local.scoring.grading import Grading
@@ -56,7 +56,7 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_peers(trials: list[Trial], arguments: argparse.Namespace) -> None:
-    launch = prepare(ModelSettings(model=arguments.model, engine="torch"), ignore)
+    launch = prepare_local(ModelSettings(model=arguments.model, engine="torch"), ignore)
     ruler, tasks = ruler_for(launch.settings, ignore), arguments.out / "tasks"
     with serving(launch, arguments.vllm_python, arguments.out / "server.log") as server:
         for seed, task, method in trials:

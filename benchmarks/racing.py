@@ -17,7 +17,7 @@ from statistics import fmean
 
 from tables import print_header, print_row
 
-from see_local.engines.loading import prepare
+from see_local.engines.loading import prepare_local
 from see_local.events import ignore
 from see_local.prompt import Prompt
 from see_local.runs.folder import CANDIDATES, RunFolder
@@ -68,7 +68,10 @@ def record(name: str, runs: list[RunFolder], model: str | None) -> None:
         entry["prompt"]["instruction"] for run in runs for entry in run.read(CANDIDATES)["candidates"][1:]
     )
     prompts = [Prompt.starting(text, settings) for text in dict.fromkeys(proposed)][:PROMPTS]
-    engine, rows = prepare(ModelSettings(model=model), ignore).load(), (task.dev + task.train)[:ROWS]
+    engine, rows = (
+        prepare_local(ModelSettings(model=model), ignore).load_here(),
+        (task.dev + task.train)[:ROWS],
+    )
     evaluator = Evaluator(engine, Grading.of(task, engine, None))
     evaluator.run(prompts, rows)
     matrix = ["".join(str(int(score == 1)) for score in evaluator.vector(prompt, rows)) for prompt in prompts]

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from see_local.engines.chat import ChatFormat
-from see_local.engines.loading import Launch
+from see_local.engines.loading import LocalLaunch
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import Request
 from see_local.engines.torch_engine import TorchEngine
@@ -36,7 +36,7 @@ def ours(engine: LocalEngine) -> System:
     )
 
 
-def plain_transformers(launch: Launch) -> System:
+def plain_transformers(launch: LocalLaunch) -> System:
     chat = ChatFormat.load(launch.folder)
     model = AutoModelForCausalLM.from_pretrained(launch.folder, dtype=launch.settings.dtype).to(launch.device)
     pad = min(chat.end_tokens)
@@ -80,7 +80,7 @@ def plain_transformers(launch: Launch) -> System:
     )
 
 
-def vllm_without_cache(launch: Launch) -> System:
+def vllm_without_cache(launch: LocalLaunch) -> System:
     os.environ.update(ENVIRONMENT)
     from vllm import LLM
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from workloads import GREEDY, GREETING, LABELS, Workload, add_task_options, task_from, workloads
 
-from see_local.engines.loading import prepare
+from see_local.engines.loading import prepare_local
 from see_local.events import ignore
 from see_local.settings import ModelSettings
 
@@ -43,7 +43,7 @@ def load(process: str, model: str) -> tuple[list["System"], dict[str, str]]:
     if process in {"plain", "uncached"}:
         os.environ["THP_MEM_ALLOC_ENABLE"] = "0"
     engine = "vllm" if process in {"vllm", "uncached"} else "torch"
-    launch = prepare(
+    launch = prepare_local(
         ModelSettings.model_validate({"model": model, "engine": engine, "max_model_len": 2048}), ignore
     )
     import systems  # torch must not be imported before the hardware is detected.
@@ -57,7 +57,7 @@ def load(process: str, model: str) -> tuple[list["System"], dict[str, str]]:
         return [systems.plain_transformers(launch)], about
     if process == "uncached":
         return [systems.vllm_without_cache(launch)], about
-    loaded = launch.load()
+    loaded = launch.load_here()
     if process == "torch":
         return [systems.ours(loaded)], about
     import vllm
@@ -65,7 +65,7 @@ def load(process: str, model: str) -> tuple[list["System"], dict[str, str]]:
     both = [systems.ours(loaded), systems.bare_vllm(cast("VllmEngine", loaded).llm, loaded.chat)]
     if launch.device == "cpu":
         embedded = replace(launch, settings=launch.settings.model_copy(update={"engine": "torch"}))
-        both.append(systems.ours(embedded.load()))
+        both.append(systems.ours(embedded.load_here()))
     return both, about | {"vllm": vllm.__version__}
 
 

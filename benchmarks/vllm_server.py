@@ -12,12 +12,12 @@ from pathlib import Path
 
 from peer_arena import MODEL, Server
 
-from see_local.engines.loading import Launch
+from see_local.engines.loading import LocalLaunch
 from see_local.engines.vllm_engine import ENVIRONMENT
 
 
 @contextmanager
-def serving(launch: Launch, python: str, log: Path) -> Iterator[Server]:
+def serving(launch: LocalLaunch, python: str, log: Path) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = [
@@ -33,12 +33,14 @@ def serving(launch: Launch, python: str, log: Path) -> Iterator[Server]:
             else ()
         ),
     ]
-    # Development mode has the route that empties the prefix cache.
-    environment = (
-        os.environ
-        | ENVIRONMENT
-        | {"VLLM_SERVER_DEV_MODE": "1", "HF_HUB_OFFLINE": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
-    )
+    environment = {
+        **os.environ,
+        **ENVIRONMENT,
+        "HF_HUB_OFFLINE": "1",
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "1",
+        "VLLM_SERVER_DEV_MODE": "1",  # It has the route that empties the prefix cache.
+        "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # Or the model gets one core fewer than it does in process.
+    }
     command, server = (
         [python, "-m", "vllm.entrypoints.openai.api_server", *flags],
         Server(f"http://127.0.0.1:{port}"),

@@ -15,3 +15,7 @@ class MetricError(SeeLocalError):
 
 class EngineError(SeeLocalError):
     """The model could not be fetched, loaded or run."""
+
+
+class ServerError(EngineError):
+    """A model's server could not be reached, or would not serve a request."""

@@ -29,12 +29,16 @@ Metric = str | Callable[[str, dict[str, Any]], float | tuple[float, str]]
 class Placement(TypedDict, total=False):
     gpu_memory_utilization: float | None
     tensor_parallel_size: int
+    model: Folder | None
+    replicas: int
+    base_url: str | None
+    concurrency: int | None
+    request_timeout: float | str
     offline: bool
     trust_remote_code: bool
 
 
 class Scoring(Placement, total=False):
-    model: Folder | None
     engine: EngineName
     dtype: DataType
     max_model_len: int | None

@@ -35,7 +35,7 @@ MetricName = Literal[
     "induction-f1",
 ]
 ConstraintName = Literal["auto", "labels", "none"]
-EngineName = Literal["auto", "vllm", "torch"]
+EngineName = Literal["auto", "vllm", "torch", "server"]
 DataType = Literal["auto", "bfloat16", "float16", "float32"]
 MethodName = Literal["see", "ape"]
 PromptName = Literal["recommended", "best", "short", "baseline", "reference"]
@@ -118,8 +118,16 @@ class ModelSettings(Strict):
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = None
     tensor_parallel_size: PositiveInt = 1
     quantization: str | None = None
+    replicas: PositiveInt = 1
+    base_url: str | None = None
+    concurrency: PositiveInt | None = None
+    request_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] = 300
     offline: bool = False
     trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
+
+    @property
+    def is_served(self) -> bool:
+        return self.engine == "server" or self.base_url is not None
 
 
 class ApeSettings(Strict):

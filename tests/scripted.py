@@ -73,7 +73,8 @@ class ScriptedEngine:
 
     def __init__(self, reply=learner, write=writer, *, context=4096, speed=500, has_system_turn=True):
         self.context, self.has_system_turn = context, has_system_turn
-        self.now = self.loading_seconds = 0.0
+        self.now = self.idle_seconds = 0.0
+        self.lacks = frozenset()
         self.reply_lead = ""
         self.guests = {}
         self.requests = []  # Those that were answered.

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from tiny import save_tiny_base_model, save_tiny_model
 
-from see_local.engines import loading
+from see_local.engines import loading, proposers
 from see_local.engines.plain_text import FILL_IN_THE_MIDDLE, GLM
-from see_local.engines.proposers import Guest
+from see_local.engines.proposers import LocalGuest
 from see_local.engines.protocol import Request
 from see_local.events import Activity, ignore
 from see_local.prompt import Message
@@ -16,7 +16,7 @@ from see_local.settings import ModelSettings
 
 
 def invite(name):
-    return Guest.invite(str(name), "cpu", ModelSettings(dtype="float32"), ignore)
+    return LocalGuest.invite(str(name), ModelSettings(dtype="float32"), ignore)
 
 
 @pytest.mark.parametrize("markers", [GLM, *FILL_IN_THE_MIDDLE], ids=lambda markers: markers.gap)
@@ -62,7 +62,7 @@ def test_a_proposer_stays_beside_the_task_model_or_else_they_take_turns(engine, 
         ]
     )
     free, events = [2**40], []
-    monkeypatch.setattr(loading, "free_bytes", lambda device: free[0])
+    monkeypatch.setattr(proposers, "free_bytes", lambda device: free[0])
     launch = loading.prepare(ModelSettings(model=task, engine=engine), ignore, [beside, large, task])
     own = Request((Message("user", "Help."),), max_tokens=6)
     with launch.start(tmp_path / "log", events.append) as roster:

@@ -14,6 +14,7 @@ from see_local.data.new_rows import held_out_rows, unlabelled_rows
 from see_local.data.writers import Prediction
 from see_local.engines import loading
 from see_local.engines.journal import Journal, JournaledEngine
+from see_local.engines.launch import Launch
 from see_local.engines.protocol import Engine, Reply
 from see_local.errors import InputError
 from see_local.events import Activity, Emit, Note, Progress, ignore
@@ -117,7 +118,9 @@ def _prompt(folder: RunFolder, which: str, emit: Emit) -> Prompt:
 def _model(folder: RunFolder, changes: ModelSettings) -> ModelSettings:
     """How the run's model was loaded is no guide for another model, or for another engine."""
     own = folder.manifest().model
-    same = not changes.model and changes.engine in {"auto", own.engine}
+    if changes.is_served and not own.is_served:
+        return changes  # A server has its own names for models.
+    same = (own.is_served or not changes.model) and changes.engine in {"auto", own.engine}
     return updated(own if same else ModelSettings(model=own.model), changes)
 
 
@@ -157,7 +160,7 @@ def _grading(
 
 
 @contextmanager
-def _started(launch: loading.Launch, emit: Emit) -> Iterator[Engine]:
+def _started(launch: Launch, emit: Emit) -> Iterator[Engine]:
     with tempfile.NamedTemporaryFile(prefix="see-local-", suffix=".log", delete=False) as file:
         log = Path(file.name)
     with launch.start(log, emit) as engine:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from see_local.engines import loading
-from see_local.engines.loading import Launch
+from see_local.engines.launch import Launch
 from see_local.engines.registry import lasting_name
 from see_local.errors import InputError
 from see_local.events import Emit

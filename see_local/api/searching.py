@@ -1,6 +1,8 @@
 """Starts a search, plans one, or finishes one that was stopped."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -9,9 +11,10 @@ from typing import Any
 from see_local.api.launching import launch_for, updated
 from see_local.data.dataset import Dataset, read_dataset
 from see_local.data.loading import task_of, too_few
-from see_local.engines.loading import Launch, survey
+from see_local.engines.launch import Launch
+from see_local.engines.loading import survey
 from see_local.engines.registry import lasting_name
-from see_local.errors import InputError
+from see_local.errors import InputError, ServerError
 from see_local.events import Emit, Note, RunOpened, ignore
 from see_local.prompt import Prompt
 from see_local.runs.execution import execute
@@ -50,9 +53,6 @@ def optimize(
     folder = RunFolder.for_new_run(run_dir, task.name)
     folder.check_free()
     search = _with_lasting_names(search)
-    if launch is None:
-        task, launch = launch_for(task, model, emit, search.writers)
-    check_proposers(search, *Cast.of(search, launch.proposers, context=0))
     manifest = Manifest(
         version=version("see-local"),
         task=task.name,
@@ -61,15 +61,20 @@ def optimize(
         instruction=task.instruction,
         columns=dataset.columns,
         earlier_prompts=[prompt.to_json() for prompt in earlier],
-        model=launch.settings,
+        model=model,
         search=search,
         data_files=hash_files(dataset.files),
-        pins=search_pins(task) | launch.pins,
+        pins=search_pins(task),
         findings=findings,
     )
-    with folder.locked():
-        folder.check_free()  # Another run may have come and gone during a download.
-        folder.begin(manifest, task)
+    try:
+        if launch is None:
+            task, launch = launch_for(task, model, emit, search.writers)
+    except ServerError:
+        with _begun(folder, manifest, task):  # So that it can be resumed once the server answers.
+            emit(RunOpened(folder.path))
+        raise
+    with _begun(folder, _launched(manifest, task, launch), task):
         try:
             return _run(folder, task, launch, emit)
         except InputError:
@@ -118,10 +123,10 @@ def resume(
                 )
             options = task.options.model_copy(update={"function": data.function, "function_file": None})
             task = replace(task, metric=data.metric, options=options)
-        task, launch = launch_for(
-            with_function(task), updated(manifest.model, changes), emit, manifest.search.writers
-        )
+        model = updated(manifest.model, changes)
+        task, launch = launch_for(with_function(task), model, emit, manifest.search.writers)
         manifest.check_unchanged(launch.pins, run_dir)
+        folder.write_manifest(_launched(manifest, task, launch))
         return _run(folder, task, launch, emit)
 
 
@@ -137,11 +142,27 @@ def _checked(dataset: Dataset, emit: Emit) -> tuple[Task, tuple[str, ...]]:
     return task, findings
 
 
+def _launched(manifest: Manifest, task: Task, launch: Launch) -> Manifest:
+    check_proposers(manifest.search, *Cast.of(manifest.search, launch.proposers, context=0))
+    options = manifest.options.model_copy(update={"judge": task.options.judge})
+    return manifest.model_copy(
+        update={"model": launch.settings, "pins": manifest.pins | launch.pins, "options": options}
+    )
+
+
+@contextmanager
+def _begun(folder: RunFolder, manifest: Manifest, task: Task) -> Iterator[None]:
+    with folder.locked():
+        folder.check_free()  # Another run may have come and gone during a download.
+        folder.begin(manifest, task)
+        yield
+
+
 def _run(folder: RunFolder, task: Task, launch: Launch, emit: Emit) -> dict[str, Any]:
     emit(RunOpened(folder.path))
     with launch.start(folder.log, emit) as engine:
         return execute(
-            folder, task, engine, launch.proposers, emit, lambda: time.monotonic() - engine.loading_seconds
+            folder, task, engine, launch.proposers, emit, lambda: time.monotonic() - engine.idle_seconds
         )
 
 

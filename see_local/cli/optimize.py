@@ -30,8 +30,8 @@ from see_local.views.terminal import results_console
     "--proposer",
     "proposers",
     multiple=True,
-    metavar="M",
-    help="A model that writes the prompts. Repeatable. [default: --model]",
+    metavar="M|URL",
+    help="A model, or a server, that writes the prompts. Repeatable. [default: --model]",
 )
 @ape_options.flags
 @click.option(

@@ -7,7 +7,15 @@ from typing import Any, TypeVar, get_args
 import click
 
 from see_local.files import read_instruction, read_rubric, read_schema
-from see_local.settings import ConstraintName, DataSettings, DataType, EngineName, PromptName, settings_from
+from see_local.settings import (
+    ConstraintName,
+    DataSettings,
+    DataType,
+    EngineName,
+    PromptName,
+    duration,
+    settings_from,
+)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -94,7 +102,7 @@ data = together(
         "[default: inferred]",
     ),
     click.option("--rubric", "rubric_file", type=PATH, metavar="F", help="judge: what a good reply must do."),
-    click.option("--judge", metavar="M", help="judge: the model that marks replies. [default: --model]"),
+    click.option("--judge", metavar="M|URL", help="judge: the model that marks replies. [default: --model]"),
     click.option(
         "--constraint",
         type=click.Choice(get_args(ConstraintName)),
@@ -117,13 +125,29 @@ placement = together(
     click.option(
         "--tensor-parallel-size", type=POSITIVE, metavar="N", help="vLLM: GPUs to spread the model over."
     ),
+    click.option("--replicas", type=POSITIVE, metavar="N", help="Copies of the engine, on Ray. [default: 1]"),
+    click.option("--base-url", metavar="URL", help="A server's address. Its key is SEE_LOCAL_API_KEY."),
+    click.option(
+        "--concurrency",
+        type=POSITIVE,
+        metavar="N",
+        help="Server: requests at once. [default: its slots, or 64]",
+    ),
+    click.option(
+        "--request-timeout",
+        type=duration,
+        metavar="T",
+        help="Server: longest wait for a reply. [default: 5m]",
+    ),
     click.option("--offline", is_flag=True, default=None, help="Never download weights."),
     trust_remote_code,
 )
 
 model = together(
     click.option(
-        "--model", metavar="M", help="An alias, a hub id or a folder. [default: an ungated one that fits]"
+        "--model",
+        metavar="M",
+        help="An alias, a hub id, a folder, or a server's name for it. [default: an ungated one that fits]",
     ),
     click.option(
         "--engine",

@@ -11,6 +11,7 @@ from see_local.settings import ModelSettings, settings_from
 @click.command()
 @click.argument("run", type=options.PATH)
 @click.option("--metric", metavar="FILE.py:NAME", help="Where the run's own metric is, if it has moved.")
+@click.option("--model", metavar="M", help="The run's own model, if its folder or its name was wrong.")
 @options.placement
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:

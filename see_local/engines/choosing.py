@@ -5,6 +5,7 @@ from importlib import metadata, util
 
 from see_local.engines.hardware import Hardware, detect_hardware
 from see_local.engines.registry import find_model, known_models, largest_that_fits, lasting_name
+from see_local.engines.server.connection import is_address, root_of
 from see_local.engines.weights import local_weights
 from see_local.errors import InputError
 from see_local.events import Emit, Note
@@ -14,12 +15,15 @@ VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
 
 
 def settle(settings: ModelSettings, proposers: Sequence[str], emit: Emit) -> tuple[ModelSettings, Hardware]:
-    for named in filter(None, [settings.model, *proposers]):
+    for named in filter(None, [settings.model, *(name for name in proposers if not is_address(name))]):
         find_model(named)  # A misspelt alias is reported before torch's slow import.
+    if settings.replicas > 1 and not util.find_spec("ray"):
+        raise InputError("--replicas needs Ray. Run `pip install '.[ray]'` in see-local's folder.")
     hardware = detect_hardware()
     engine = _choose_engine(settings, hardware, emit)
     name = settings.model or _choose_model(hardware, settings.offline, emit)
     model = find_model(name)
+    settings = _with_presets(settings.model_copy(update={"engine": engine}), name)
     room = hardware.memory_gb * settings.tensor_parallel_size
     if model.memory_gb and model.memory_gb > room and not settings.quantization:
         emit(
@@ -30,10 +34,34 @@ def settle(settings: ModelSettings, proposers: Sequence[str], emit: Emit) -> tup
         )
     settled = {
         "model": lasting_name(name),
-        "engine": engine,
         "dtype": hardware.dtype if settings.dtype == "auto" else settings.dtype,
     }
     return settings.model_copy(update=settled), hardware
+
+
+def settle_server(settings: ModelSettings) -> ModelSettings:
+    if not settings.base_url:
+        raise InputError("--engine server needs its address, such as --base-url http://127.0.0.1:8000.")
+    if settings.engine not in {"auto", "server"}:
+        raise InputError(f"--engine {settings.engine} runs on this machine. Leave it out, or --base-url.")
+    if flags := _given(settings, (*VLLM_ONLY, "replicas")):
+        raise InputError(f"A server runs its model as it was started. Leave out {flags}.")
+    return settings.model_copy(update={"engine": "server", "base_url": root_of(settings.base_url)})
+
+
+def _with_presets(settings: ModelSettings, name: str) -> ModelSettings:
+    """What the alias sets for vLLM, unless a flag does."""
+    presets = find_model(name).model_dump(
+        include=set(VLLM_ONLY) - settings.model_fields_set, exclude_none=True
+    )
+    if presets and settings.engine != "vllm":
+        raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
+    return settings.model_copy(update=presets)
+
+
+def _given(settings: ModelSettings, names: Sequence[str]) -> str:
+    given = settings.model_dump(include=set(names), exclude_defaults=True)
+    return " and ".join(f"--{name.replace('_', '-')}" for name in given)
 
 
 def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> str:
@@ -47,8 +75,7 @@ def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> s
     if engine == "auto":
         engine = "torch" if obstacle else "vllm"
         emit(Note(f"Engine: {engine} on {hardware.name}, because {obstacle or 'vLLM can run here'}."))
-    if engine == "torch" and (given := settings.model_dump(include=set(VLLM_ONLY), exclude_defaults=True)):
-        flags = " and ".join(f"--{name.replace('_', '-')}" for name in given)
+    if engine == "torch" and (flags := _given(settings, VLLM_ONLY)):
         raise InputError(f"Only vLLM takes {flags}. Leave that out, or use --engine vllm.")
     return engine
 

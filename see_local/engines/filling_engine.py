@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
-from see_local.engines.local import Format, Job, LocalEngine, Steps
-from see_local.engines.protocol import Reply
+from see_local.engines.local import Format, Job, LocalEngine
+from see_local.engines.protocol import Reply, Steps
 from see_local.engines.weights import from_folder
 
 JOBS_PER_STEP = 8

@@ -35,6 +35,7 @@ class Batch:
     state: Literal["running", "done", "out_of_time"] = "running"
     seconds: float = 0.0
     usage: Usage = Usage()
+    attended: int = 0  # Each computed token, times the length of its prompt.
     longest_reply: int = 0
     work: Literal["scoring", "writing", "proposer"] = "scoring"  # Each goes at a speed of its own.
     answered: Sequence[int] = ()  # If time ran out, the requests that had their replies by then.
@@ -95,6 +96,7 @@ class JournaledEngine:
         self.context = engine.context
         self.has_system_turn = engine.has_system_turn
         self.reply_lead = engine.reply_lead
+        self.lacks = engine.lacks
         self.count = engine.count
         self._engine = engine
         self._journal = journal

@@ -1,22 +1,23 @@
-"""From settings to a running engine, and its life from load to release."""
+"""From settings to a model that is ready: on this machine, in replicas, or behind a server."""
 
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from see_local.engines.chat import ChatFormat
-from see_local.engines.choosing import settle
+from see_local.engines.choosing import settle, settle_server
 from see_local.engines.failures import explained_failures
-from see_local.engines.hardware import free_bytes
+from see_local.engines.launch import Launch
 from see_local.engines.local import LocalEngine, Measure
-from see_local.engines.proposers import Guest
-from see_local.engines.protocol import Proposer, Request, Ruler
+from see_local.engines.proposers import invite
+from see_local.engines.protocol import Ability, Request, Ruler, Running
 from see_local.engines.registry import find_model
-from see_local.engines.roster import Roster
+from see_local.engines.replicas.engine import ReplicatedEngine
+from see_local.engines.server.connection import is_address
+from see_local.engines.server.engine import ServerEngine
+from see_local.engines.server.reaching import fingerprints_of, reach_task_model
 from see_local.engines.weights import (
     DEFAULT_CONTEXT,
     fetch_weights,
@@ -24,43 +25,34 @@ from see_local.engines.weights import (
     local_weights,
     longest_context,
 )
-from see_local.errors import EngineError, InputError
-from see_local.events import Activity, Emit, Note
+from see_local.errors import InputError
+from see_local.events import Emit, Note, ignore
 from see_local.settings import ModelSettings
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A model that is on disk and an engine that can run it. In `settings`, nothing is left on `auto`."""
+@dataclass(frozen=True, kw_only=True)
+class LocalLaunch(Launch):
+    """A model that is on disk, and an engine that can run it."""
 
-    settings: ModelSettings
     folder: Path
     device: str
-    guests: tuple[Guest, ...] = ()
 
     @property
-    def pins(self) -> dict[str, str]:
-        proposers = " ".join(
-            digest for guest in self.guests for digest in fingerprints(guest.folder).values()
-        )
-        return fingerprints(self.folder) | {"proposers": proposers}
+    def fingerprints(self) -> dict[str, str]:
+        return fingerprints(self.folder)
 
-    @property
-    def proposers(self) -> dict[str, Proposer]:
-        return {guest.name: guest.role for guest in self.guests}
-
-    @contextmanager
-    def start(self, log: Path, emit: Emit) -> Iterator[Roster]:
-        emit(Activity(f"Loading {self.settings.model}"))
-        try:
-            room = partial(free_bytes, self.device)
-            with _output_sent_to(log), closing(Roster(self.load, self.guests, room, emit)) as engine:
-                yield engine
-        except EngineError as error:
-            raise EngineError(f"{error} The engine's log is {log}.") from error
+    def load(self, emit: Emit = ignore) -> Running:
+        if self.settings.replicas == 1:
+            return self.load_here()
+        gpus = self.settings.tensor_parallel_size if self.device == "cuda" else 0
+        load = partial(_load_replica, self.settings, self.fingerprints)
+        with explained_failures():
+            return ReplicatedEngine(
+                _measure(self.folder, self.settings), load, self.settings.replicas, gpus, emit
+            )
 
     @explained_failures()
-    def load(self) -> LocalEngine:
+    def load_here(self) -> LocalEngine:
         trusted = self.settings.trust_remote_code
         context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder, trusted)
         if self.settings.engine == "vllm":
@@ -72,21 +64,42 @@ class Launch:
         return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype, trusted=trusted)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServerLaunch(Launch):
+    engine: ServerEngine
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return fingerprints_of(self.engine)
+
+    def load(self, emit: Emit = ignore) -> Running:
+        return self.engine
+
+
 def prepare(settings: ModelSettings, emit: Emit, proposers: Sequence[str] = ()) -> Launch:
     """Settle every choice and fetch the weights. Whatever can be refused without loading is refused here."""
+    if not settings.is_served:
+        return prepare_local(settings, emit, proposers)
+    engine = reach_task_model(settings := settle_server(settings), emit)
+    settings = settings.model_copy(update={"model": engine.offer.dialect.model})
+    others = [name for name in proposers if name != settings.model]
+    return ServerLaunch(settings=settings, guests=invite(others, settings, emit), engine=engine)
+
+
+def prepare_local(settings: ModelSettings, emit: Emit, proposers: Sequence[str] = ()) -> LocalLaunch:
     settings, hardware = settle(settings, proposers, emit)
     model = find_model(str(settings.model))
+    others = [name for name in proposers if is_address(name) or find_model(name) != model]
+    guests = invite(others, settings, emit)  # A wrong address is known before a long download.
     folder = fetch_weights(model, settings.offline, emit, settings.trust_remote_code)
-    guests = tuple(
-        Guest.invite(name, hardware.device, settings, emit)
-        for name in dict.fromkeys(proposers)
-        if find_model(name) != model
-    )
-    return Launch(settings, folder, hardware.device, guests)
+    return LocalLaunch(settings=settings, guests=guests, folder=folder, device=hardware.device)
 
 
 def survey(settings: ModelSettings, emit: Emit, proposers: Sequence[str]) -> tuple[ModelSettings, Ruler]:
     """Settle every choice, and fetch nothing."""
+    if settings.is_served:
+        launch = prepare(settings, emit)
+        return launch.settings, launch.load()
     settings, _ = settle(settings, proposers, emit)
     return settings, ruler_for(settings, emit)
 
@@ -95,7 +108,7 @@ def ruler_for(settings: ModelSettings, emit: Emit) -> Ruler:
     """The model's own tokenizer if it is on this machine, and otherwise an estimate."""
     model = find_model(settings.model) if settings.model else None
     if model and (folder := local_weights(model)):
-        return Measure(ChatFormat.load(folder, settings.trust_remote_code), _context(folder, settings))
+        return _measure(folder, settings)
     context = settings.max_model_len or min((model and model.context) or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
     cause = f"{settings.model} is not on this machine" if model else "No --model was named"
     emit(Note(f"{cause}, so a token is taken to be four characters, and the context {context:,} tokens."))
@@ -106,6 +119,7 @@ def ruler_for(settings: ModelSettings, emit: Emit) -> Ruler:
 class _RoughRuler:
     context: int
     reply_lead: str = ""
+    lacks: frozenset[Ability] = frozenset()
 
     def count(self, request: Request) -> int:
         texts = [*(message.content for message in request.messages), request.prefill, request.continuation]
@@ -119,24 +133,14 @@ def _context(folder: Path, settings: ModelSettings) -> int:
     return settings.max_model_len or min(longest, DEFAULT_CONTEXT)
 
 
-@contextmanager
-def _output_sent_to(log: Path) -> Iterator[None]:
-    """Native libraries write straight to descriptors 1 and 2, so those are what must be moved."""
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        _flush()
-        with log.open("ab") as file:
-            for descriptor in saved:
-                os.dup2(file.fileno(), descriptor)
-        yield
-    finally:
-        _flush()
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
+def _measure(folder: Path, settings: ModelSettings) -> Measure:
+    return Measure(ChatFormat.load(folder, settings.trust_remote_code), _context(folder, settings))
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):  # The log's disk may be full.
-            stream.flush()
+def _load_replica(settings: ModelSettings, expected: dict[str, str]) -> LocalEngine:
+    """Runs in an actor, which may be on another machine."""
+    os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "nobind"  # Or every replica would claim the same cores.
+    launch = prepare_local(settings, ignore)
+    if launch.fingerprints != expected:
+        raise InputError(f"A replica's machine has other files for {settings.model}. Copy this one's there.")
+    return launch.load_here()

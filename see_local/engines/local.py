@@ -1,13 +1,22 @@
 """What the in-process engines share: requests go in as token ids, and replies come out step by step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import TOO_LONG, Reply, Request, Usage, Watch, unwatched
+from see_local.engines.protocol import (
+    TOO_LONG,
+    Ability,
+    Reply,
+    Request,
+    Steps,
+    Usage,
+    Watch,
+    gather,
+    unwatched,
+)
 
 
 @dataclass(frozen=True)
@@ -23,9 +32,6 @@ class Job:
     def length(self) -> int:
         """The most tokens that the job can come to hold."""
         return len(self.prompt) + (len(self.continuation) or self.request.max_tokens)
-
-
-Steps = Generator[dict[int, Reply], None, None]
 
 
 class Format(Protocol):
@@ -45,10 +51,13 @@ class Format(Protocol):
 class Measure:
     """A `Ruler` over a model's own tokenizer."""
 
+    lacks: frozenset[Ability] = frozenset()
+
     def __init__(self, chat: Format, context: int) -> None:
         self.chat = chat
         self.context = context
         self.reply_lead = chat.reply_lead
+        self.has_system_turn = chat.has_system_turn
 
     def count(self, request: Request) -> int:
         return len(self.chat.encode(request)) + len(self.chat.encode_continuation(request))
@@ -57,13 +66,11 @@ class Measure:
 class LocalEngine(Measure, ABC):
     """An `Engine` over a model that this process has loaded."""
 
-    @property
-    def has_system_turn(self) -> bool:
-        return self.chat.has_system_turn
+    idle_seconds = 0.0
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         jobs = [Job(place, request, self.chat.encode(request)) for place, request in enumerate(requests)]
-        return self._run(jobs, watch)
+        return gather(self._all_steps(jobs), watch)
 
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         if not all(request.continuation for request in requests):
@@ -72,18 +79,14 @@ class LocalEngine(Measure, ABC):
             Job(place, request, self.chat.encode(request), self.chat.encode_continuation(request))
             for place, request in enumerate(requests)
         ]
-        return self._run(jobs, watch)
+        return gather(self._all_steps(jobs), watch)
 
-    def _run(self, jobs: list[Job], watch: Watch) -> list[Reply]:
-        replies = {job.place: TOO_LONG for job in jobs if job.length > self.context}
-        watch(replies)
-        runnable = [job for job in jobs if job.place not in replies]
+    def _all_steps(self, jobs: list[Job]) -> Steps:
+        yield {job.place: TOO_LONG for job in jobs if job.length > self.context}
+        runnable = [job for job in jobs if job.length <= self.context]
         runnable.sort(key=lambda job: job.request.messages)  # So that those with one prefix run together.
-        with closing(self._explained_steps(runnable)) as steps:
-            for finished in steps:
-                replies.update(finished)
-                watch(finished)
-        return [replies[job.place] for job in jobs]
+        with explained_failures():
+            yield from self._steps(runnable)
 
     def _reply(self, job: Job, output: list[int], cached: int) -> Reply:
         """The reply that a job has if its output ends here."""
@@ -92,10 +95,6 @@ class LocalEngine(Measure, ABC):
         if stops := [text.index(stop) for stop in job.request.stop if stop in text]:
             return Reply(text[: min(stops)], "stop", usage)
         return Reply(text, "stop" if self.chat.end_tokens.intersection(output[-1:]) else "length", usage)
-
-    def _explained_steps(self, jobs: list[Job]) -> Steps:
-        with explained_failures():
-            yield from self._steps(jobs)
 
     @abstractmethod
     def _steps(self, jobs: list[Job]) -> Steps:

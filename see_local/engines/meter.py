@@ -34,6 +34,7 @@ class MeteredEngine:
         self.context = engine.context
         self.has_system_turn = engine.has_system_turn
         self.reply_lead = engine.reply_lead
+        self.lacks = engine.lacks
         self.count = engine.count
         self.max_seconds = max_seconds
         self.max_tokens = max_tokens
@@ -117,6 +118,7 @@ class MeteredEngine:
                 batch,
                 seconds=batch.seconds + seconds,
                 usage=sum((reply.usage for reply in replies), batch.usage),
+                attended=batch.attended + sum(r.usage.computed * r.usage.prompt_tokens for r in replies),
                 longest_reply=max([batch.longest_reply, *(reply.usage.output_tokens for reply in replies)]),
             )
         )

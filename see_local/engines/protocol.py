@@ -1,12 +1,24 @@
 """What the rest of the program may ask of a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, Self
 
 from see_local.prompt import Message
 
 TASK_MODEL = ""
+
+Ability = Literal["choice", "json", "prefill", "prefilled choice", "prefilled json", "score"]
+ABILITIES: dict[Ability, str] = {
+    "choice": "hold a reply to a list of labels",
+    "json": "hold a reply to a schema",
+    "prefill": "continue a reply that is begun for it",
+    "prefilled choice": "hold a reply that is begun for it to labels",
+    "prefilled json": "hold a reply that is begun for it to a schema",
+    "score": "give the log-probability of an answer",
+}
+PREFILLED: dict[Ability, Ability] = {"choice": "prefilled choice", "json": "prefilled json"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,14 @@ class Request:
     blank: tuple[str, str] | None = None  # The text on either side of one, in place of messages.
     constraint: Constraint | None = None
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
+
+    @property
+    def needs(self) -> list[Ability]:
+        """What an engine must be able to do, to generate it. A writer can do without its prefill."""
+        held: list[Ability] = [self.constraint.kind] if self.constraint else []
+        if self.temperature or not self.prefill:
+            return held
+        return [*held, "prefill", *(PREFILLED[kind] for kind in held)]
 
 
 @dataclass(frozen=True)
@@ -88,6 +108,19 @@ def unwatched(finished: Mapping[int, Reply]) -> None:
     """The watch of a caller who only wants the results."""
 
 
+Steps = Generator[dict[int, Reply], None, None]
+
+
+def gather(steps: Steps, watch: Watch) -> list[Reply]:
+    """Take every step of a batch, and put its replies in order."""
+    replies: dict[int, Reply] = {}
+    with closing(steps):
+        for finished in steps:
+            replies.update(finished)
+            watch(finished)
+    return [replies[place] for place in range(len(replies))]
+
+
 class Ruler(Protocol):
     """What can be known of a model without its weights."""
 
@@ -98,6 +131,10 @@ class Ruler(Protocol):
     @property
     def reply_lead(self) -> str:
         """What the chat template puts before a reply and leaves to the model: a space, or nothing."""
+
+    @property
+    def lacks(self) -> frozenset[Ability]:
+        """What it can't be asked for. Only a server lacks anything."""
 
     def count(self, request: Request) -> int:
         """The request's length in tokens, once templated."""
@@ -115,3 +152,13 @@ class Engine(Ruler, Protocol):
 
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         """Give the log-probability of each request's continuation, summed over its tokens."""
+
+
+class Running(Engine, Protocol):
+    """An engine that holds memory, processes or connections."""
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long it has waited for a server to come back."""
+
+    def close(self) -> None: ...

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.engines.hardware import Hardware
+from see_local.engines.server.connection import is_address, root_of
 from see_local.errors import InputError
 from see_local.files import BUNDLED, INSTALLED, read_toml
 from see_local.settings import Strict, validating
@@ -20,6 +21,9 @@ class Model(Strict):
     memory_gb: PositiveFloat | None = None
     gated: bool = False
     licence: str = ""
+    # Presets for vLLM:
+    tensor_parallel_size: PositiveInt | None = None
+    quantization: str | None = None
 
 
 class ModelsFile(Strict):
@@ -48,8 +52,10 @@ def find_model(name: str) -> Model:
     models = known_models()
     if name.lower() in models:
         return models[name.lower()]
-    if "://" in name:
-        raise InputError(f"{name} is an address. Name a model by its alias, hub id or folder.")
+    if is_address(name):
+        raise InputError(
+            f"{root_of(name)} is an address. Give it as --base-url, or name an alias, hub id or folder."
+        )
     if (folder := Path(name).expanduser()).is_dir():
         return Model(hub_id=str(folder.resolve()))
     if name.startswith((".", "/", "~")) or name.count("/") > 1:
@@ -62,7 +68,9 @@ def find_model(name: str) -> Model:
 
 
 def lasting_name(name: str) -> str:
-    """The same model's name from any working folder."""
+    """The same model's name from any working folder. It is stored, so an address may hold no secret."""
+    if is_address(name):
+        root_of(name)
     return find_model(name).hub_id if Path(name).expanduser().is_dir() else name
 
 

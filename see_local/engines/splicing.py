@@ -33,7 +33,7 @@ class Surround:
         return self._opening_ids[: len(self._opening_ids) - changed] + ids[kept:]
 
 
-def common_length(one: Iterable[int], other: Iterable[int]) -> int:
+def common_length(one: Iterable[object], other: Iterable[object]) -> int:
     length = 0
     for mine, theirs in zip(one, other, strict=False):
         if mine != theirs:

@@ -14,10 +14,10 @@ from see_local.engines.cpu_linear import prepack
 from see_local.engines.failures import is_out_of_memory
 from see_local.engines.grammars import Grammars
 from see_local.engines.hardware import fit_threads_to_quota
-from see_local.engines.local import Job, LocalEngine, Steps
+from see_local.engines.local import Job, LocalEngine
 from see_local.engines.packed_attention import KeyValueStore, Pack, Span, packed_attention
 from see_local.engines.prefix_tree import PrefixTree
-from see_local.engines.protocol import Reply, Usage
+from see_local.engines.protocol import Reply, Steps, Usage
 from see_local.engines.sequences import Sequence
 from see_local.engines.splicing import common_length
 from see_local.engines.weights import from_folder

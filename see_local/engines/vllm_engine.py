@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from see_local.engines.chat import ChatFormat
-from see_local.engines.local import Job, LocalEngine, Steps
-from see_local.engines.protocol import Constraint, Reply, Usage
+from see_local.engines.local import Job, LocalEngine
+from see_local.engines.protocol import Constraint, Reply, Steps, Usage
 from see_local.errors import EngineError
 from see_local.settings import ModelSettings
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from see_local.engines.journal import Journal, JournaledEngine
 from see_local.engines.meter import MeteredEngine
-from see_local.engines.protocol import Engine, Proposer
+from see_local.engines.protocol import ABILITIES, Ability, Engine, Proposer
 from see_local.errors import InputError
 from see_local.events import Emit, Event, Note, RoundEnded, SearchStarted
 from see_local.prompt import Prompt
@@ -40,6 +40,7 @@ def execute(
         task, engine, settings.max_output_tokens, settings.ape.chain_of_thought
     )
     grading = grading.model_copy(update={"options": task.options})
+    _check_abilities(engine, settings)
     sizer = Sizer(engine, grading, settings, baseline, task.dev)
     _check_sizes(task, sizer, grading, settings)
     too_long = [finding.message for finding in long_rows(task, baseline, grading, engine)]
@@ -100,6 +101,19 @@ def execute(
     folder.write(PREDICTIONS, predictions_record(task, trial))
     folder.write(RESULT, result_record(folder.path, manifest, task, search, stop_reason, trial))
     return folder.result()
+
+
+def _check_abilities(engine: Engine, settings: SearchSettings) -> None:
+    needs: dict[str, tuple[bool, Ability]] = {
+        "--method ape": (settings.method == "ape", "prefill"),
+        "--score logprob": (settings.ape.score == "logprob", "score"),
+        "--chain-of-thought": (settings.ape.chain_of_thought, "score"),
+    }
+    for flag, (is_given, ability) in needs.items():
+        if is_given and ability in engine.lacks:
+            raise InputError(
+                f"The server can't {ABILITIES[ability]}, which {flag} needs. Leave that out, or use vLLM."
+            )
 
 
 def _check_sizes(task: Task, sizer: Sizer, grading: Grading, settings: SearchSettings) -> None:

@@ -24,7 +24,8 @@ PINNED = {
     "rows": "the run's copy of its rows",
     "weights": "the model's weights",
     "template": "the model's tokenizer or chat template",
-    "proposers": "a proposer's files",
+    "server": "the server's model, context or abilities",
+    "proposers": "a proposer's model",
 }
 
 
@@ -54,7 +55,7 @@ class Manifest(Strict):
         """A data file that is gone is no obstacle, since the run has its own copy of the rows."""
         present = hash_files(path for path in map(Path, self.data_files) if path.is_file())
         changed = [path for path, digest in present.items() if digest != self.data_files[path]]
-        changed += [PINNED[name] for name, digest in pins.items() if digest != self.pins[name]]
+        changed += [PINNED[name] for name, digest in pins.items() if digest != self.pins.get(name, digest)]
         if changed:
             raise InputError(
                 f"Can't resume: there has been a change to {' and '.join(changed)} since the run began. "

@@ -55,8 +55,8 @@ class Grading(Strict):
             rule=rule,
             reasoning=reasoning,
             labels=tuple(labels),
-            choices=() if free else tuple(labels.values()),
-            json_schema=spaced_like(rows, schema) if schema and not free else None,
+            choices=() if free or "choice" in ruler.lacks else tuple(labels.values()),
+            json_schema=spaced_like(rows, schema) if schema and not (free or "json" in ruler.lacks) else None,
             reply_lead=ruler.reply_lead,
         )
 

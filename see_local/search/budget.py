@@ -15,6 +15,7 @@ from see_local.search.sizing import Sizer
 
 TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
 TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)
+DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
 WRITTEN_SHARE = 0.6  # Of an operator's token limit.
 
 
@@ -26,7 +27,7 @@ class Budget:
         self._evaluator = evaluator
         self._sizer = sizer
         self._token_seconds = self._step_seconds = 0.0
-        self._scoring_rate = self._proposer_rate = 0.0  # Seconds for each computed token.
+        self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
         self._reply_tokens: dict[bool, float] = {}
 
     @property
@@ -47,7 +48,7 @@ class Budget:
         self._proposer_rate = _rate(recent, "proposer") or self._proposer_rate
         if not (batches := [batch for batch in recent if batch.work != "proposer"]):
             return
-        seconds, tokens, steps = np.array([(b.seconds, b.usage.computed, b.longest_reply) for b in batches]).T
+        seconds, tokens, steps = np.array([(b.seconds, _load(b), b.longest_reply) for b in batches]).T
 
         def error(toll: int) -> float:
             work = tokens + toll * steps
@@ -60,16 +61,13 @@ class Budget:
     def rows(self, prompt: Prompt, count: float, reply: float | None = None) -> float:
         """Scoring `count` rows under a prompt whose prefix is cached."""
         own = self._sizer.typical_row + (reply or self._reply(prompt))
-        return (
-            count
-            * self._evaluator.metric.calls
-            * self._meter.share((own + TURN_TOKENS) * self._scoring_rate, self._sizer.tokens(prompt) + own)
-        )
+        each = self._meter.share(self._seconds(own + TURN_TOKENS, prompt), self._sizer.tokens(prompt) + own)
+        return count * self._evaluator.metric.calls * each
 
     def prefix(self, prompt: Prompt, cached: Iterable[Prompt] = ()) -> float:
         """Reading a prompt for the first time. Under a token limit that costs no more than later times."""
         shared = max((_shared_part(prompt, other) for other in cached), default=0)
-        return self._meter.share(self._sizer.tokens(prompt) * (1 - shared) * self._scoring_rate, 0)
+        return self._meter.share(self._seconds(self._sizer.tokens(prompt) * (1 - shared), prompt), 0)
 
     def writing(self, requests: Sequence[Request]) -> float:
         """One batch of operator requests."""
@@ -85,6 +83,9 @@ class Budget:
             (tokens - cached) * self._token_seconds + max(lengths, default=0) * self._step_seconds, tokens
         )
 
+    def _seconds(self, tokens: float, prompt: Prompt) -> float:
+        return tokens * (1 + self._sizer.tokens(prompt) / DOUBLING_LENGTH) * self._scoring_rate
+
     def _reply(self, prompt: Prompt) -> float:
         return self._reply_tokens.get(
             bool(prompt.examples), min(24, self._evaluator.grading.max_output_tokens)
@@ -93,7 +94,11 @@ class Budget:
 
 def _rate(batches: Sequence[Batch], work: str) -> float:
     chosen = [batch for batch in batches if batch.work == work]
-    return sum(batch.seconds for batch in chosen) / max(1, sum(batch.usage.computed for batch in chosen))
+    return sum(batch.seconds for batch in chosen) / max(1, sum(map(_load, chosen)))
+
+
+def _load(batch: Batch) -> float:
+    return batch.usage.computed + batch.attended / DOUBLING_LENGTH
 
 
 def _shared_part(prompt: Prompt, other: Prompt) -> float:

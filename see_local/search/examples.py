@@ -42,6 +42,8 @@ def largest_set(search: Search, prompt: Prompt) -> Prompt:
 
 def openers(search: Search) -> list[str]:
     """Words that may open a reply. A small model chooses a label better if it ends a sentence."""
+    if not _can_prefill(search):
+        return [""]
     return ["", *(LABEL_OPENERS if search.evaluator.grading.choices else ["Answer:"])]
 
 
@@ -59,13 +61,18 @@ def sample(search: Search) -> Iterator[Draft]:
 
 
 def grow(search: Search) -> Iterator[Draft]:
-    """More examples at the end of the best prompt, where each costs only its own tokens."""
+    """More examples at the end of the best prompt, where each costs only its own tokens.
+
+    The largest set is dear, so it waits for two smaller ones, and nothing near its size is tried twice.
+    """
     best, step = search.pool.best, small_set_size(search)
+    longest = max(len(prompt.examples) for prompt in search.ledger.candidates)
     for draw in range(DRAWS):
         examples = largest_set(search, best.prompt).examples
-        sizes = [len(best.prompt.examples) + laps * step for laps in (1, 2)]
-        for size in [len(examples), *sizes] if draw == 0 else sizes:
-            yield _with_examples(examples[:size], best)
+        for laps in (1, 2):
+            yield _with_examples(examples[: len(best.prompt.examples) + laps * step], best)
+        if draw == 0 and len(examples) > 1.5 * longest:
+            yield _with_examples(examples, best)
 
 
 def reformat(search: Search) -> Iterator[Draft]:
@@ -73,7 +80,8 @@ def reformat(search: Search) -> Iterator[Draft]:
     best = search.pool.best
     for prefill in [*openers(search)[1:], ""]:
         yield Draft(replace(best.prompt, layout="turns", prefill=prefill), (best,))
-    yield Draft(replace(best.prompt, layout="message", prefill="Output:"), (best,))
+    if _can_prefill(search):
+        yield Draft(replace(best.prompt, layout="message", prefill="Output:"), (best,))
 
 
 def add_missed(search: Search) -> Iterator[Draft]:
@@ -118,6 +126,11 @@ def prune(search: Search) -> Iterator[Draft]:
     for _ in range(DRAWS if examples else 0):
         dropped = search.rng.sample(examples, max(1, len(examples) // 4))
         yield _with_examples([example for example in examples if example not in dropped], best)
+
+
+def _can_prefill(search: Search) -> bool:
+    request = search.evaluator.grading.request(Prompt(prefill="Answer:"), search.dev[0])
+    return search.engine.lacks.isdisjoint(request.needs)
 
 
 def _missed_samples(search: Search) -> Iterator[tuple[Candidate, list[Row]]]:

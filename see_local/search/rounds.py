@@ -14,7 +14,7 @@ from see_local.search.writing import Plan, enrol, write
 Move = Callable[[Search], Iterator[Draft]]
 
 WIDEST_ROUND = 16
-DEAREST_WRITING = 0.08  # Of the whole budget, to write an instruction and read the examples again under it.
+DEAREST_WRITING = 0.04  # Of the whole budget, to write an instruction and read the examples again under it.
 MOST_AT_STAKE = 0.75  # Of the budget that is left. Prices are estimates, and a round that is cut off is lost.
 
 

@@ -1,0 +1,104 @@
+"""What a server costs beside the same engine in process, and how replicas scale.
+
+python benchmarks/scale_out.py server [--model M] [--task TASK]   # With a Python that has vLLM.
+python benchmarks/scale_out.py replicas                           # A simulation: no model runs.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, cast
+
+from tables import print_header, print_row
+from vllm_server import serving
+from workloads import EXAMPLES, GREETING, add_task_options, grid, task_from
+
+from see_local.engines.loading import prepare, prepare_local, ruler_for
+from see_local.engines.local import Measure
+from see_local.engines.protocol import Engine, Reply, Request
+from see_local.engines.replicas.cluster import joined
+from see_local.engines.replicas.engine import ReplicatedEngine
+from see_local.events import ignore
+from see_local.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from see_local.engines.vllm_engine import VllmEngine
+
+REPEATS = 3
+CHARACTERS_PER_SECOND = 4000
+
+
+def seconds(
+    engine: Engine, requests: Sequence[Request], forget: Callable[[], object] = lambda: None
+) -> float:
+    forget()
+    began = time.perf_counter()
+    engine.generate(requests)
+    return time.perf_counter() - began
+
+
+def server(arguments: argparse.Namespace) -> None:
+    """One after the other, since a GPU has room for only one of them."""
+    requests = grid(task_from(arguments), candidates=2, examples=EXAMPLES, rows=32).requests
+    launch = prepare_local(ModelSettings(model=arguments.model, engine="vllm"), ignore)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(launch, sys.executable, Path(folder, "log")) as served,
+    ):
+        remote = prepare(ModelSettings(base_url=served.url), ignore).load()
+        through = [
+            seconds(remote, requests, lambda: served.post("/reset_prefix_cache")) for _ in range(REPEATS)
+        ]
+    with closing(cast("VllmEngine", launch.load_here())) as engine:
+        engine.generate([GREETING])
+        here = [seconds(engine, requests, engine.forget) for _ in range(REPEATS)]
+    print_header(f"{len(requests)} requests", "Median seconds", "Fastest", "Slowest")
+    for name, times in (("Through the server", through), ("In process", here)):
+        print_row(name, *(f"{figure(times):.2f}" for figure in (median, min, max)))
+    print(f"\nRatio of the medians: {median(through) / median(here):.2f}")
+
+
+class Simulated:
+    """Sleeps in proportion to the text that it has not seen before."""
+
+    def __init__(self) -> None:
+        self._seen: set[object] = set()
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        for request in requests:
+            unseen = request.messages[-1:] if request.messages[:-1] in self._seen else request.messages
+            self._seen.add(request.messages[:-1])
+            time.sleep(sum(len(message.content) for message in unseen) / CHARACTERS_PER_SECOND)
+        return [Reply()] * len(requests)
+
+
+def replicas(arguments: argparse.Namespace) -> None:
+    requests = grid(task_from(arguments), candidates=16, examples=EXAMPLES, rows=100).requests
+    measure = ruler_for(ModelSettings(model=arguments.model), ignore)
+    assert isinstance(measure, Measure), "Pull the model first, for its tokenizer."
+    print_header("Simulated replicas", "Requests a second", "Times one replica's")
+    rates = []
+    with joined():
+        for count in (1, 2, 4, 8):
+            load = cast(Callable[[], Engine], Simulated)
+            with closing(ReplicatedEngine(measure, load, count, 0, ignore)) as engine:
+                rates.append(len(requests) / seconds(engine, requests))
+            print_row(str(count), f"{rates[-1]:.0f}", f"{rates[-1] / rates[0]:.2f}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (server, replicas)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    add_task_options(parser)
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Several copies of one engine, each in a Ray actor."""

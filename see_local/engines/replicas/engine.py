@@ -1,0 +1,142 @@
+"""One engine made of many. Ray places the replicas, restarts any that dies, and gives it its work again."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from see_local.engines.failures import explained_failures
+from see_local.engines.journal import Call
+from see_local.engines.local import Measure
+from see_local.engines.protocol import Engine, Reply, Request, Steps, Watch, gather, unwatched
+from see_local.engines.replicas.cluster import joined, share_of
+from see_local.engines.replicas.dealing import Dealer
+from see_local.errors import EngineError
+from see_local.events import Emit, Note
+
+RESTARTS = 3
+TICK = 0.2  # Seconds between looks at the clock.
+LARGEST_HAND = {"cpu": 16, "cuda": 512}
+LAG, LEAST_LAG_SECONDS = 3, 5  # A replica lags once its hand has taken this many times the slowest of late.
+
+
+class Replica:
+    """Loads on first use, so that a failure to load comes back as the error that it is."""
+
+    def __init__(self, load: Callable[[], Engine]) -> None:
+        self._load = load
+
+    def run(self, call: Call, requests: Sequence[Request]) -> list[Reply]:
+        return list(getattr(self._engine, call)(requests))
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._load()
+
+
+@dataclass
+class Hand:
+    """The requests that a replica is working on. It has no `places` once their batch is over."""
+
+    replica: int
+    places: list[int]
+    dealt: float
+    is_late: bool = False
+
+
+class ReplicatedEngine(Measure):
+    idle_seconds = 0.0
+
+    def __init__(
+        self, measure: Measure, load: Callable[[], Engine], replicas: int, gpus: int, emit: Emit
+    ) -> None:
+        super().__init__(measure.chat, measure.context)
+        self._emit = emit
+        self._dealer = Dealer(LARGEST_HAND["cuda" if gpus else "cpu"])
+        self._hands: dict[Any, Hand] = {}  # By Ray's reference to their replies.
+        self._durations: deque[float] = deque(maxlen=4 * replicas)
+        with ExitStack() as stack:
+            stack.enter_context(joined())
+            import ray
+
+            kind = ray.remote(max_restarts=RESTARTS, max_task_retries=RESTARTS, **share_of(replicas, gpus))(
+                Replica
+            )
+            self._actors = {number: kind.remote(load) for number in range(replicas)}
+            for actor in self._actors.values():
+                stack.callback(ray.kill, actor)
+            for loading in [actor.run.remote("generate", []) for actor in self._actors.values()]:
+                _fetched(loading)
+            self.close = stack.pop_all().close
+
+    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        return gather(self._steps("generate", requests), watch)
+
+    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        return gather(self._steps("score", requests), watch)
+
+    def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
+        """A request may be dealt twice. Only its first reply counts."""
+        self._dealer.begin(requests)
+        unanswered = set(range(len(requests)))
+        try:
+            self._deal(call, requests, unanswered)
+            while unanswered:
+                finished = {place: reply for place, reply in self._replies().items() if place in unanswered}
+                unanswered -= finished.keys()
+                self._deal(call, requests, unanswered)
+                yield finished
+        finally:
+            for hand in self._hands.values():
+                hand.places = []
+
+    def _deal(self, call: Call, requests: Sequence[Request], unanswered: set[int]) -> None:
+        now, patience = time.monotonic(), max(LEAST_LAG_SECONDS, LAG * max(self._durations, default=60))
+        for hand in self._hands.values():
+            if not hand.is_late and now - hand.dealt > patience:
+                hand.is_late = True
+                self._dealer.take_back(hand.places)
+        keeping_up = self._actors.keys() - {hand.replica for hand in self._hands.values() if hand.is_late}
+        for replica in sorted(self._actors.keys() - {hand.replica for hand in self._hands.values()}):
+            if places := [p for p in self._dealer.deal(replica, keeping_up - {replica}) if p in unanswered]:
+                replies = self._actors[replica].run.remote(call, [requests[place] for place in places])
+                self._hands[replies] = Hand(replica, places, now)
+
+    def _replies(self) -> dict[int, Reply]:
+        import ray
+
+        replies: dict[int, Reply] = {}
+        for reference in ray.wait(list(self._hands), timeout=TICK)[0]:
+            hand = self._hands.pop(reference)
+            try:
+                replies.update(zip(hand.places, _fetched(reference), strict=False))
+            except _Lost:
+                del self._actors[hand.replica]
+                if not self._actors:
+                    raise
+                self._emit(
+                    Note(f"A replica keeps dying. The run goes on with {len(self._actors)}.", warning=True)
+                )
+                self._dealer.take_back(hand.places)
+            if not hand.is_late:
+                self._durations.append(time.monotonic() - hand.dealt)
+        return replies
+
+
+class _Lost(EngineError):
+    """A replica that Ray has given up on."""
+
+
+@explained_failures()
+def _fetched(reference: Any) -> list[Reply]:
+    import ray
+
+    try:
+        return list(ray.get(reference))
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except ray.exceptions.RayActorError as error:
+        raise _Lost("The replicas keep dying, perhaps for lack of memory. Try fewer --replicas.") from error

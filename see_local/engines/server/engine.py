@@ -1,0 +1,168 @@
+"""The server engine: a batch goes out as concurrent requests, in an order that suits the server's cache."""
+
+import queue
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from see_local.engines.protocol import (
+    ABILITIES,
+    TOO_LONG,
+    Ability,
+    Reply,
+    Request,
+    Steps,
+    Watch,
+    gather,
+    unwatched,
+)
+from see_local.engines.server.connection import Connection, Refusal
+from see_local.engines.server.dialect import CHAT
+from see_local.engines.server.probing import Offer
+from see_local.engines.server.tokens import Ask, Tokenizer, score
+from see_local.engines.sharing import by_prefix, own_work, shared_work
+from see_local.errors import InputError
+from see_local.events import Emit, Note
+from see_local.prompt import Message
+
+CONCURRENCY = 64
+TICK = 0.2  # Seconds between looks at the clock.
+WORTH_A_SLOT = (
+    4  # Another slot must read the prefix too, so it needs this many times as much work of its own.
+)
+OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
+
+Serve = Callable[[Ask, Request], Reply]
+Outcome = Reply | Exception
+
+
+class ServerEngine:
+    def __init__(
+        self,
+        connection: Connection,
+        offer: Offer,
+        tokenizer: Tokenizer,
+        context: int,
+        concurrency: int | None,
+        emit: Emit,
+    ) -> None:
+        self.offer = offer
+        self.context = context
+        self.reply_lead = offer.reply_lead
+        self.has_system_turn = offer.dialect.has_system_turn
+        self.lacks = offer.lacks
+        self.idle_seconds = 0.0
+        self._connection = connection
+        self._tokenizer = tokenizer
+        self._concurrency = concurrency or offer.slots or CONCURRENCY
+        self._emit = emit
+
+    def count(self, request: Request) -> int:
+        """Texts are measured apart, so that each is sent once. The sum may be off by a token for each."""
+        return self._length(request, self._tokenizer.length)
+
+    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        for ability in dict.fromkeys(ability for request in requests for ability in request.needs):
+            self._require(ability)
+        return gather(self._steps(self._generate, requests), watch)
+
+    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        self._require("score")
+        return gather(self._steps(lambda ask, each: score(ask, self.offer.dialect, each), requests), watch)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _require(self, ability: Ability) -> None:
+        if ability in self.lacks:
+            raise InputError(
+                f"The server at {self._connection.root} can't {ABILITIES[ability]}, which this needs. Use "
+                + ("--constraint none, or " if ability not in {"prefill", "score"} else "")
+                + "another server or engine."
+            )
+
+    def _generate(self, ask: Ask, request: Request) -> Reply:
+        reply = self.offer.dialect.reply(request, ask(CHAT, self.offer.dialect.body(request)))
+        if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
+            written = self._tokenizer.length(reply.text)
+            return replace(
+                reply, usage=replace(reply.usage, prompt_tokens=self.count(request), output_tokens=written)
+            )
+        return reply
+
+    def _steps(self, serve: Serve, requests: Sequence[Request]) -> Steps:
+        refused = {place: TOO_LONG for place, request in enumerate(requests) if self._overflows(request)}
+        yield refused
+        lanes = self._lanes(requests, [place for place in range(len(requests)) if place not in refused])
+        outcomes: queue.SimpleQueue[tuple[int, Outcome]] = queue.SimpleQueue()
+        cancelled = threading.Event()
+        ask = partial(self._connection.ask, cancelled=cancelled)
+
+        def work() -> None:
+            with suppress(IndexError):
+                while True:
+                    for place in lanes.popleft():
+                        outcomes.put((place, self._outcome(serve, ask, requests[place])))
+                        if cancelled.is_set():
+                            return
+
+        try:
+            for _ in range(min(self._concurrency, len(lanes))):
+                threading.Thread(target=work, daemon=True).start()  # So that Ctrl-C waits for no reply.
+            yield from self._collected(outcomes, len(requests) - len(refused))
+        finally:
+            cancelled.set()
+
+    def _collected(self, outcomes: queue.SimpleQueue[tuple[int, Outcome]], left: int) -> Steps:
+        """Time in which the server only fails is idle, and is not the search's."""
+        is_down = False
+        while left:
+            began = time.monotonic()
+            came: dict[int, Outcome] = {}
+            with suppress(queue.Empty):
+                while len(came) < left and (wait := began + TICK - time.monotonic()) > 0:
+                    came.update([outcomes.get(timeout=wait)])
+            faults = [] if came else list(self._connection.faults.values())
+            if faults:
+                self.idle_seconds += time.monotonic() - began
+                if not is_down:
+                    self._emit(Note(f"Waiting for {self._connection.root} ({faults[0]}).", warning=True))
+                is_down = True
+            left -= len(came)
+            yield {place: reply for place, reply in came.items() if isinstance(reply, Reply)}
+            for failure in came.values():
+                if isinstance(failure, Exception):
+                    raise failure
+
+    def _outcome(self, serve: Serve, ask: Ask, request: Request) -> Outcome:
+        try:
+            defused = tuple(Message(role, self._tokenizer.defused(text)) for role, text in request.messages)
+            return serve(ask, replace(request, messages=defused))
+        except Exception as error:
+            return TOO_LONG if isinstance(error, Refusal) and OVER_LONG.search(str(error)) else error
+
+    def _lanes(self, requests: Sequence[Request], places: list[int]) -> deque[list[int]]:
+        """Requests in a lane go one after another. That keeps them to the slot that has their prefix."""
+        lanes: deque[list[int]] = deque()
+        for prefix, group in by_prefix(requests, places).items():
+            width = len(group)
+            if self.offer.slots:
+                work = sum(own_work(requests[place]) for place in group)
+                width = max(1, min(width, self._concurrency, work // (WORTH_A_SLOT * shared_work(prefix))))
+            lanes.extend(group[start::width] for start in range(width))
+        return lanes
+
+    def _overflows(self, request: Request) -> bool:
+        """No text has more tokens than bytes, so most requests are not measured."""
+        room = self.context - (0 if request.continuation else request.max_tokens)
+        return self._length(request, lambda text: len(text.encode())) > room and self.count(request) > room
+
+    def _length(self, request: Request, measure: Callable[[str], int]) -> int:
+        *earlier, last = (message.content for message in request.messages)
+        texts = [*earlier, last[: request.lead], last[request.lead :], request.prefill, request.continuation]
+        return self.offer.markers.around(request) + sum(map(measure, texts))

@@ -1,0 +1,69 @@
+"""What needs a server's tokenizer: lengths, control markers and log-probabilities."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Protocol
+
+from see_local.engines.protocol import Reply, Request, Usage
+from see_local.engines.server.connection import Refusal
+from see_local.engines.server.dialect import Dialect, usage_of
+from see_local.engines.splicing import common_length
+
+BYTES_PER_TOKEN = 3  # Where there is no tokenizer to ask. It errs on the long side.
+MARKER_SHAPE = re.compile(r"<\|[^<>\s]{1,40}\|>|</?s>|\[/?[A-Z_]{4,20}\]|<(?:start|end)_of_turn>|<[be]os>")
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Ask(Protocol):
+    def __call__(self, route: str, body: Any, /) -> dict[str, Any]: ...
+
+
+class Tokenizer:
+    def __init__(self, ask: Ask, model: str) -> None:
+        self._ask = ask
+        self._model = model
+        self.is_exact = False
+        with suppress(Refusal):
+            self.is_exact = bool(self._tokens("?"))
+        self.length = lru_cache(maxsize=2**15)(self._length)
+
+    def defused(self, text: str) -> str:
+        """With a gap in each control marker, so that a row which quotes one can't end its turn."""
+
+        def gapped(found: re.Match[str]) -> str:
+            is_marker = not self.is_exact or self.length(found[0]) == 1
+            return found[0][0] + ZERO_WIDTH_SPACE + found[0][1:] if is_marker else found[0]
+
+        return MARKER_SHAPE.sub(gapped, text)
+
+    def _length(self, text: str) -> int:
+        return (
+            len(self._tokens(text)) if text and self.is_exact else -(-len(text.encode()) // BYTES_PER_TOKEN)
+        )
+
+    def _tokens(self, text: str) -> list[int]:
+        # vLLM reads `prompt`, and llama.cpp `content`.
+        body = {"model": self._model, "prompt": text, "content": text, "add_special_tokens": False}
+        return list(self._ask("/tokenize", body).get("tokens") or ())
+
+
+def score(ask: Ask, dialect: Dialect, request: Request) -> Reply:
+    """A request for each token, since vLLM's own scoring of a prompt reads nothing from its prefix cache."""
+    prompt, whole = (
+        ask("/tokenize", dialect.conversation(request.messages, opening)).get("tokens") or []
+        for opening in (request.prefill, request.prefill + request.continuation)
+    )
+    if not prompt:
+        raise Refusal("The server does not tokenize conversations.")
+    logprobs, usages = [], []
+    for place in range(common_length(prompt, whole), len(whole)):
+        body = {"model": dialect.model, "prompt": whole[:place], "max_tokens": 1, "temperature": 0}
+        wanted = {"logprobs": 1, "logprob_token_ids": [whole[place]], "return_tokens_as_token_ids": True}
+        answer = ask("/v1/completions", body | wanted)
+        try:
+            logprobs.append(answer["choices"][0]["logprobs"]["top_logprobs"][0][f"token_id:{whole[place]}"])
+        except (LookupError, TypeError):
+            raise Refusal("The server left out a log-probability that it was asked for.") from None
+        usages.append(usage_of(answer))
+    return Reply(usage=Usage(len(whole), usages[0].cached_tokens if usages else 0), logprob=sum(logprobs))

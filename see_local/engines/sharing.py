@@ -1,0 +1,29 @@
+"""What a batch's requests have in common, for engines that can't see their tokens."""
+
+from collections.abc import Iterable, Sequence
+
+from see_local.engines.protocol import Request
+
+Prefix = tuple[str, ...]
+"""The texts that come before a request's row."""
+
+TURN_CHARACTERS = 30  # A turn's markers take about as long to read as this much text.
+
+
+def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix, list[int]]:
+    """The places of each prefix's requests. Prefixes that begin alike are neighbours."""
+    groups: dict[Prefix, list[int]] = {}
+    for place in places:
+        *earlier, last = requests[place].messages
+        prefix = (*(message.content for message in earlier), last.content[: requests[place].lead])
+        groups.setdefault(prefix, []).append(place)
+    return dict(sorted(groups.items()))
+
+
+def shared_work(prefix: Prefix) -> int:
+    """In characters, as all work is here."""
+    return sum(len(text) + TURN_CHARACTERS for text in prefix)
+
+
+def own_work(request: Request) -> int:
+    return len(request.messages[-1].content) - request.lead + TURN_CHARACTERS + request.max_tokens

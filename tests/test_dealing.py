@@ -1,0 +1,58 @@
+"""Which replica gets which requests."""
+
+from collections import defaultdict
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from see_local.engines.protocol import Request
+from see_local.engines.replicas.dealing import Dealer
+from see_local.prompt import Message
+
+
+def batch(prompts, rows, length=2000):
+    return [
+        Request((Message("system", f"{prompt} " + "x" * length), Message("user", f"row {row}")))
+        for row in range(rows)
+        for prompt in prompts
+    ]
+
+
+def dealt(dealer, requests, takers, replicas=(0, 1)):
+    """The prompts that each replica was dealt, when `takers` come for hands by turns."""
+    dealer.begin(requests)
+    hands = defaultdict(list)
+    for replica in takers * len(requests):
+        hands[replica] += dealer.deal(replica, set(replicas) - {replica})
+    return {
+        replica: [requests[place].messages[0].content[0] for place in hand] for replica, hand in hands.items()
+    }
+
+
+def test_a_prefix_goes_back_to_the_replica_that_has_it():
+    dealer = Dealer(16)
+    first = dealt(dealer, batch("abcd", 8), [0, 1])
+    second = dealt(dealer, batch("dcba", 8), [1, 0])
+    assert (set(first[0]), set(first[1])) == ({"a", "c"}, {"b", "d"}) == (set(second[0]), set(second[1]))
+
+
+def test_a_prefix_is_read_twice_only_for_enough_work():
+    assert dealt(Dealer(16), batch("a", 16), [0, 1])[1] == []
+    shares = dealt(Dealer(16), batch("a", 200), [0, 1])
+    assert 80 < len(shares[1]) < 120
+
+
+def test_a_replica_that_lags_loses_its_prefixes():
+    dealer = Dealer(16)
+    dealt(dealer, batch("a", 8), [0])
+    assert dealt(dealer, batch("a", 8), [1], replicas=[1]) == {1: ["a"] * 8}
+
+
+@given(st.integers(1, 5), st.integers(1, 40), st.integers(1, 8), st.integers(0, 3000))
+def test_every_request_is_dealt_once(prompts, rows, replicas, length):
+    dealer, requests = Dealer(16), batch(range(prompts), rows, length)
+    dealer.begin(requests)
+    places = []
+    while hands := [p for one in range(replicas) for p in dealer.deal(one, set(range(replicas)) - {one})]:
+        places += hands
+    assert sorted(places) == list(range(len(requests)))
