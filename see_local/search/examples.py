@@ -16,6 +16,7 @@ MISSED_AT_ONCE = 4
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_OPENERS = ("This is about", "The answer is")
 LONGEST_TRIAL = 0.12  # The share of the budget that a first look at one prompt may take.
+CHEAP_READING = 0.02  # Of the budget.
 
 
 def covering_order(search: Search) -> list[Row]:
@@ -63,16 +64,17 @@ def sample(search: Search) -> Iterator[Draft]:
 def grow(search: Search) -> Iterator[Draft]:
     """More examples at the end of the best prompt, where each costs only its own tokens.
 
-    The largest set is dear, so it waits for two smaller ones, and nothing near its size is tried twice.
+    The largest set waits for two smaller ones. Where it is dear, nothing near its size is tried twice.
     """
     best, step = search.pool.best, small_set_size(search)
     longest = max(len(prompt.examples) for prompt in search.ledger.candidates)
     for draw in range(DRAWS):
-        examples = largest_set(search, best.prompt).examples
+        largest = largest_set(search, best.prompt)
         for laps in (1, 2):
-            yield _with_examples(examples[: len(best.prompt.examples) + laps * step], best)
-        if draw == 0 and len(examples) > 1.5 * longest:
-            yield _with_examples(examples, best)
+            yield _with_examples(largest.examples[: len(best.prompt.examples) + laps * step], best)
+        is_untried = draw == 0 and len(largest.examples) > 1.5 * longest
+        if is_untried or search.budget.prefix(largest) < CHEAP_READING:
+            yield Draft(largest, (best,))
 
 
 def reformat(search: Search) -> Iterator[Draft]:
