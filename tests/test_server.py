@@ -233,3 +233,10 @@ def test_a_served_proposer_writes_and_is_never_scored(serve, optimize, monkeypat
     asked = [chat for chat in large.chats if chat["messages"][0]["content"].split()[0] != "Hi"]
     assert {(chat["model"], chat["temperature"]) for chat in asked} == {("large", 0.5)}
     assert (small.keys, large.keys) == ({"Bearer one"}, {"Bearer two"})
+
+
+def test_one_server_s_key_is_not_sent_to_another(serve, monkeypatch):
+    task, other = serve(key="one"), serve()
+    monkeypatch.setenv(connection.KEY, "one")
+    prepare(ModelSettings(base_url=task.url), ignore, [f"{task.url}/v1#m", other.url])
+    assert (task.keys, other.keys) == ({"Bearer one"}, {None})

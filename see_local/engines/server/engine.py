@@ -32,9 +32,7 @@ from see_local.prompt import Message
 
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between looks at the clock.
-WORTH_A_SLOT = (
-    4  # Another slot must read the prefix too, so it needs this many times as much work of its own.
-)
+WORTH_A_SLOT = 4  # Another slot reads the prefix too, so it needs this many times that in work of its own.
 OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
 
 Serve = Callable[[Ask, Request], Reply]

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 
 from see_local.engines.protocol import ABILITIES, PREFILLED, Proposer
-from see_local.engines.server.connection import KEY, PROPOSER_KEY, Connection
+from see_local.engines.server.connection import KEY, PROPOSER_KEY, Connection, root_of
 from see_local.engines.server.engine import ServerEngine
 from see_local.engines.server.probing import find_model, probe
 from see_local.engines.server.tokens import Tokenizer
@@ -46,9 +46,9 @@ class ServedGuest:
 
     @classmethod
     def invite(cls, name: str, settings: ModelSettings, emit: Emit) -> "ServedGuest":
-        connection = Connection(
-            name, PROPOSER_KEY if PROPOSER_KEY in os.environ else KEY, settings.request_timeout
-        )
+        # One server's key is never sent to another.
+        has_own_key = PROPOSER_KEY in os.environ or root_of(settings.base_url or name) != root_of(name)
+        connection = Connection(name, PROPOSER_KEY if has_own_key else KEY, settings.request_timeout)
         model = name.partition("#")[2]
         return cls(name, _reach(connection, model, f"as {connection.root}#MODEL", None, settings, emit))
 
