@@ -41,6 +41,7 @@ def main() -> None:
         "test": fmean(map(arena.score, task.test, winner.predict(task.test))),
         "tokens": server.post("/tokenize", messages=winner.messages)["count"],
         "seconds": seconds,
+        "machine": order["machine"],
     }
     write_whole(Path(order["record"]), json.dumps(record), private=False)
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from kept_model import KeptModel
+from machine import describe_machine
 from quality_tables import PEERS, print_tables
 from suite import SUITE, load, prepared
 from variants import ABLATIONS, VARIANTS, searching
@@ -52,7 +53,11 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
         return {"test": result[name]["test"], "tokens": result[name]["tokens"]}
 
     others = {name: tested(name) for name in ("baseline", "reference", "short")}
-    return tested("best") | {"seconds": result["usage"]["search_seconds"], **others}
+    return tested("best") | {
+        "seconds": result["usage"]["search_seconds"],
+        "machine": describe_machine(),
+        **others,
+    }
 
 
 def run_peers(trials: list[Trial], arguments: argparse.Namespace) -> None:
@@ -65,6 +70,7 @@ def run_peers(trials: list[Trial], arguments: argparse.Namespace) -> None:
             order = {
                 **{"method": method, "task": task, "seed": seed, "seconds": arguments.seconds},
                 **{"url": server.url, "tasks": str(tasks), "record": str(record)},
+                "machine": describe_machine(),
                 "grading": Grading.of(load(task, tasks), ruler, None).model_dump(mode="json"),
             }
             command = [arguments.peer_python, Path(__file__).with_name("peer_run.py"), json.dumps(order)]

@@ -27,6 +27,11 @@ def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None
             if SUITE[name].set_aside == set_aside and any(name in each for each in cells.values())
         ]:
             _print_table(title, tasks, cells)
+    machines = defaultdict(set)
+    for (_, task, _), record in records.items():
+        machines[record["machine"]].add(task)
+    for machine, measured in machines.items():  # A task's figures compare only if they share one.
+        print(f"On {machine}: {', '.join(sorted(measured))}.")
 
 
 def _print_table(title: str, tasks: Sequence[str], cells: Cells) -> None:
