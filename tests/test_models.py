@@ -53,6 +53,14 @@ def test_auto_says_which_engine_it_took_and_why(prepare, hardware, has_vllm, eng
     assert reason in notes
 
 
+@pytest.mark.parametrize(("flags", "gpus"), [({}, 2), ({"tensor_parallel_size": 1}, 1)])
+def test_an_alias_s_presets_hold_unless_a_flag_overrides_them(prepare, flags, gpus):
+    settings, _ = prepare(GPU, True, model="llama3.3-70b-fp8", **flags)
+    assert (settings.tensor_parallel_size, settings.quantization) == (gpus, "fp8")
+    with pytest.raises(InputError, match="only vLLM takes"):
+        prepare(GPU, False, model="llama3.3-70b-fp8", **flags)
+
+
 def test_a_missing_extra_gets_its_install_command(prepare):
     with pytest.raises(InputError, match=r"pip install '\.\[vllm\]'"):
         prepare(GPU, engine="vllm")

@@ -27,6 +27,7 @@ ROWS = [f"row {number}" for number in range(64)]
 def private_ray():
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RAY_ADDRESS", raising=False)
+        patch.setenv("RAY_worker_niceness", "0")  # Or other tests starve its workers.
         with cluster.joined():
             yield
 

@@ -12,7 +12,7 @@ from plain_transformers import PlainTransformers
 from tiny import save_tiny_model
 from transformers import AutoModelForCausalLM
 
-from see_local.engines import torch_engine
+from see_local.engines import packed_attention, torch_engine
 from see_local.engines.chat import ChatFormat
 from see_local.engines.grammars import Guide
 from see_local.engines.prefix_tree import PrefixTree
@@ -191,3 +191,13 @@ def test_computing_forced_tokens_at_once_changes_no_reply(real_engine, monkeypat
     one_by_one, steps = replies_and_steps(real_engine, requests)
     assert at_once == one_by_one
     assert few_steps < steps / 2
+
+
+def test_attention_by_plain_products_agrees_with_the_fused_kernel():
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(2, 100, 16), torch.randn(2, 600, 16), torch.randn(2, 600, 16)
+    mask = torch.full((100, 600), -torch.inf).triu(501)
+    assert mask.numel() >= packed_attention.LARGE_MASK
+    exact = packed_attention._attend(queries, keys, values, mask, 0.25)
+    rounded = packed_attention._attend(*(each.bfloat16() for each in (queries, keys, values, mask)), 0.25)
+    torch.testing.assert_close(rounded.float(), exact, atol=0.01, rtol=0)

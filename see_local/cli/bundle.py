@@ -18,6 +18,7 @@ from see_local.views.terminal import counted, printable
     "--task", "tasks", multiple=True, metavar="TASK", help="A public set or task, or your own. Repeatable."
 )
 @click.option("--vllm", is_flag=True, help="Add vLLM, for an NVIDIA GPU.")
+@click.option("--ray", is_flag=True, help="Add Ray, for --replicas.")
 @click.option("--parquet", is_flag=True, help="Add the reader for Parquet files.")
 @options.trust_remote_code
 @options.as_json

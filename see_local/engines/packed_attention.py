@@ -144,4 +144,4 @@ def _attend(
     if queries.is_cpu and queries.dtype == torch.bfloat16 and mask.numel() >= LARGE_MASK:
         heads = zip(queries * scale, keys, values, strict=True)
         return torch.stack([(query @ key.T).add_(mask).softmax(-1) @ value for query, key, value in heads])
-    return scaled_dot_product_attention(queries[None], keys[None], values[None], attn_mask=mask, scale=scale)
+    return scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)[0]

@@ -49,7 +49,7 @@ class PlainView:
                 self._quarters = quarters
                 return f"  {done / total:.0%}" if done < total else None
             case SearchStarted(engine=engine):
-                return f"Searching with {engine}"
+                return f"Searching with the {engine} engine"
             case RoundStarted(phase, cycle) if board.search:
                 again = f" (cycle {cycle})" if cycle > 1 else ""
                 return f"{stamp} Phase {phase}, {board.search.phases[phase]}{again}"

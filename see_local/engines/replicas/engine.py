@@ -62,9 +62,8 @@ class ReplicatedEngine(Measure):
             stack.enter_context(joined())
             import ray
 
-            kind = ray.remote(max_restarts=RESTARTS, max_task_retries=RESTARTS, **share_of(replicas, gpus))(
-                Replica
-            )
+            options = {"max_restarts": RESTARTS, "max_task_retries": RESTARTS, **share_of(replicas, gpus)}
+            kind: Any = ray.remote(**options)(Replica)
             self._actors = {number: kind.remote(load) for number in range(replicas)}
             for actor in self._actors.values():
                 stack.callback(ray.kill, actor)
