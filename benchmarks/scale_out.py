@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, cast
@@ -29,7 +30,7 @@ from see_local.settings import ModelSettings
 if TYPE_CHECKING:
     from see_local.engines.vllm_engine import VllmEngine
 
-REPEATS = 3
+REPEATS = 5
 CHARACTERS_PER_SECOND = 4000
 
 
@@ -43,24 +44,25 @@ def seconds(
 
 
 def server(arguments: argparse.Namespace) -> None:
-    """One after the other, since a GPU has room for only one of them."""
+    """In turns, since a shared machine's speed drifts. On a GPU, each gets under half of the memory."""
     requests = grid(task_from(arguments), candidates=2, examples=EXAMPLES, rows=32).requests
-    launch = prepare_local(ModelSettings(model=arguments.model, engine="vllm"), ignore)
+    settings = ModelSettings(model=arguments.model, engine="vllm", gpu_memory_utilization=0.45)
+    launch = prepare_local(settings, ignore)
     with (
         tempfile.TemporaryDirectory() as folder,
         serving(launch, sys.executable, Path(folder, "log")) as served,
+        closing(cast("VllmEngine", launch.load_here())) as engine,
     ):
         remote = prepare(ModelSettings(base_url=served.url), ignore).load()
-        through = [
-            seconds(remote, requests, lambda: served.post("/reset_prefix_cache")) for _ in range(REPEATS)
-        ]
-    with closing(cast("VllmEngine", launch.load_here())) as engine:
         engine.generate([GREETING])
-        here = [seconds(engine, requests, engine.forget) for _ in range(REPEATS)]
+        through, here = [], []
+        for _ in range(REPEATS):
+            through.append(seconds(remote, requests, lambda: served.post("/reset_prefix_cache")))
+            here.append(seconds(engine, requests, engine.forget))
     print_header(f"{len(requests)} requests", "Median seconds", "Fastest", "Slowest")
     for name, times in (("Through the server", through), ("In process", here)):
         print_row(name, *(f"{figure(times):.2f}" for figure in (median, min, max)))
-    print(f"\nRatio of the medians: {median(through) / median(here):.2f}")
+    print(f"\nMedian ratio over pairs: {median(map(truediv, through, here)):.2f}")
 
 
 class Simulated:

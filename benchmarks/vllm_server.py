@@ -30,7 +30,7 @@ def serving(launch: LocalLaunch, python: str, log: Path) -> Iterator[Server]:
         *(
             ("--enforce-eager", "--block-size=32", f"--kv-cache-memory-bytes={4 * 2**30}")
             if launch.device == "cpu"
-            else ()
+            else (f"--gpu-memory-utilization={launch.settings.gpu_memory_utilization or 0.9}",)
         ),
     ]
     environment = {
