@@ -128,6 +128,13 @@ def test_no_examples_and_all_that_the_limits_allow_are_both_candidates(script, o
     assert len(result["reference"]["prompt"]["examples"]) == 25
 
 
+def test_the_largest_set_is_tried_in_several_orders_where_that_is_cheap(script, optimize):
+    script()
+    optimize("--max-time", "2m", "--max-examples", 40)
+    grown = [each for each in candidates() if (each["operator"], each["phase"]) == ("grow", 0)]
+    assert sum(len(each["prompt"]["examples"]) == 40 for each in grown) > 1
+
+
 @pytest.mark.parametrize(("flag", "limit"), [("--max-examples", 0), ("--max-prompt-tokens", 60)])
 def test_limits_on_the_prompt_bind_every_candidate_and_the_reference(script, optimize, flag, limit):
     script()
