@@ -91,6 +91,25 @@ def test_a_json_reply_is_read(reply, status):
     assert evaluator.cells[Prompt()][task.dev[0]].status == status
 
 
+@pytest.mark.parametrize(
+    ("text", "is_held"),
+    [
+        ("Trip {n} is to {city}.", False),
+        ("Trip {n} is abroad.", True),
+        ("Is trip {n} to Lima, Oslo, Pune or Riga?", True),
+    ],
+)
+def test_values_that_are_copied_from_their_rows_are_no_closed_set(text, is_held):
+    def grading(shape):
+        cities = enumerate(["Lima", "Oslo", "Pune", "Riga"] * 15)
+        rows = [{"input": text.format(n=n, city=city), "output": shape(city)} for n, city in cities]
+        return Grading.of(load(rows), ScriptedEngine(), None)
+
+    assert bool(grading(str).choices) == is_held
+    schema = grading(lambda city: {"stops": [city]}).json_schema
+    assert ("enum" in schema["properties"]["stops"]["items"]) == is_held
+
+
 def test_the_schema_is_read_off_the_answers():
     schema = Grading.of(load(ORDERS), ScriptedEngine(), None).json_schema
     assert schema["required"] == ["size", "code", "gift"]

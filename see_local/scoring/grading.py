@@ -109,15 +109,16 @@ class Grading(Strict):
 
 def labels_of(task: Task) -> dict[str, str]:
     """If the task is classification, each label in its normal form, with its commonest spelling."""
-    spellings = Counter(answer.strip() for row in task.train + task.dev for answer in row.answers)
+    answers = [(answer.strip(), row) for row in task.train + task.dev for answer in row.answers]
+    spellings = Counter(spelling for spelling, _ in answers)
+    normal = {spelling: normalize(spelling) for spelling in spellings}
     labels: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for spelling, count in spellings.most_common():
-        labels.setdefault(label := normalize(spelling), spelling)
-        counts[label] += count
+    for spelling, _ in spellings.most_common():
+        labels.setdefault(normal[spelling], spelling)
+    found = [(normal[spelling], row) for spelling, row in answers]
     declared = task.metric == "macro-f1" or task.options.constraint == "labels"
     possible = task.metric in {"exact", "contains"} or OWN_METRIC.fullmatch(task.metric)
-    if not (declared or (possible and are_labels(counts))) or schema_of(task):
+    if not (declared or (possible and are_labels(found))) or schema_of(task):
         return {}
     return dict(sorted(labels.items()))
 

@@ -14,6 +14,8 @@ from see_local.task import Row, first_with_each_answer
 MOST_KEYS = 100  # An object with more than this over all rows is a mapping, whose keys are data.
 KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
+Found = list[tuple[Any, Row]]  # The values at one place in the answers, each with its row.
+
 
 def constraint_of(schema: dict[str, Any]) -> Constraint:
     return Constraint("json", json.dumps(schema))
@@ -29,10 +31,11 @@ def spaced_like(rows: Sequence[Row], schema: dict[str, Any]) -> dict[str, Any]:
 def infer_schema(rows: Iterable[Row]) -> dict[str, Any] | None:
     """One that every answer meets, if they are all objects."""
     objects = []
-    for answer in (answer for row in rows for answer in row.answers):
-        if (parsed := json_object(answer)) is None:
-            return None
-        objects.append(parsed)
+    for row in rows:
+        for answer in row.answers:
+            if (parsed := json_object(answer)) is None:
+                return None
+            objects.append((parsed, row))
     return _describe(objects)
 
 
@@ -60,23 +63,25 @@ def check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
             )
 
 
-def _describe(values: list[Any]) -> dict[str, Any]:
-    by_kind: dict[str, list[Any]] = {}
-    for value in values:
-        by_kind.setdefault(KINDS.get(type(value), "null"), []).append(value)
+def _describe(found: Found) -> dict[str, Any]:
+    by_kind: dict[str, Found] = {}
+    for value, row in found:
+        by_kind.setdefault(KINDS.get(type(value), "null"), []).append((value, row))
     options = [{"type": kind} | _details(kind, alike) for kind, alike in by_kind.items()]
     return {"anyOf": options} if len(options) > 1 else options[0] if options else {}
 
 
-def _details(kind: str, values: list[Any]) -> dict[str, Any]:
-    if kind == "string" and are_labels(counts := Counter(values)):
-        return {"enum": sorted(counts)}
+def _details(kind: str, found: Found) -> dict[str, Any]:
+    if kind == "string" and are_labels(found):
+        return {"enum": sorted({value for value, _ in found})}
     if kind == "array":
-        return {"items": _describe([item for items in values for item in items])}
-    if kind != "object" or len(keys := Counter(key for value in values for key in value)) > MOST_KEYS:
+        return {"items": _describe([(item, row) for items, row in found for item in items])}
+    if kind != "object" or len(keys := Counter(key for value, _ in found for key in value)) > MOST_KEYS:
         return {}
     return {
-        "properties": {key: _describe([value[key] for value in values if key in value]) for key in keys},
-        "required": [key for key, count in keys.items() if count == len(values)],
+        "properties": {
+            key: _describe([(value[key], row) for value, row in found if key in value]) for key in keys
+        },
+        "required": [key for key, count in keys.items() if count == len(found)],
         "additionalProperties": False,
     }
