@@ -8,7 +8,7 @@ import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 from unittest import mock
 
 from peer_arena import (
@@ -112,13 +112,21 @@ def run_mipro(arena: Arena) -> Winner:
         supports_response_schema = True
         supported_params = frozenset({"response_format"})
 
-    model = partial(
-        SchemaLM, f"openai/{MODEL}", api_base=f"{arena.server.url}/v1", api_key="none", num_retries=0
+    class HeldLM(dspy.LM):  # type: ignore[misc]
+        """It gets the labels as a constraint. As a Literal they end every request, and mislead the model."""
+
+        supported_params: frozenset[str] = frozenset()
+
+    is_json, choices = arena.grading.metric == "json", arena.grading.choices
+    served = {"model": f"openai/{MODEL}", "api_base": f"{arena.server.url}/v1", "api_key": "none"}
+    model = partial(SchemaLM, **served, num_retries=0)
+    wrapped = [json.dumps({"label": choice}, indent=2) for choice in choices]
+    held = partial(HeldLM, **served, num_retries=0, extra_body={"structured_outputs": {"choice": wrapped}})
+    task_model = (held if choices else model)(
+        temperature=0, max_tokens=arena.grading.max_output_tokens + WRAPPING_TOKENS
     )
-    task_model = model(temperature=0, max_tokens=arena.grading.max_output_tokens + WRAPPING_TOKENS)
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
     dspy.configure(lm=task_model, adapter=(adapter := dspy.JSONAdapter()))
-    is_json, choices = arena.grading.metric == "json", arena.grading.choices
 
     def outputs(row: Row) -> dict[str, Any]:
         return dict(json.loads(row.answer)) if is_json else {"label": row.answer}
@@ -126,10 +134,7 @@ def run_mipro(arena: Arena) -> Winner:
     def answer(prediction: Any) -> str:
         return json.dumps(prediction.toDict()) if is_json else str(prediction.label)
 
-    fields = {
-        name: (Literal[choices] if choices else type(value), dspy.OutputField())
-        for name, value in outputs(arena.train[0]).items()
-    }
+    fields = {name: (type(value), dspy.OutputField()) for name, value in outputs(arena.train[0]).items()}
     program = dspy.Predict(dspy.Signature({"text": (str, dspy.InputField()), **fields}, arena.instruction))
     by_text = {row.text: row for row in (*arena.train, *arena.dev)}
     train, dev = (
