@@ -119,9 +119,9 @@ def run_mipro(arena: Arena) -> Winner:
 
     is_json, choices = arena.grading.metric == "json", arena.grading.choices
     served = {"model": f"openai/{MODEL}", "api_base": f"{arena.server.url}/v1", "api_key": "none"}
-    model = partial(SchemaLM, **served, num_retries=0)
+    model = partial(SchemaLM, **served)
     wrapped = [json.dumps({"label": choice}, indent=2) for choice in choices]
-    held = partial(HeldLM, **served, num_retries=0, extra_body={"structured_outputs": {"choice": wrapped}})
+    held = partial(HeldLM, **served, extra_body={"structured_outputs": {"choice": wrapped}})
     task_model = (held if choices else model)(
         temperature=0, max_tokens=arena.grading.max_output_tokens + WRAPPING_TOKENS
     )

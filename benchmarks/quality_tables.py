@@ -10,6 +10,11 @@ from suite import SUITE
 from tables import print_header, print_row
 
 PEERS = ("mipro", "gepa", "capo")
+TITLES = {
+    **{"baseline": "Starting prompt", "reference": "Reference", "short": "Short prompt"},
+    **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
+    **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
+}
 
 Cells = dict[str, dict[str, list[dict[str, float]]]]  # By method and task, one record for each seed.
 
@@ -59,7 +64,7 @@ def _print_table(title: str, tasks: Sequence[str], cells: Cells) -> None:
                 f"{fmean(mean(method, task, 'tokens') for task in tasks):,.0f}",
                 f"{fmean(mean(method, task, 'seconds') for task in tasks):.0f}" if searched else "",
             ]
-        print_row(method, *(shown(method, task) for task in tasks), *totals)
+        print_row(TITLES.get(method, method), *(shown(method, task) for task in tasks), *totals)
     print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.\n")
 
 
