@@ -16,10 +16,11 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from see_local import api
-from see_local.events import RoundEnded, RoundStarted
+from see_local.events import Note, Progress, RoundEnded, RoundStarted, SearchStarted
 from see_local.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard
+from see_local.views.live import LiveView
 from see_local.views.summary import print_summary
 
 AWKWARD = "[bold]Route[/red] it :smile: \x1b[2J\x1b]0;title\x07 日本語 " * 6
@@ -102,3 +103,17 @@ def test_a_dumb_terminal_gets_plain_lines(tickets):
     shown = on_a_terminal(tickets, TERM="dumb")
     assert "Phase 0" in shown
     assert "\x1b" not in shown
+
+
+def test_a_warning_in_mid_search_shows_until_work_goes_on_and_outlasts_the_screen(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    board, console = Board(), Console(file=io.StringIO(), force_terminal=True)
+    view, shown = LiveView(console), []
+    started, warning = SearchStarted("t", "m", "server", 60, None, ()), Note("Waiting for it.", warning=True)
+    for event in (started, Progress(1, 8), warning, Progress(1, 8), Progress(2, 8)):
+        view(event)
+        board.update(event)
+        shown.append(warning.text in drawn(lambda console: console.print(dashboard(board, 80, 24))))
+    view.close()
+    assert shown == [False, False, True, True, False]
+    assert warning.text in console.file.getvalue().partition("\x1b[?1049l")[2]

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from see_local.events import Activity, Event, Progress, RoundEnded, RoundStarted, SearchStarted, Spent
+from see_local.events import Activity, Event, Note, Progress, RoundEnded, RoundStarted, SearchStarted, Spent
 
 
 @dataclass
@@ -19,13 +19,17 @@ class Board:
     activity: str = ""
     activity_began: float = field(default_factory=time.monotonic)
     progress: Progress | None = None
+    note: str = ""  # The search's latest, until work goes on.
 
     def update(self, event: Event) -> None:
         match event:
             case Activity(label):
                 self.activity, self.activity_began, self.progress = label, time.monotonic(), None
-            case Progress():
-                self.progress = event
+                self.note = ""
+            case Progress() if event != self.progress:
+                self.progress, self.note = event, ""
+            case Note(text) if self.search:
+                self.note = text
             case SearchStarted():
                 self.search, self.activity = event, ""
             case Spent():

@@ -37,6 +37,8 @@ def dashboard(board: Board, width: int, height: int, finished: bool = False) -> 
 
 def status_line(board: Board) -> RenderableType:
     """What is being worked on right now."""
+    if board.note:
+        return _line(f"{_spinner()} {board.note}", "yellow")
     progress = board.progress
     label = board.activity or f"Searching: {board.throughput or 'timing the model'}"
     if progress:

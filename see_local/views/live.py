@@ -16,14 +16,17 @@ class LiveView:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._board = Board(activity="Starting")
+        self._held: list[Note] = []  # What is printed on the alternate screen is lost.
         self._lock = threading.Lock()  # Rich draws from a thread of its own.
         self._live = self._start(screen=False)
 
     def __call__(self, event: Event) -> None:
         with self._lock:
             self._board.update(event)
-        if isinstance(event, Note):
-            self._console.print(Text(note_text(event), "yellow" if event.warning else "dim"), soft_wrap=True)
+        if isinstance(event, Note) and self._board.search:
+            self._held.append(event)
+        elif isinstance(event, Note):
+            self._print(event)
         elif isinstance(event, SearchStarted):
             self._live.stop()
             # The alternate screen is redrawn whole, so a resize leaves nothing behind.
@@ -31,8 +34,13 @@ class LiveView:
 
     def close(self) -> None:
         self._live.stop()
+        for note in dict.fromkeys(self._held):
+            self._print(note)
         if self._board.standing.leaders:
             self._console.print(Text(), dashboard(self._board, *self._console.size, finished=True), Text())
+
+    def _print(self, note: Note) -> None:
+        self._console.print(Text(note_text(note), "yellow" if note.warning else "dim"), soft_wrap=True)
 
     def _start(self, screen: bool) -> Live:
         live = Live(
