@@ -23,6 +23,7 @@ from suite import SUITE, load, prepared
 from variants import ABLATIONS, VARIANTS, searching
 from vllm_server import serving
 
+from see_local.engines.hardware import detect_hardware
 from see_local.engines.loading import prepare_local, ruler_for
 from see_local.events import ignore
 from see_local.files import write_whole
@@ -48,6 +49,11 @@ def run_ours(trials: list[Trial], arguments: argparse.Namespace) -> None:
             write_whole(record, json.dumps(_figures(result)), private=False)
 
 
+def _machine() -> str:
+    """CPUs of one name differ in speed by half or more, depending on whether they have bfloat16."""
+    return f"{describe_machine()} in {detect_hardware().dtype}"
+
+
 def _figures(result: dict[str, Any]) -> dict[str, Any]:
     def tested(name: str) -> dict[str, Any]:
         return {"test": result[name]["test"], "tokens": result[name]["tokens"]}
@@ -55,7 +61,7 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
     others = {name: tested(name) for name in ("baseline", "reference", "short")}
     return tested("best") | {
         "seconds": result["usage"]["search_seconds"],
-        "machine": describe_machine(),
+        "machine": _machine(),
         **others,
     }
 
@@ -70,7 +76,7 @@ def run_peers(trials: list[Trial], arguments: argparse.Namespace) -> None:
             order = {
                 **{"method": method, "task": task, "seed": seed, "seconds": arguments.seconds},
                 **{"url": server.url, "tasks": str(tasks), "record": str(record)},
-                "machine": describe_machine(),
+                "machine": _machine(),
                 "grading": Grading.of(load(task, tasks), ruler, None).model_dump(mode="json"),
             }
             command = [arguments.peer_python, Path(__file__).with_name("peer_run.py"), json.dumps(order)]
