@@ -16,7 +16,17 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "ape": {"method": "ape"},
     "rewording": {"max_examples": 0},
 }
-MOVES = ("grow", "reformat", "add missed", "swap missed", "cross examples", "reorder", "prune")
+MOVES = (
+    "grow",
+    "reformat",
+    "unlist",
+    "rebalance",
+    "add missed",
+    "swap missed",
+    "cross examples",
+    "reorder",
+    "prune",
+)
 
 
 def _without_move(name: str) -> AbstractContextManager[Any]:

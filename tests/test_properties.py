@@ -139,7 +139,7 @@ def test_a_race_keeps_a_prompt_that_is_never_beaten_and_costs_no_more_than_it_qu
     survivors = race.run(scores, challengers, bar=None)
     scores.run([survivor.prompt for survivor in survivors], race.rows)
     assert challengers[0] in survivors
-    assert len(scores.asked) <= round(field * race.rows_each(field))
+    assert len(scores.asked) <= sum(race.rows_by_place(field))
 
 
 REQUESTS = st.builds(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from see_local.search.balance import hides_a_label
 from see_local.search.candidates import Candidate, Draft
 from see_local.search.rounds import end_round
 from see_local.search.state import Search
@@ -23,7 +24,8 @@ def shorten(search: Search, phase: int) -> None:
     cut = pool.best
     while cut.prompt.examples and _is_within_noise(search, cut):
         half = replace(cut.prompt, examples=cut.prompt.examples[: len(cut.prompt.examples) // 2])
-        if search.budget.rows(half, len(search.evaluator.unscored(half, pool.rows))) > MOST_FOR_A_CUT:
+        price = search.budget.rows(half, len(search.evaluator.unscored(half, pool.rows)))
+        if price > MOST_FOR_A_CUT or hides_a_label(search, half):
             break
         if half not in search.ledger.candidates:
             search.ledger.proposed["shorten"] += 1

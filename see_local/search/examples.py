@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from see_local.data.splits import by_answer
+from see_local.data.splits import by_answer, stratified
 from see_local.prompt import Prompt
 from see_local.search.candidates import Candidate, Draft
-from see_local.search.racing import FIRST_RUNG
+from see_local.search.racing import FIRST_RUNG, SMALL_SET
 from see_local.search.state import Search
 from see_local.task import Row
 
-SMALL_SET = 8
 MISSED_AT_ONCE = 4
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_OPENERS = ("This is about", "The answer is")
 LONGEST_TRIAL = 0.12  # The share of the budget that a first look at one prompt may take.
+AMPLE_SETS = 2  # Past this many small sets examples add little, and a first look gets half as long.
 CHEAP_READING = 0.02  # Of the budget.
 
 
@@ -26,17 +26,15 @@ def covering_order(search: Search) -> list[Row]:
 
 
 def small_set_size(search: Search) -> int:
-    """The fewest examples, from eight up, that show each label equally often."""
+    """The fewest examples, from eight up, that show each label equally often, and at least twice."""
     labels = len(search.evaluator.grading.labels) or 1
-    return labels * -(-SMALL_SET // labels)
+    return labels * max(2, -(-SMALL_SET // labels))
 
 
 def largest_set(search: Search, prompt: Prompt) -> Prompt:
     """The prompt with as many freshly drawn examples added as the limits allow. The budget is one of them."""
     grown = search.sizer.fill(prompt, list(dict.fromkeys([*prompt.examples, *covering_order(search)])))
-    while len(grown.examples) > max(2, len(prompt.examples)) and (
-        search.budget.prefix(grown, [prompt]) + search.budget.rows(grown, FIRST_RUNG) > LONGEST_TRIAL
-    ):
+    while len(grown.examples) > max(2, len(prompt.examples)) and _is_too_long(search, grown, prompt):
         grown = replace(grown, examples=grown.examples[: len(grown.examples) * 7 // 8])
     return grown
 
@@ -74,7 +72,9 @@ def grow(search: Search) -> Iterator[Draft]:
             yield _with_examples(largest.examples[: len(best.prompt.examples) + laps * step], best)
         is_untried = draw == 0 and len(largest.examples) > 1.5 * longest
         if is_untried or search.budget.prefix(largest) < CHEAP_READING:
-            yield Draft(largest, (best,))
+            # In covering order it would end on the commonest answers alone, and the model would favour them.
+            added = stratified(largest.examples[len(best.prompt.examples) :], search.rng)
+            yield _with_examples([*best.prompt.examples, *added], best)
 
 
 def reformat(search: Search) -> Iterator[Draft]:
@@ -128,6 +128,12 @@ def prune(search: Search) -> Iterator[Draft]:
     for _ in range(DRAWS if examples else 0):
         dropped = search.rng.sample(examples, max(1, len(examples) // 4))
         yield _with_examples([example for example in examples if example not in dropped], best)
+
+
+def _is_too_long(search: Search, grown: Prompt, parent: Prompt) -> bool:
+    is_ample = len(grown.examples) > AMPLE_SETS * small_set_size(search)
+    trial = search.budget.prefix(grown, [parent]) + search.budget.rows(grown, FIRST_RUNG)
+    return trial > LONGEST_TRIAL / (2 if is_ample else 1)
 
 
 def _can_prefill(search: Search) -> bool:

@@ -86,13 +86,15 @@ class Forecast:
 
         def a_round(written: int, calls_each: int = 1) -> Work:
             size = WIDEST_ROUND if extended else written
-            rows = Race(dev, see.POOL // 2).rows_each(size) if extended else len(dev)
+            rows = fmean(Race(dev, see.POOL // 2).rows_by_place(size)) if extended else len(dev)
             return self._writing(written * calls_each, MISTAKES_SHOWN) + self._scoring(prompt, size, rows)
 
         probes = self._cells(prompt, see.POOL * min(MOST_PROBED_ROWS, len(self._task.train)))
+        balancing = a_round(0) if extended and self._grading.labels else Work()
         works = (
             a_round(INITIAL_POOL) + a_round(0) if extended else a_round(INITIAL_POOL),
-            (probes + a_round(see.POOL, calls_each=2)) * (see.FEEDBACK.tolerance + 1),
+            balancing * (see.BALANCE.tolerance + 1)
+            + (probes + a_round(see.POOL, calls_each=2)) * (see.FEEDBACK.tolerance + 1),
             a_round(len(see.FUSION.operators)) * (see.FUSION.tolerance + 1),
             a_round(see.POOL) * (see.SEMANTIC.tolerance + 1),
         )

@@ -134,7 +134,7 @@ def _ask_about_pairs(rows: list[Row], max_tokens: int, seed: int, width: int) ->
 
 
 def _ask_examiner(search: Search, prompt: Prompt, rows: list[Row], seed: int, width: int) -> Request:
-    cells = search.evaluator.cells[prompt]
+    cells = search.evaluator.cells[search.probe(prompt)]
 
     def mistake(row: Row) -> str:
         lines = {"Input": row.text, "Its reply": cells[row].reply.text.strip(), "Right answer": row.answer}

@@ -10,6 +10,7 @@ from see_local.task import Row
 
 FIRST_RUNG = 8
 GROWTH = 2
+SMALL_SET = 8  # Examples.
 
 
 def standard_error(rows: int) -> float:
@@ -33,27 +34,34 @@ class Race:
             size *= GROWTH
         return rungs
 
-    def rows_each(self, challengers: int) -> float:
-        """The most rows that a challenger is scored on, on average."""
-        cells, done, field = 0, 0, challengers
+    def rows_by_place(self, challengers: int) -> list[int]:
+        """The most rows that each challenger is scored on, from the winner down."""
+        rows = [len(self.rows)] * challengers
+        field = challengers
         for rung in self.rungs:
-            cells, done, field = cells + field * (rung - done), rung, self._survivors(field, rung)
-        return (cells + field * (len(self.rows) - done)) / challengers
+            left = self._survivors(field, rung)
+            rows[left:field], field = [rung] * (field - left), left
+        return rows
 
     def run(self, scores: Scores, challengers: list[Candidate], bar: Candidate | None) -> list[Candidate]:
         """The challengers that deserve all the rows. Those that clearly trail `bar` are dropped early."""
         for rung in self.rungs:
             rows = self.rows[:rung]
             scores.run([challenger.prompt for challenger in challengers], rows)
-            # On so few rows most ties are chance. If the shorter prompt won them, none could grow.
-            challengers = sorted(challengers, key=lambda c: -scores.score(c.prompt, rows))
+            challengers = sorted(challengers, key=lambda c: -_prospect(scores, c, rows))
             challengers = challengers[: self._survivors(len(challengers), rung)]
             if bar:
-                least = scores.score(bar.prompt, rows) - standard_error(rung)
-                challengers = [c for c in challengers if scores.score(c.prompt, rows) >= least]
+                least = _prospect(scores, bar, rows) - standard_error(rung)
+                challengers = [c for c in challengers if _prospect(scores, c, rows) >= least]
         return challengers
 
     def _survivors(self, field: int, rung: int) -> int:
         return min(
             field, self.finalists if rung == self.rungs[-1] else max(self.finalists, math.ceil(field / 2))
         )
+
+
+def _prospect(scores: Scores, candidate: Candidate, rows: Sequence[Row]) -> float:
+    """More examples usually help, and a few rows can't show it. So each doubling counts as one right row."""
+    doublings = math.log2(max(1, len(candidate.prompt.examples) / SMALL_SET))
+    return scores.score(candidate.prompt, rows) + doublings / len(rows)

@@ -128,11 +128,12 @@ def _is_new_and_fits(search: Search, draft: Draft, plan: Plan) -> bool:
 
 
 def _price(search: Search, drafts: list[Draft], race: Race) -> float:
+    """The longest prompts are taken to last longest, since a race favours those with more examples."""
     budget = search.budget
     cached = [member.prompt for member in search.pool.members]
     price = _writing(search, drafts)
     for draft in drafts:
         price += budget.prefix(draft.prompt, () if draft.request else cached)
-        price += budget.rows(draft.prompt, race.rows_each(len(drafts)))
         cached.append(draft.prompt)
-    return price
+    longest = sorted((draft.prompt for draft in drafts), key=search.sizer.tokens, reverse=True)
+    return price + sum(map(budget.rows, longest, race.rows_by_place(len(drafts))))

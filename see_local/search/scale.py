@@ -10,7 +10,7 @@ from see_local.search.state import Search
 TIMED_ROWS = 8
 FEWEST_DEV_ROWS = 8
 # How many complete performance vectors the budget must buy. Without racing, every candidate needs one.
-VECTORS_WITH_RACING, VECTORS_WITHOUT = 12, 36
+VECTORS_WITH_RACING, VECTORS_WITHOUT = 16, 36
 VECTORS_PER_MEMBER = 6
 PROBING_SHARE = 0.15
 MOST_PROBED_ROWS = 32
@@ -51,7 +51,7 @@ def find_mistakes(search: Search, allowance: float) -> None:
     order = stratified(search.train, search.rng)
     spare = PROBING_SHARE * allowance
     for member in search.pool.members:
-        prompt = member.prompt
+        prompt = search.probe(member.prompt)
         rows = [row for row in search.evaluator.unscored(prompt, order) if row not in prompt.examples]
         rows = rows[: max(FEWEST_DEV_ROWS, min(MOST_PROBED_ROWS, len(search.pool.rows) // 3))]
         spare -= search.budget.rows(prompt, len(rows))

@@ -28,6 +28,12 @@ def _gist(instruction: str) -> str:
     return normalize(instruction.partition(". ")[0])
 
 
+def _borrowed(text: str, inherited: str) -> bool:
+    """Whether it has taken on one of the worked examples' labels."""
+    labels = re.findall(r"\w+_\w+", " ".join(worked_instructions()))
+    return any(label in text and label not in inherited for label in labels)
+
+
 class Screen:
     def __init__(self, train: Sequence[Row]) -> None:
         self._quotes = [quote for row in train if len(quote := normalize(row.text)) >= QUOTE_LENGTH]
@@ -44,7 +50,7 @@ class Screen:
         if normalize(text) in map(normalize, parents):
             return "repeat"
         # With nothing to start from, a worked example may happen to be the right instruction.
-        if inherited and _gist(text) in map(_gist, worked_instructions()):
+        if inherited and (_gist(text) in map(_gist, worked_instructions()) or _borrowed(text, inherited)):
             return "copies_meta_prompt"
         if set(PLACEHOLDER.findall(inherited)) - set(PLACEHOLDER.findall(text)):
             return "drops_a_field"

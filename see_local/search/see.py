@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from see_local.events import RoundStarted
-from see_local.search import examples, operators, scale
+from see_local.search import balance, examples, operators, scale
 from see_local.search.brevity import shorten
 from see_local.search.rounds import Move, begin, run_round
 from see_local.search.state import Search
@@ -23,6 +23,8 @@ class Phase:
     extensions: Mapping[str, Move]
 
 
+# Feedback on the mix of labels. It has rounds of its own, because each correction builds on the last.
+BALANCE = Phase(number=1, share=0.5, tolerance=2, operators={}, extensions={"rebalance": balance.rebalance})
 FEEDBACK = Phase(
     number=1,
     share=0.42,
@@ -60,6 +62,12 @@ def see(search: Search) -> str:
     initialise(search)
     for cycle in itertools.count(1):
         known = len(search.ledger.candidates)
+        if (
+            search.evaluator.grading.labels
+            and search.pool.best.prompt.examples
+            and search.settings.extensions
+        ):
+            evolve(search, BALANCE, cycle)
         for phase in (FEEDBACK, FUSION, SEMANTIC):
             evolve(search, phase, cycle)
         if search.settings.extensions:
@@ -83,8 +91,9 @@ def initialise(search: Search) -> None:
     semantic, lamarckian = {"semantic": operators.semantic_of_best}, {"lamarckian": operators.lamarckian}
     if search.settings.extensions:
         # Examples and format come first. Without them every instruction may score 0, and vectors say nothing.
-        run_round(search, 0, {"sample examples": examples.sample}, 0.48 * share, size, starts)
-        run_round(search, 0, {"grow": examples.grow, "reformat": examples.reformat}, 0.85 * share, size)
+        run_round(search, 0, {"sample examples": examples.sample}, 0.4 * share, size, starts)
+        run_round(search, 0, {"grow": examples.grow, "reformat": examples.reformat}, 0.75 * share, size)
+        run_round(search, 0, {"unlist": balance.unlist}, share, size)
     else:
         run_round(search, 0, {}, share, size, starts)
     published = semantic if search.pool.best.prompt.wording else lamarckian

@@ -5,6 +5,7 @@ import itertools
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from see_local.data.splits import stratified
@@ -23,7 +24,7 @@ from see_local.search.sizing import Sizer
 from see_local.settings import SearchSettings
 from see_local.task import Row
 
-VERSION = 3  # Raise this with any change to what a search asks of the engine: old journals then can't replay.
+VERSION = 4  # Raise this with any change to what a search asks of the engine: old journals then can't replay.
 
 
 class Cast(NamedTuple):
@@ -83,9 +84,13 @@ class Search:
         name = f"{self.settings.seed} {operator} {self._draws[operator]}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
 
+    def probe(self, prompt: Prompt) -> Prompt:
+        """The prompt as it is tried on train rows. If it shows nearly all of them, its last ones are cut."""
+        return replace(prompt, examples=prompt.examples[: len(self.train) - len(self.train) // 8])
+
     def missed(self, member: Candidate) -> list[Row]:
         """The train rows that a member is known to get wrong."""
-        cells = self.evaluator.cells[member.prompt]
+        cells = self.evaluator.cells[self.probe(member.prompt)]
         return [
             row
             for row in self.train

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from see_local.engines.protocol import Reply, Request
+from see_local.search.balance import hides_a_label
 from see_local.search.candidates import Candidate, Draft
 from see_local.search.screening import written_text
 from see_local.search.state import Search
@@ -43,6 +44,8 @@ def enrol(search: Search, plan: Plan, phase: int) -> Iterator[Candidate]:
             search.ledger.discarded["repeat"] += 1
         elif not search.sizer.fits(draft.prompt):
             search.ledger.discarded["too_long"] += 1
+        elif hides_a_label(search, draft.prompt):
+            search.ledger.discarded["hides_a_label"] += 1
         else:
             yield search.ledger.add(
                 draft, search.sizer.tokens(draft.prompt), operator, phase, search.engine.seconds
