@@ -15,14 +15,16 @@ TITLES = {
     **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
     **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
 }
+PARTS = {"default": ("baseline", "reference", "short"), "rewording": ("baseline",)}
 
 Cells = dict[str, dict[str, list[dict[str, float]]]]  # By method and task, one record for each seed.
 
 
 def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None:
     cells: Cells = defaultdict(lambda: defaultdict(list))
+    ours = next((method for _, _, method in records), "")  # The first is compared with the rest.
     for (_, task, method), record in records.items():
-        for part in ("baseline", "reference", "short") if method == "default" else ():
+        for part in PARTS.get(method, ()) if method == ours else ():
             cells[part][task].append(record[part])
         cells[method][task].append(record)
     for title, set_aside in (("Tuned on", False), ("Set aside", True)):
@@ -31,15 +33,15 @@ def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None
             for name in SUITE
             if SUITE[name].set_aside == set_aside and any(name in each for each in cells.values())
         ]:
-            _print_table(title, tasks, cells)
+            _print_table(title, tasks, cells, ours)
     machines = defaultdict(set)
-    for (_, task, _), record in records.items():
-        machines[record["machine"]].add(task)
-    for machine, measured in machines.items():  # A task's figures compare only if they share one.
-        print(f"On {machine}: {', '.join(sorted(measured))}.")
+    for (_, task, method), record in records.items():
+        machines[record["machine"]].add(f"{method} on {task}")
+    for machine, measured in machines.items():  # A faster machine buys a longer search.
+        print(f"On {machine}: {', '.join(sorted(measured)) if len(machines) > 1 else 'all'}.")
 
 
-def _print_table(title: str, tasks: Sequence[str], cells: Cells) -> None:
+def _print_table(title: str, tasks: Sequence[str], cells: Cells, ours: str) -> None:
     def mean(method: str, task: str, figure: str = "test") -> float:
         return fmean(record[figure] for record in cells[method][task])
 
@@ -48,19 +50,15 @@ def _print_table(title: str, tasks: Sequence[str], cells: Cells) -> None:
         spread = f" ({scores[0]:.0f} to {scores[-1]:.0f})" if len(set(scores)) > 1 else ""
         return f"{fmean(scores):.0f}{spread}" if scores else ""
 
-    print_header(title, *tasks, "Mean", "Default's lead", "Tokens", "Seconds")
+    print_header(title, *tasks, "Mean", "Our lead", "Tokens", "Seconds")
     for method in list(cells):
         totals = [""] * 4
         if all(task in cells[method] for task in tasks):
-            leads = [
-                100 * (mean("default", task) - mean(method, task))
-                for task in tasks
-                if task in cells.get("default", ())
-            ]
+            leads = [100 * (mean(ours, task) - mean(method, task)) for task in tasks if task in cells[ours]]
             searched = "seconds" in cells[method][tasks[0]][0]
             totals = [
                 f"{100 * fmean(mean(method, task) for task in tasks):.1f}",
-                _with_interval(leads) if leads and method != "default" else "",
+                _with_interval(leads) if leads and method != ours else "",
                 f"{fmean(mean(method, task, 'tokens') for task in tasks):,.0f}",
                 f"{fmean(mean(method, task, 'seconds') for task in tasks):.0f}" if searched else "",
             ]

@@ -18,7 +18,7 @@ IN_PLACE_OF_A_LIST = "those in the examples"
 
 
 def unlist(search: Search) -> Iterator[Draft]:
-    """Take the list of labels out of the instruction. It breeds favourites, and the examples show them too."""
+    """Take the list of labels out of the instruction. It breeds favourites, and the examples show them."""
     best, labels = search.pool.best, search.evaluator.grading.labels
     if labels and (wording := without_list(best.prompt.wording, labels)) != best.prompt.wording:
         yield Draft(best.prompt.reworded(wording), (best,))
