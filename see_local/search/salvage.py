@@ -17,7 +17,8 @@ def salvage(search: Search) -> None:
     def assured(candidate: Candidate, rows: list[Row]) -> float:
         """Its score, less a doubt that is gone once it has met all the rows, and less the leader's score."""
         doubt = 2 * standard_error(len(rows)) * (1 - len(rows) / len(dev))
-        bar = pool.scores.score(pool.best.prompt, rows) if pool.members else 0
+        # A challenger lasts in a race if its rows happen to be ones that the leader is weak on.
+        bar = max(pool.scores.score(pool.best.prompt, rows), pool.score(pool.best)) if pool.members else 0
         return pool.scores.score(candidate.prompt, rows) - doubt - bar
 
     winner = max(scored, key=lambda each: (assured(each, scored[each]), -each.tokens), default=None)
