@@ -77,6 +77,11 @@ def test_a_model_too_large_for_the_gpu_is_warned_of(prepare):
     assert "needs about 159 GB" in prepare(GPU, model="llama3.3-70b")[1]
 
 
+def test_float32_doubles_the_memory_that_is_warned_of(prepare):
+    assert "needs about" not in prepare(GPU, model="qwen2.5-7b")[1]
+    assert "needs about 36 GB in float32" in prepare(GPU, model="qwen2.5-7b", dtype="float32")[1]
+
+
 def test_every_bundled_alias_is_described_in_full():
     models = known_models()
     assert models.keys() >= {"llama3-8b", "mistral-7b", "mistral-nemo", "smollm2-135m"}

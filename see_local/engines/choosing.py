@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import metadata, util
 
-from see_local.engines.hardware import Hardware, detect_hardware
+from see_local.engines.hardware import Hardware, detect_hardware, size_in
 from see_local.engines.registry import find_model, known_models, largest_that_fits, lasting_name
 from see_local.engines.server.connection import is_address, root_of
 from see_local.engines.weights import local_weights
@@ -24,19 +24,12 @@ def settle(settings: ModelSettings, proposers: Sequence[str], emit: Emit) -> tup
     name = settings.model or _choose_model(hardware, settings.offline, emit)
     model = find_model(name)
     settings = _with_presets(settings.model_copy(update={"engine": engine}), name)
-    room = hardware.memory_gb * settings.tensor_parallel_size
-    if model.memory_gb and model.memory_gb > room and not settings.quantization:
-        emit(
-            Note(
-                f"{name} needs about {model.memory_gb:g} GB, and {hardware.name} has {room:.0f}.",
-                warning=True,
-            )
-        )
-    settled = {
-        "model": lasting_name(name),
-        "dtype": hardware.dtype if settings.dtype == "auto" else settings.dtype,
-    }
-    return settings.model_copy(update=settled), hardware
+    dtype = hardware.dtype if settings.dtype == "auto" else settings.dtype
+    needed, room = size_in(dtype, model.memory_gb or 0), hardware.memory_gb * settings.tensor_parallel_size
+    if needed > room and not settings.quantization:
+        message = f"{name} needs about {needed:g} GB in {dtype}, and {hardware.name} has {room:.0f}."
+        emit(Note(message, warning=True))
+    return settings.model_copy(update={"model": lasting_name(name), "dtype": dtype}), hardware
 
 
 def settle_server(settings: ModelSettings) -> ModelSettings:

@@ -20,7 +20,11 @@ class Hardware:
         return self.device == "cuda"
 
     def holds(self, half_precision_gb: float) -> bool:
-        return half_precision_gb * (2 if self.dtype == "float32" else 1) <= self.memory_gb
+        return size_in(self.dtype, half_precision_gb) <= self.memory_gb
+
+
+def size_in(dtype: str, half_precision_gb: float) -> float:
+    return half_precision_gb * (2 if dtype == "float32" else 1)
 
 
 def fit_threads_to_quota() -> None:
