@@ -185,7 +185,9 @@ def own_metric(body):
 
 def test_a_function_scores_and_its_feedback_reaches_the_examiner(script, optimize):
     engine = script()
-    result = optimize(*own_metric("return 0.5 * right, 'Mind ' + row['input']['input']"))
+    result = optimize(
+        *own_metric("return 0.5 * right, 'Mind ' + row['input']['input']"), "--max-examples", 16
+    )
     assert 0.25 < result["best"]["test"] <= 0.5
     assert any("Feedback: Mind ticket no" in text_of(request) for request in engine.requests)
 
