@@ -4,6 +4,7 @@ import json
 import random
 import re
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 from see_local.data.dataset import read_dataset
@@ -37,6 +38,10 @@ def write_tickets(folder):
 
 def load(source, emit=ignore, **options):
     return task_of(read_dataset(source, DataSettings(**options), emit), emit)
+
+
+def candidates(folder="run"):
+    return json.loads(Path(folder, "candidates.json").read_text())["candidates"]
 
 
 def text_of(request):

@@ -5,16 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import INSTRUCTION, answer, learner, luck, numbers_in, text_of, writer
+from scripted import INSTRUCTION, answer, candidates, learner, luck, numbers_in, text_of, writer
 
 from see_local.engines.protocol import Proposer
 
 APE = ("--method", "ape")
 ALONE = (*APE, "--max-examples", 0)
-
-
-def candidates(folder="run"):
-    return json.loads(Path(folder, "candidates.json").read_text())["candidates"]
 
 
 def rounds(result):

@@ -1,19 +1,13 @@
 """The moves that even out a model's favourite labels."""
 
-import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from scripted import QUEUES, answer, luck, numbers_in, text_of, ticket
+from scripted import QUEUES, answer, candidates, luck, numbers_in, text_of, ticket
 
 from see_local.search.balance import KEPT_TAIL, without_list
 
 LISTING = f"Send the ticket to {', '.join(QUEUES)}. Be brief."
-
-
-def candidates():
-    return json.loads(Path("run/candidates.json").read_text())["candidates"]
 
 
 def mix(prompt):

@@ -4,16 +4,23 @@ import json
 from pathlib import Path
 
 import pytest
-from scripted import INSTRUCTION, answer, learner, luck, numbers_in, text_of, ticket, write_rows, writer
+from scripted import (
+    INSTRUCTION,
+    answer,
+    candidates,
+    learner,
+    luck,
+    numbers_in,
+    text_of,
+    ticket,
+    write_rows,
+    writer,
+)
 
 from see_local.engines.protocol import Reply
 from see_local.search.writing import OPENINGS
 
 PUBLISHED_OPERATORS = {"feedback", "eda", "eda+index", "crossover", "crossover+distinct", "semantic"}
-
-
-def candidates(folder="run"):
-    return json.loads(Path(folder, "candidates.json").read_text())["candidates"]
 
 
 def operators(result):
