@@ -26,8 +26,9 @@ def unlist(search: Search) -> Iterator[Draft]:
 
 def hides_a_label(search: Search, prompt: Prompt) -> bool:
     """Whether it leaves the labels to its examples, and they lack one."""
-    shown = {*map(_label, prompt.examples)}
-    return IN_PLACE_OF_A_LIST in prompt.wording and not shown.issuperset(search.evaluator.grading.labels)
+    if IN_PLACE_OF_A_LIST not in prompt.wording:
+        return False
+    return not {*map(_label, prompt.examples)}.issuperset(search.evaluator.grading.labels)
 
 
 def without_list(wording: str, labels: Sequence[str]) -> str:
