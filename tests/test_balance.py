@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from scripted import QUEUES, answer, candidates, luck, numbers_in, text_of, ticket
+from scripted import INSTRUCTION, QUEUES, answer, candidates, luck, numbers_in, text_of, ticket
 
 from see_local.search.balance import KEPT_TAIL, without_list
 
@@ -65,6 +65,26 @@ def test_no_prompt_points_to_examples_that_lack_a_label(script, optimize):
     unlisted = [c["prompt"] for c in candidates() if "those in the examples" in c["prompt"]["instruction"]]
     assert unlisted
     assert all(set(mix(prompt)) == set(QUEUES) for prompt in unlisted)
+
+
+def test_a_rewording_may_drop_the_list_only_where_examples_show_every_label(script, optimize):
+    script()
+    result = optimize("--max-time", "1m", "--instruction", LISTING, "--max-examples", 3)
+    assert result["discarded"]["hides_a_label"]
+    assert {each["prompt"]["instruction"] for each in candidates()} == {LISTING}
+
+
+def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script, optimize):
+    script()
+    result = optimize("--max-time", "1m", "--instruction", "Mind those in the examples.", "--max-examples", 3)
+    assert "hides_a_label" not in result["discarded"]
+    assert len(result["best"]["prompt"]["examples"]) > 0
+
+
+@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 4), (INSTRUCTION, 3)])
+def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instruction, rounds):
+    script()
+    assert optimize("--max-time", "1m", "--instruction", instruction)["rounds"][0] == rounds
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from see_local.prompt import Prompt
-from see_local.scoring.metrics.matching import normalize
+from see_local.scoring.metrics.matching import mentions, normalize
 from see_local.search.candidates import Draft
 from see_local.search.state import Search
 from see_local.task import Row
@@ -25,10 +25,13 @@ def unlist(search: Search) -> Iterator[Draft]:
 
 
 def hides_a_label(search: Search, prompt: Prompt) -> bool:
-    """Whether it leaves the labels to its examples, and they lack one."""
-    if IN_PLACE_OF_A_LIST not in prompt.wording:
+    """Whether the user's prompt lists a label that this one neither names nor shows."""
+    labels, original = search.evaluator.grading.labels, search.starts[0].wording
+    may_unlist = labels and search.settings.method == "see" and search.settings.extensions
+    if not may_unlist or without_list(original, labels) == original:
         return False
-    return not {*map(_label, prompt.examples)}.issuperset(search.evaluator.grading.labels)
+    unshown = {*labels} - {*map(_label, prompt.examples)}
+    return any(mentions(original, label) and not mentions(prompt.instruction, label) for label in unshown)
 
 
 def without_list(wording: str, labels: Sequence[str]) -> str:

@@ -93,7 +93,8 @@ def initialise(search: Search) -> None:
         # Examples and format come first. Without them every instruction may score 0, and vectors say nothing.
         run_round(search, 0, {"sample examples": examples.sample}, 0.4 * share, size, starts)
         run_round(search, 0, {"grow": examples.grow, "reformat": examples.reformat}, 0.75 * share, size)
-        run_round(search, 0, {"unlist": balance.unlist}, share, size)
+        if any(balance.unlist(search)):
+            run_round(search, 0, {"unlist": balance.unlist}, share, size)
     else:
         run_round(search, 0, {}, share, size, starts)
     published = semantic if search.pool.best.prompt.wording else lamarckian

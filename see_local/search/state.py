@@ -24,7 +24,7 @@ from see_local.search.sizing import Sizer
 from see_local.settings import SearchSettings
 from see_local.task import Row
 
-VERSION = 4  # Raise this with any change to what a search asks of the engine: old journals then can't replay.
+VERSION = 5  # Raise this with any change to what a search asks of the engine: old journals then can't replay.
 
 
 class Cast(NamedTuple):
