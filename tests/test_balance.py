@@ -46,6 +46,15 @@ def test_rebalancing_keeps_to_the_limit_on_examples(script, optimize):
     assert max(sizes) == 8
 
 
+@pytest.mark.parametrize(
+    ("metric", "moves"), [("exact", {"rebalance"}), ("f1", {"add missed", "swap missed"})]
+)
+def test_mistakes_are_rebalanced_for_labels_and_shown_otherwise(script, optimize, metric, moves):
+    script()
+    optimize("--max-time", "1m", "--metric", metric, "--max-examples", 24)
+    assert {each["operator"] for each in candidates()} & {"rebalance", "add missed", "swap missed"} == moves
+
+
 def test_a_list_of_labels_that_misleads_is_taken_out(script, optimize):
     script(misled_by_the_list, write=lambda _: "")
     result = optimize("--max-time", "1m", "--instruction", LISTING)

@@ -142,6 +142,9 @@ def _can_prefill(search: Search) -> bool:
 
 
 def _missed_samples(search: Search) -> Iterator[tuple[Candidate, list[Row]]]:
+    """None where answers are labels: there they only make new favourites, and `rebalance` does better."""
+    if search.evaluator.grading.labels:
+        return
     for member in search.pool.members * DRAWS:
         if missed := search.missed(member):
             yield member, search.rng.sample(missed, min(MISSED_AT_ONCE, len(missed)))
