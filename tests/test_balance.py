@@ -51,7 +51,7 @@ def test_rebalancing_keeps_to_the_limit_on_examples(script, optimize):
 )
 def test_mistakes_are_rebalanced_for_labels_and_shown_otherwise(script, optimize, metric, moves):
     script()
-    optimize("--max-time", "1m", "--metric", metric, "--max-examples", 24)
+    optimize("--max-time", "1m", "--metric", metric)
     assert {each["operator"] for each in candidates()} & {"rebalance", "add missed", "swap missed"} == moves
 
 
