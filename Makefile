@@ -23,18 +23,18 @@ demo: .venv/.installed
 	.venv/bin/see-local optimize $(DEMO_FLAGS)
 
 bench: .venv/.installed $(VLLM_ENV)/.installed
-	.venv/bin/python benchmarks/speed.py --model $(BENCH_MODEL) $(BENCH_TASK) --out $(BENCH_OUT)/$(notdir $(BENCH_MODEL)) \
+	.venv/bin/python -m benchmarks.speed.engines --model $(BENCH_MODEL) $(BENCH_TASK) --out $(BENCH_OUT)/$(notdir $(BENCH_MODEL)) \
 		--vllm-python $(VLLM_ENV)/bin/python $(BENCH_FLAGS)
-	.venv/bin/python benchmarks/limits.py --model $(BENCH_MODEL) $(BENCH_TASK)
-	.venv/bin/python benchmarks/overhead.py --model $(BENCH_MODEL) $(BENCH_TASK)
-	.venv/bin/python benchmarks/racing.py
+	.venv/bin/python -m benchmarks.speed.limits --model $(BENCH_MODEL) $(BENCH_TASK)
+	.venv/bin/python -m benchmarks.speed.overhead --model $(BENCH_MODEL) $(BENCH_TASK)
+	.venv/bin/python -m benchmarks.quality.filters
 
 # With real weights, name them instead: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150 --whole'
 bench-gpu: $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json
 	$(MAKE) bench BENCH_MODEL=$(BENCH_OUT)/random/llama-8b-shape BENCH_FLAGS='--sample 150 --whole'
 
 $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
-	.venv/bin/python benchmarks/random_model.py $(@D)
+	.venv/bin/python -m benchmarks.speed.random_model $(@D)
 
 test: .venv/.installed
 	.venv/bin/pytest $(TEST_FLAGS)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Install the optimizers that benchmarks/quality.py compares with, into a new environment named as the argument.
+# Install the optimizers that benchmarks/quality/compare.py compares with, into a new environment named as the argument.
 #
 # They are scored by see-local's own metrics, so it is installed too, without what runs a model.
 set -eu

@@ -3,8 +3,8 @@
 The command line and the names below are the supported interface. The modules under this package are internal.
 """
 
-from see_local.errors import EngineError, InputError, MetricError, SeeLocalError
-from see_local.library import evaluate, optimize, resume
+from see_local.api import evaluate, optimize, resume
+from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError
 from see_local.results import Evaluation, Result
 
 __all__ = [

@@ -6,12 +6,12 @@ import hypothesis
 import pytest
 from scripted import ScriptedEngine, write_tickets
 
-from see_local.api import searching
 from see_local.cli import cli
-from see_local.engines import loading
-from see_local.engines.registry import find_model
-from see_local.engines.weights import fetch_weights
-from see_local.events import ignore
+from see_local.core.events import ignore
+from see_local.engines.launch import prepare
+from see_local.models.resolving import find_model
+from see_local.models.weights import fetch_weights
+from see_local.workflows import execution
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -49,8 +49,8 @@ def script(monkeypatch):
 
     def install(*arguments, **options):
         engine = ScriptedEngine(*arguments, **options)
-        monkeypatch.setattr(loading, "prepare", engine.prepare)
-        monkeypatch.setattr(searching, "time", SimpleNamespace(monotonic=lambda: engine.now))
+        monkeypatch.setattr(prepare, "prepare", engine.prepare)
+        monkeypatch.setattr(execution, "time", SimpleNamespace(monotonic=lambda: engine.now))
         return engine
 
     return install

@@ -9,9 +9,10 @@ import click
 import pytest
 
 import see_local
-from see_local import library
+from see_local import api
 from see_local.bundle import install
 from see_local.cli import cli
+from see_local.search import VERSION
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -38,7 +39,7 @@ def flags_of(command, path):
 
 
 def python_names():
-    options = {"optimize": library.Searching, "evaluate": library.Scoring, "resume": library.Placement}
+    options = {"optimize": api.Searching, "evaluate": api.Scoring, "resume": api.Placement}
     yield from (f"see_local.{name}" for name in see_local.__all__)
     for name, kind in options.items():
         parameters = inspect.signature(getattr(see_local, name)).parameters.values()
@@ -91,21 +92,23 @@ def test_a_format_1_run_opens_whole(stored, see):
     assert see("predict", run, stored / "task" / "rows.csv").out.count(",ok") == 60
 
 
-def test_a_format_1_run_that_was_stopped_goes_on(stored, see, optimize):
-    """A later search may be unable to replay it. It must then say how to start from its prompts."""
-    run = stored / "stopped-run"
+@pytest.mark.parametrize("name", ["stopped-run", "stopped-run-5"])
+def test_a_format_1_run_that_was_stopped_goes_on(stored, see, optimize, name):
+    """If the search has changed since, the run can't be replayed, and says how to start from its prompts."""
+    run, task = stored / name, stored / "task"
     assert "[assistant]" in see("export", run).out
-    result = optimize("--from", run, "--max-tokens", 30_000, task=stored / "task")
-    assert '"earlier run"' in Path(result["run_dir"], "candidates.json").read_text()
+    assert see("eval", run).status == see("predict", run, task / "rows.csv").status == 0
+    optimize("--from", run, "--max-tokens", 30_000, task=task)
+    assert '"earlier run"' in Path("run/candidates.json").read_text()
     resumed = see("resume", run, "--json")
-    if resumed.status:
-        assert f"--from {run}" in resumed.err
-        assert "no longer repeats" not in resumed.err, "Raise the search's VERSION."
-    else:
+    if json.loads((run / "manifest.json").read_text())["pins"]["search"] == str(VERSION):
         assert (
             json.loads(resumed.out)["best"]
-            == json.loads(see("resume", stored / "finished-run", "--json").out)["best"]
+            == optimize("--max-tokens", 30_000, task=task, folder="whole")["best"]
         )
+    else:
+        assert resumed.status == 2
+        assert all(part in resumed.err for part in ("a change to see-local's search", f"--from {run}"))
 
 
 def test_a_format_1_task_file_opens_whole(stored, see):

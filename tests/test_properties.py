@@ -1,28 +1,24 @@
-"""What must hold of any input: splits, rendering, metrics, racing and the journal."""
+"""What must hold of any input: splits, rendering, metrics and the journal."""
 
 import json
 import random
-from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted import ScriptedEngine, luck
+from scripted import ScriptedEngine
 
-from see_local import markup
+from see_local.core import markup
+from see_local.core.events import ignore
+from see_local.core.prompt import Message, Prompt
+from see_local.core.settings import duration
+from see_local.core.task import Row
 from see_local.data.splits import split_off_test, stratified
-from see_local.engines.journal import Journal, JournaledEngine
+from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import Constraint, Request
-from see_local.events import ignore
-from see_local.prompt import Message, Prompt
-from see_local.scoring.evaluator import Scores
-from see_local.scoring.extraction import extract
-from see_local.scoring.metrics.json_fields import JsonFields
-from see_local.scoring.metrics.matching import MATCHING
-from see_local.search.candidates import Candidate
-from see_local.search.racing import Race
-from see_local.settings import duration
-from see_local.task import Row
+from see_local.programs.extraction import extract
+from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.base import METRICS, Matching
 
 quick = settings(max_examples=60)
 MARKS = ["{{", "}}", "input", "\\", "\n", " ", "Answer:", "</think>", "-1.5", "(B)", ",", "é"]
@@ -85,16 +81,19 @@ def test_rendering_keeps_text_as_it_is_and_the_row_last(prompt, text, other):
 @given(TEXT)
 def test_escaped_text_has_no_fields_and_fills_to_itself(text):
     assert markup.fields_in(markup.escape(text)) == ()
-    assert markup.fill(markup.escape(text), [("input", "!")]) == text
+    assert markup.unescape(markup.escape(text)) == text
 
 
-@pytest.mark.parametrize("name", [name for name in MATCHING if not name.startswith("induction")])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, metric in METRICS.items() if isinstance(metric, Matching) and "induction" not in name],
+)
 @quick
 @given(TEXT, TEXT)
 def test_a_score_lies_from_0_to_1_and_another_accepted_answer_never_lowers_it(name, reply, gold):
-    metric = MATCHING[name]
+    metric = metric_for(name)
     if answer := extract(reply, metric.rule):
-        alone, either = (metric.mark(Row((), golds), answer).score for golds in ((gold,), (gold, "7")))
+        alone, either = (metric.grade_row(Row((), golds), answer).score for golds in ((gold,), (gold, "7")))
         assert 0 <= alone <= either <= 1
 
 
@@ -108,38 +107,9 @@ OBJECTS = st.dictionaries(
 @given(OBJECTS, OBJECTS)
 def test_a_json_answer_scores_1_in_any_key_order_and_no_other_scores_more(gold, other):
     def score(value, **layout):
-        return JsonFields().mark(row("", json.dumps(gold)), json.dumps(value, **layout)).score
+        return metric_for("json").grade_row(row("", json.dumps(gold)), json.dumps(value, **layout)).score
 
     assert 0 <= score(other) <= score(gold, sort_keys=True, indent=1) == 1
-
-
-class Lucky(Scores):
-    """The first prompt is right on every row, and each other one on a share of them."""
-
-    def __init__(self, seed):
-        self.seed, self.asked = seed, set()
-
-    def run_cells(self, cells):
-        self.asked.update(cells)
-
-    def score(self, prompt, rows):
-        assert all((prompt, row) in self.asked for row in rows)
-        return fmean(
-            prompt.instruction == "0" or luck(self.seed, prompt.instruction, row.text) < 0.7 for row in rows
-        )
-
-
-@quick
-@given(st.integers(1, 16), st.integers(1, 120), st.integers(1, 3), st.integers(0, 99))
-def test_a_race_keeps_a_prompt_that_is_never_beaten_and_costs_no_more_than_it_quotes(
-    field, size, finalists, seed
-):
-    scores, race = Lucky(seed), Race([row(str(number)) for number in range(size)], finalists)
-    challengers = [Candidate(number, Prompt(str(number)), 0, "", (), 0, 0) for number in range(field)]
-    survivors = race.run(scores, challengers, bar=None)
-    scores.run([survivor.prompt for survivor in survivors], race.rows)
-    assert challengers[0] in survivors
-    assert len(scores.asked) <= sum(race.rows_by_place(field))
 
 
 REQUESTS = st.builds(
@@ -177,4 +147,4 @@ def test_a_time_too_long_to_be_a_number_is_refused():
 def test_long_runs_of_space_are_read_like_short_ones():
     """A pattern that backtracks through them would take hours."""
     assert markup.fields_in("{{a" + " " * 10**6 + "b {{ c d }}") == ("c d",)
-    assert MATCHING["set"].match("a, b", "b" + "\n " * 500_000 + "a") == 1
+    assert metric_for("set").match("a, b", "b" + "\n " * 500_000 + "a") == 1

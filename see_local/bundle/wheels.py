@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from see_local.errors import SeeLocalError
-from see_local.files import BUNDLED
+from see_local.core.errors import SeeLocalError
+from see_local.core.files import BUNDLED
 
 PACKAGE = Path(__file__).parents[1]
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from see_local.bundle import install
-from see_local.bundle.cargo import copy_models, copy_tasks
+from see_local.bundle.contents import copy_models, copy_tasks
 from see_local.bundle.wheels import gather_wheels
-from see_local.checksums import write_sums
+from see_local.core.checksums import write_sums
+from see_local.core.errors import InputError
+from see_local.core.events import Activity, Emit, Note
 from see_local.data.writers import defused
-from see_local.errors import InputError
-from see_local.events import Activity, Emit, Note
 
 
 def write_bundle(

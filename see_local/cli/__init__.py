@@ -21,13 +21,13 @@ from see_local.cli.predict import predict
 from see_local.cli.report import report
 from see_local.cli.resume import resume
 from see_local.cli.tasks import tasks
-from see_local.errors import InputError, SeeLocalError
+from see_local.core.errors import InputError, SeeLocalError
 from see_local.views.terminal import printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-class Program(click.Group):
+class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Turn a failure into a message and an exit status. Notes added to it on its way up are shown too."""
         try:
@@ -59,7 +59,7 @@ def _explain(error: BaseException) -> tuple[str, int]:
 
 
 @click.group(
-    cls=Program,
+    cls=Commands,
     commands=[check, optimize, resume, report, predict, evaluate, export, models, tasks, doctor, bundle],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

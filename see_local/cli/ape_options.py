@@ -5,8 +5,8 @@ from typing import Any, get_args
 import click
 
 from see_local.cli.options import NATURAL, POSITIVE, together
-from see_local.errors import InputError
-from see_local.settings import ApeSettings, FilterName, ScoreName, settings_from
+from see_local.core.errors import InputError
+from see_local.core.settings import ApeSettings, FilterName, ScoreName, settings_from
 
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
 
@@ -49,7 +49,7 @@ flags = together(
 
 
 def settings(given: dict[str, Any]) -> ApeSettings:
-    from see_local.search.templates import read_template
+    from see_local.search.proposing.templates import read_template
 
     named = {name for name in ApeSettings.model_fields if given[name] not in (None, ())}
     if named and given["method"] != "ape":

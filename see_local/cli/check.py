@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.errors import InputError
-from see_local.settings import ModelSettings, settings_from
+from see_local.core.errors import InputError
+from see_local.core.settings import ModelSettings, settings_from
 from see_local.views import progress_view
 from see_local.views.checkup import print_checkup
 from see_local.views.terminal import results_console
@@ -23,16 +23,16 @@ from see_local.views.terminal import results_console
 @options.as_json
 def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: bool, **flags: Any) -> None:
     """Show how a task is read and split, and what is wrong with its rows."""
-    from see_local import api
+    from see_local.workflows import check as workflow
 
     data = options.data_settings(flags)
     if rows:
         with progress_view() as emit:
-            read = api.rows_as_read(task, data, emit)
+            read = workflow.rows_as_read(task, data, emit)
         click.echo("\n".join(json.dumps(row.to_json()) for row in read))
         return
     with progress_view() as emit:
-        checkup = api.check(task, data, settings_from(ModelSettings, flags), max_output_tokens, emit)
+        checkup = workflow.check(task, data, settings_from(ModelSettings, flags), max_output_tokens, emit)
     if as_json:
         click.echo(json.dumps(checkup, indent=2))
     else:

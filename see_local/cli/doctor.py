@@ -11,7 +11,7 @@ from see_local.views.terminal import results_console
 @options.as_json
 def doctor(as_json: bool) -> None:
     """Show what this machine can run, and what to do about each problem."""
-    from see_local.engines.doctor import examine
+    from see_local.models.doctor import examine
 
     if as_json:
         click.echo(json.dumps(examine(), indent=2))

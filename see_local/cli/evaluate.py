@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.files import read_instruction
-from see_local.settings import ModelSettings, settings_from
+from see_local.core.files import read_instruction
+from see_local.core.settings import ModelSettings, settings_from
 from see_local.views import progress_view
 from see_local.views.summary import failure_warnings
 from see_local.views.terminal import printable
@@ -29,15 +29,13 @@ def evaluate(
     file, it is scored on every row that its search has not seen.
     PROMPT_FILE is a text file that holds an instruction.
     """
-    from see_local import api
+    from see_local.workflows import evaluate as workflow
 
     run = target if target.is_dir() else None
     flags["instruction"] = None if run else read_instruction(target)
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
     with progress_view() as emit:
-        result = api.evaluate(
-            run, task, data, model, which=which, max_output_tokens=max_output_tokens, emit=emit
-        )
+        result = workflow.evaluate(run, task, data, model, which, max_output_tokens, emit)
     if as_json:
         click.echo(json.dumps(result, indent=2))
         return

@@ -24,11 +24,11 @@ def export(run: Path, form: str, which: str) -> None:
     from see_local.runs.folder import RunFolder
 
     folder = RunFolder.existing(run)
-    manifest, prompt, columns = folder.manifest(), folder.prompt(which), folder.task().columns
+    program = folder.program(which)
     if caveat := folder.caveat(which):
         click.echo(caveat, err=True)
     if form == "text":
-        print_verbatim(export_text(prompt, columns) + "\n")
+        print_verbatim(export_text(program, folder.task().columns) + "\n")
         return
-    exported = export_messages(prompt, columns, manifest, folder.grading())
+    exported = export_messages(program, folder)
     print_verbatim(export_client(exported) if form == "vllm" else json.dumps(exported, indent=2) + "\n")

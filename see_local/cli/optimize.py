@@ -1,16 +1,29 @@
 import json
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from see_local.cli import ape_options, options
 from see_local.cli.options import NATURAL, PATH, POSITIVE
 from see_local.cli.running import show_run
-from see_local.settings import MethodName, ModelSettings, SearchSettings, duration, settings_from
+from see_local.core.settings import ModelSettings, SearchSettings, duration, settings_from
 from see_local.views import progress_view
 from see_local.views.plan import print_plan
 from see_local.views.terminal import results_console
+
+
+class MethodChoice(click.Choice[str]):
+    """Looks the methods up only when it must, because importing the search would slow `--help` down."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = True
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from see_local.search.methods import RECIPES
+
+        return tuple(RECIPES)
 
 
 @click.command()
@@ -25,7 +38,7 @@ from see_local.views.terminal import results_console
 @click.option("--max-tokens", type=POSITIVE, metavar="N", help="Limit on the search's tokens, cached or not.")
 @options.model
 @options.data
-@click.option("--method", type=click.Choice(get_args(MethodName)), help="[default: see]")
+@click.option("--method", type=MethodChoice(), metavar="NAME", help="see or ape. [default: see]")
 @click.option(
     "--proposer",
     "proposers",
@@ -61,7 +74,8 @@ def optimize(
     TASK is a data file, a task.toml, a folder with train, dev and test files, or a name from
     `see-local tasks list`. Left out, it is ./task.toml if there is one, and else the demo.
     """
-    from see_local import api
+    from see_local.workflows import optimize as workflow
+    from see_local.workflows.dry_run import dry_run as plan_for
 
     flags["extensions"] = not flags["no_extensions"]
     flags["ape"] = ape_options.settings(flags)
@@ -69,13 +83,15 @@ def optimize(
     search = settings_from(SearchSettings, flags)
     if dry_run:
         with progress_view() as emit:
-            plan = api.dry_run(task, data, model, search, emit=emit)
+            plan = plan_for(task, data, model, search, emit)
         if as_json:
             click.echo(json.dumps(plan, indent=2))
         else:
             print_plan(plan, results_console())
         return
     show_run(
-        lambda emit: api.optimize(task, data, model, search, run_dir=run_dir, from_run=from_run, emit=emit),
+        lambda emit: workflow.optimize(
+            task, data, model, search, run_dir=run_dir, from_run=from_run, emit=emit
+        ),
         as_json,
     )

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from see_local.files import read_instruction, read_rubric, read_schema
-from see_local.settings import (
+from see_local.core.files import read_instruction, read_rubric, read_schema
+from see_local.core.settings import (
     ConstraintName,
     DataSettings,
     DataType,

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.core.errors import InputError
+from see_local.core.files import write_whole
+from see_local.core.settings import ModelSettings, settings_from
 from see_local.data import writers
-from see_local.data.writers import Prediction
-from see_local.errors import InputError
-from see_local.files import write_whole
-from see_local.settings import ModelSettings, settings_from
+from see_local.data.writers import Labelled
 from see_local.views import progress_view
 from see_local.views.terminal import counted, print_verbatim, printable
 
@@ -47,18 +47,14 @@ def predict(
     **flags: Any,
 ) -> None:
     """Label each row of FILE with a run's prompt, and keep the file's other columns."""
-    from see_local import api
+    from see_local.workflows import predict as workflow
 
     suffix = _checked_suffix(output) if output else ".json" if as_json else ".csv"
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
-    done: list[Prediction] = []
+    done: list[Labelled] = []
     try:
         with progress_view() as emit:
-            done.extend(
-                api.predict(
-                    run, file, data, model, which=which, max_output_tokens=max_output_tokens, emit=emit
-                )
-            )
+            done.extend(workflow.predict(run, file, data, model, which, max_output_tokens, emit))
     except BaseException as error:
         if done:
             error.add_note(f"Only the rows up to {done[-1].record.source} were labelled and written.")
@@ -78,7 +74,7 @@ def _checked_suffix(output: Path) -> str:
     return output.suffix.lower()
 
 
-def _deliver(predictions: list[Prediction], suffix: str, output: Path | None) -> None:
+def _deliver(predictions: list[Labelled], suffix: str, output: Path | None) -> None:
     text, defused = writers.write(predictions, suffix)
     if output:
         write_whole(output, text)

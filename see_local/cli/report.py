@@ -4,8 +4,8 @@ from pathlib import Path
 import click
 
 from see_local.cli import options
-from see_local.errors import InputError
-from see_local.files import write_whole
+from see_local.core.errors import InputError
+from see_local.core.files import write_whole
 from see_local.views.terminal import printable
 
 

@@ -5,7 +5,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.running import show_run
-from see_local.settings import ModelSettings, settings_from
+from see_local.core.settings import ModelSettings, settings_from
 
 
 @click.command()
@@ -16,7 +16,7 @@ from see_local.settings import ModelSettings, settings_from
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:
     """Finish a run that was stopped, or show a finished one again."""
-    from see_local import api
+    from see_local.workflows import resume as workflow
 
     changes, data = settings_from(ModelSettings, flags), options.data_settings(flags)
-    show_run(lambda emit: api.resume(run, changes, data, emit=emit), as_json)
+    show_run(lambda emit: workflow.resume(run, changes, data, emit), as_json)

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from see_local.errors import InputError
-from see_local.events import Emit, Event, RoundEnded, RunOpened
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Event, RoundEnded, RunOpened
 from see_local.views import progress_view
 from see_local.views.summary import print_summary
 from see_local.views.terminal import results_console

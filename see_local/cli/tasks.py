@@ -6,10 +6,10 @@ import click
 from rich.table import Column, Table
 
 from see_local.cli import options
+from see_local.core.events import Activity, Progress
 from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_tasks, tasks_named
 from see_local.data.readers import read_records
 from see_local.data.task_file import TaskFile, bundled_tasks
-from see_local.events import Activity, Progress
 from see_local.views import progress_view
 from see_local.views.terminal import counted, printable, results_console
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from see_local.core.errors import InputError
+from see_local.core.markup import plain
+from see_local.core.settings import Strict
+from see_local.core.task import Row
 from see_local.data.records import ANSWER_NAMES, INPUT_NAMES, MISSING, Record, cell_text, column_names
-from see_local.errors import InputError
-from see_local.markup import plain
-from see_local.settings import Strict
-from see_local.task import Row
 
 ID_NAME = re.compile(r"(.*[ _.-])?id|#|index|column 1|unnamed: 0|__index_level_\d+__")
 
@@ -20,8 +20,8 @@ class Columns(Strict):
     separator: str | None = None  # Between several accepted answers in one cell.
     group: str | None = None
 
-    def row(self, record: Record, lists_are_sets: bool) -> Row:
-        """A JSON list holds several accepted answers, or under the `set` metric the items of one."""
+    def row(self, record: Record, joins_lists: bool) -> Row:
+        """A JSON list holds several accepted answers, or with `joins_lists` the items of one answer."""
         cell = _required(record, self.answer)
         answers = list(map(cell_text, cell if isinstance(cell, list) else [cell]))
         if self.separator:
@@ -29,7 +29,7 @@ class Columns(Strict):
         answers = [answer for answer in answers if answer.strip()] or [""]
         return Row(
             inputs_of(record, self.inputs),
-            (", ".join(answers),) if lists_are_sets else tuple(answers),
+            (", ".join(answers),) if joins_lists else tuple(answers),
             record.source,
             cell_text(_required(record, self.group)).strip() if self.group else "",
         )

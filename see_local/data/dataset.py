@@ -1,18 +1,18 @@
 """From a TASK argument to its rows as they were read, and all that it and the flags say about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 
-from see_local import markup
+from see_local.core import markup
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.settings import DataSettings
+from see_local.core.task import Row, Rows, Source
 from see_local.data.columns import Columns, Sheet
 from see_local.data.readers import json_rows, read_records
 from see_local.data.task_file import SPLITS, bundled_tasks, locate
-from see_local.errors import InputError
-from see_local.events import Emit, Note
-from see_local.settings import DataSettings
-from see_local.task import Row, Rows, Source
 
 UNSPLIT = "data"
 
@@ -35,9 +35,13 @@ class Dataset:
 
 
 def read_dataset(
-    source: Source | None, flags: DataSettings, emit: Emit, usual: Columns | None = None, metric: str = ""
+    source: Source | None,
+    flags: DataSettings,
+    emit: Emit,
+    usual: Columns | None,
+    joins_lists: Callable[[DataSettings], bool],
 ) -> Dataset:
-    """An earlier run's columns and metric hold wherever the source allows, and nothing else is said."""
+    """`usual` has an earlier run's columns, which are used if the source has them and no others are named."""
     if source is None or isinstance(source, str | PathLike):
         name, folder, spec = locate(fspath(source or _default_task(emit)))
         settings, files = spec.settings(folder, flags), spec.files(folder)
@@ -51,10 +55,10 @@ def read_dataset(
     first = next(iter(sheets.values()))
     if settings.instruction is None and first.records[0].system:
         emit(Note("The system turn that all the rows share is the starting prompt."))
-        settings = settings.model_copy(update={"instruction": markup.escape(first.records[0].system)})
+        settings = settings.edit(instruction=markup.escape(first.records[0].system))
     columns = _columns(first, settings, usual)
-    as_sets = (settings.metric or metric) == "set"
-    parts = {part: [columns.row(record, as_sets) for record in sheets[part].records] for part in sheets}
+    joined = joins_lists(settings)
+    parts = {part: [columns.row(record, joined) for record in sheets[part].records] for part in sheets}
     return Dataset(name, settings, columns, parts, tuple(files.values()))
 
 
@@ -86,7 +90,7 @@ def _columns(sheet: Sheet, settings: DataSettings, usual: Columns | None) -> Col
     if usual and not answer and sheet.has(usual.answer):
         answer = usual.answer
     separator = settings.answer_separator or (usual and usual.separator)
-    return sheet.choose(inputs, answer, settings.group_column).model_copy(update={"separator": separator})
+    return sheet.choose(inputs, answer, settings.group_column).edit(separator=separator)
 
 
 def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:

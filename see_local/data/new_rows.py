@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.markup import plain
+from see_local.core.settings import DataSettings
+from see_local.core.task import Row, Task
 from see_local.data.columns import Sheet, inputs_of
 from see_local.data.dataset import UNSPLIT, Dataset
 from see_local.data.readers import read_records
 from see_local.data.records import Record
-from see_local.errors import InputError
-from see_local.events import Emit, Note
-from see_local.markup import plain
-from see_local.settings import DataSettings
-from see_local.task import Row, Task
 
 
 def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from see_local.markup import plain
+from see_local.core.markup import plain
 
 ANSWER_NAMES = {"output", "answer", "answers", "label", "target", "expected", "completion"}
 INPUT_NAMES = {"input", "inputs", "text", "question", "prompt"}

@@ -4,11 +4,11 @@ import difflib
 from pathlib import Path
 from typing import Literal, Self
 
+from see_local.core.errors import InputError
+from see_local.core.files import BUNDLED, INSTALLED, read_instruction, read_rubric, read_schema, read_toml
+from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, Strict, validating
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.data.readers import SUFFIXES
-from see_local.errors import InputError
-from see_local.files import BUNDLED, INSTALLED, read_instruction, read_rubric, read_schema, read_toml
-from see_local.settings import OWN_METRIC, ConstraintName, DataSettings, MetricName, Strict, validating
 
 FORMAT = 1
 SPLITS = ("train", "dev", "test")
@@ -31,7 +31,7 @@ class TaskFile(Strict):
     answer_column: str | None = None
     answer_separator: str | None = None
     group_column: str | None = None
-    metric: MetricName | None = None
+    metric: str | None = None
     constraint: ConstraintName | None = None
     schema_file: str | None = None
     rubric_file: str | None = None

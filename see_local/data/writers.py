@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from see_local.core.markup import plain
 from see_local.data.records import Record, cell_text, spell
-from see_local.markup import plain
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*DELIMITERS, ".jsonl", ".json")
@@ -15,7 +15,7 @@ SUFFIXES = (*DELIMITERS, ".jsonl", ".json")
 FORMULA = re.compile(r"(?![-+]\d[\d.,]*\Z)(?:[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20])")
 
 
-class Prediction(NamedTuple):
+class Labelled(NamedTuple):
     record: Record
     answer: str | None
     status: str
@@ -26,7 +26,7 @@ class Written(NamedTuple):
     defused: int = 0  # Cells that were given an apostrophe.
 
 
-def write(predictions: Sequence[Prediction], suffix: str) -> Written:
+def write(predictions: Sequence[Labelled], suffix: str) -> Written:
     taken = {plain(name) for prediction in predictions for name in prediction.record.cells}
     column = "prediction"
     while {column, f"{column}_status"} & taken:

@@ -1,1 +1,1 @@
-"""Models: where they come from, what runs them, and the journal of what they were asked."""
+"""What runs a model. Start at protocol.py."""

@@ -3,12 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import (
     TOO_LONG,
-    Ability,
     Reply,
     Request,
     Steps,
@@ -17,6 +15,7 @@ from see_local.engines.protocol import (
     gather,
     unwatched,
 )
+from see_local.engines.text.counting import LocalCounter
 
 
 @dataclass(frozen=True)
@@ -34,36 +33,7 @@ class Job:
         return len(self.prompt) + (len(self.continuation) or self.request.max_tokens)
 
 
-class Format(Protocol):
-    """Turns requests into a model's token ids, and its ids back into text."""
-
-    has_system_turn: bool
-    reply_lead: str
-    end_tokens: set[int]
-
-    def encode(self, request: Request) -> tuple[int, ...]: ...
-
-    def encode_continuation(self, request: Request) -> tuple[int, ...]: ...
-
-    def decode(self, tokens: list[int]) -> str: ...
-
-
-class Measure:
-    """A `Ruler` over a model's own tokenizer."""
-
-    lacks: frozenset[Ability] = frozenset()
-
-    def __init__(self, chat: Format, context: int) -> None:
-        self.chat = chat
-        self.context = context
-        self.reply_lead = chat.reply_lead
-        self.has_system_turn = chat.has_system_turn
-
-    def count(self, request: Request) -> int:
-        return len(self.chat.encode(request)) + len(self.chat.encode_continuation(request))
-
-
-class LocalEngine(Measure, ABC):
+class LocalEngine(LocalCounter, ABC):
     """An `Engine` over a model that this process has loaded."""
 
     idle_seconds = 0.0

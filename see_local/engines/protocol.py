@@ -1,29 +1,33 @@
 """What the rest of the program may ask of a model."""
 
+import json
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
-from see_local.prompt import Message
+from see_local.core.prompt import Message
 
 TASK_MODEL = ""
 
 Ability = Literal["choice", "json", "prefill", "prefilled choice", "prefilled json", "score"]
 ABILITIES: dict[Ability, str] = {
-    "choice": "hold a reply to a list of labels",
-    "json": "hold a reply to a schema",
-    "prefill": "continue a reply that is begun for it",
-    "prefilled choice": "hold a reply that is begun for it to labels",
-    "prefilled json": "hold a reply that is begun for it to a schema",
+    "choice": "constrain a reply to a list of labels",
+    "json": "constrain a reply to a schema",
+    "prefill": "continue a prefilled reply",
+    "prefilled choice": "constrain a prefilled reply to labels",
+    "prefilled json": "constrain a prefilled reply to a schema",
     "score": "give the log-probability of an answer",
 }
 PREFILLED: dict[Ability, Ability] = {"choice": "prefilled choice", "json": "prefilled json"}
 
+Call = Literal["generate", "score"]
+Purpose = Literal["answer", "judge", "propose"]
+
 
 @dataclass(frozen=True)
-class Proposer:
-    """A model that writes prompts, and what it can be shown: chat turns, any blank, or one at the end."""
+class ModelInfo:
+    """`kind` is what the model can complete: a chat, a blank anywhere in a text, or only a text's end."""
 
     name: str
     context: int
@@ -35,6 +39,10 @@ class Constraint(NamedTuple):
 
     kind: Literal["choice", "json"]
     text: str
+
+    @classmethod
+    def to_schema(cls, schema: Mapping[str, Any]) -> Self:
+        return cls("json", json.dumps(schema))
 
 
 @dataclass(frozen=True)
@@ -52,14 +60,15 @@ class Request:
     blank: tuple[str, str] | None = None  # The text on either side of one, in place of messages.
     constraint: Constraint | None = None
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
+    purpose: Purpose = field(default="answer", compare=False)
 
     @property
     def needs(self) -> list[Ability]:
-        """What an engine must be able to do, to generate it. A writer can do without its prefill."""
-        held: list[Ability] = [self.constraint.kind] if self.constraint else []
-        if self.temperature or not self.prefill:
-            return held
-        return [*held, "prefill", *(PREFILLED[kind] for kind in held)]
+        """What an engine must be able to do, to generate it. A proposal works without its prefill."""
+        constraints: list[Ability] = [self.constraint.kind] if self.constraint else []
+        if self.purpose == "propose" or not self.prefill:
+            return constraints
+        return [*constraints, "prefill", *(PREFILLED[kind] for kind in constraints)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,15 @@ class Reply:
 
 TOO_LONG = Reply(finish="too_long")
 
+
+class LimitReached(Exception):
+    """Ends a search. It carries the replies that the last batch had finished, by their place."""
+
+    def __init__(self, stop_reason: str, replies: Mapping[int, Reply] | None = None) -> None:
+        super().__init__(stop_reason)
+        self.replies = replies or {}
+
+
 Watch = Callable[[Mapping[int, Reply]], None]
 """Called after each step of the model with the replies that it finished, by their place in the batch.
 
@@ -121,7 +139,7 @@ def gather(steps: Steps, watch: Watch) -> list[Reply]:
     return [replies[place] for place in range(len(replies))]
 
 
-class Ruler(Protocol):
+class TokenCounter(Protocol):
     """What can be known of a model without its weights."""
 
     @property
@@ -140,7 +158,12 @@ class Ruler(Protocol):
         """The request's length in tokens, once templated."""
 
 
-class Engine(Ruler, Protocol):
+def reply_length(counter: TokenCounter, text: str) -> int:
+    question = (Message("user", "?"),)
+    return counter.count(Request(question, continuation=text)) - counter.count(Request(question))
+
+
+class Engine(TokenCounter, Protocol):
     """Two batch calls, with results in order. An engine owns templating and tokens, and knows no tasks."""
 
     @property
@@ -154,7 +177,7 @@ class Engine(Ruler, Protocol):
         """Give the log-probability of each request's continuation, summed over its tokens."""
 
 
-class Running(Engine, Protocol):
+class RunningEngine(Engine, Protocol):
     """An engine that holds memory, processes or connections."""
 
     @property

@@ -11,13 +11,13 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from see_local.errors import InputError
-from see_local.files import partial_of, read_text, write_whole
-from see_local.prompt import Prompt
+from see_local.core.errors import InputError
+from see_local.core.files import partial_of, read_text, write_whole
+from see_local.core.settings import validating
+from see_local.core.task import Row, Task
+from see_local.programs import Decoding, Program, Static, program_from_json
 from see_local.runs.manifest import FORMAT, Manifest
-from see_local.scoring.grading import Grading
-from see_local.settings import validating
-from see_local.task import Row, Task
+from see_local.search.methods import method_for
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
@@ -124,36 +124,35 @@ class RunFolder:
             )
         return Task(manifest.task, train, dev, test, manifest.metric, manifest.instruction, manifest.options)
 
-    def grading(self) -> Grading:
-        if (grading := self.manifest().grading) is None:
-            raise InputError(
-                f"This run stopped before its model had loaded. Run `see-local resume {self.path}`."
-            )
-        return grading
-
-    def leaders(self) -> list[Prompt]:
-        """The best prompts so far, best first."""
+    def leaders(self) -> list[Program]:
+        """The best programs so far, best first."""
         if not self.has(CANDIDATES):
             return []
         with self._opened(CANDIDATES) as stored:
-            return [Prompt.from_json(member["prompt"]) for member in stored["pool"]]
+            return [program_from_json(member, self._decoding()) for member in stored["pool"]]
 
-    def prompt(self, which: str = "recommended") -> Prompt:
+    def program(self, which: str = "recommended") -> Program:
         """An unfinished run recommends its best so far."""
         if self.has(RESULT):
             with self._opened(RESULT) as result:
                 which = result["recommended"] if which == "recommended" else which
-                return Prompt.from_json(result[which]["prompt"])
+                return program_from_json(result[which], self._decoding())
         if which in {"short", "reference"}:
             raise InputError(f"An unfinished run has no {which} prompt. Run `see-local resume {self.path}`.")
-        leaders = [] if which == "baseline" else self.leaders()
-        return leaders[0] if leaders else self.manifest().baseline
+        if which != "baseline" and (leaders := self.leaders()):
+            return leaders[0]
+        manifest = self.manifest()
+        return Static(method_for(manifest.search).baseline(manifest.instruction), self._decoding())
+
+    def _decoding(self) -> Decoding:
+        """A run that stopped before its model had loaded has none of its own."""
+        return self.manifest().grading or Decoding()
 
     def caveat(self, which: str) -> str:
         """What someone who is about to use that prompt should know."""
         if not self.has(RESULT):
             return "This run is unfinished, so its prompts are untested."
-        if which == "recommended" and self.prompt() != self.prompt("best"):
+        if which == "recommended" and self.program() != self.program("best"):
             return "No gain was proven, so this is the starting prompt. --prompt best gives the other."
         return ""
 

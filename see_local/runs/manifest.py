@@ -6,15 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from see_local.checksums import sha256
+from see_local.core.checksums import sha256
+from see_local.core.errors import InputError
+from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, Strict
+from see_local.core.task import Task
 from see_local.data.columns import Columns
-from see_local.errors import InputError
-from see_local.prompt import Prompt
-from see_local.scoring.grading import Grading
-from see_local.search.metaprompt import sources
-from see_local.search.state import VERSION as SEARCH_VERSION
-from see_local.settings import MetricOptions, ModelSettings, SearchSettings, Strict
-from see_local.task import Task
+from see_local.programs import Decoding
+from see_local.search import VERSION as SEARCH_VERSION
+from see_local.search.proposing.metaprompt import sources
 
 FORMAT = 1
 
@@ -27,6 +26,10 @@ PINNED = {
     "server": "the server's model, context or abilities",
     "proposers": "a proposer's model",
 }
+
+
+class StoredDecoding(Decoding):
+    metric: str
 
 
 class Manifest(Strict):
@@ -44,12 +47,8 @@ class Manifest(Strict):
     pins: dict[str, str]
     findings: tuple[str, ...]  # Of the checks on the rows.
     # Known once the model has loaded:
-    grading: Grading | None = None
+    grading: StoredDecoding | None = None
     has_system_turn: bool = True
-
-    @property
-    def baseline(self) -> Prompt:
-        return Prompt.starting(self.instruction, self.search)
 
     def check_unchanged(self, pins: Mapping[str, str], run: Path) -> None:
         """A data file that is gone is no obstacle, since the run has its own copy of the rows."""

@@ -1,36 +1,39 @@
-"""The JSON that a run leaves behind: its candidates, its result and its test predictions; or its plan."""
+"""The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from see_local.prompt import Prompt
+from see_local.core.task import Task
+from see_local.programs import Program
 from see_local.runs.manifest import FORMAT, Manifest
+from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
-from see_local.scoring.verdict import Trial
-from see_local.search.candidates import Candidate
-from see_local.search.forecast import Forecast, Work
-from see_local.search.methods import method_of
+from see_local.scoring.verdict import TestPass
+from see_local.search.ledger import Candidate
 from see_local.search.state import Search
-from see_local.settings import ModelSettings, SearchSettings
-from see_local.task import Task
 
 
 def candidates_record(search: Search, task: Task) -> dict[str, Any]:
-    """The pool in full, and every candidate's descent, with examples as places in the train split."""
+    """The pool in full, and every candidate with its examples as positions in the train split."""
     places = {row: place for place, row in enumerate(task.train)}
 
     def entry(candidate: Candidate) -> dict[str, Any]:
-        prompt = candidate.prompt
-        rows = search.evaluator.scored(prompt, search.dev)
-        examples = [places[row] if row in places else row.to_json() for row in prompt.examples]
-        scores = search.pool.scores
-        read = scores.cells[prompt] if isinstance(scores, Likelihood) else {}
-        logprob = scores.score(prompt, read) if read else -math.inf
-        return vars(candidate) | {
-            "prompt": replace(prompt, examples=()).to_json() | {"examples": examples},
-            "dev": search.evaluator.score(prompt, rows) if rows else None,
+        program, scores = candidate.program, search.pool.scores
+        rows = search.evaluator.scored(program, search.dev)
+        examples = [places[row] if row in places else row.to_json() for row in program.prompt.examples]
+        read = scores.cells[program] if isinstance(scores, Likelihood) else {}
+        logprob = scores.score(program, read) if read else -math.inf
+        return {
+            "id": candidate.id,
+            "prompt": replace(program.prompt, examples=()).to_json() | {"examples": examples},
+            "tokens": candidate.tokens,
+            "operator": candidate.move,
+            "parents": candidate.parents,
+            "phase": candidate.phase,
+            "seconds": candidate.seconds,
+            "dev": search.evaluator.score(program, rows) if rows else None,
             "dev_rows": len(rows),
             "logprob": logprob if math.isfinite(logprob) else None,
             "logprob_rows": len(read),
@@ -38,7 +41,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
 
     return {
         "format": FORMAT,
-        "pool": [entry(member) | {"prompt": member.prompt.to_json()} for member in search.pool.members],
+        "pool": [entry(member) | member.program.to_json() for member in search.pool.members],
         "candidates": [entry(candidate) for candidate in search.ledger.candidates.values()],
         "history": [
             vars(standing) | {"score": standing.score if math.isfinite(standing.score) else None}
@@ -48,21 +51,21 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
 
 
 def result_record(
-    path: Path, manifest: Manifest, task: Task, search: Search, stop_reason: str, trial: Trial
+    path: Path, manifest: Manifest, task: Task, search: Search, stop_reason: str, test: TestPass
 ) -> dict[str, Any]:
-    def tested(prompt: Prompt) -> dict[str, Any]:
-        return {
-            "prompt": prompt.to_json(),
-            "test": trial.evaluator.score(prompt, task.test),
-            "tokens": search.sizer.tokens(prompt),
-            "failures": trial.evaluator.failures(prompt, task.test),
+    def tested(program: Program) -> dict[str, Any]:
+        return program.to_json() | {
+            "test": test.evaluator.score(program, task.test),
+            "tokens": search.sizer.tokens(program),
+            "failures": test.evaluator.failures(program, task.test),
         }
 
-    def selected(prompt: Prompt) -> dict[str, Any]:
-        dev = trial.evaluator.score(prompt, trial.dev)
-        return {"id": search.ledger.candidates[prompt].id, **tested(prompt), "dev": dev}
+    def selected(program: Program) -> dict[str, Any]:
+        dev = test.evaluator.score(program, test.dev)
+        return {"id": search.ledger.candidates[program].id, **tested(program), "dev": dev}
 
-    phases = method_of(manifest.search).phases
+    baseline, best, short, reference = test.programs
+    gain, gain_over_reference = test.gain_over(baseline), test.gain_over(reference)
     return {
         "format": FORMAT,
         "version": manifest.version,
@@ -75,27 +78,27 @@ def result_record(
         "proposers": manifest.search.proposers,
         "metric": task.metric,
         "seed": manifest.search.seed,
-        "splits": {split: len(rows) for split, rows in task.splits.items()},
-        "dev_rows": len(trial.dev),
-        "max_output_tokens": trial.evaluator.grading.max_output_tokens,
-        "constraint": trial.evaluator.grading.held_to,
+        "splits": task.sizes,
+        "dev_rows": len(test.dev),
+        "max_output_tokens": best.decoding.max_output_tokens,
+        "constraint": best.decoding.constrained_to,
         "stop_reason": stop_reason,
-        "verdict": trial.gain.verdict,
-        "verdict_over_reference": trial.gain_over_reference.verdict,
-        "recommended": trial.recommended,
-        "baseline": selected(trial.baseline),
-        "best": selected(trial.best),
-        "short": selected(trial.short),
-        "reference": tested(trial.reference),
-        "gain": asdict(trial.gain),
-        "gain_over_reference": asdict(trial.gain_over_reference),
+        "verdict": gain.verdict,
+        "verdict_over_reference": gain_over_reference.verdict,
+        "recommended": test.recommended(gain),
+        "baseline": selected(baseline),
+        "best": selected(best),
+        "short": selected(short),
+        "reference": tested(reference),
+        "gain": asdict(gain),
+        "gain_over_reference": asdict(gain_over_reference),
         "usage": {
             **asdict(search.engine.usage),
             "search_seconds": search.engine.seconds,
             "candidates": len(search.ledger.candidates),
         },
-        "phases": phases,
-        "rounds": [search.ledger.rounds[phase] for phase in range(len(phases))],
+        "phases": list(search.method.phases),
+        "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
         "discarded": dict(search.ledger.discarded),
         "findings": manifest.findings,
@@ -103,38 +106,14 @@ def result_record(
     }
 
 
-def predictions_record(task: Task, trial: Trial) -> dict[str, Any]:
-    """Each tested prompt's replies, in the order of the test rows."""
-    record: dict[str, Any] = {"format": FORMAT}
-    for name, prompt in trial.prompts.items():
-        cells = [trial.evaluator.cells[prompt][row] for row in task.test]
-        record[name] = [
-            {"reply": c.reply.text, "answer": c.answer, "status": c.status, "score": c.score} for c in cells
-        ]
-    return record
+def predictions_record(test: TestPass) -> dict[str, Any]:
+    """Each tested program's replies, in the order of the test rows."""
 
+    def entry(cell: Cell) -> dict[str, Any]:
+        answer, _, reply = cell.prediction
+        return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score}
 
-def plan_record(
-    task: Task, model: ModelSettings, search: SearchSettings, forecast: Forecast
-) -> dict[str, Any]:
-    def figures(work: Work) -> dict[str, int]:
-        return {name: round(figure) for name, figure in vars(work).items()}
-
-    phases = forecast.search()
-    return {
-        "format": FORMAT,
-        "dry_run": True,
-        "task": task.name,
-        "method": search.method,
-        "engine": model.engine,
-        "model": model.model,
-        "proposers": search.proposers,
-        "metric": task.metric,
-        "splits": {split: len(rows) for split, rows in task.splits.items()},
-        "max_time": search.seconds,
-        "max_tokens": search.max_tokens,
-        "repeats": search.method == "see" and search.extensions,
-        "phases": [{"name": name, **figures(work)} for name, work in phases.items()],
-        "search": figures(sum(phases.values(), Work())),
-        "test": figures(forecast.test()),
+    programs, cells = test.programs._asdict(), test.evaluator.cells
+    return {"format": FORMAT} | {
+        name: [entry(cells[programs[name]][row]) for row in test.test] for name in programs
     }

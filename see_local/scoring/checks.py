@@ -1,4 +1,4 @@
-"""What in a task's rows would cloud a verdict. None of it stops a run."""
+"""Finds problems in a task's rows that make a verdict less reliable. None of them stops a run."""
 
 import itertools
 import unicodedata
@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from see_local.engines.protocol import Ruler
-from see_local.prompt import Prompt
-from see_local.scoring.grading import Grading, labels_of
-from see_local.scoring.metrics.matching import normalize
+from see_local.core.task import Row, Task
+from see_local.core.text import normalize
+from see_local.engines.protocol import TokenCounter
+from see_local.programs import Program
+from see_local.scoring.grading import labels_of
+from see_local.scoring.metrics import metric_for
 from see_local.scoring.stats import FEWEST_FIXED
-from see_local.task import Row, Task
 
 NAMED = 3  # Rows that a message names.
 
@@ -57,19 +58,19 @@ def power(task: Task) -> str:
     return (
         f"The smallest gain that {rows:,} test rows could prove is {100 * gain:.1f} points of accuracy: "
         f"{FEWEST_FIXED} rows fixed and none broken."
-    ) + (" With part credit, as here, it may be less." if task.metric.endswith(("f1", "json")) else "")
+    ) + (" With part credit, as here, it may be less." if metric_for(task.metric).part_credit else "")
 
 
-def long_rows(task: Task, prompt: Prompt, grading: Grading, ruler: Ruler) -> Iterator[Finding]:
-    window = ruler.context - grading.max_output_tokens
+def long_rows(task: Task, program: Program, counter: TokenCounter) -> Iterator[Finding]:
+    window = counter.context - program.decoding.max_output_tokens
     # No token is shorter than a byte, so most rows need not be tokenized.
-    room = window - ruler.count(grading.request(prompt, Row((), ()))) - 8
-    suspects = (row for row in task.rows if len(prompt.shown(row).encode()) > room)
-    if rows := [row for row in suspects if ruler.count(grading.request(prompt, row)) > window]:
+    room = window - counter.count(program.request(Row((), ()))) - 8
+    suspects = (row for row in task.rows if len(program.prompt.shown(row).encode()) > room)
+    if rows := [row for row in suspects if counter.count(program.request(row)) > window]:
         yield Finding.of(
             "too_long",
             rows,
-            f"{_rows(rows)} too long for a context of {ruler.context:,} tokens, and will score 0",
+            f"{_rows(rows)} too long for a context of {counter.context:,} tokens, and will score 0",
             "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens.",
         )
 
@@ -82,7 +83,7 @@ def unseen_labels(task: Task) -> Iterator[Finding]:
             "unseen_labels",
             rows,
             f"{_rows(rows)} in test with a label that train and dev lack, such as {rows[0].answer[:40]!r}",
-            "A reply that is held to the labels can't give it. Add rows that have it, or correct it.",
+            "A reply that is constrained to the labels can't give it. Add rows that have it, or correct it.",
         )
 
 

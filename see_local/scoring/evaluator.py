@@ -1,106 +1,101 @@
-"""Scores prompts on rows: one batch for all that is asked, and no cell twice."""
+"""Scores programs on rows. Each call is one batch, and no program is run twice on a row."""
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from see_local.engines.meter import LimitReached
-from see_local.engines.protocol import Engine, Reply
-from see_local.prompt import Prompt
-from see_local.scoring.grading import Grading
-from see_local.scoring.metrics import metric_for
-from see_local.scoring.metrics.base import Case, Mark, Statistics, Status
-from see_local.task import Row
+from see_local.core.task import Row
+from see_local.engines.protocol import Engine, LimitReached
+from see_local.programs import Prediction, Program, run_together
+from see_local.programs.decoding import Status
+from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
+
+Job = tuple[Program, Row]
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One prompt's outcome on one row."""
+class Cell(NamedTuple):
+    """One program's outcome on one row."""
 
-    reply: Reply
-    answer: str | None
-    status: Status
-    mark: Mark
+    prediction: Prediction
+    grade: Grade
 
     @property
     def score(self) -> float:
-        return float(self.mark.score)
+        return float(self.grade.score)
+
+    @property
+    def status(self) -> Status:
+        """An answer that the metric accepts is valid, even if it is not among the known labels."""
+        return self.grade.status if self.score or self.prediction.status == "ok" else self.prediction.status
 
 
 class Scores(ABC):
-    """A way to score prompts on rows. Higher is better."""
+    """A way to score programs on rows. Higher is better."""
 
-    cells: Mapping[Prompt, Container[Row]]
+    cells: Mapping[Program, Container[Row]]
 
-    def scored(self, prompt: Prompt, rows: Iterable[Row]) -> list[Row]:
-        return [row for row in rows if row in self.cells.get(prompt, ())]
+    def scored(self, program: Program, rows: Iterable[Row]) -> list[Row]:
+        cells = self.cells.get(program, ())
+        return [row for row in rows if row in cells]
 
-    def run(self, prompts: Iterable[Prompt], rows: Sequence[Row]) -> None:
-        self.run_cells((prompt, row) for prompt in prompts for row in rows)
+    def run(self, programs: Iterable[Program], rows: Sequence[Row]) -> None:
+        self.run_jobs((program, row) for program in programs for row in rows)
+
+    def run_jobs(self, jobs: Iterable[Job]) -> None:
+        if new := [(program, row) for program, row in dict.fromkeys(jobs) if row not in self.cells[program]]:
+            self._compute(new)
 
     @abstractmethod
-    def run_cells(self, cells: Iterable[tuple[Prompt, Row]]) -> None:
-        """Compute, in one batch, those that are new."""
+    def _compute(self, jobs: list[Job]) -> None:
+        """Fill in the jobs' cells, in one batch."""
 
     @abstractmethod
-    def score(self, prompt: Prompt, rows: Iterable[Row]) -> float:
-        """The prompt's score on rows that it has been run on."""
+    def score(self, program: Program, rows: Iterable[Row]) -> float:
+        """The program's score on rows that it has been run on. Any other row is an error, and never 0."""
 
 
 class Evaluator(Scores):
-    """A cell that was never scored is absent, and never 0: to ask for it is an error."""
-
-    def __init__(self, engine: Engine, grading: Grading) -> None:
+    def __init__(self, engine: Engine, metric: Metric) -> None:
         self.engine = engine
-        self.grading = grading
-        self.metric = metric_for(grading.metric, grading.options, grading.labels)
-        self.cells: dict[Prompt, dict[Row, Cell]] = defaultdict(dict)
+        self.metric = metric
+        self.cells: dict[Program, dict[Row, Cell]] = defaultdict(dict)
 
-    def run_cells(self, cells: Iterable[tuple[Prompt, Row]]) -> None:
-        pairs = [(prompt, row) for prompt, row in dict.fromkeys(cells) if row not in self.cells[prompt]]
-        if not pairs:
-            return
+    def _compute(self, jobs: list[Job]) -> None:
+        predictions: dict[int, Prediction] = {}
         try:
-            replies = self.engine.generate([self.grading.request(prompt, row) for prompt, row in pairs])
-        except LimitReached as limit:
-            if self.metric.calls == 1:  # A judge would have to be paid too.
-                self._mark([pairs[place] for place in limit.replies], list(limit.replies.values()))
+            predictions.update(run_together(jobs, self.engine))
+        except LimitReached:
+            if not self.metric.uses_judge:  # No budget is left for a judge.
+                self._grade(jobs, predictions)
             raise
-        self._mark(pairs, replies)
+        self._grade(jobs, predictions)
 
-    def _mark(self, pairs: list[tuple[Prompt, Row]], replies: list[Reply]) -> None:
-        readings = [self.grading.read(reply) for reply in replies]
-        cases = [Case(row, answer) for (_, row), (answer, _) in zip(pairs, readings, strict=True)]
-        marks = self.metric.measure(cases, self.engine)
-        for (prompt, row), reply, (answer, status), mark in zip(pairs, replies, readings, marks, strict=True):
-            if answer:
-                status = "invalid" if not mark.score and self.grading.is_stray(answer) else mark.status
-            self.cells[prompt][row] = Cell(reply, answer, status, mark)
+    def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
+        cases = [Case(jobs[place][1], prediction.answer) for place, prediction in predictions.items()]
+        for place, grade in zip(predictions, self.metric.grade(cases, self.engine), strict=True):
+            program, row = jobs[place]
+            self.cells[program][row] = Cell(predictions[place], grade)
 
-    def unscored(self, prompt: Prompt, rows: Iterable[Row]) -> list[Row]:
-        cells = self.cells[prompt]
+    def unscored(self, program: Program, rows: Iterable[Row]) -> list[Row]:
+        cells = self.cells[program]
         return [row for row in dict.fromkeys(rows) if row not in cells]
 
-    def statistics(self, prompt: Prompt, rows: Iterable[Row]) -> Statistics:
-        cells = self.cells[prompt]
-        marks = (cells[row].mark for row in rows)
-        return np.array([(mark.score, *mark.tallies) for mark in marks], dtype=np.float64)
+    def statistics(self, program: Program, rows: Iterable[Row]) -> Statistics:
+        cells = self.cells[program]
+        grades = (cells[row].grade for row in rows)
+        return np.array([(grade.score, *grade.tallies) for grade in grades], dtype=np.float64)
 
-    def score(self, prompt: Prompt, rows: Iterable[Row]) -> float:
-        return self.metric.aggregate(self.statistics(prompt, rows))
+    def score(self, program: Program, rows: Iterable[Row]) -> float:
+        return self.metric.aggregate(self.statistics(program, rows))
 
-    def vector(self, prompt: Prompt, rows: Iterable[Row]) -> Statistics:
+    def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
         """SEE's performance vector."""
-        return self.statistics(prompt, rows)[:, 0]
+        return self.statistics(program, rows)[:, 0]
 
-    def failures(self, prompt: Prompt, rows: Iterable[Row]) -> dict[str, int]:
-        cells = self.cells[prompt]
-        counts = Counter(cells[row].status for row in rows)
-        return {
-            "truncated": counts["truncated"],
-            "invalid": counts["invalid"],
-            "too_long": counts["too_long"],
-        }
+    def failures(self, program: Program, rows: Iterable[Row]) -> dict[str, int]:
+        cells = self.cells[program]
+        counts = Counter[str](cells[row].status for row in rows)
+        return {status: counts[status] for status in ("truncated", "invalid", "too_long")}

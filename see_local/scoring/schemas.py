@@ -1,24 +1,20 @@
 """JSON Schemas: read off a task's answers, or checked against them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from see_local.data.answers import are_labels, json_object
-from see_local.engines.grammars import flaw_in
+from see_local.core.errors import InputError
+from see_local.core.task import Row, first_with_each_answer
+from see_local.core.text import json_object
+from see_local.data.answers import are_labels
 from see_local.engines.protocol import Constraint
-from see_local.errors import InputError
-from see_local.task import Row, first_with_each_answer
+from see_local.engines.text.grammars import flaw_in
 
 MOST_KEYS = 100  # An object with more than this over all rows is a mapping, whose keys are data.
 KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 Found = list[tuple[Any, Row]]  # The values at one place in the answers, each with its row.
-
-
-def constraint_of(schema: dict[str, Any]) -> Constraint:
-    return Constraint("json", json.dumps(schema))
 
 
 def spaced_like(rows: Sequence[Row], schema: dict[str, Any]) -> dict[str, Any]:
@@ -50,9 +46,9 @@ def check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
         raise InputError(
             f"The schema is not valid at {error.json_path}: {error.message}. Correct it."
         ) from error
-    if flaw := flaw_in(constraint_of(schema)):
+    if flaw := flaw_in(Constraint.to_schema(schema)):
         raise InputError(
-            f"Replies can't be held to this schema: {flaw.splitlines()[0]}. Take that out of it."
+            f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Take that out of it."
         )
     validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
     for answer, row in first_with_each_answer(rows).items():

@@ -1,67 +1,46 @@
-"""The held-out verdict. Prompts meet the test rows once, after all of them are fixed."""
+"""The test pass. It runs once, after the search has fixed every program that is compared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple
 
-from see_local.events import Activity, Emit
-from see_local.prompt import Prompt
+from see_local.core.events import Activity, Emit
+from see_local.core.task import Row
+from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.stats import Gain, paired_gain
-from see_local.task import Row
+
+
+class Contenders(NamedTuple):
+    baseline: Program
+    best: Program
+    short: Program
+    reference: Program  # The baseline with random examples, which needs no search.
 
 
 @dataclass(frozen=True)
-class Trial:
+class TestPass:
     evaluator: Evaluator
+    programs: Contenders
+    test: Sequence[Row]
     dev: Sequence[Row]  # The rows that selected the winner.
-    baseline: Prompt
-    best: Prompt
-    short: Prompt
-    reference: Prompt
-    gain: Gain
-    gain_over_reference: Gain
 
-    @classmethod
-    def hold(
-        cls,
-        evaluator: Evaluator,
-        test: Sequence[Row],
-        dev: Sequence[Row],
-        baseline: Prompt,
-        best: Prompt,
-        short: Prompt,
-        reference: Prompt,
-        emit: Emit,
-    ) -> Self:
-        for name, prompt, rows in (
-            ("the best prompt", best, [*test, *dev]),
-            ("the short prompt", short, [*test, *dev]),
-            ("the starting prompt", baseline, [*test, *dev]),
-            ("the reference", reference, test),
+    def run(self, emit: Emit) -> None:
+        for name, program, rows in (
+            ("the best prompt", self.programs.best, [*self.test, *self.dev]),
+            ("the short prompt", self.programs.short, [*self.test, *self.dev]),
+            ("the starting prompt", self.programs.baseline, [*self.test, *self.dev]),
+            ("the reference", self.programs.reference, self.test),
         ):
             emit(Activity(f"Testing {name}"))
-            evaluator.run([prompt], rows)
+            self.evaluator.run([program], rows)
 
-        def gain_over(other: Prompt) -> Gain:
-            before, after = (evaluator.statistics(prompt, test) for prompt in (other, best))
-            return paired_gain(before, after, evaluator.metric)
+    def gain_over(self, other: Program) -> Gain:
+        before, after = (self.evaluator.statistics(each, self.test) for each in (other, self.programs.best))
+        return paired_gain(before, after, self.evaluator.metric)
 
-        return cls(
-            evaluator, dev, baseline, best, short, reference, gain_over(baseline), gain_over(reference)
-        )
-
-    @property
-    def prompts(self) -> dict[str, Prompt]:
-        return {
-            "baseline": self.baseline,
-            "best": self.best,
-            "short": self.short,
-            "reference": self.reference,
-        }
-
-    @property
-    def recommended(self) -> Literal["best", "baseline"]:
-        """The user's own prompt is replaced only on proof. With none to keep, it is enough not to lose."""
-        unopposed = not (self.baseline.instruction or self.baseline.frame) and self.gain.mean >= 0
-        return "best" if self.gain.verdict == "improved" or unopposed else "baseline"
+    def recommended(self, gain: Gain) -> Literal["best", "baseline"]:
+        """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough."""
+        start = self.programs.baseline.prompt
+        unopposed = not (start.instruction or start.frame) and gain.mean >= 0
+        return "best" if gain.verdict == "improved" or unopposed else "baseline"

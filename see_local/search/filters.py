@@ -1,88 +1,153 @@
-"""APE's filters. Each spends few evaluations on poor prompts, and returns those that deserve all the rows.
+"""Filters drop weak candidates after a few rows, so that the budget buys more candidates.
 
-Every prompt meets the rows in the same order, so two that have had as many rows have had the same ones.
+Every program gets the rows in the same order, so programs are only compared on the same rows.
 """
 
 import math
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 
-from see_local.prompt import Prompt
+from see_local.core.task import Row
+from see_local.programs import Program
 from see_local.scoring.evaluator import Scores
-from see_local.settings import ApeSettings
-from see_local.task import Row
+from see_local.search.pool import Pool
 
-STAGES = (1 / 8, 1 / 4, 1 / 2)  # The share of the rows that a prompt has had when each stage ends.
-FIRST_STAGE = 2  # Rows, at least.
 FINALISTS = 2
+STAGES = (1 / 8, 1 / 4, 1 / 2)  # The share of the rows that is scored by the end of each.
+FIRST_RUNG = 8  # Rows.
+SMALL_SET = 8  # Examples.
 UCB_ROUNDS, UCB_SHARE, UCB_EXPLORATION = 20, 0.3, 1.0
 
 
-def finalists(scores: Scores, prompts: list[Prompt], rows: Sequence[Row], ape: ApeSettings) -> list[Prompt]:
-    if len(prompts) <= FINALISTS or ape.filter == "none":
-        return prompts
-    if ape.threshold is not None:
-        return above_threshold(scores, prompts, rows, ape.threshold)
-    return ucb(scores, prompts, rows) if ape.filter == "ucb" else staged(scores, prompts, rows, ape.keep)
+def standard_error(rows: int) -> float:
+    """Roughly that of the difference between two programs on the same rows."""
+    return 0.45 / math.sqrt(rows)
 
 
-def rows_each(prompts: int, rows: int, ape: ApeSettings) -> float:
-    """The most rows that a prompt is scored on, on average, the finalists' included."""
-    if prompts <= FINALISTS or ape.filter in {"none", "threshold"}:
-        return rows
-    if ape.filter == "ucb":
-        return min(rows, max(1, UCB_SHARE * rows) + FINALISTS * rows / prompts)
-    cells, done, field = 0, 0, prompts
-    for end in _stage_ends(rows):
-        cells, done, field = cells + field * (end - done), end, _kept(field, ape.keep)
-    return (cells + field * (rows - done)) / prompts
+class Filter(ABC):
+    def for_pool(self, pool: Pool) -> "Filter":
+        """The filter for this pool's next round."""
+        return self
+
+    @abstractmethod
+    def run(self, scores: Scores, programs: list[Program], rows: Sequence[Row]) -> list[Program]:
+        """The programs that deserve to be scored on all the rows."""
+
+    @abstractmethod
+    def expected_rows(self, programs: int, rows: int) -> Sequence[float]:
+        """How many rows to budget for each program, from the longest to the shortest."""
 
 
-def staged(scores: Scores, prompts: list[Prompt], rows: Sequence[Row], keep: float) -> list[Prompt]:
-    """After each stage, the top `keep` per cent by running mean go on to rows that they haven't seen."""
-    for end in _stage_ends(len(rows)):
-        prompts = _best_first(scores, prompts, rows[:end])[: _kept(len(prompts), keep)]
-    return prompts
+@dataclass(frozen=True)
+class Halving(Filter):
+    """Successive halving. At each rung, the top `keep` per cent by running score go on to more rows."""
+
+    keep: float = 50
+    finalists: int = FINALISTS
+    threshold: float | None = None  # Those below it are dropped too, unless that leaves none.
+
+    def run(self, scores: Scores, programs: list[Program], rows: Sequence[Row]) -> list[Program]:
+        rungs = self._rungs(len(programs), len(rows))
+        for rung in rungs:
+            scores.run(programs, seen := rows[:rung])
+            merits = {program: self._merit(scores, program, seen) for program in programs}
+            ranking = sorted(programs, key=lambda program: -merits[program])
+            bar = self._bar(scores, seen)
+            programs = [
+                each for each in ranking[: self._kept(len(ranking), rung == rungs[-1])] if merits[each] >= bar
+            ]
+            if self.threshold is not None:
+                programs = programs or ranking[:1]
+        return programs
+
+    def expected_rows(self, programs: int, rows: int) -> Sequence[float]:
+        return [fmean(self._rows_by_place(programs, rows))] * programs if programs else []
+
+    def _rows_by_place(self, programs: int, rows: int) -> list[int]:
+        """The most rows that each program is scored on, from the winner down."""
+        each, rungs = [rows] * programs, self._rungs(programs, rows)
+        for rung in rungs:
+            kept = self._kept(programs, rung == rungs[-1])
+            each[kept:programs], programs = [rung] * (programs - kept), kept
+        return each
+
+    def _rungs(self, programs: int, rows: int) -> list[int]:
+        ends = {max(2, round(share * rows)) for share in STAGES} if programs > self.finalists else set()
+        return sorted(end for end in ends if end < rows)
+
+    def _kept(self, programs: int, is_last_rung: bool) -> int:
+        return min(programs, max(self.finalists, math.ceil(programs * self.keep / 100)))
+
+    def _merit(self, scores: Scores, program: Program, rows: Sequence[Row]) -> float:
+        return scores.score(program, rows)
+
+    def _bar(self, scores: Scores, rows: Sequence[Row]) -> float:
+        return -math.inf if self.threshold is None else self.threshold
 
 
-def above_threshold(
-    scores: Scores, prompts: list[Prompt], rows: Sequence[Row], threshold: float
-) -> list[Prompt]:
-    """After each stage, those whose running mean reaches the threshold go on. If none does, the best does."""
-    for end in _stage_ends(len(rows)):
-        ranking = _best_first(scores, prompts, rows[:end])
-        prompts = [p for p in ranking if scores.score(p, rows[:end]) >= threshold] or ranking[:1]
-    return prompts
+NO_FILTER = Halving(finalists=sys.maxsize)
 
 
-def ucb(scores: Scores, prompts: list[Prompt], rows: Sequence[Row]) -> list[Prompt]:
-    """Each round gives more rows to the third of the prompts with the highest upper confidence bound."""
-    allowance, width = UCB_SHARE * len(prompts) * len(rows), math.ceil(len(prompts) / 3)
-    step = max(1, int(allowance / (UCB_ROUNDS * width)))
-    seen = dict.fromkeys(prompts, 0)
+@dataclass(frozen=True)
+class Race(Halving):
+    """Halving that also drops any program that trails the pool's leader by more than a standard error."""
 
-    def mean(prompt: Prompt) -> float:
-        return scores.score(prompt, rows[: seen[prompt]])
+    leader: Program | None = None
 
-    def bound(prompt: Prompt) -> float:
-        if not seen[prompt]:
-            return math.inf  # It has no mean, and least of all 0, which beats every log-probability.
-        return mean(prompt) + UCB_EXPLORATION * math.sqrt(math.log(sum(seen.values())) / seen[prompt])
+    def for_pool(self, pool: Pool) -> Filter:
+        return replace(
+            self, finalists=max(1, pool.size // 2), leader=pool.best.program if pool.members else None
+        )
 
-    while sum(seen.values()) + width * step <= allowance or not all(seen.values()):
-        chosen = sorted((p for p in prompts if seen[p] < len(rows)), key=bound, reverse=True)[:width]
-        scores.run_cells((prompt, row) for prompt in chosen for row in rows[seen[prompt] :][:step])
-        seen |= {prompt: min(len(rows), seen[prompt] + step) for prompt in chosen}
-    return sorted(prompts, key=lambda prompt: (mean(prompt), seen[prompt]), reverse=True)[:FINALISTS]
+    def expected_rows(self, programs: int, rows: int) -> Sequence[float]:
+        return self._rows_by_place(programs, rows)  # `_merit` favours the longest programs.
+
+    def _rungs(self, programs: int, rows: int) -> list[int]:
+        first = min(FIRST_RUNG, max(4, rows // 3))
+        return [first << power for power in range(rows.bit_length()) if first << power < 0.7 * rows]
+
+    def _kept(self, programs: int, is_last_rung: bool) -> int:
+        return min(programs, self.finalists) if is_last_rung else super()._kept(programs, is_last_rung)
+
+    def _merit(self, scores: Scores, program: Program, rows: Sequence[Row]) -> float:
+        """More examples usually help, but a few rows can't show it. Each doubling counts as one right row."""
+        doublings = math.log2(max(1, len(program.prompt.examples) / SMALL_SET))
+        return scores.score(program, rows) + doublings / len(rows)
+
+    def _bar(self, scores: Scores, rows: Sequence[Row]) -> float:
+        return (
+            self._merit(scores, self.leader, rows) - standard_error(len(rows)) if self.leader else -math.inf
+        )
 
 
-def _stage_ends(rows: int) -> list[int]:
-    return sorted({end for share in STAGES if (end := max(FIRST_STAGE, round(share * rows))) < rows})
+class Ucb(Filter):
+    """Each round gives more rows to the third of the programs with the highest upper confidence bound."""
 
+    def run(self, scores: Scores, programs: list[Program], rows: Sequence[Row]) -> list[Program]:
+        if len(programs) <= FINALISTS:
+            return programs
+        allowance, width = UCB_SHARE * len(programs) * len(rows), math.ceil(len(programs) / 3)
+        step = max(1, int(allowance / (UCB_ROUNDS * width)))
+        seen = dict.fromkeys(programs, 0)
 
-def _kept(field: int, keep: float) -> int:
-    return min(field, max(FINALISTS, math.ceil(field * keep / 100)))
+        def mean(program: Program) -> float:
+            return scores.score(program, rows[: seen[program]])
 
+        def bound(program: Program) -> float:
+            if not seen[program]:
+                return math.inf
+            return mean(program) + UCB_EXPLORATION * math.sqrt(math.log(sum(seen.values())) / seen[program])
 
-def _best_first(scores: Scores, prompts: list[Prompt], rows: Sequence[Row]) -> list[Prompt]:
-    scores.run(prompts, rows)
-    return sorted(prompts, key=lambda prompt: -scores.score(prompt, rows))
+        while sum(seen.values()) + width * step <= allowance or not all(seen.values()):
+            chosen = sorted((each for each in programs if seen[each] < len(rows)), key=bound, reverse=True)[
+                :width
+            ]
+            scores.run_jobs((program, row) for program in chosen for row in rows[seen[program] :][:step])
+            seen |= {program: min(len(rows), seen[program] + step) for program in chosen}
+        return sorted(programs, key=lambda each: (mean(each), seen[each]), reverse=True)[:FINALISTS]
+
+    def expected_rows(self, programs: int, rows: int) -> Sequence[float]:
+        return [min(rows, max(1, UCB_SHARE * rows) + FINALISTS * rows / max(1, programs))] * programs

@@ -1,19 +1,20 @@
-"""The pool: the best candidates so far, each with a complete performance vector."""
+"""The pool: the best candidates so far, each scored on all the dev rows in use."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from see_local.core.task import Row
 from see_local.scoring.evaluator import Evaluator, Scores
-from see_local.search.candidates import Candidate
-from see_local.task import Row
+from see_local.search.ledger import Candidate
 
 
 class Pool:
     def __init__(self, evaluator: Evaluator, scores: Scores) -> None:
         self._evaluator = evaluator
         self.scores = scores  # What members are ranked by.
-        self.rows: Sequence[Row] = ()  # The dev rows that vectors cover.
+        self.rows: Sequence[Row] = ()  # The dev rows in use.
+        self.size = 5
         self.members: list[Candidate] = []  # Best first.
 
     @property
@@ -21,35 +22,35 @@ class Pool:
         return self.members[0]
 
     def score(self, candidate: Candidate) -> float:
-        return self.scores.score(candidate.prompt, self.rows)
+        return self.scores.score(candidate.program, self.rows)
 
-    def admit(self, children: Sequence[Candidate], size: int) -> None:
+    def admit(self, children: Sequence[Candidate]) -> None:
         """Parents and children are pooled, and the best survive."""
-        self.members = ranked(self.scores, [*self.members, *children], self.rows)[:size]
+        self.members = _ranked(self.scores, [*self.members, *children], self.rows)[: self.size]
 
     def widen(self, rows: Sequence[Row]) -> None:
-        self.members = ranked(self.scores, self.members, rows)
+        self.members = _ranked(self.scores, self.members, rows)
         self.rows = rows
 
     def distance(self, one: Candidate, other: Candidate) -> float:
         """Hamming distance (L1 for graded scores) for each dev row that both have been scored on."""
-        cells = [self._evaluator.cells[candidate.prompt] for candidate in (one, other)]
+        cells = [self._evaluator.cells[candidate.program] for candidate in (one, other)]
         rows = [row for row in self.rows if row in cells[0] and row in cells[1]]
         if not rows:
             return 0.0
-        vectors = [self._evaluator.vector(candidate.prompt, rows) for candidate in (one, other)]
+        vectors = [self._evaluator.vector(candidate.program, rows) for candidate in (one, other)]
         return float(np.abs(vectors[0] - vectors[1]).mean())
 
     def margin(self, candidate: Candidate) -> float:
         """How a candidate compares with the best, on whichever dev rows it has been scored on."""
-        rows = self._evaluator.scored(candidate.prompt, self.rows)
+        rows = self._evaluator.scored(candidate.program, self.rows)
         if not rows:
             return -1.0
-        return self._evaluator.score(candidate.prompt, rows) - self._evaluator.score(self.best.prompt, rows)
+        return self._evaluator.score(candidate.program, rows) - self._evaluator.score(self.best.program, rows)
 
 
-def ranked(scores: Scores, candidates: Iterable[Candidate], rows: Sequence[Row]) -> list[Candidate]:
+def _ranked(scores: Scores, candidates: Iterable[Candidate], rows: Sequence[Row]) -> list[Candidate]:
     """Score the candidates on the same rows, and put the best first. Ties go to the shorter prompt."""
     candidates = list(dict.fromkeys(candidates))
-    scores.run([candidate.prompt for candidate in candidates], rows)
-    return sorted(candidates, key=lambda c: (-scores.score(c.prompt, rows), c.tokens, c.id))
+    scores.run([candidate.program for candidate in candidates], rows)
+    return sorted(candidates, key=lambda c: (-scores.score(c.program, rows), c.tokens, c.id))

@@ -1,98 +1,136 @@
-"""What a search works with and what it has found. It is never given the test rows."""
+"""The parts of a running search, and the few actions that its steps are built from. It has no test rows."""
 
-import hashlib
+import inspect
 import itertools
+import math
 import random
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
+from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
+from see_local.core.settings import SearchSettings
+from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.engines.meter import MeteredEngine
-from see_local.engines.protocol import TASK_MODEL, Proposer
-from see_local.events import Emit
-from see_local.prompt import Prompt
+from see_local.engines.middleware.meter import MeteredEngine
+from see_local.engines.protocol import LimitReached, ModelInfo
+from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.grading import Grading
 from see_local.scoring.likelihood import Likelihood
-from see_local.search.budget import Budget
-from see_local.search.candidates import Candidate, Ledger
+from see_local.search.budget.lengths import Sizer
+from see_local.search.budget.pricing import Budget
+from see_local.search.ledger import Candidate, Draft, Ledger
+from see_local.search.mistakes import Mistakes
 from see_local.search.pool import Pool
-from see_local.search.screening import Screen
-from see_local.search.sizing import Sizer
-from see_local.settings import SearchSettings
-from see_local.task import Row
+from see_local.search.proposing.proposers import Proposers
+from see_local.search.proposing.screening import Screen
+from see_local.search.recipe import Method, Step, Stop
+from see_local.search.sampling import Sampler
+from see_local.search.unfinished import promote_unfinished
 
-VERSION = 5  # Raise this with any change to what a search asks of the engine: old journals then can't replay.
-
-
-class Cast(NamedTuple):
-    """Who writes prompts."""
-
-    proposers: Sequence[Proposer]
-    resampler: Proposer
-
-    @classmethod
-    def of(cls, settings: SearchSettings, guests: Mapping[str, Proposer], context: int) -> Self:
-        """A name that is no guest's is the task model's. The first proposer that can chat also rewords."""
-        own = Proposer(TASK_MODEL, context)
-        proposers = list(dict.fromkeys(guests.get(name, own) for name in settings.proposers)) or [own]
-        if settings.ape.resampler:
-            return cls(proposers, guests.get(settings.ape.resampler, own))
-        return cls(proposers, next((proposer for proposer in proposers if proposer.kind == "chat"), own))
+Returned = TypeVar("Returned")
 
 
 class Search:
     def __init__(
         self,
+        method: Method,
+        settings: SearchSettings,
         train: Sequence[Row],
         dev: Sequence[Row],
-        starts: Sequence[Prompt],
+        starts: Sequence[Program],
         engine: MeteredEngine,
-        grading: Grading,
+        evaluator: Evaluator,
         sizer: Sizer,
-        settings: SearchSettings,
+        auxiliaries: Mapping[str, ModelInfo],
         emit: Emit,
-        cast: Cast,
     ) -> None:
+        """`starts` has the baseline, and then any programs from an earlier run."""
+        self.method, self.engine, self.evaluator, self.sizer, self.emit = (
+            method,
+            engine,
+            evaluator,
+            sizer,
+            emit,
+        )
         self.rng = random.Random(settings.seed)
-        self.train = list(dict.fromkeys(train))
-        self.dev = stratified(dev, self.rng)
-        self.starts = starts  # The baseline, then any prompts from an earlier run.
-        self.engine = engine
-        self.sizer = sizer
-        self.settings = settings
-        self.emit = emit
-        self.evaluator = Evaluator(engine, grading)
-        self.budget = Budget(engine, self.evaluator, sizer)
-        self.screen = Screen(self.train)
-        by_likelihood = settings.ape.score == "logprob"
-        self.pool = Pool(self.evaluator, Likelihood(engine) if by_likelihood else self.evaluator)
-        self.ledger = Ledger()
-        self.proposers, self.resampler = cast
-        self.writers: Iterator[Proposer] = itertools.cycle(self.proposers)  # For SEE's operators, by turns.
-        self._draws: Counter[str] = Counter()
+        self.train, self.dev = list(dict.fromkeys(train)), stratified(dev, self.rng)
+        self.labels = starts[0].decoding.labels
+        self.ledger = Ledger(sizer.tokens, lambda: engine.seconds)
+        self.baseline = self.ledger.add(Draft(starts[0], move="baseline"))
+        for program in starts[1:]:
+            self.ledger.add(Draft(program, move="earlier run"))
+        self.pool = Pool(evaluator, Likelihood(engine) if method.by_likelihood else evaluator)
+        self.budget = Budget(engine, evaluator, sizer)
+        self.mistakes = Mistakes(evaluator, self.train)
+        self.sampler = Sampler(self.train, self.labels, self.rng, sizer, self.budget)
+        self.proposers = Proposers(engine, settings, auxiliaries, Screen(self.train), self.rng)
+        self.cycle = 1
+        self.until = 1.0  # The share of the budget by which the current round should end.
 
-    def context(self, model: str) -> int:
-        """The most tokens in a request to a proposer. One that names none must fit them all."""
-        return min(proposer.context for proposer in self.proposers if model in {proposer.name, TASK_MODEL})
+    def run(self) -> str:
+        """Search until the method ends or a limit is reached, and return the stop reason."""
+        first, *later = enumerate(self.method.phases.values())
+        try:
+            self._run_phases([first])
+            for self.cycle in itertools.count(1):
+                known = len(self.ledger.candidates)
+                self._run_phases(later)
+                if not self.method.between_cycles or len(self.ledger.candidates) == known:
+                    break
+                self._run_phases([(self.ledger.phase, self.method.between_cycles)])
+        except Stop as stop:
+            return str(stop)
+        except LimitReached as limit:
+            promote_unfinished(self.pool, self.ledger, self.dev)
+            return str(limit)
+        return "converged"
 
-    def seed(self, operator: str) -> int:
-        """The sampling seed for an operator's next request."""
-        self._draws[operator] += 1
-        name = f"{self.settings.seed} {operator} {self._draws[operator]}"
-        return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
+    def call(self, function: Callable[..., Returned], **others: Any) -> Returned:
+        """Call a step, move or condition with the parts of the search that its parameters name."""
+        parts = vars(self) | {"search": self} | others
+        parameters = inspect.signature(function).parameters.values()
+        return function(**{each.name: parts[each.name] for each in parameters if each.default is each.empty})
 
-    def probe(self, prompt: Prompt) -> Prompt:
-        """The prompt as it is tried on train rows. If it shows nearly all of them, its last ones are cut."""
-        return replace(prompt, examples=prompt.examples[: len(self.train) - len(self.train) // 8])
+    def start_round(self, until: float) -> None:
+        self.until = until
+        self.emit(RoundStarted(self.ledger.phase, self.cycle, until))
 
-    def missed(self, member: Candidate) -> list[Row]:
-        """The train rows that a member is known to get wrong."""
-        cells = self.evaluator.cells[self.probe(member.prompt)]
-        return [
-            row
-            for row in self.train
-            if row in cells and cells[row].score < 1 and cells[row].status != "too_long"
-        ]
+    def enter(self, drafts: Sequence[Draft]) -> list[Candidate]:
+        """Have the drafts written, and make candidates of those that are usable."""
+        entered = []
+        for draft in self.proposers.write(drafts, self.ledger.discarded):
+            if flaw := "repeat" if draft.program in self.ledger.candidates else self.flaw(draft.program):
+                self.ledger.discarded[flaw] += 1
+            else:
+                entered.append(self.ledger.add(draft))
+        return entered
+
+    def flaw(self, program: Program) -> str | None:
+        if not self.sizer.fits(program):
+            return "too_long"
+        return next(
+            (name for name, fails in self.method.checks.items() if self.call(fails, program=program)), None
+        )
+
+    def select(self, challengers: Sequence[Candidate], rows: Sequence[Row]) -> bool:
+        """Filter the challengers on the rows in this order, and end the round with those that pass."""
+        programs = [challenger.program for challenger in challengers]
+        passed = self.method.filter.for_pool(self.pool).run(self.pool.scores, programs, rows)
+        return self.end_round([self.ledger.candidates[program] for program in passed])
+
+    def end_round(self, challengers: Sequence[Candidate]) -> bool:
+        """Pool the challengers with the members, keep the best, and say whether the best score rose."""
+        pool, ledger = self.pool, self.ledger
+        before = pool.score(pool.best) if pool.members else -math.inf
+        pool.admit(challengers)
+        improved = pool.score(pool.best) > before
+        ledger.end_round([member for member in pool.members if member in challengers])
+        ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows), improved)
+        leaders = (Leader(each.id, each.prompt, each.move, pool.score(each)) for each in pool.members)
+        self.emit(RoundEnded(tuple(leaders), ledger.yields(), len(pool.rows)))
+        return improved
+
+    def _run_phases(self, phases: Iterable[tuple[int, Sequence[Step]]]) -> None:
+        for self.ledger.phase, steps in phases:
+            for step in steps:
+                self.call(step)

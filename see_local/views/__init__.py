@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from see_local.events import Emit
+from see_local.core.events import Emit
 from see_local.views.live import LiveView
 from see_local.views.plain import PlainView
 from see_local.views.terminal import progress_console

@@ -4,7 +4,16 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from see_local.events import Activity, Event, Note, Progress, RoundEnded, RoundStarted, SearchStarted, Spent
+from see_local.core.events import (
+    Activity,
+    Event,
+    Note,
+    Progress,
+    RoundEnded,
+    RoundStarted,
+    SearchStarted,
+    Spent,
+)
 
 
 @dataclass

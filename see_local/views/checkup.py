@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from see_local.views.terminal import counted, one_line, printable
 
 LABELS_SHOWN = 20
+REPLIES = {"labels": "constrained to the labels", "schema": "constrained to a JSON Schema", None: "free text"}
 ALL_CLEAR = {
     "duplicates": "duplicates",
     "conflicts": "conflicting answers",
@@ -25,12 +26,7 @@ def print_checkup(checkup: dict[str, Any], console: Console) -> None:
     facts.add_row("Input", one_line(", ".join(checkup["input_columns"])))
     facts.add_row("Answer", one_line(checkup["answer_column"]))
     facts.add_row("Metric", one_line(checkup["metric"]))
-    facts.add_row(
-        "Replies",
-        {"labels": "held to the labels", "schema": "held to a JSON Schema"}.get(
-            checkup["constraint"], "free text"
-        ),
-    )
+    facts.add_row("Replies", REPLIES[checkup["constraint"]])
     console.print(facts)
     if checkup["labels"]:
         console.print()

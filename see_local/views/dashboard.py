@@ -7,7 +7,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from see_local.events import Yield
+from see_local.core.events import Yield
 from see_local.views.board import Board
 from see_local.views.terminal import clock, counted, one_line
 
@@ -111,11 +111,9 @@ def _leaders(board: Board, count: int) -> Table:
         "Dev", "Examples", "Made by", _line("Instruction (selection flatters dev scores)"), style="dim"
     )
     for leader in board.standing.leaders[:count]:
-        text = leader.prompt.prefill if "opener" in leader.operator else leader.prompt.instruction
+        text = leader.prompt.prefill if "opener" in leader.move else leader.prompt.instruction
         instruction = _line(text) if text else Text("(none)", "dim")
-        table.add_row(
-            f"{leader.dev:.2f}", str(len(leader.prompt.examples)), _line(leader.operator), instruction
-        )
+        table.add_row(f"{leader.dev:.2f}", str(len(leader.prompt.examples)), _line(leader.move), instruction)
     return table
 
 

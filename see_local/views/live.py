@@ -6,7 +6,7 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from see_local.events import Event, Note, SearchStarted
+from see_local.core.events import Event, Note, SearchStarted
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard, status_line
 from see_local.views.plain import note_text

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from see_local.events import (
+from see_local.core.events import (
     Activity,
     Event,
     Note,
@@ -56,6 +56,6 @@ class PlainView:
             case RoundEnded([best, *_], dev_rows=rows):
                 return (
                     f"{stamp}   best {best.dev:.2f} on {rows} dev rows, "
-                    f"{counted(len(best.prompt.examples), 'example')}, by {best.operator}; {board.throughput}"
+                    f"{counted(len(best.prompt.examples), 'example')}, by {best.move}; {board.throughput}"
                 )
         return None

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from see_local.prompt import Prompt
+from see_local.core.prompt import Prompt
 from see_local.views.terminal import counted, one_line, printable
 
 EXAMPLES_SHOWN = 3

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from see_local.checksums import read_sums
-from see_local.errors import InputError
-from see_local.files import BUNDLED, read_toml
-from see_local.settings import MetricName, Strict
+from see_local.core.checksums import read_sums
+from see_local.core.errors import InputError
+from see_local.core.files import BUNDLED, read_toml
+from see_local.core.settings import Strict
 
 
 class PublicSet(Strict):
@@ -20,7 +20,7 @@ class PublicSet(Strict):
     repository: str
     commit: str
     folders: dict[str, str]
-    tasks: dict[str, MetricName]
+    tasks: dict[str, str]
 
 
 @cache

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import tomli_w
 
+from see_local.core.errors import InputError
 from see_local.data.public.catalogue import public_tasks, pulled_folder
 from see_local.data.public.conversion import CONVERTERS
 from see_local.data.public.fetching import fetch
 from see_local.data.task_file import FORMAT
-from see_local.errors import InputError
 
 
 def pull(task: str, copy: str | None) -> Path:

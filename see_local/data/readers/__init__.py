@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from see_local import limits
+from see_local.core import limits
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, ignore
+from see_local.core.files import read_text
 from see_local.data.readers import delimited, json_rows, parquet, workbook
 from see_local.data.readers.table import Header
 from see_local.data.records import Record
-from see_local.errors import InputError
-from see_local.events import Emit, ignore
-from see_local.files import read_text
 
 TABLES, JSON, WORKBOOKS = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TABLES, *JSON, *WORKBOOKS, ".parquet")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from see_local.core.errors import InputError
 from see_local.data.records import Record, cell_text
-from see_local.errors import InputError
 
 
 def with_turns_as_columns(records: list[Record]) -> list[Record]:

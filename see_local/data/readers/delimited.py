@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from see_local import limits
+from see_local.core import limits
+from see_local.core.errors import InputError
 from see_local.data.readers.table import TOP, Header, Line
 from see_local.data.records import Record
-from see_local.errors import InputError
 
 DELIMITERS = ",;\t"
 NO_DELIMITER = "\x1f"

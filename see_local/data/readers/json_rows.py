@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from see_local import limits
+from see_local.core import limits
+from see_local.core.errors import InputError
 from see_local.data.readers.chats import with_turns_as_columns
 from see_local.data.records import Number, Record, cell_text
-from see_local.errors import InputError
 
 UNREADABLE = (ValueError, TypeError, RecursionError)
 CONTENT = re.compile(r"\S")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from see_local import limits
+from see_local.core import limits
+from see_local.core.errors import InputError
 from see_local.data.readers import json_rows
 from see_local.data.records import Record
-from see_local.errors import InputError
 
 BATCH = 256  # Rows.
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.markup import plain
 from see_local.data.records import ANSWER_NAMES, INPUT_NAMES, Record
-from see_local.errors import InputError
-from see_local.events import Emit, Note
-from see_local.markup import plain
 
 TOP = 20  # The lines among which a header is looked for.
 

@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from see_local.core.errors import EngineError
+from see_local.core.events import Emit, Note
 from see_local.engines.failures import explained_failures
-from see_local.engines.journal import Call
-from see_local.engines.local import Measure
-from see_local.engines.protocol import Engine, Reply, Request, Steps, Watch, gather, unwatched
+from see_local.engines.protocol import Call, Engine, Reply, Request, Steps, Watch, gather, unwatched
 from see_local.engines.replicas.cluster import joined, share_of
-from see_local.engines.replicas.dealing import Dealer
-from see_local.errors import EngineError
-from see_local.events import Emit, Note
+from see_local.engines.replicas.scheduler import Scheduler
+from see_local.engines.text.counting import LocalCounter
 
 RESTARTS = 3
 TICK = 0.2  # Seconds between looks at the clock.
-LARGEST_HAND = {"cpu": 16, "cuda": 512}
-LAG, LEAST_LAG_SECONDS = 3, 5  # A replica lags once its hand has taken this many times the slowest of late.
+LARGEST_CHUNK = {"cpu": 16, "cuda": 512}
+LAG, LEAST_LAG_SECONDS = 3, 5  # A replica lags once its chunk has taken this many times the slowest of late.
 
 
 class Replica:
@@ -38,25 +37,25 @@ class Replica:
 
 
 @dataclass
-class Hand:
+class Chunk:
     """The requests that a replica is working on. It has no `places` once their batch is over."""
 
     replica: int
     places: list[int]
-    dealt: float
+    assigned: float
     is_late: bool = False
 
 
-class ReplicatedEngine(Measure):
+class ReplicatedEngine(LocalCounter):
     idle_seconds = 0.0
 
     def __init__(
-        self, measure: Measure, load: Callable[[], Engine], replicas: int, gpus: int, emit: Emit
+        self, counter: LocalCounter, load: Callable[[], Engine], replicas: int, gpus: int, emit: Emit
     ) -> None:
-        super().__init__(measure.chat, measure.context)
+        super().__init__(counter.chat, counter.context)
         self._emit = emit
-        self._dealer = Dealer(LARGEST_HAND["cuda" if gpus else "cpu"])
-        self._hands: dict[Any, Hand] = {}  # By Ray's reference to their replies.
+        self._scheduler = Scheduler(LARGEST_CHUNK["cuda" if gpus else "cpu"])
+        self._chunks: dict[Any, Chunk] = {}  # By Ray's reference to their replies.
         self._durations: deque[float] = deque(maxlen=4 * replicas)
         with ExitStack() as stack:
             stack.enter_context(joined())
@@ -78,50 +77,52 @@ class ReplicatedEngine(Measure):
         return gather(self._steps("score", requests), watch)
 
     def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
-        """A request may be dealt twice. Only its first reply counts."""
-        self._dealer.begin(requests)
+        """A request may be assigned twice. Only its first reply counts."""
+        self._scheduler.begin(requests)
         unanswered = set(range(len(requests)))
         try:
-            self._deal(call, requests, unanswered)
+            self._assign(call, requests, unanswered)
             while unanswered:
                 finished = {place: reply for place, reply in self._replies().items() if place in unanswered}
                 unanswered -= finished.keys()
-                self._deal(call, requests, unanswered)
+                self._assign(call, requests, unanswered)
                 yield finished
         finally:
-            for hand in self._hands.values():
-                hand.places = []
+            for chunk in self._chunks.values():
+                chunk.places = []
 
-    def _deal(self, call: Call, requests: Sequence[Request], unanswered: set[int]) -> None:
+    def _assign(self, call: Call, requests: Sequence[Request], unanswered: set[int]) -> None:
         now, patience = time.monotonic(), max(LEAST_LAG_SECONDS, LAG * max(self._durations, default=60))
-        for hand in self._hands.values():
-            if not hand.is_late and now - hand.dealt > patience:
-                hand.is_late = True
-                self._dealer.take_back(hand.places)
-        keeping_up = self._actors.keys() - {hand.replica for hand in self._hands.values() if hand.is_late}
-        for replica in sorted(self._actors.keys() - {hand.replica for hand in self._hands.values()}):
-            if places := [p for p in self._dealer.deal(replica, keeping_up - {replica}) if p in unanswered]:
+        for chunk in self._chunks.values():
+            if not chunk.is_late and now - chunk.assigned > patience:
+                chunk.is_late = True
+                self._scheduler.take_back(chunk.places)
+        keeping_up = self._actors.keys() - {chunk.replica for chunk in self._chunks.values() if chunk.is_late}
+        for replica in sorted(self._actors.keys() - {chunk.replica for chunk in self._chunks.values()}):
+            if places := [
+                p for p in self._scheduler.assign(replica, keeping_up - {replica}) if p in unanswered
+            ]:
                 replies = self._actors[replica].run.remote(call, [requests[place] for place in places])
-                self._hands[replies] = Hand(replica, places, now)
+                self._chunks[replies] = Chunk(replica, places, now)
 
     def _replies(self) -> dict[int, Reply]:
         import ray
 
         replies: dict[int, Reply] = {}
-        for reference in ray.wait(list(self._hands), timeout=TICK)[0]:
-            hand = self._hands.pop(reference)
+        for reference in ray.wait(list(self._chunks), timeout=TICK)[0]:
+            chunk = self._chunks.pop(reference)
             try:
-                replies.update(zip(hand.places, _fetched(reference), strict=False))
+                replies.update(zip(chunk.places, _fetched(reference), strict=False))
             except _Lost:
-                del self._actors[hand.replica]
+                del self._actors[chunk.replica]
                 if not self._actors:
                     raise
                 self._emit(
                     Note(f"A replica keeps dying. The run goes on with {len(self._actors)}.", warning=True)
                 )
-                self._dealer.take_back(hand.places)
-            if not hand.is_late:
-                self._durations.append(time.monotonic() - hand.dealt)
+                self._scheduler.take_back(chunk.places)
+            if not chunk.is_late:
+                self._durations.append(time.monotonic() - chunk.assigned)
         return replies
 
 

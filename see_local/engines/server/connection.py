@@ -3,7 +3,6 @@
 import itertools
 import os
 import random
-import re
 import threading
 import time
 from contextlib import suppress
@@ -13,9 +12,9 @@ from typing import Any
 
 import httpx2
 
-from see_local.errors import InputError, ServerError
+from see_local.core.errors import InputError, ServerError
+from see_local.models.addresses import root_of
 
-KEY, PROPOSER_KEY = "SEE_LOCAL_API_KEY", "SEE_LOCAL_PROPOSER_API_KEY"
 CONNECT_SECONDS = 10
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15)  # Between attempts. Together they outlast a short restart.
 LONGEST_RETRY_AFTER = 120
@@ -33,21 +32,6 @@ class _Fault(Exception):
         super().__init__(cause)
         self.retry_after = retry_after
         self.is_answer = is_answer
-
-
-def is_address(name: str) -> bool:
-    return "://" in name
-
-
-def root_of(address: str) -> str:
-    """The address without `/v1`. It is stored with the run, so it may hold no secret."""
-    with suppress(httpx2.InvalidURL):
-        url = httpx2.URL(address)
-        if url.userinfo or url.query:
-            raise InputError(f"A server's address can't hold a password or a query. Put the key in {KEY}.")
-        if url.scheme in {"http", "https"} and url.host and (url.port or 0) < 2**16:
-            return re.sub(r"(/v1(/chat/completions|/completions)?)?/*$", "", address.partition("#")[0])
-    raise InputError("That is not a server's address. Write it like http://127.0.0.1:8000.")
 
 
 class Connection:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from see_local.engines.chat import TEMPLATE_OPTIONS
+from see_local.core.errors import ServerError
+from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Ability, Reply, Request, Usage
-from see_local.errors import ServerError
-from see_local.prompt import Message, fold_system_turn
+from see_local.engines.text.chat import TEMPLATE_OPTIONS
 
 Body = dict[str, Any]
 CHAT = "/v1/chat/completions"

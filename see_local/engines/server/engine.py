@@ -10,6 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.prompt import Message
+from see_local.engines.prefixes import by_prefix, own_work, shared_work
 from see_local.engines.protocol import (
     ABILITIES,
     TOO_LONG,
@@ -23,12 +27,8 @@ from see_local.engines.protocol import (
 )
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT
-from see_local.engines.server.probing import Offer
+from see_local.engines.server.probing import Capabilities
 from see_local.engines.server.tokens import Ask, Tokenizer, score
-from see_local.engines.sharing import by_prefix, own_work, shared_work
-from see_local.errors import InputError
-from see_local.events import Emit, Note
-from see_local.prompt import Message
 
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between looks at the clock.
@@ -43,21 +43,21 @@ class ServerEngine:
     def __init__(
         self,
         connection: Connection,
-        offer: Offer,
+        capabilities: Capabilities,
         tokenizer: Tokenizer,
         context: int,
         concurrency: int | None,
         emit: Emit,
     ) -> None:
-        self.offer = offer
+        self.capabilities = capabilities
         self.context = context
-        self.reply_lead = offer.reply_lead
-        self.has_system_turn = offer.dialect.has_system_turn
-        self.lacks = offer.lacks
+        self.reply_lead = capabilities.reply_lead
+        self.has_system_turn = capabilities.dialect.has_system_turn
+        self.lacks = capabilities.lacks
         self.idle_seconds = 0.0
         self._connection = connection
         self._tokenizer = tokenizer
-        self._concurrency = concurrency or offer.slots or CONCURRENCY
+        self._concurrency = concurrency or capabilities.slots or CONCURRENCY
         self._emit = emit
 
     def count(self, request: Request) -> int:
@@ -71,7 +71,9 @@ class ServerEngine:
 
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         self._require("score")
-        return gather(self._steps(lambda ask, each: score(ask, self.offer.dialect, each), requests), watch)
+        return gather(
+            self._steps(lambda ask, each: score(ask, self.capabilities.dialect, each), requests), watch
+        )
 
     def close(self) -> None:
         self._connection.close()
@@ -85,7 +87,7 @@ class ServerEngine:
             )
 
     def _generate(self, ask: Ask, request: Request) -> Reply:
-        reply = self.offer.dialect.reply(request, ask(CHAT, self.offer.dialect.body(request)))
+        reply = self.capabilities.dialect.reply(request, ask(CHAT, self.capabilities.dialect.body(request)))
         if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
             written = self._tokenizer.length(reply.text)
             return replace(
@@ -149,7 +151,7 @@ class ServerEngine:
         lanes: deque[list[int]] = deque()
         for prefix, group in by_prefix(requests, places).items():
             width = len(group)
-            if self.offer.slots:
+            if self.capabilities.slots:
                 work = sum(own_work(requests[place]) for place in group)
                 width = max(1, min(width, self._concurrency, work // (WORTH_A_SLOT * shared_work(prefix))))
             lanes.extend(group[start::width] for start in range(width))
@@ -163,4 +165,4 @@ class ServerEngine:
     def _length(self, request: Request, measure: Callable[[str], int]) -> int:
         *earlier, last = (message.content for message in request.messages)
         texts = [*earlier, last[: request.lead], last[request.lead :], request.prefill, request.continuation]
-        return self.offer.markers.around(request) + sum(map(measure, texts))
+        return self.capabilities.markers.around(request) + sum(map(measure, texts))

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from see_local.core.errors import ServerError
+from see_local.core.prompt import Message
 from see_local.engines.protocol import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT, SPELLINGS, Dialect
 from see_local.engines.server.tokens import Tokenizer, score
-from see_local.errors import ServerError
-from see_local.prompt import Message
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")
@@ -43,7 +43,7 @@ class Markers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Offer:
+class Capabilities:
     """What a server has been seen to do."""
 
     dialect: Dialect
@@ -55,7 +55,7 @@ class Offer:
     slots: int | None  # llama.cpp serves this many requests at once, each from a cache of its own.
 
 
-def find_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
+def served_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
     """Its entry in the server's list. A server with one model needs no name."""
     try:
         listed = {str(entry["id"]): entry for entry in connection.ask("/v1/models")["data"]}
@@ -72,7 +72,7 @@ def find_model(connection: Connection, name: str | None, how_to_name: str) -> di
     )
 
 
-def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -> Offer:
+def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -> Capabilities:
     # A request with a seed can bring down vLLM's CPU build, and nothing says which build this is.
     dialect = Dialect(model["id"], takes_seeds=model.get("owned_by") != "vllm")
     if not (greeted := _tried(connection, dialect, GREETING)):
@@ -93,7 +93,7 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
     )
     dialect = replace(dialect, spellings=_spellings(connection, dialect))
     word, properties = tokenizer.length(USER.content), _properties(connection)
-    return Offer(
+    return Capabilities(
         dialect,
         lacks=frozenset(ABILITIES.keys() - _abilities(connection, dialect)),
         markers=Markers(

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from see_local.engines.protocol import Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
 from see_local.engines.server.dialect import Dialect, usage_of
-from see_local.engines.splicing import common_length
+from see_local.engines.text.splicing import common_length
 
 BYTES_PER_TOKEN = 3  # Where there is no tokenizer to ask. It errs on the long side.
 MARKER_SHAPE = re.compile(r"<\|[^<>\s]{1,40}\|>|</?s>|\[/?[A-Z_]{4,20}\]|<(?:start|end)_of_turn>|<[be]os>")

@@ -1,24 +1,27 @@
-"""The metrics, by name."""
+"""The metrics. Each module in this folder registers its own."""
 
+import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
 
-from see_local.scoring.metrics.base import Metric
-from see_local.scoring.metrics.json_fields import JsonFields
-from see_local.scoring.metrics.judge import Judge
-from see_local.scoring.metrics.macro_f1 import MacroF1
-from see_local.scoring.metrics.matching import MATCHING
-from see_local.scoring.metrics.own_function import OwnFunction
-from see_local.settings import OWN_METRIC, MetricOptions
+from see_local.core.errors import InputError
+from see_local.core.settings import OWN_METRIC, MetricOptions
+from see_local.scoring.metrics.base import METRICS, Metric
+from see_local.scoring.metrics.own_function import OWN_FUNCTION
 
 
-def metric_for(name: str, options: MetricOptions, labels: Sequence[str] = ()) -> Metric:
-    if OWN_METRIC.fullmatch(name):
-        return OwnFunction(name, options.function)
-    match name:
-        case "macro-f1":
-            return MacroF1(labels)
-        case "json":
-            return JsonFields()
-        case "judge":
-            return Judge(options.rubric, options.judge)
-    return MATCHING[name]
+def import_all() -> None:
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")
+
+
+import_all()
+
+
+def metric_for(name: str, options: MetricOptions | None = None, labels: Sequence[str] = ()) -> Metric:
+    if not (metric := OWN_FUNCTION if OWN_METRIC.fullmatch(name) else METRICS.get(name)):
+        raise InputError(
+            f"There is no metric {name!r}. Choose from {', '.join(sorted(METRICS))}, or give file.py:name."
+        )
+    return replace(metric, name=name, options=options or metric.options, labels=frozenset(labels))

@@ -1,17 +1,19 @@
-"""What every metric is: a way to find the answer in a reply, mark it, and sum the marks up."""
+"""What every metric is: traits that tell other code how to treat it, and a way to grade answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from see_local.core.settings import MetricOptions
+from see_local.core.task import Row
 from see_local.engines.protocol import Engine
-from see_local.scoring import extraction
-from see_local.task import Row
+from see_local.programs import extraction
+from see_local.programs.decoding import Status, Validity
 
-Status = Literal["ok", "truncated", "invalid", "too_long"]
 Statistics = NDArray[np.float64]
 """One line for each row. The first column is the row's own score, from 0 to 1."""
 
@@ -21,21 +23,48 @@ class Case(NamedTuple):
     answer: str | None
 
 
-class Mark(NamedTuple):
+class Grade(NamedTuple):
     score: float
     feedback: str = ""  # For the Feedback operator.
     status: Status = "ok"
     tallies: tuple[float, ...] = ()  # What `aggregate` needs besides the score.
 
 
+class AnswerForm(NamedTuple):
+    description: str
+    parse: Callable[[str], object]  # Gives None for text that doesn't have the form.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Metric(ABC):
+    name: str
+    # How answers are read:
     rule: extraction.Rule = extraction.WHOLE
-    spare_tokens = 64  # How far a sound reply may run beyond the answer itself.
-    is_mean = True  # Of the rows' own scores.
-    calls = 1  # To a model, for each row.
+    one_line_rule: extraction.Rule | None = None  # Used instead if every right answer is one line.
+    reasoning_rule: extraction.Rule | None = extraction.CONCLUSION  # Used instead after a chain of thought.
+    validity: Validity = Validity()
+    spare_tokens: int = 64  # How much longer than its answer a good reply may be.
+    # What it takes of a task:
+    uses_labels: Literal["never", "if_inferred", "always"] = "never"
+    infers_schema: bool = False
+    answer_form: AnswerForm | None = None  # The form that every right answer must have.
+    joins_lists: bool = False  # Whether a JSON list is one answer's items, and not several accepted answers.
+    uses_judge: bool = False
+    # What its scores are:
+    is_mean: bool = True  # Of the rows' own scores.
+    part_credit: bool = False
+    has_fields: bool = False  # Whether the report scores each JSON field.
+    # Filled in for a task:
+    options: MetricOptions = field(default_factory=MetricOptions)
+    labels: frozenset[str] = frozenset()
+
+    @property
+    def calls(self) -> int:
+        """Requests to a model for each row."""
+        return 1 + self.uses_judge
 
     @abstractmethod
-    def measure(self, cases: Sequence[Case], engine: Engine) -> list[Mark]:
+    def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
         """A row with no answer scores 0, and stays in the denominator."""
 
     def aggregate(self, statistics: Statistics) -> float:
@@ -43,10 +72,27 @@ class Metric(ABC):
 
 
 class RowMetric(Metric):
-    """One that needs no model, and so takes its rows one at a time."""
+    """A metric that needs no model, and so grades one row at a time."""
 
-    def measure(self, cases: Sequence[Case], engine: Engine) -> list[Mark]:
-        return [self.mark(row, answer) if answer else Mark(0) for row, answer in cases]
+    def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
+        return [self.grade_row(row, answer) if answer else Grade(0) for row, answer in cases]
 
     @abstractmethod
-    def mark(self, row: Row, answer: str) -> Mark: ...
+    def grade_row(self, row: Row, answer: str) -> Grade: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching(RowMetric):
+    """Compares the answer with each accepted one, and takes the best score."""
+
+    match: Callable[[str, str], float]
+
+    def grade_row(self, row: Row, answer: str) -> Grade:
+        return Grade(float(max(self.match(answer, gold) for gold in row.answers)))
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def register(*metrics: Metric) -> None:
+    METRICS.update((metric.name, metric) for metric in metrics)

@@ -7,7 +7,8 @@ import re
 import string
 from collections import Counter
 
-from see_local.scoring.extraction import FIRST_LINE, Rule, Step
+from see_local.programs.extraction import FIRST_LINE, Rule, Step
+from see_local.scoring.metrics.base import Matching, register
 
 FIRST_SENTENCE: Rule = (*FIRST_LINE, Step(r"\A([^.]*)"))
 
@@ -35,3 +36,11 @@ def contains(answer: str, gold: str) -> float:
 def token_f1(answer: str, gold: str) -> float:
     given, wanted = Counter(words(answer)), Counter(words(gold))
     return 2 * (given & wanted).total() / max(1, given.total() + wanted.total())
+
+
+register(
+    Matching(name="induction-exact", match=exact, rule=FIRST_SENTENCE, spare_tokens=4),
+    Matching(name="induction-contains", match=contains, rule=FIRST_SENTENCE, spare_tokens=16),
+    Matching(name="induction-set", match=same_set, rule=FIRST_SENTENCE, spare_tokens=4),
+    Matching(name="induction-f1", match=token_f1, rule=FIRST_SENTENCE, spare_tokens=16, part_credit=True),
+)

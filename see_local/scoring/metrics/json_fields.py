@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from see_local.data.answers import json_object
-from see_local.scoring import extraction
-from see_local.scoring.metrics.base import Mark, RowMetric
-from see_local.scoring.metrics.matching import normalize
-from see_local.task import Row
+from see_local.core.task import Row
+from see_local.core.text import json_object, normalize
+from see_local.programs import extraction
+from see_local.programs.decoding import Validity
+from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
+
+OBJECT_FORM = AnswerForm("a JSON object", json_object)
 
 
 class Field(NamedTuple):
@@ -18,15 +20,12 @@ class Field(NamedTuple):
 
 
 class JsonFields(RowMetric):
-    rule = extraction.JSON_OBJECT
-    spare_tokens = 32
-
-    def mark(self, row: Row, answer: str) -> Mark:
+    def grade_row(self, row: Row, answer: str) -> Grade:
         if json_object(answer) is None:
-            return Mark(0, "The reply is not a JSON object.", "invalid")
+            return Grade(0, "The reply is not a JSON object.", "invalid")
         fields = compared(row, answer)
         wrong = ", ".join(field.path for field in fields if not field.right)
-        return Mark(_score(fields), wrong and f"Wrong fields: {wrong}.")
+        return Grade(_score(fields), wrong and f"Wrong fields: {wrong}.")
 
 
 def compared(row: Row, answer: str | None) -> list[Field]:
@@ -43,7 +42,7 @@ def _score(fields: list[Field]) -> float:
 def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field]:
     """A field that is absent equals one that is null, and one that was not asked for is wrong."""
     if not (isinstance(wanted, dict) and wanted):
-        yield Field(path, weight, _essence(given) == _essence(wanted))
+        yield Field(path, weight, _comparable(given) == _comparable(wanted))
         return
     given = given if isinstance(given, dict) else {}
     keys = wanted | {key: value for key, value in given.items() if value is not None}
@@ -53,15 +52,30 @@ def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field
         )
 
 
-def _essence(value: Any) -> Hashable:
+def _comparable(value: Any) -> Hashable:
     """Equal for values that differ only in the case and spacing of text, or the order of a list."""
     match value:
         case dict():
             return "object", frozenset(
-                (key, _essence(item)) for key, item in value.items() if item is not None
+                (key, _comparable(item)) for key, item in value.items() if item is not None
             )
         case list():
-            return "list", frozenset(Counter(map(_essence, value)).items())
+            return "list", frozenset(Counter(map(_comparable, value)).items())
         case str():
             return normalize(value)
     return isinstance(value, bool), value
+
+
+register(
+    JsonFields(
+        name="json",
+        rule=extraction.JSON_OBJECT,
+        reasoning_rule=None,
+        validity=Validity(cut_off="json"),
+        spare_tokens=32,
+        infers_schema=True,
+        answer_form=OBJECT_FORM,
+        part_credit=True,
+        has_fields=True,
+    )
+)

@@ -1,31 +1,28 @@
 """F1 for each label, averaged with equal weight, so that a rare label counts as much as a common one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from see_local.core.task import Row
+from see_local.core.text import normalize
 from see_local.engines.protocol import Engine
-from see_local.scoring import extraction
-from see_local.scoring.metrics.base import Case, Mark, Metric, Statistics
-from see_local.scoring.metrics.matching import normalize
-from see_local.task import Row
+from see_local.programs import extraction
+from see_local.programs.decoding import Validity
+from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics, register
 
 NO_LABEL = 0
 
 
+@dataclass(frozen=True, kw_only=True)
 class MacroF1(Metric):
     """The average is over the labels that are true of some row or given to one."""
 
-    rule = extraction.FIRST_LINE
-    spare_tokens = 8
-    is_mean = False
+    _numbers: dict[str, int] = field(default_factory=dict, init=False)
 
-    def __init__(self, labels: Sequence[str]) -> None:
-        self._labels = set(labels)
-        self._numbers: dict[str, int] = {}
-
-    def measure(self, cases: Sequence[Case], engine: Engine) -> list[Mark]:
-        return [self._mark(row, normalize(answer or "")) for row, answer in cases]
+    def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
+        return [self._grade(row, normalize(answer or "")) for row, answer in cases]
 
     def aggregate(self, statistics: Statistics) -> float:
         right, true, given = statistics[:, 0], *statistics[:, 1:].astype(int).T
@@ -33,11 +30,24 @@ class MacroF1(Metric):
         hits = np.bincount(true, right, len(mentions) + 1)[1:]
         return float((2 * hits[mentions > 0] / mentions[mentions > 0]).mean())
 
-    def _mark(self, row: Row, given: str) -> Mark:
+    def _grade(self, row: Row, given: str) -> Grade:
         if given in map(normalize, row.answers):
-            return Mark(1, tallies=(self._number(given),) * 2)
-        wrong = self._number(given) if given in self._labels else NO_LABEL
-        return Mark(0, tallies=(self._number(normalize(row.answer)), wrong))
+            return Grade(1, tallies=(self._number(given),) * 2)
+        wrong = self._number(given) if given in self.labels else NO_LABEL
+        return Grade(0, tallies=(self._number(normalize(row.answer)), wrong))
 
     def _number(self, label: str) -> int:
         return self._numbers.setdefault(label, len(self._numbers) + 1)
+
+
+register(
+    MacroF1(
+        name="macro-f1",
+        rule=extraction.FIRST_LINE,
+        validity=Validity(labels="equals"),
+        spare_tokens=8,
+        uses_labels="always",
+        is_mean=False,
+        part_credit=True,
+    )
+)

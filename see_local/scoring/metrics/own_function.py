@@ -10,35 +10,34 @@ from pathlib import Path
 
 import numpy as np
 
-from see_local.errors import InputError, MetricError
-from see_local.scoring.metrics.base import Mark, RowMetric
-from see_local.settings import OWN_METRIC, MetricFunction
-from see_local.task import Row, Task
+from see_local.core.errors import InputError, MetricError
+from see_local.core.settings import OWN_METRIC
+from see_local.core.task import Row, Task
+from see_local.scoring.metrics.base import Grade, RowMetric
 
 
 class OwnFunction(RowMetric):
-    def __init__(self, name: str, function: MetricFunction | None) -> None:
-        self._name = name
-        self._function = function
-
-    def mark(self, row: Row, answer: str) -> Mark:
-        assert self._function, "only a task that has been through `with_function` is scored"
+    def grade_row(self, row: Row, answer: str) -> Grade:
+        assert self.options.function, "`with_function` loads it before any row is graded"
         try:
-            returned = self._function(answer, row.to_json())
+            returned = self.options.function(answer, row.to_json())
         except (Exception, SystemExit) as error:
             raise MetricError(
-                f"The metric {self._name} failed on {row.source}, given the reply {answer[:80]!r}: "
+                f"The metric {self.name} failed on {row.source}, given the reply {answer[:80]!r}: "
                 f"{_cause(error)}. Correct the function."
             ) from error
         score, feedback = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
         if not isinstance(score, Real | np.bool_) or float(score) < 0 or float(score) > 1:
             raise MetricError(
-                f"The metric {self._name} returned {repr(returned)[:80]} for {row.source}. "
+                f"The metric {self.name} returned {repr(returned)[:80]} for {row.source}. "
                 "Have it return a score from 0 to 1, or a pair of such a score and feedback text."
             )
         if math.isnan(score):
-            return Mark(0, str(feedback or ""), "invalid")
-        return Mark(float(score), str(feedback or ""))
+            return Grade(0, str(feedback or ""), "invalid")
+        return Grade(float(score), str(feedback or ""))
+
+
+OWN_FUNCTION = OwnFunction(name="function", uses_labels="if_inferred", infers_schema=True)
 
 
 def with_function(task: Task) -> Task:
@@ -62,7 +61,7 @@ def with_function(task: Task) -> Task:
         sys.path.remove(str(path.parent))
     if not callable(function):
         raise InputError(f"{path} has no function {named[2]!r}. Define it as `def {named[2]}(reply, row)`.")
-    options = task.options.model_copy(update={"function": function, "function_file": str(path)})
+    options = task.options.edit(function=function, function_file=str(path))
     return replace(task, options=options)
 
 

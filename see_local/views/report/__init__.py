@@ -8,9 +8,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from see_local.errors import InputError
-from see_local.prompt import Prompt
+from see_local.core.errors import InputError
+from see_local.core.prompt import Prompt
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
+from see_local.scoring.metrics import metric_for
+from see_local.search.methods import method_for
 from see_local.views import summary
 from see_local.views.report import breakdown, charts
 from see_local.views.terminal import clock, counted, printable
@@ -19,7 +21,7 @@ from see_local.views.terminal import clock, counted, printable
 def render(folder: RunFolder) -> str:
     if not folder.has(RESULT):
         raise InputError(f"This run is unfinished. Finish it with `see-local resume {folder.path}`.")
-    result, search, grading = folder.result(), folder.read(CANDIDATES), folder.grading()
+    result, search, labels = folder.result(), folder.read(CANDIDATES), folder.program().decoding.labels
     outcomes = breakdown.outcomes(folder.task().test, folder.read(PREDICTIONS))
     script = _source("filter.js")
     environment = jinja2.Environment(
@@ -39,10 +41,10 @@ def render(folder: RunFolder) -> str:
         prompts={key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")},
         intervals=charts.intervals([result["gain"], result["gain_over_reference"]]),
         progress=charts.progress(search["history"], result["usage"]["search_seconds"]),
-        by_logprob=folder.manifest().search.ape.score == "logprob",
+        by_logprob=method_for(folder.manifest().search).by_likelihood,
         lineage=_lineage(search["candidates"], result["best"]["id"]),
-        confusion=breakdown.confusion(outcomes, grading.labels) if grading.labels else None,
-        fields=breakdown.field_scores(outcomes) if result["metric"] == "json" else None,
+        confusion=breakdown.confusion(outcomes, labels) if labels else None,
+        fields=breakdown.field_scores(outcomes) if metric_for(result["metric"]).has_fields else None,
         outcomes=outcomes,
         style=Markup(_source("style.css")),
         script=Markup(script),

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from see_local.core.task import Row
+from see_local.core.text import normalize
 from see_local.scoring.metrics.json_fields import compared
-from see_local.scoring.metrics.matching import normalize
-from see_local.task import Row
 
 MOST_LABELS = 20  # In a matrix.
 CHANGES = ("fixed", "broken", "still wrong", "still right")

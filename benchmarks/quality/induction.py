@@ -1,0 +1,81 @@
+"""APE against a person's instruction, on the 24 instruction-induction tasks.
+
+    see-local tasks pull instruction-induction
+    python -m benchmarks.quality.induction --out DIR --model smollm2-1.7b --seconds 90
+
+Each run is `see-local optimize TASK --method ape --max-examples 0 --max-time SECONDS`, on a model that stays
+loaded. Stop it at any time: a task that is finished in DIR is not run again.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import fmean, median
+
+from scipy import stats
+
+from benchmarks.common.loaded_model import LoadedModel
+from benchmarks.common.tables import print_header, print_row
+from see_local.core.settings import SearchSettings
+
+# APE's zero-shot scores with text-davinci-002, a far larger model, in per cent.
+PUBLISHED = {
+    "active_to_passive": 100,
+    "antonyms": 83,
+    "cause_and_effect": 84,
+    "common_concept": 27,
+    "diff": 100,
+    "first_word_letter": 100,
+    "informal_to_formal": 65,
+    "larger_animal": 97,
+    "letters_list": 99,
+    "negation": 83,
+    "num_to_verbal": 100,
+    "orthography_starts_with": 68,
+    "rhymes": 100,
+    "second_word_letter": 87,
+    "sentence_similarity": 36,
+    "sentiment": 94,
+    "singular_to_plural": 100,
+    "sum": 100,
+    "synonyms": 22,
+    "taxonomy_animal": 66,
+    "translation_en-de": 82,
+    "translation_en-es": 86,
+    "translation_en-fr": 78,
+    "word_in_context": 62,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's runs alone")
+    parser.add_argument("--task", action="append", choices=PUBLISHED, metavar="TASK", help="default: all")
+    parser.add_argument("--model", default="smollm2-1.7b")
+    parser.add_argument("--seconds", type=float, default=90)
+    arguments = parser.parse_args()
+    model = LoadedModel(arguments.model)
+    search = SearchSettings(method="ape", max_examples=0, max_time=arguments.seconds)
+    results = {
+        task: model.optimize(task, search, arguments.out / task) for task in arguments.task or PUBLISHED
+    }
+
+    print_header("Task", "Human", "APE", "Published", "APE's instruction")
+    lines = []
+    for task, result in results.items():
+        human, found = result["baseline"], result["best"]
+        # A search that ends with nothing keeps the starting prompt, which is not APE's to claim.
+        text, score = (found["prompt"]["instruction"], found["test"]) if found["id"] else ("(none)", 0)
+        lines.append((100 * human["test"], 100 * score, PUBLISHED[task]))
+        print_row(task, *map(round, lines[-1]), " ".join(text.split()).replace("|", r"\|"))
+    print_row("**Mean**", *(f"**{fmean(column):.1f}**" for column in zip(*lines, strict=True)), "")
+    gains = [ape - human for human, ape, _ in lines]
+    wins, losses = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    print(
+        f"\nAPE less human: {fmean(gains):+.1f} points (95% interval over tasks {low:+.1f} to {high:+.1f})."
+    )
+    print(f"APE is ahead on {wins} tasks and behind on {losses}; the median gain is {median(gains):+.1f}.")
+
+
+if __name__ == "__main__":
+    main()

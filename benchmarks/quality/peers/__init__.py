@@ -1,0 +1,1 @@
+"""The other optimizers that see-local is compared with."""

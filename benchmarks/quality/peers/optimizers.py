@@ -1,0 +1,251 @@
+"""GEPA, DSPy's MIPROv2 and promptolution's CAPO, each with the settings that serve a small model best.
+
+Each has its replies constrained to the labels, as see-local's are. None starts a step after the deadline.
+"""
+
+import json
+import random
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from benchmarks.quality.peers.setup import (
+    MODEL,
+    MOST_EXAMPLES,
+    PROPOSAL_TEMPERATURE,
+    PROPOSAL_TOKENS,
+    THREADS,
+    WRAPPING_TOKENS,
+    Messages,
+    Setup,
+    Winner,
+)
+from see_local.core.prompt import Prompt
+from see_local.core.task import Row
+
+# GEPA's own template is too long for a small model to follow.
+SHORT_REFLECTION = (
+    "An assistant gave these answers:\n\n<side_info>\nIts instruction was:\n<curr_param>\n\n"
+    "Rewrite that instruction so that the assistant replies with the correct answer and nothing else. "
+    "Keep the list of allowed answers. Reply with the rewritten instruction only."
+)
+
+
+def _turns(system: str, user: str) -> Messages:
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+
+
+def run_gepa(setup: Setup) -> Winner:
+    import gepa
+    from gepa.core.adapter import EvaluationBatch
+    from gepa.strategies.proposal_sampling import PxNSampling
+
+    constraint = setup.grading.decoding.request(Prompt(), ()).constraint
+    constrained = {"structured_outputs": {constraint.kind: json.loads(constraint.text)}} if constraint else {}
+
+    def predict(instruction: str, rows: Sequence[Row]) -> list[str]:
+        conversations = [_turns(instruction, row.text) for row in rows]
+        return setup.server.chat(
+            conversations, max_tokens=setup.grading.decoding.max_output_tokens, temperature=0, **constrained
+        )
+
+    class Adapter:
+        propose_new_texts = None
+
+        def evaluate(self, batch: list[Row], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+            replies = predict(candidate["instruction"], batch)
+            return EvaluationBatch(
+                replies, list(map(setup.score, batch, replies)), list(zip(batch, replies, strict=True))
+            )
+
+        def batch_evaluate(self, items: list[Any]) -> list[Any]:
+            with ThreadPoolExecutor(THREADS) as pool:
+                return list(pool.map(lambda item: self.evaluate(item[1], item[0]), items))
+
+        def make_reflective_dataset(self, candidate: Any, eval_batch: Any, components_to_update: Any) -> Any:
+            def case(row: Row, reply: str) -> dict[str, str]:
+                verdict = (
+                    "Correct."
+                    if setup.score(row, reply) == 1
+                    else f"Wrong. The correct answer is: {row.answer}"
+                )
+                return {"Inputs": row.text, "Generated Outputs": reply, "Feedback": verdict}
+
+            return {"instruction": [case(*trace) for trace in eval_batch.trajectories]}
+
+    class Reflector:
+        def __call__(self, prompt: str) -> str:
+            return self.batch_complete([[{"role": "user", "content": prompt}]])[0]
+
+        def batch_complete(self, conversations: list[Messages]) -> list[str]:
+            return setup.server.chat(
+                conversations, max_tokens=PROPOSAL_TOKENS, temperature=PROPOSAL_TEMPERATURE
+            )
+
+    best = gepa.optimize(
+        seed_candidate={"instruction": setup.instruction},
+        trainset=list(setup.train),
+        valset=list(setup.dev),
+        adapter=Adapter(),
+        reflection_lm=Reflector(),
+        reflection_minibatch_size=3,
+        reflection_prompt_template=SHORT_REFLECTION,
+        sampling_strategy=PxNSampling(1, 4),
+        seed=setup.seed,
+        cache_evaluation=False,
+        stop_callbacks=[lambda state: setup.seconds_left < 0],
+    ).best_candidate["instruction"]
+    return Winner(partial(predict, best), _turns(best, ""))
+
+
+def run_mipro(setup: Setup) -> Winner:
+    """With the JSON adapter under a schema that the server enforces, and proposers that fit the clock."""
+    import dspy
+    import optuna
+
+    class SchemaLM(dspy.LM):  # type: ignore[misc]
+        """DSPy does not know that a self-hosted model takes a schema."""
+
+        supports_response_schema = True
+        supported_params = frozenset({"response_format"})
+
+    class ConstrainedLM(dspy.LM):  # type: ignore[misc]
+        """It gets the labels as a constraint. As a Literal they end every request, and mislead the model."""
+
+        supported_params: frozenset[str] = frozenset()
+
+    is_json, choices = setup.grading.metric.has_fields, setup.grading.decoding.choices
+    served = {"model": f"openai/{MODEL}", "api_base": f"{setup.server.url}/v1", "api_key": "none"}
+    model = partial(SchemaLM, **served)
+    wrapped = [json.dumps({"label": choice}, indent=2) for choice in choices]
+    constrained = partial(ConstrainedLM, **served, extra_body={"structured_outputs": {"choice": wrapped}})
+    task_model = (constrained if choices else model)(
+        temperature=0, max_tokens=setup.grading.decoding.max_output_tokens + WRAPPING_TOKENS
+    )
+    dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
+    dspy.configure(lm=task_model, adapter=(adapter := dspy.JSONAdapter()))
+
+    def outputs(row: Row) -> dict[str, Any]:
+        return dict(json.loads(row.answer)) if is_json else {"label": row.answer}
+
+    def answer(prediction: Any) -> str:
+        return json.dumps(prediction.toDict()) if is_json else str(prediction.label)
+
+    fields = {name: (type(value), dspy.OutputField()) for name, value in outputs(setup.train[0]).items()}
+    program = dspy.Predict(dspy.Signature({"text": (str, dspy.InputField()), **fields}, setup.instruction))
+    by_text = {row.text: row for row in (*setup.train, *setup.dev)}
+    train, dev = (
+        [dspy.Example(text=row.text, **outputs(row)).with_inputs("text") for row in rows]
+        for rows in (setup.train, setup.dev[:30])
+    )
+
+    def until_the_deadline(
+        study: Any, objective: Any, n_trials: int, optimize: Any = optuna.Study.optimize
+    ) -> None:
+        optimize(study, objective, n_trials=n_trials, timeout=max(1, setup.seconds_left))
+
+    optimizer = dspy.MIPROv2(
+        lambda example, prediction, trace=None: setup.score(by_text[example.text], answer(prediction)),
+        prompt_model=model(temperature=PROPOSAL_TEMPERATURE, max_tokens=PROPOSAL_TOKENS),
+        task_model=task_model,
+        auto=None,
+        num_candidates=3,
+        max_bootstrapped_demos=1,  # It finds them a request at a time, which can take all of its time.
+        max_labeled_demos=MOST_EXAMPLES,
+        init_temperature=PROPOSAL_TEMPERATURE,
+        num_threads=THREADS,
+        max_errors=10**6,
+        seed=setup.seed,
+    )
+    with mock.patch.object(optuna.Study, "optimize", until_the_deadline):  # MIPROv2 has no clock of its own.
+        best = optimizer.compile(
+            program,
+            trainset=train,
+            valset=dev,
+            num_trials=200,
+            minibatch=False,
+            program_aware_proposer=False,
+            data_aware_proposer=False,
+        )
+
+    def one(row: Row) -> str:
+        try:
+            return answer(best(text=row.text))
+        except dspy.utils.exceptions.AdapterParseError:
+            return ""
+
+    def predict(rows: Sequence[Row]) -> list[str]:
+        with ThreadPoolExecutor(THREADS) as pool:
+            return list(pool.map(one, rows))
+
+    return Winner(predict, adapter.format(best.signature, best.demos, {"text": ""}))
+
+
+def run_capo(setup: Setup) -> Winner:
+    import numpy
+    import pandas
+    from promptolution.llms.api_llm import APILLM
+    from promptolution.optimizers.capo import CAPO
+    from promptolution.predictors.maker_based_predictor import MarkerBasedPredictor
+    from promptolution.tasks.classification_tasks import ClassificationTask
+    from promptolution.utils.callbacks import BaseCallback
+    from promptolution.utils.prompt_creation import create_prompt_variation
+    from promptolution.utils.templates import DEFAULT_SYS_PROMPT
+
+    class Clock(BaseCallback):  # type: ignore[misc]
+        def on_step_end(self, optimizer: Any) -> bool:
+            return setup.seconds_left > 0
+
+    def model(max_tokens: int, **options: Any) -> Any:
+        return APILLM(
+            api_url=f"{setup.server.url}/v1",
+            model_id=MODEL,
+            api_key="none",
+            max_tokens=max_tokens,
+            max_concurrent_calls=THREADS,
+            call_kwargs=options,
+        )
+
+    def table(rows: Sequence[Row]) -> Any:
+        return pandas.DataFrame([(row.text, row.answer) for row in rows], columns=["x", "y"])
+
+    random.seed(setup.seed)
+    numpy.random.seed(setup.seed)
+    tagged = [f"<final_answer>{choice}</final_answer>" for choice in setup.grading.decoding.choices]
+    constrained = {"extra_body": {"structured_outputs": {"choice": tagged}}} if tagged else {}
+    predictor = MarkerBasedPredictor(
+        model(setup.grading.decoding.max_output_tokens + WRAPPING_TOKENS, temperature=0, **constrained)
+    )
+    proposer = model(PROPOSAL_TOKENS, temperature=PROPOSAL_TEMPERATURE)
+    starts = [setup.instruction] * 2 + create_prompt_variation([setup.instruction] * 2, proposer)
+    task = ClassificationTask(
+        table(setup.dev),
+        task_description=setup.instruction,
+        n_subsamples=20,
+        eval_strategy="sequential_block",
+        seed=setup.seed,
+        metric=lambda golds, replies: setup.score(Row((), (str(golds[0]),)), replies[0]),
+    )
+    prompts = [f"{start} Put the answer between <final_answer> and </final_answer>." for start in starts]
+    optimizer = CAPO(
+        predictor,
+        task,
+        proposer,
+        prompts,
+        max_n_blocks_eval=5,
+        upper_shots=min(MOST_EXAMPLES, len(setup.train)),
+        df_few_shots=table(setup.train),
+        callbacks=[Clock()],
+    )
+    best = optimizer.optimize(n_steps=10**6)[0].construct_prompt()
+    if setup.seconds_left > 0:
+        raise RuntimeError("CAPO swallowed an error, which its log shows.")
+    return Winner(
+        lambda rows: list(predictor.predict([best] * len(rows), [row.text for row in rows])[0]),
+        _turns(DEFAULT_SYS_PROMPT, best + "\n"),
+    )
+
+
+PEERS = {"gepa": run_gepa, "mipro": run_mipro, "capo": run_capo}

@@ -1,0 +1,50 @@
+"""One run of one peer, from a cold prefix cache. `compare.py` starts this in the peers' own environment."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.quality.peers.optimizers import PEERS
+from benchmarks.quality.peers.setup import Server, Setup
+from benchmarks.quality.suite import load
+from see_local.core.files import write_whole
+from see_local.programs import Decoding
+from see_local.scoring.grading import Grading
+
+OFFLINE = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
+    "HF_HUB_OFFLINE": "1",
+    "NO_PROXY": "127.0.0.1",
+    "no_proxy": "127.0.0.1",
+}
+IMPORTS = {"gepa": "gepa", "mipro": "dspy", "capo": "promptolution.optimizers.capo"}
+
+
+def main() -> None:
+    order = json.loads(sys.argv[1])
+    os.environ.update(OFFLINE, DSPY_CACHEDIR=tempfile.mkdtemp())
+    __import__(IMPORTS[order["method"]])  # Before the clock starts.
+    task, server = load(order["task"], Path(order["tasks"])), Server(order["url"])
+    server.post("/reset_prefix_cache")
+    began = time.monotonic()
+    grading = Grading.restore(task, Decoding.model_validate(order["decoding"]))
+    setup = Setup(
+        server, task.instruction, task.train, task.dev, grading, order["seed"], began + order["seconds"]
+    )
+    winner = PEERS[order["method"]](setup)
+    seconds = time.monotonic() - began
+    record = {
+        "test": fmean(map(setup.score, task.test, winner.predict(task.test))),
+        "tokens": server.post("/tokenize", messages=winner.messages)["count"],
+        "seconds": seconds,
+        "machine": order["machine"],
+    }
+    write_whole(Path(order["record"]), json.dumps(record), private=False)
+
+
+if __name__ == "__main__":
+    main()

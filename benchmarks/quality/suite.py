@@ -1,0 +1,141 @@
+"""The quality benchmark's tasks. Each is a folder of seeded samples, written once and then left as it is."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from see_local.core.events import ignore
+from see_local.core.files import read_instruction
+from see_local.core.settings import DataSettings, settings_from
+from see_local.core.task import Row, Task
+from see_local.data.splits import stratified
+from see_local.workflows.tasks import dataset_of, task_of
+
+INTENTS = (
+    *("card_arrival", "card_not_working", "exchange_rate", "pin_blocked", "change_pin"),
+    *("terminate_account", "request_refund", "lost_or_stolen_card", "top_up_failed", "pending_transfer"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    make: Callable[[], Task]
+    metric: str = "exact"
+    set_aside: bool = False  # Run only for the final table. No change to the search may follow from it.
+
+
+def named(name: str, instruction: str | None = None) -> Task:
+    return task_of(
+        dataset_of(name, settings_from(DataSettings, {"instruction": instruction}), ignore), ignore
+    )
+
+
+def intents(others: bool) -> Task:
+    """Ten of Banking77's: the usual ones, or ten others that are drawn by seed."""
+    whole = named("banking77")
+    labels = (
+        random.Random(0).sample(sorted({row.answer for row in whole.test} - {*INTENTS}), 10)
+        if others
+        else INTENTS
+    )
+    train, dev, test = (tuple(row for row in rows if row.answer in labels) for rows in whole.splits.values())
+    rest = stratified(train + dev, random.Random(0))
+    instruction = (
+        f"Classify the customer's message as one of: {', '.join(labels)}. Answer with the label only."
+    )
+    return Task("", tuple(rest[:100]), tuple(rest[100:]), test, instruction=instruction)
+
+
+def bookings() -> Task:
+    """Generated requests, whose two numbers are easy to mix up."""
+    rng, words = random.Random(0), ["one", "two", "three", "four", "five", "six", "seven"]
+    cities = [
+        "Lisbon",
+        "Oslo",
+        "Cairo",
+        "Lima",
+        "Kyoto",
+        "Turin",
+        "Perth",
+        "Quito",
+        "Ghent",
+        "Accra",
+        "Riga",
+        "Pune",
+    ]
+
+    def row() -> Row:
+        city, home = rng.sample(cities, 2)
+        guests, nights = rng.randint(2, 6), rng.choice([2, 3, 4, 5, 7, 14])
+        party = rng.choice(
+            [
+                f"{guests} people",
+                f"{words[guests - 1]} of us",
+                f"me and {words[guests - 2]} more",
+            ]
+        )
+        stay = {7: "a week", 14: "a fortnight"}.get(nights) or rng.choice(
+            [f"{nights} nights", f"{words[nights - 1]} nights"]
+        )
+        text = rng.choice(
+            [
+                f"A room in {city} for {party}, {stay}.",
+                f"Flying from {home} to {city} for {stay}, {party}.",
+                f"We live in {home}. Book {stay} in {city} for {party}.",
+                f"Not {home} after all: {city}, {party}, {stay}.",
+            ]
+        )
+        return Row((("input", text),), (json.dumps({"city": city, "guests": guests, "nights": nights}),))
+
+    rows = tuple(dict.fromkeys(row() for _ in range(400)))
+    return Task(
+        "",
+        rows[:100],
+        rows[100:200],
+        rows[200:],
+        instruction="Give the booking's city, guests and nights as JSON.",
+    )
+
+
+SUITE = {
+    "banking10": Entry("Intents", lambda: intents(others=False)),
+    "help-desk": Entry("Intents", lambda: named("demo")),
+    "sentiment": Entry("Sentiment", lambda: named("sentiment")),
+    "larger_animal": Entry("Induction", lambda: named("larger_animal")),
+    "sports_understanding": Entry("BBH", lambda: named("sports_understanding", "Answer yes or no.")),
+    "bookings": Entry("JSON", bookings, "json"),
+    "banking10-other": Entry("Intents", lambda: intents(others=True), set_aside=True),
+    "translation_en-de": Entry(
+        "Induction", lambda: named("translation_en-de"), "induction-exact", set_aside=True
+    ),
+    "boolean_expressions": Entry(
+        "BBH", lambda: named("boolean_expressions", "Evaluate this as True or False."), set_aside=True
+    ),
+}
+SIZES = {"train": 100, "dev": 100, "test": 150}
+
+
+def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
+    """A folder of that name that is already in `home` is used as it is."""
+    folder = home / name
+    if not (folder / "instruction.txt").exists():
+        task = SUITE[name].make()
+        folder.mkdir(parents=True, exist_ok=True)
+        for split, rows in task.splits.items():
+            _write(folder / f"{split}.jsonl", stratified(rows, random.Random(split))[: SIZES[split]])
+        (folder / "instruction.txt").write_text(task.instruction + "\n", encoding="utf-8")
+    return folder, DataSettings(
+        instruction=read_instruction(folder / "instruction.txt"), metric=SUITE[name].metric
+    )
+
+
+def load(name: str, home: Path) -> Task:
+    folder, data = prepared(name, home)
+    return task_of(dataset_of(folder, data, ignore), ignore)
+
+
+def _write(path: Path, rows: Sequence[Row]) -> None:
+    path.write_text("".join(json.dumps({"input": row.text, "output": row.answers}) + "\n" for row in rows))

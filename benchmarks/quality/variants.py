@@ -1,0 +1,56 @@
+"""The ways to run see-local that the quality benchmark compares. An ablation is a recipe like any other."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from see_local.core.settings import SearchSettings
+from see_local.search.filters import NO_FILTER
+from see_local.search.methods import RECIPES
+from see_local.search.methods.extended import EXTENDED
+from see_local.search.moves import examples, labels
+from see_local.search.recipe import Method, Move
+from see_local.search.steps.rounds import Round
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "a-fifth": {},  # Of the time.
+    "published": {"extensions": False},
+    "ape": {"method": "ape"},
+    "rewording": {"max_examples": 0},
+}
+
+
+def _with_rounds(edit: Callable[[Round], Round]) -> Method:
+    phases = {
+        name: [edit(step) if isinstance(step, Round) else step for step in steps]
+        for name, steps in EXTENDED.phases.items()
+    }
+    return replace(EXTENDED, phases=phases)
+
+
+def _without(*moves: Move, sample: Move = examples.sample) -> Method:
+    def edit(step: Round) -> Round:
+        return replace(
+            step,
+            moves=[sample if move == examples.sample else move for move in step.moves if move not in moves],
+        )
+
+    return _with_rounds(edit)
+
+
+ABLATIONS = {
+    "no-growth": _without(examples.grow),
+    "no-format": _without(examples.reformat, sample=examples.sample.given(vary_prefill=False)),
+    "no-balance": _without(labels.unlist, labels.rebalance),
+    "no-missed-rows": _without(examples.add_missed, examples.swap_missed),
+    "no-remixing": _without(examples.cross, examples.reorder, examples.prune),
+    "no-racing": replace(EXTENDED, filter=NO_FILTER),
+    "no-thrift": _with_rounds(lambda step: replace(step, rewording_limit=1)),
+}
+RECIPES.update(dict.fromkeys(ABLATIONS, lambda settings: ABLATIONS[settings.method]))
+
+
+def settings_for(method: str, seconds: float, seed: int) -> SearchSettings:
+    options = VARIANTS.get(method, {"method": method})
+    return SearchSettings(max_time=seconds / (5 if method == "a-fifth" else 1), seed=seed, **options)

@@ -1,0 +1,149 @@
+"""How near the embedded engine comes to the hardware's limit, and how its time grows with the work.
+
+python -m benchmarks.speed.limits [--model M] [--task TASK] [--only prefill]
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, cast
+
+from benchmarks.common.loaded_model import Loaded
+from benchmarks.common.machine import multiply_rate
+from benchmarks.common.tables import print_header, print_row
+from benchmarks.speed.workloads import GREETING, Workload, add_task_options, grid, task_from
+from see_local.core.events import Activity, Event, SearchStarted, ignore
+from see_local.core.prompt import Message
+from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
+from see_local.core.task import Task
+from see_local.engines.launch.prepare import LocalLaunch, prepare_local
+from see_local.engines.middleware.router import Router
+from see_local.engines.protocol import Reply, Request, Watch, unwatched
+from see_local.views import progress_view
+from see_local.workflows.optimize import optimize
+
+if TYPE_CHECKING:
+    from see_local.engines.torch.engine import TorchEngine
+
+PROMPT_TOKENS, REPEATS = 512, 3
+
+
+def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+    """Counts the layers' weights alone: attention and the output head are time spent, and not work done."""
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(launch.folder)
+    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    widths = (
+        2 * head * (config.num_attention_heads + config.num_key_value_heads) + 3 * config.intermediate_size
+    )
+    flops = 2 * config.num_hidden_layers * config.hidden_size * widths
+    words, rates, limits = " ".join(row.text for row in task.train).split(), [], []
+    for repeat in range(REPEATS):
+        requests = [
+            _prompt_of(engine, words, (repeat, n)) for n in range(32 if launch.device == "cuda" else 1)
+        ]
+        limits.append(multiply_rate(launch.device, launch.settings.dtype))
+        engine.forget()
+        began = time.perf_counter()
+        tokens = sum(
+            reply.usage.prompt_tokens - reply.usage.cached_tokens for reply in engine.generate(requests)
+        )
+        rates.append(tokens / (time.perf_counter() - began))
+    shares = sorted(rate * flops / limit for rate, limit in zip(rates, limits, strict=True))
+    print_row("Matrix-multiply rate", f"{median(limits) / 1e9:,.0f} GFLOP/s")
+    print_row("Prefill", f"{median(rates):,.0f} tokens/s")
+    print_row(
+        "Prefill as a share of that rate", f"{median(shares):.0%} ({shares[0]:.0%} to {shares[-1]:.0%})"
+    )
+
+
+def _prompt_of(engine: "TorchEngine", words: list[str], seed: object) -> Request:
+    drawn = random.Random(str(seed)).choices(words, k=PROMPT_TOKENS)
+    requests = (
+        Request((Message("user", " ".join(drawn[:-cut])),), max_tokens=1) for cut in range(1, PROMPT_TOKENS)
+    )
+    return next(request for request in requests if engine.count(request) <= PROMPT_TOKENS)
+
+
+def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+    def seconds(workload: Workload) -> float:
+        engine.forget()
+        began = time.perf_counter()
+        engine.generate(workload.requests)
+        return time.perf_counter() - began
+
+    for what, small, large in (("rows", (1, 2, 8), (1, 2, 80)), ("candidates", (2, 2, 3), (20, 2, 3))):
+        few, many = seconds(grid(task, *small)), seconds(grid(task, *large))
+        print_row(f"Ten times the {what}", f"{many / few:.1f} times the time")
+
+
+class Timed(Router):
+    """Adds up the time in the engine, less what its watchers take: the journal, the meter and the view."""
+
+    inside = 0.0
+
+    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        def timed_watch(finished: Mapping[int, Reply]) -> None:
+            self.inside += time.perf_counter()
+            try:
+                watch(finished)
+            finally:
+                self.inside -= time.perf_counter()
+
+        self.inside -= time.perf_counter()
+        try:
+            return super().generate(requests, timed_watch)
+        finally:
+            self.inside += time.perf_counter()
+
+
+def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+    router = Timed(lambda: engine, (), ignore)
+    marks: list[tuple[float, float]] = []  # When the search began, and when each part of the test pass did.
+    rows = {
+        split: [dict(r.inputs) | {"answer": r.answer} for r in rows] for split, rows in task.splits.items()
+    }
+    rows["test"] = rows["test"][:10]  # The test pass is not timed.
+    engine.forget()
+    with progress_view() as view, tempfile.TemporaryDirectory() as folder:
+
+        def emit(event: Event) -> None:
+            if isinstance(event, SearchStarted | Activity):
+                marks.append((time.perf_counter(), router.inside))
+            view(event)
+
+        data, search = (
+            DataSettings(instruction=task.instruction),
+            SearchSettings(max_time=60, max_examples=20),
+        )
+        kept = Loaded(**vars(launch), engine=router)
+        optimize(rows, data, launch.settings, search, run_dir=Path(folder, "run"), launch=kept, emit=emit)
+    (began, _), (ended, inside) = marks[:2]
+    print_row("A 60-second search's time inside the engine", f"{inside / (ended - began):.1%}")
+    print_row("Tokens in the cache after it, and the cap", "{:,} of {:,}".format(*engine.cache_use))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (prefill, growth, search_share)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    add_task_options(parser)
+    arguments = parser.parse_args()
+    task, launch = (
+        task_from(arguments),
+        prepare_local(ModelSettings(model=arguments.model, engine="torch"), ignore),
+    )
+    engine = cast("TorchEngine", launch.load_here())
+    engine.generate([GREETING])
+    print_header(arguments.model, "Measured")
+    for name in arguments.only:
+        parts[name](engine, launch, task)
+
+
+if __name__ == "__main__":
+    main()

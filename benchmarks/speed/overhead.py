@@ -1,0 +1,96 @@
+"""How many requests a second see-local can prepare, journal and grade, with a model that takes no time.
+
+    python -m benchmarks.speed.overhead [--model M] [--task TASK]
+
+The tokenizer, the chat template and the journal on disk are real. Every repeat starts with empty caches.
+"""
+
+import argparse
+import itertools
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from benchmarks.common.tables import print_header, print_row
+from benchmarks.speed.workloads import add_task_options, prompt_with, task_from
+from see_local.core.events import ignore
+from see_local.core.prompt import Layout
+from see_local.core.settings import ModelSettings
+from see_local.core.task import Row, Task
+from see_local.engines.launch.prepare import prepare_local
+from see_local.engines.local import Job, LocalEngine
+from see_local.engines.middleware.journal import Journal, JournaledEngine
+from see_local.engines.middleware.meter import MeteredEngine
+from see_local.engines.protocol import Request, Steps
+from see_local.engines.text.chat import ChatFormat
+from see_local.programs import Static
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
+
+STEP, REPEATS = 64, 5
+ROUNDS: list[tuple[int, int, int, Layout]] = [  # Candidates, rows, examples and layout.
+    (16, 100, 20, "turns"),
+    (16, 100, 20, "message"),
+    (16, 100, 100, "turns"),
+    (16, 1000, 20, "turns"),
+    (160, 100, 20, "turns"),
+]
+
+
+class InstantEngine(LocalEngine):
+    def __init__(self, chat: ChatFormat, answers: list[str]) -> None:
+        super().__init__(chat, context=2**20)
+        spoken = (chat.encode_continuation(Request((), continuation=answer)) for answer in answers)
+        self._outputs = itertools.cycle([[*tokens, min(chat.end_tokens)] for tokens in spoken])
+
+    def _steps(self, jobs: list[Job]) -> Steps:
+        for start in range(0, len(jobs), STEP):
+            yield {job.place: self._reply(job, next(self._outputs), 0) for job in jobs[start : start + STEP]}
+
+    def close(self) -> None:
+        """It holds no model."""
+
+
+def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, int, Layout]) -> float:
+    candidates, size, examples, layout = shape
+    prompts = [
+        replace(prompt_with(task, examples, repeat * candidates + n), layout=layout)
+        for n in range(candidates)
+    ]
+    rows = [
+        Row((("input", f"{row.text} #{n}"),), row.answers)
+        for n, row in zip(range(size), itertools.cycle(task.dev))
+    ]
+    engine = InstantEngine(ChatFormat(loaded.tokenizer, loaded.end_tokens), [row.answer for row in task.dev])
+    with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"))) as journal:
+        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), journal, 3600, None, ignore)
+        grading = Grading.infer(task, engine, None)
+        evaluator = Evaluator(metered, grading.metric)
+        began = time.perf_counter()
+        evaluator.run([Static(prompt, grading.decoding) for prompt in prompts], rows)
+        journal.close()  # Or a small round would be spared the writing that a large one does on its way.
+        return time.perf_counter() - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_task_options(parser)
+    arguments = parser.parse_args()
+    task, chat = (
+        task_from(arguments),
+        ChatFormat.load(prepare_local(ModelSettings(model=arguments.model), ignore).folder),
+    )
+    print_header("Candidates", "Rows", "Examples", "Layout", "Seconds", "Requests a second")
+    for shape in ROUNDS:
+        times = sorted(seconds(chat, task, repeat, shape) for repeat in range(REPEATS))
+        slowest, middle, fastest = (
+            shape[0] * shape[1] / each for each in (times[-1], median(times), times[0])
+        )
+        print_row(*shape, f"{median(times):.2f}", f"{middle:,.0f} ({slowest:,.0f} to {fastest:,.0f})")
+
+
+if __name__ == "__main__":
+    main()

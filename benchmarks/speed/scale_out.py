@@ -1,0 +1,105 @@
+"""What a server costs beside the same engine in process, and how replicas scale.
+
+python -m benchmarks.speed.scale_out server [--model M] [--task TASK]   # With a Python that has vLLM.
+python -m benchmarks.speed.scale_out replicas                           # A simulation: no model runs.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from operator import truediv
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, cast
+
+from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.vllm_server import serving
+from benchmarks.speed.workloads import EXAMPLES, GREETING, add_task_options, grid, task_from
+from see_local.core.events import ignore
+from see_local.core.settings import ModelSettings
+from see_local.engines.launch.prepare import counter_for, prepare, prepare_local
+from see_local.engines.protocol import Engine, Reply, Request
+from see_local.engines.replicas.cluster import joined
+from see_local.engines.replicas.engine import ReplicatedEngine
+from see_local.engines.text.counting import LocalCounter
+
+if TYPE_CHECKING:
+    from see_local.engines.vllm.engine import VllmEngine
+
+REPEATS = 5
+CHARACTERS_PER_SECOND = 4000
+
+
+def seconds(
+    engine: Engine, requests: Sequence[Request], forget: Callable[[], object] = lambda: None
+) -> float:
+    forget()
+    began = time.perf_counter()
+    engine.generate(requests)
+    return time.perf_counter() - began
+
+
+def server(arguments: argparse.Namespace) -> None:
+    """In turns, since a shared machine's speed drifts. On a GPU, each gets under half of the memory."""
+    requests = grid(task_from(arguments), candidates=2, examples=EXAMPLES, rows=32).requests
+    settings = ModelSettings(model=arguments.model, engine="vllm", gpu_memory_utilization=0.45)
+    launch = prepare_local(settings, ignore)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(launch, sys.executable, Path(folder, "log")) as served,
+        closing(cast("VllmEngine", launch.load_here())) as engine,
+    ):
+        remote = prepare(ModelSettings(base_url=served.url), ignore).load()
+        engine.generate([GREETING])
+        through, here = [], []
+        for _ in range(REPEATS):
+            through.append(seconds(remote, requests, lambda: served.post("/reset_prefix_cache")))
+            here.append(seconds(engine, requests, engine.forget))
+    print_header(f"{len(requests)} requests", "Median seconds", "Fastest", "Slowest")
+    for name, times in (("Through the server", through), ("In process", here)):
+        print_row(name, *(f"{figure(times):.2f}" for figure in (median, min, max)))
+    print(f"\nMedian ratio over pairs: {median(map(truediv, through, here)):.2f}")
+
+
+class Simulated:
+    """Sleeps in proportion to the text that it has not seen before."""
+
+    def __init__(self) -> None:
+        self._seen: set[object] = set()
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        for request in requests:
+            unseen = request.messages[-1:] if request.messages[:-1] in self._seen else request.messages
+            self._seen.add(request.messages[:-1])
+            time.sleep(sum(len(message.content) for message in unseen) / CHARACTERS_PER_SECOND)
+        return [Reply()] * len(requests)
+
+
+def replicas(arguments: argparse.Namespace) -> None:
+    requests = grid(task_from(arguments), candidates=16, examples=EXAMPLES, rows=100).requests
+    counter = counter_for(ModelSettings(model=arguments.model), ignore)
+    assert isinstance(counter, LocalCounter), "Pull the model first, for its tokenizer."
+    print_header("Simulated replicas", "Requests a second", "Times one replica's")
+    rates = []
+    with joined():
+        for count in (1, 2, 4, 8):
+            load = cast(Callable[[], Engine], Simulated)
+            with closing(ReplicatedEngine(counter, load, count, 0, ignore)) as engine:
+                rates.append(len(requests) / seconds(engine, requests))
+            print_row(str(count), f"{rates[-1]:.0f}", f"{rates[-1] / rates[0]:.2f}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (server, replicas)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    add_task_options(parser)
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""What the speed benchmarks ask of a model, made from a task's rows."""
+
+import argparse
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from see_local.core.events import ignore
+from see_local.core.files import read_instruction
+from see_local.core.prompt import Message, Prompt
+from see_local.core.settings import DataSettings
+from see_local.core.task import Task
+from see_local.engines.protocol import Request
+from see_local.workflows.tasks import dataset_of, task_of
+
+EXAMPLES, ROWS, NEW_TOKENS = 20, 150, 8
+FEW_ROWS = 24
+GREETING = Request((Message("user", "Hello."),), max_tokens=2)  # A first call is slow.
+LABELS, CANDIDATES, LONG, GREEDY, SCORING = (
+    "Short labels",
+    "Many candidates",
+    "Long replies",
+    "Greedy, warm",
+    "Log-probability, warm",
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    requests: list[Request]
+    warm: tuple[Request, ...] = ()  # Run before the clock starts, to put a prefix in the cache.
+
+    @property
+    def scores(self) -> bool:
+        return bool(self.requests[0].continuation)
+
+    def sampled(self, size: int) -> Self:
+        return replace(self, requests=self.requests[:size], warm=())
+
+
+def add_task_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="smollm2-360m")
+    parser.add_argument("--task", default="demo", help="one with short labels")
+    parser.add_argument("--instruction-file", type=Path)
+
+
+def task_from(arguments: argparse.Namespace) -> Task:
+    given = (
+        {"instruction": read_instruction(arguments.instruction_file)} if arguments.instruction_file else {}
+    )
+    task = task_of(dataset_of(arguments.task, DataSettings.model_validate(given), ignore), ignore)
+    return replace(task, test=task.test[:ROWS])
+
+
+def prompt_with(task: Task, examples: int, seed: int = 0) -> Prompt:
+    rows = random.Random(seed).sample(task.train, min(examples, len(task.train)))
+    return replace(Prompt.written(task.instruction), examples=tuple(rows))
+
+
+def grid(task: Task, candidates: int, examples: int, rows: int) -> Workload:
+    prompts = [prompt_with(task, examples, seed) for seed in range(candidates)]
+    return Workload(
+        [Request(p.messages(row), max_tokens=NEW_TOKENS) for p in prompts for row in task.test[:rows]]
+    )
+
+
+def workloads(task: Task) -> dict[str, Workload]:
+    labels = grid(task, 1, EXAMPLES, ROWS)
+    few, warm = labels.requests[:FEW_ROWS], (labels.requests[-1],)
+    letters = [
+        Request((Message("user", f"Write a long, kind reply to this message.\n\n{row.text}"),), max_tokens=64)
+        for row in task.test[:8]
+    ]
+    scored = [replace(request, continuation=row.answer) for request, row in zip(few, task.test, strict=False)]
+    return {
+        LABELS: labels,
+        CANDIDATES: grid(task, candidates=8, examples=3, rows=3),
+        LONG: Workload(letters),
+        GREEDY: Workload(few, warm),
+        SCORING: Workload(scored, warm),
+    }

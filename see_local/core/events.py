@@ -1,0 +1,101 @@
+"""What a run tells its views. Events flow out only."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from see_local.core.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Note:
+    """A choice that was made for the user, or something that they should know."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Work outside the search has begun: downloading, loading or the test pass. An empty label ends it."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the current download or batch has come."""
+
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class RunOpened:
+    """From here on, the run can be resumed."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class SearchStarted:
+    task: str
+    model: str
+    engine: str
+    max_seconds: float | None
+    max_tokens: int | None
+    phases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The search's totals so far. `share` is the used part of whichever limit is nearer."""
+
+    seconds: float
+    share: float
+    prompt_tokens: int
+    cached_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class RoundStarted:
+    """A round of a phase, which may run until `until` of the whole budget is used."""
+
+    phase: int
+    cycle: int
+    until: float
+
+
+@dataclass(frozen=True)
+class Leader:
+    id: int
+    prompt: Prompt
+    move: str
+    dev: float
+
+
+@dataclass(frozen=True)
+class Yield:
+    """How many of a move's drafts could be scored, entered the pool, and raised the best score."""
+
+    operator: str
+    proposed: int
+    usable: int
+    survived: int
+    improved: int
+
+
+@dataclass(frozen=True)
+class RoundEnded:
+    leaders: tuple[Leader, ...]
+    yields: tuple[Yield, ...]
+    dev_rows: int
+
+
+Event = Note | Activity | Progress | RunOpened | SearchStarted | Spent | RoundStarted | RoundEnded
+Emit = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The view of a caller who only wants the result."""

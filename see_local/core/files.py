@@ -1,0 +1,95 @@
+"""Reading and writing text files, and finding the ones that ship with the package."""
+
+import json
+import os
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from see_local.core import limits
+from see_local.core.errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+"""Where `models.toml` and `tasks/` are: inside an installed wheel, or at the top of a checkout."""
+INSTALLED = Path(sys.prefix, "share", "see-local")
+"""Where a bundle's installer puts its models and tasks."""
+
+
+def read_text(
+    path: Path,
+    encoding: str = "utf-8",
+    remedy: str = "Save it as UTF-8.",
+    most: int | None = limits.CELL_LENGTH,
+) -> str:
+    """The file's text, without a byte-order mark and with its line endings as they are."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(most + 1 if most else -1)  # A pipe or a device has no size to ask for.
+        if most and len(content) > most:
+            raise InputError(
+                f"{path} has more than {most:,} bytes, which is the limit. Check the path, or shorten it."
+            )
+        return content.decode(encoding).removeprefix("\ufeff")
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not {encoding.upper()} text. {remedy}") from error
+    except LookupError as error:
+        raise InputError(
+            f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
+        ) from error
+
+
+def write_whole(path: Path, text: str, private: bool = True) -> None:
+    """Whatever stops this, the path holds its old content or the new, never a part."""
+    partial = partial_of(path)
+    try:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600 if private else 0o666)
+        with partial.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def read_instruction(path: Path) -> str:
+    return _read_prose(path, "Write the prompt in it, or leave it out to start from the rows alone.")
+
+
+def read_rubric(path: Path) -> str:
+    return _read_prose(path, "Write in it what a good reply must do.")
+
+
+def _read_prose(path: Path, remedy: str) -> str:
+    if text := read_text(path).replace("\r\n", "\n").strip():
+        return text
+    raise InputError(f"{path} is empty. {remedy}")
+
+
+def read_schema(path: Path) -> dict[str, Any]:
+    try:
+        schema = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). It should hold a JSON Schema.") from error
+    limits.check_value(schema, path)
+    if not isinstance(schema, dict):
+        raise InputError(f'{path} is not a JSON Schema. One is like {{"type": "object", "properties": …}}.')
+    return schema
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error

@@ -1,0 +1,164 @@
+"""Everything that a user can set. Unknown keys are refused."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
+
+from see_local.core.errors import InputError
+
+ConstraintName = Literal["auto", "labels", "none"]
+EngineName = Literal["auto", "vllm", "torch", "server"]
+DataType = Literal["auto", "bfloat16", "float16", "float32"]
+PromptName = Literal["recommended", "best", "short", "baseline", "reference"]
+ScoreName = Literal["accuracy", "logprob"]
+FilterName = Literal["staged", "ucb", "threshold", "none"]
+
+MetricFunction = Callable[[str, dict[str, Any]], Any]
+
+DEFAULT_SECONDS = 300.0
+OWN_METRIC = re.compile(r"(.+\.py|function):([^:]+)")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    def edit(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def under(self, other: "Strict") -> Self:
+        """These settings, overridden by those that were set in `other`."""
+        given = other.model_fields_set & type(self).model_fields.keys()
+        return self.edit(**{name: getattr(other, name) for name in given})
+
+
+Settings = TypeVar("Settings", bound=Strict)
+
+
+def duration(text: str) -> float:
+    """Seconds, from a time such as 90, 90s, 10m or 1h30m."""
+    number = r"(\d+(?:\.\d+)?)"
+    parts = re.fullmatch(
+        rf"(?:{number} ?h ?)?(?:{number} ?m(?:in)? ?)?(?:{number} ?s?)?", text.strip().lower()
+    )
+    seconds = parts and sum(
+        float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)
+    )
+    if not seconds or seconds == math.inf:
+        raise ValueError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")
+    return seconds
+
+
+def _seconds(time: object) -> object:
+    return duration(time) if isinstance(time, str) else time
+
+
+class MetricOptions(Strict):
+    """What a metric needs besides its name, and the form that replies are constrained to."""
+
+    constraint: ConstraintName = "auto"
+    json_schema: dict[str, Any] | None = None
+    rubric: str = ""
+    judge: str | None = None
+    function: MetricFunction | None = Field(default=None, exclude=True)
+    function_file: str | None = None
+
+
+class DataSettings(MetricOptions):
+    """How to read and score a task. What is set here overrides the task's own file."""
+
+    instruction: str | None = None
+    input_columns: tuple[str, ...] = ()
+    answer_column: str | None = None
+    answer_separator: str | None = None
+    group_column: str | None = None
+    metric: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    split_seed: NonNegativeInt = 0
+
+
+class ModelSettings(Strict):
+    model: str | None = None
+    engine: EngineName = "auto"
+    dtype: DataType = "auto"
+    max_model_len: PositiveInt | None = None
+    gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = None
+    tensor_parallel_size: PositiveInt = 1
+    quantization: str | None = None
+    replicas: PositiveInt = 1
+    base_url: str | None = None
+    concurrency: PositiveInt | None = None
+    request_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] = 300
+    offline: bool = False
+    trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
+
+    @property
+    def is_served(self) -> bool:
+        return self.engine == "server" or self.base_url is not None
+
+
+class ApeSettings(Strict):
+    templates: tuple[str, ...] = ()  # Each is `forward`, `reverse`, or the text of a custom one.
+    proposals: PositiveInt = 64
+    score: ScoreName = "accuracy"
+    filter: FilterName = "staged"
+    threshold: Annotated[float, Field(le=1, allow_inf_nan=False)] | None = None
+    keep: Annotated[float, Field(gt=0, le=100)] = 50
+    resample_rounds: NonNegativeInt | None = None
+    resampler: str | None = None
+    chain_of_thought: bool = False
+
+
+class SearchSettings(Strict):
+    method: str = "see"
+    proposers: tuple[str, ...] = ()
+    ape: ApeSettings = ApeSettings()
+    extensions: bool = True
+    max_time: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] | None = None
+    max_tokens: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    max_examples: NonNegativeInt = 100
+    max_prompt_tokens: PositiveInt = 4096
+    max_output_tokens: PositiveInt | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        """The time limit. A search that was given no limit of either kind gets the default one."""
+        return self.max_time or (None if self.max_tokens else DEFAULT_SECONDS)
+
+    @property
+    def auxiliaries(self) -> tuple[str, ...]:
+        return (*self.proposers, *filter(None, [self.ape.resampler]))
+
+
+def settings_from(kind: type[Settings], flags: dict[str, Any]) -> Settings:
+    """The settings of one kind. A flag that was left out is left unset."""
+    given = {name: flags[name] for name in kind.model_fields if flags.get(name) not in (None, ())}
+    with validating("the options"):
+        return kind(**given)
+
+
+@contextmanager
+def validating(what: str) -> Iterator[None]:
+    """Turn pydantic's complaints about `what` into one line."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = [
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + ("no such key; check its spelling" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        ]
+        raise InputError(f"Correct {what}. {'; '.join(problems)}.") from error

@@ -1,0 +1,142 @@
+"""From settings to a model that is ready: on this machine, in replicas, or behind a server."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note, ignore
+from see_local.core.settings import ModelSettings
+from see_local.engines.failures import explained_failures
+from see_local.engines.launch.auxiliary import prepare_auxiliaries
+from see_local.engines.launch.base import Launch
+from see_local.engines.local import LocalEngine
+from see_local.engines.protocol import RunningEngine, TokenCounter
+from see_local.engines.replicas.engine import ReplicatedEngine
+from see_local.engines.server.connecting import connect_task_model, fingerprints_of
+from see_local.engines.server.engine import ServerEngine
+from see_local.engines.text.chat import ChatFormat
+from see_local.engines.text.counting import LocalCounter, RoughCounter
+from see_local.models.choosing import choose_local, choose_server
+from see_local.models.resolving import find_auxiliaries, find_model
+from see_local.models.weights import (
+    DEFAULT_CONTEXT,
+    fetch_weights,
+    fingerprints,
+    local_weights,
+    longest_context,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalLaunch(Launch):
+    """A model that is on disk, and an engine that can run it."""
+
+    folder: Path
+    device: str
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return fingerprints(self.folder)
+
+    def load(self, emit: Emit = ignore) -> RunningEngine:
+        if self.settings.replicas == 1:
+            return self.load_here()
+        gpus = self.settings.tensor_parallel_size if self.device == "cuda" else 0
+        load = partial(_load_replica, self.settings, self.fingerprints)
+        with explained_failures():
+            return ReplicatedEngine(
+                _counter(self.folder, self.settings), load, self.settings.replicas, gpus, emit
+            )
+
+    @explained_failures()
+    def load_here(self) -> LocalEngine:
+        trusted = self.settings.trust_remote_code
+        context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder, trusted)
+        if self.settings.engine == "vllm":
+            from see_local.engines.vllm.engine import VllmEngine
+
+            return VllmEngine(self.folder, chat, context, self.device, self.settings)
+        from see_local.engines.torch.engine import TorchEngine
+
+        return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype, trusted=trusted)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerLaunch(Launch):
+    engine: ServerEngine
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return fingerprints_of(self.engine)
+
+    def load(self, emit: Emit = ignore) -> RunningEngine:
+        return self.engine
+
+
+def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> Launch:
+    """Make every choice and fetch the weights. Whatever can be refused without loading is refused here."""
+    if not settings.is_served:
+        return prepare_local(settings, emit, auxiliaries)
+    engine = connect_task_model(settings := choose_server(settings), emit)
+    settings = settings.edit(model=engine.capabilities.dialect.model)
+    others = find_auxiliaries(name for name in auxiliaries if name != settings.model)
+    return ServerLaunch(
+        settings=settings, auxiliaries=prepare_auxiliaries(others, settings, emit), engine=engine
+    )
+
+
+def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
+    named = find_auxiliaries(auxiliaries)
+    settings, model, hardware = choose_local(settings, emit)
+    # These come first, so that a wrong address is reported before a long download.
+    others = prepare_auxiliaries(
+        {name: each for name, each in named.items() if each != model}, settings, emit
+    )
+    folder = fetch_weights(model, settings.offline, emit, settings.trust_remote_code)
+    return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, device=hardware.device)
+
+
+def prepare_counter(
+    settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str]
+) -> tuple[ModelSettings, TokenCounter]:
+    """Make every choice, but download nothing."""
+    if settings.is_served:
+        launch = prepare(settings, emit)
+        return launch.settings, launch.load()
+    find_auxiliaries(auxiliaries)
+    settings, *_ = choose_local(settings, emit)
+    return settings, counter_for(settings, emit)
+
+
+def counter_for(settings: ModelSettings, emit: Emit) -> TokenCounter:
+    """The model's own tokenizer if it is on this machine, and otherwise an estimate."""
+    model = find_model(settings.model) if settings.model else None
+    if model and (folder := local_weights(model)):
+        return _counter(folder, settings)
+    context = settings.max_model_len or min((model and model.context) or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
+    cause = f"{settings.model} is not on this machine" if model else "No --model was named"
+    emit(Note(f"{cause}, so a token is taken to be four characters, and the context {context:,} tokens."))
+    return RoughCounter(context)
+
+
+def _context(folder: Path, settings: ModelSettings) -> int:
+    longest = longest_context(folder, settings.trust_remote_code)
+    if (settings.max_model_len or 0) > longest:
+        raise InputError(f"This model reads at most {longest} tokens. Lower --max-model-len to that.")
+    return settings.max_model_len or min(longest, DEFAULT_CONTEXT)
+
+
+def _counter(folder: Path, settings: ModelSettings) -> LocalCounter:
+    return LocalCounter(ChatFormat.load(folder, settings.trust_remote_code), _context(folder, settings))
+
+
+def _load_replica(settings: ModelSettings, expected: dict[str, str]) -> LocalEngine:
+    """Runs in an actor, which may be on another machine."""
+    os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "nobind"  # Or every replica would claim the same cores.
+    launch = prepare_local(settings, ignore)
+    if launch.fingerprints != expected:
+        raise InputError(f"A replica's machine has other files for {settings.model}. Copy this one's there.")
+    return launch.load_here()

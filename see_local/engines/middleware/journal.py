@@ -1,0 +1,147 @@
+"""A run's memory, in SQLite: every reply that was paid for, and what each batch of the search cost."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+from see_local.core.errors import InputError, SeeLocalError
+from see_local.core.events import Emit, Progress
+from see_local.engines.middleware.base import Middleware
+from see_local.engines.protocol import Call, Engine, Reply, Request, Usage, Watch
+
+SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY, batch TEXT NOT NULL);
+"""
+
+_OPTIONS = attrgetter(*(part.name for part in fields(Request) if part.compare and part.name != "messages"))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One call of the search. Its seconds run from the end of the call before it."""
+
+    digest: str
+    state: Literal["running", "done", "out_of_time"] = "running"
+    seconds: float = 0.0
+    usage: Usage = Usage()
+    attended: int = 0  # Each computed token, times the length of its prompt.
+    longest_reply: int = 0
+    # Proposals are "writing" on the task model and "proposer" on another. Each kind has its own speed.
+    work: Literal["scoring", "writing", "proposer"] = "scoring"
+    answered: Sequence[int] = ()  # If time ran out, the requests that had their replies by then.
+
+
+class Journal:
+    """A journal belongs to one run, and so to one model: the manifest sees to that."""
+
+    def __init__(self, path: Path | str) -> None:
+        if isinstance(path, Path):
+            path.touch(0o600)
+        self._database = sqlite3.connect(path)
+        self._database.executescript(SCHEMA)
+
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path) -> Iterator["Journal"]:
+        """Any failure of the file's or the disk's, while it is open, is explained."""
+        try:
+            with closing(cls(path)) as journal:
+                yield journal
+        except sqlite3.OperationalError as error:
+            raise SeeLocalError(
+                f"Can't write {path} ({error}). If the disk is full, free some space."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{path} is damaged ({error}). "
+                "Start from the run's best prompts with `see-local optimize TASK --from RUN`."
+            ) from error
+
+    def reply(self, key: str) -> Reply | None:
+        found = self._database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
+        return Reply(**_revive(found[0])) if found else None
+
+    def add_reply(self, key: str, reply: Reply) -> None:
+        self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, _stored(reply)))
+
+    def batch(self, number: int) -> Batch | None:
+        found = self._database.execute("SELECT batch FROM batches WHERE number = ?", (number,)).fetchone()
+        return Batch(**_revive(found[0])) if found else None
+
+    def set_batch(self, number: int, batch: Batch) -> None:
+        self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, _stored(batch)))
+        self.commit()
+
+    def commit(self) -> None:
+        self._database.commit()
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class JournaledEngine(Middleware):
+    """An engine that is asked nothing twice. Replies are stored step by step; failures never are."""
+
+    def __init__(self, engine: Engine, journal: Journal, emit: Emit) -> None:
+        super().__init__(engine)
+        self._engine = engine
+        self._journal = journal
+        self._emit = emit
+
+    def answered(self, call: Call, requests: Sequence[Request]) -> list[int]:
+        """The places of the requests that would cost nothing."""
+        return [place for place, request in enumerate(requests) if self._journal.reply(_key(call, request))]
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        """`watch` sees only the replies that are computed now."""
+        keys = [_key(call, request) for request in requests]
+        places = {key: place for place, key in enumerate(keys)}
+        replies = {key: reply for key in places if (reply := self._journal.reply(key))}
+        missing = [place for key, place in places.items() if key not in replies]
+
+        def store(finished: Mapping[int, Reply]) -> None:
+            for index, reply in finished.items():
+                replies[keys[missing[index]]] = reply
+                self._journal.add_reply(keys[missing[index]], reply)
+            watch({missing[index]: reply for index, reply in finished.items()})
+            self._journal.commit()
+            self._emit(Progress(len(replies), len(places)))
+
+        if missing:
+            getattr(self._engine, call)([requests[place] for place in missing], store)
+        return [replies[key] for key in keys]
+
+
+def digest(call: Call, requests: Sequence[Request]) -> str:
+    return hashlib.sha256("".join(_key(call, request) for request in requests).encode()).hexdigest()
+
+
+def _key(call: Call, request: Request) -> str:
+    role, content = request.messages[-1] if request.messages else ("", "")
+    shared = _hash((call, request.messages[:-1], role, _OPTIONS(request)))
+    return hashlib.sha256((shared + content).encode(errors="surrogatepass")).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _hash(parts: tuple[object, ...]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _stored(record: Reply | Batch) -> str:
+    return json.dumps(vars(record) | {"usage": vars(record.usage)})
+
+
+def _revive(stored: str) -> dict[str, Any]:
+    record = json.loads(stored)
+    return {**record, "usage": Usage(**record["usage"])}

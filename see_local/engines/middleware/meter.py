@@ -1,0 +1,114 @@
+"""Enforces a search's limits. Each batch's time is logged, so that a resumed search sees the same times."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Spent
+from see_local.engines.middleware.base import Middleware
+from see_local.engines.middleware.journal import Batch, Journal, JournaledEngine, digest
+from see_local.engines.protocol import Call, LimitReached, Reply, Request, Usage, Watch
+
+
+class MeteredEngine(Middleware):
+    """An engine that logs what each batch costs, and stops before it would pass a limit."""
+
+    def __init__(
+        self,
+        engine: JournaledEngine,
+        journal: Journal,
+        max_seconds: float | None,
+        max_tokens: int | None,
+        emit: Emit,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        super().__init__(engine)
+        self.max_seconds = max_seconds
+        self.max_tokens = max_tokens
+        self.batches: list[Batch] = []
+        self._earlier = Batch("")  # The cost of all but the latest, together.
+        self._engine = engine
+        self._journal = journal
+        self._emit = emit
+        self._clock = clock
+        self._last_read = clock()
+        self._steps: deque[float] = deque(maxlen=32)  # How long the latest ones took.
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier.seconds + sum(batch.seconds for batch in self.batches[-1:])
+
+    @property
+    def usage(self) -> Usage:
+        return sum((batch.usage for batch in self.batches[-1:]), self._earlier.usage)
+
+    def share(self, seconds: float, tokens: float) -> float:
+        """The part of the budget that this much work takes, by whichever limit it strains more."""
+        return max(
+            seconds / self.max_seconds if self.max_seconds else 0,
+            tokens / self.max_tokens if self.max_tokens else 0,
+        )
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        self._begin(call, requests)
+
+        def charge(finished: Mapping[int, Reply]) -> None:
+            self._steps.append(self._charge(list(finished.values())))
+            # A step can't be cut short, so stop while there is still room for a slow one.
+            if self.max_seconds and self.seconds + 1.25 * max(self._steps) > self.max_seconds:
+                answered = self._engine.answered(call, requests)
+                self._log(replace(self.batches[-1], state="out_of_time", answered=answered))
+                raise self._out_of_time(call, requests)
+            watch(finished)
+
+        replies: list[Reply] = getattr(self._engine, call)(requests, charge)
+        self._log(replace(self.batches[-1], state="done"))
+        self._last_read = self._clock()
+        return replies
+
+    def _begin(self, call: Call, requests: Sequence[Request]) -> None:
+        """Open the next batch, at the cost that is logged for it if this is a replay."""
+        fresh = Batch(digest(call, requests))
+        if any(request.purpose == "propose" for request in requests):
+            fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
+        logged = self._journal.batch(len(self.batches))
+        if logged and logged.digest != fresh.digest:
+            raise InputError(
+                "The search no longer repeats its journal, so it can't be resumed. "
+                "Start from its best prompts with `see-local optimize --from RUN`."
+            )
+        if self.max_tokens and not logged:
+            worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
+            if self.usage.total + worst > self.max_tokens:
+                raise LimitReached("max_tokens")
+        self._earlier = Batch("", seconds=self.seconds, usage=self.usage)
+        self.batches.append(logged or fresh)
+        if logged and logged.state == "out_of_time":
+            raise self._out_of_time(call, requests)
+
+    def _out_of_time(self, call: Call, requests: Sequence[Request]) -> LimitReached:
+        places = self.batches[-1].answered
+        replies = getattr(self._engine, call)([requests[place] for place in places])
+        return LimitReached("max_time", dict(zip(places, replies, strict=True)))
+
+    def _charge(self, replies: list[Reply]) -> float:
+        batch, now = self.batches[-1], self._clock()
+        seconds, self._last_read = now - self._last_read, now
+        self._log(
+            replace(
+                batch,
+                seconds=batch.seconds + seconds,
+                usage=sum((reply.usage for reply in replies), batch.usage),
+                attended=batch.attended + sum(r.usage.computed * r.usage.prompt_tokens for r in replies),
+                longest_reply=max([batch.longest_reply, *(reply.usage.output_tokens for reply in replies)]),
+            )
+        )
+        return seconds
+
+    def _log(self, batch: Batch) -> None:
+        self.batches[-1] = batch
+        self._journal.set_batch(len(self.batches) - 1, batch)
+        seconds, usage = self.seconds, self.usage
+        self._emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))

@@ -1,0 +1,145 @@
+"""Turns messages into a model's token ids and back, the same way for every engine."""
+
+import re
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from see_local.core.errors import InputError
+from see_local.core.prompt import Message, fold_system_turn
+from see_local.engines.protocol import Request
+from see_local.engines.text.splicing import Surround
+from see_local.models.weights import from_folder
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+PINNED_DAY = date(2024, 7, 26)
+TEMPLATE_OPTIONS = {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": False}
+CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+SEAM = "\ufdd0"  # A Unicode noncharacter. Text is tokenized apart on either side of it.
+GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
+AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
+
+
+def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":
+    from transformers import AutoTokenizer
+
+    return cast("PreTrainedTokenizerBase", from_folder(AutoTokenizer, folder, trusted))
+
+
+def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int]:
+    from transformers import GenerationConfig
+
+    # Early Llama 3 snapshots leave their end-of-turn marker out of both lists.
+    tokens = {tokenizer.eos_token_id, tokenizer.get_added_vocab().get("<|eot_id|>")}
+    if (folder / "generation_config.json").exists():
+        listed = GenerationConfig.from_pretrained(folder).eos_token_id
+        tokens.update(listed if isinstance(listed, list) else [listed])
+    return {token for token in tokens if token is not None}
+
+
+class ChatFormat:
+    """A tokenizer and its chat template, with the template's quirks ironed out."""
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
+        self.tokenizer = tokenizer
+        self.end_tokens = end_tokens
+        # A template takes only plain data, so its clock can't be swapped for another function.
+        self._template = CLOCK_CALL.sub(
+            lambda call: repr(PINNED_DAY.strftime(call[2])), tokenizer.get_chat_template()
+        )
+        self.has_system_turn = self._keeps_system_turn_first()
+        question = [Message("user", "?")]
+        self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
+        markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        self._marker_start = re.compile(
+            f"(?={'|'.join(map(re.escape, markers))})(.)" if markers else "(?!)()"
+        )
+        self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
+        # A search sends the same prompts and rows, and gets the same replies, again and again.
+        self._surround = lru_cache(maxsize=256)(self._surround_afresh)
+        self._row_ids = lru_cache(maxsize=8192)(self._ids)
+        self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
+
+    @classmethod
+    def load(cls, folder: Path, trusted: bool = False) -> "ChatFormat":
+        tokenizer = load_tokenizer(folder, trusted)
+        if not tokenizer.chat_template:
+            raise InputError(f"The model in {folder} has no chat template. Use its Instruct or Chat version.")
+        return cls(tokenizer, end_tokens_of(tokenizer, folder))
+
+    def encode(self, request: Request) -> tuple[int, ...]:
+        """The ids of a request up to where the model takes over. What requests share is worked out once."""
+        role, content = request.messages[-1]
+        if self._copies_text and (own := content[request.lead :].strip()):
+            start = content.index(own, request.lead)
+            gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
+            surround = self._surround((*request.messages[:-1], gapped), request.prefill)
+            if surround and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
+                return ids
+        return self.encode_whole(request)
+
+    def encode_whole(self, request: Request) -> tuple[int, ...]:
+        """The same ids, with nothing reused."""
+        return self._ids(self._text(request.messages, request.prefill))
+
+    def encode_continuation(self, request: Request) -> tuple[int, ...]:
+        return tuple(
+            token for piece in self._defuse(request.continuation).split(SEAM) for token in self._within(piece)
+        )
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))
+
+    def _surround_afresh(self, messages: tuple[Message, ...], prefill: str) -> Surround | None:
+        opening, *rest = self._text(messages, prefill).split(GAP)
+        return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
+
+    def _text(self, messages: tuple[Message, ...], prefill: str) -> str:
+        if not self.has_system_turn:
+            messages = fold_system_turn(messages)
+        defused = [Message(role, self._defuse(content)) for role, content in messages]
+        return self._render(defused, self._defuse(prefill))
+
+    def _ids(self, text: str) -> tuple[int, ...]:
+        first, *rest = text.split(SEAM)
+        return (*self._tokenize(first), *(token for piece in rest for token in self._within(piece)))
+
+    def _defuse(self, text: str) -> str:
+        """Put a seam inside each control marker, so that a row which quotes one can't end its turn."""
+        return self._marker_start.sub(rf"\1{SEAM}", text)
+
+    def _render(self, messages: list[Message], prefill: str = "") -> str:
+        if prefill:
+            messages = [*messages, Message("assistant", prefill)]
+        rendered = self.tokenizer.apply_chat_template(
+            [message._asdict() for message in messages],
+            tokenize=False,
+            add_generation_prompt=not prefill,
+            continue_final_message=bool(prefill),
+            chat_template=self._template,
+            **TEMPLATE_OPTIONS,  # type: ignore[arg-type]
+        )
+        return cast(str, rendered)
+
+    def _tokenize(self, text: str) -> list[int]:
+        # The template writes the BOS itself.
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _within(self, text: str) -> list[int]:
+        """Tokenize text that follows other text: SentencePiece would open it with a space of its own."""
+        anchor, anchored = self._tokenize("\n"), self._tokenize("\n" + text)
+        return anchored[len(anchor) :] if anchored[: len(anchor)] == anchor else self._tokenize(text)
+
+    def _keeps_system_turn_first(self) -> bool:
+        """Some templates refuse a system turn or drop it. Others move it to the end, where it can't cache."""
+        from jinja2 import TemplateError
+
+        roles = ["system", "user", "assistant", "user"]
+        try:
+            text = self._render([Message(role, f"turn-{number}") for number, role in enumerate(roles)])
+        except TemplateError:
+            return False
+        return 0 <= text.find("turn-0") < text.find("turn-1")

@@ -1,0 +1,64 @@
+"""Holds a reply to its constraint, a token at a time."""
+
+from functools import cache, cached_property
+
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer, grammar_from
+from numpy.typing import NDArray
+
+from see_local.core.errors import EngineError
+from see_local.engines.protocol import Constraint
+from see_local.engines.text.chat import ChatFormat
+
+
+def flaw_in(constraint: Constraint) -> str:
+    """Why no engine could follow the constraint, if that is so."""
+    return LLMatcher.validate_grammar(grammar_from(*constraint))
+
+
+class Guide:
+    """One reply's place in its grammar."""
+
+    def __init__(self, matcher: LLMatcher, width: int) -> None:
+        self._matcher = matcher
+        self._width = width
+
+    def forbidden(self) -> NDArray[np.bool_]:
+        return np.logical_not(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, self._width))
+
+    @property
+    def is_finished(self) -> bool:
+        return self._matcher.is_stopped()
+
+    def take(self, token: int, room: int) -> list[int]:
+        """Take the token, and then take and return up to `room` more that the grammar forces."""
+        self._consume([token])
+        forced = [] if self.is_finished else self._matcher.compute_ff_tokens()[:room]
+        self._consume(forced)
+        return forced
+
+    def _consume(self, tokens: list[int]) -> None:
+        if tokens and not self._matcher.consume_tokens(tokens):
+            raise EngineError(
+                f"A reply could not be held to its constraint ({self._matcher.get_error().splitlines()[0]}). "
+                "Simplify the schema, or pass --constraint none."
+            )
+
+
+class Grammars:
+    """Compiles each constraint once, for a model whose logits have this `width`."""
+
+    def __init__(self, chat: ChatFormat, width: int) -> None:
+        self._chat = chat
+        self._width = width
+        self._compiled = cache(lambda constraint: LLMatcher(self._tokenizer, grammar_from(*constraint)))
+
+    def guide(self, constraint: Constraint) -> Guide:
+        return Guide(self._compiled(constraint).deep_copy(), self._width)
+
+    @cached_property
+    def _tokenizer(self) -> LLTokenizer:
+        from llguidance.hf import from_tokenizer
+
+        tokenizer = self._chat.tokenizer
+        return from_tokenizer(tokenizer, max(self._width, len(tokenizer)), sorted(self._chat.end_tokens))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The embedded engine, which needs only torch and transformers."""

@@ -1,0 +1,212 @@
+"""The embedded engine: continuous batching over a transformers model, with shared prefixes computed once."""
+
+import gc
+import platform
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from transformers import AttentionInterface, AutoModelForCausalLM, PreTrainedModel
+
+from see_local.core.errors import InputError
+from see_local.engines.failures import is_out_of_memory
+from see_local.engines.local import Job, LocalEngine
+from see_local.engines.protocol import Reply, Steps, Usage
+from see_local.engines.text.chat import ChatFormat
+from see_local.engines.text.grammars import Grammars
+from see_local.engines.text.splicing import common_length
+from see_local.engines.torch.cpu_linear import prepack
+from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
+from see_local.engines.torch.prefix_tree import PrefixTree
+from see_local.engines.torch.sequences import Sequence
+from see_local.models.hardware import fit_threads_to_quota
+from see_local.models.weights import from_folder
+
+CPU_CACHE_BYTES = 2**30
+GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
+# Enough to keep the hardware busy, yet soon back to check the clock.
+STEP_TOKENS = {"cpu": 256, "cuda": 2048}
+# A step of up to about this many takes as long as reading the weights does, so guesses may fill it for free.
+FREE_TOKENS = {"cpu": 24, "cuda": 128}
+
+
+class TorchEngine(LocalEngine):
+    def __init__(
+        self, model: PreTrainedModel, chat: ChatFormat, context: int, capacity: int | None = None
+    ) -> None:
+        super().__init__(chat, context)
+        kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+        if not model.is_backend_compatible() or kinds - {"full_attention", "sliding_attention"}:
+            raise InputError(f"The embedded engine can't run {type(model).__name__}. Use --engine vllm.")
+        AttentionInterface.register("see_local_packed", packed_attention)
+        model.set_attn_implementation("see_local_packed")
+        self._model = model
+        self._step_tokens = STEP_TOKENS[model.device.type]
+        self._open_cache(capacity or _affordable_slots(model))
+        self._grammars = Grammars(chat, model.config.get_text_config().vocab_size)
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        chat: ChatFormat,
+        context: int,
+        device: str,
+        dtype: str,
+        capacity: int | None = None,
+        trusted: bool = False,
+    ) -> "TorchEngine":
+        fit_threads_to_quota()
+        model = from_folder(AutoModelForCausalLM, folder, trusted, dtype=dtype, use_safetensors=True)
+        model.to(device)
+        if (
+            device == "cpu"
+            and platform.machine() in {"x86_64", "AMD64"}
+            and torch.backends.mkldnn.is_available()
+        ):
+            prepack(model)
+        return cls(model, chat, context, capacity)
+
+    def close(self) -> None:
+        del self._model, self._store
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    @property
+    def cache_use(self) -> tuple[int, int]:
+        """How many tokens the cache holds, and the most that it may."""
+        return len(self._tree), self._tree.capacity
+
+    def forget(self) -> None:
+        """Empty the prefix cache."""
+        self._tree.clear()
+
+    def _open_cache(self, capacity: int) -> None:
+        self._tree = PrefixTree(max(self.context, capacity))
+        self._store = KeyValueStore(self._tree.capacity)
+
+    def _steps(self, jobs: list[Job]) -> Steps:
+        waiting = deque(jobs)
+        running: list[Sequence] = []
+        while waiting or running:
+            try:
+                work = self._schedule(running, waiting)
+                logits = self._forward(work)
+            except BaseException as error:
+                self._tree.clear()  # It names slots that were never written.
+                if not (is_out_of_memory(error) and self._shrink()):
+                    raise
+                waiting.extendleft(sequence.job for sequence in reversed(running))
+                running = []
+                continue
+            finished = {
+                sequence.job.place: reply
+                for (sequence, _), rows in zip(work, logits, strict=True)
+                if len(rows) and (reply := self._advance(sequence, rows))
+            }
+            running = [sequence for sequence in running if sequence.job.place not in finished]
+            yield finished
+
+    def _shrink(self) -> bool:
+        """Halve the step and the cache, if either can be."""
+        if self._step_tokens == 1 and self._tree.capacity == self.context:
+            return False
+        self._step_tokens = max(1, self._step_tokens // 2)
+        self._open_cache(self._tree.capacity // 2)
+        return True
+
+    def _schedule(self, running: list[Sequence], waiting: deque[Job]) -> list[tuple[Sequence, int]]:
+        """Fill a step with the running sequences' next tokens, then with new jobs, and then with guesses."""
+        self._tree.begin_step()
+        for sequence in running:
+            self._tree.pin(sequence.path)
+        work: list[tuple[Sequence, int]] = []
+        room = self._step_tokens
+        while room and (len(work) < len(running) or (waiting and self._admit(waiting, running))):
+            sequence = running[len(work)]
+            tokens = sequence.tokens[len(sequence.path) :][:room]
+            self._tree.extend(sequence.path, tokens)
+            work.append((sequence, len(tokens)))
+            room -= len(tokens)
+        spare = min(room, FREE_TOKENS[self._model.device.type] - (self._step_tokens - room))
+        for place, (sequence, new) in enumerate(work):
+            sequence.guess = sequence.guessed(most=-(-spare // (len(work) - place)))
+            self._tree.extend(sequence.path, sequence.guess)
+            work[place] = sequence, new + len(sequence.guess)
+            spare -= len(sequence.guess)
+        return work
+
+    def _admit(self, waiting: deque[Job], running: list[Sequence]) -> bool:
+        """Start the next job, if the cache can hold it and all that are running to their ends."""
+        job = waiting[0]
+        path = self._tree.match(job.prompt[:-1])  # The last token is always computed, for its logits.
+        self._tree.pin(path)
+        promised = sum(sequence.job.length - len(sequence.path) for sequence in running)
+        if promised + job.length - len(path) > self._tree.unpinned:
+            return False
+        guide = self._grammars.guide(job.request.constraint) if job.request.constraint else None
+        tokens = [*job.prompt, *job.continuation[:-1]]
+        running.append(Sequence(waiting.popleft(), tokens, path, len(path), guide))
+        running[-1].generator.manual_seed(job.request.seed)
+        return True
+
+    @torch.inference_mode()
+    def _forward(self, work: list[tuple[Sequence, int]]) -> tuple[torch.Tensor, ...]:
+        """Compute the step. A sequence gets the logits that foretell its continuation, or its next token."""
+        tokens: list[int] = []
+        positions: list[int] = []
+        read: list[range] = []
+        for sequence, new in work:
+            end = len(sequence.path)
+            tokens += (sequence.tokens[end - new : end] + sequence.guess)[:new]
+            positions += range(end - new, end)
+            known = sequence.job.prompt if sequence.job.continuation else sequence.tokens
+            wanted = min(new, max(0, end - len(known) + 1))
+            read.append(range(len(tokens) - wanted, len(tokens)))
+        device = self._model.device
+        spans = [Span(sequence.path, new) for sequence, new in work]
+        output = self._model(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([positions], device=device),
+            logits_to_keep=torch.tensor(
+                [row for rows in read for row in rows], dtype=torch.long, device=device
+            ),
+            use_cache=False,
+            pack=Pack.of(spans, self._store, self._tree.positions, device),
+        )
+        return tuple(output.logits[0].split([len(rows) for rows in read]))
+
+    def _advance(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
+        return (self._read_logprobs if sequence.job.continuation else self._write)(sequence, logits.float())
+
+    def _read_logprobs(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
+        job = sequence.job
+        targets = list(job.continuation[len(sequence.logprobs) :][: len(logits)])
+        sequence.logprobs += logits.log_softmax(-1)[range(len(targets)), targets].tolist()
+        if len(sequence.logprobs) < len(job.continuation):
+            return None
+        return Reply(usage=Usage(job.length, sequence.cached), logprob=sum(sequence.logprobs))
+
+    def _write(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
+        """Choose a token, and go on choosing for as long as the guess has been right."""
+        job, start = sequence.job, len(sequence.tokens)
+        while (written := sequence.tokens[start:]) == sequence.guess[: len(written)]:
+            sequence.choose(logits[len(written)])
+            reply = self._reply(job, sequence.tokens[len(job.prompt) :], sequence.cached)
+            if sequence.guide and sequence.guide.is_finished:
+                return replace(reply, finish="stop")
+            if reply.finish == "stop" or reply.usage.output_tokens == job.request.max_tokens:
+                return reply
+        del sequence.path[start + common_length(written, sequence.guess) :]
+        return None
+
+
+def _affordable_slots(model: PreTrainedModel) -> int:
+    config = model.config.get_text_config()
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    slot_bytes = 2 * config.num_hidden_layers * heads * width * model.dtype.itemsize
+    on_gpu = model.device.type == "cuda"
+    spare = torch.cuda.mem_get_info(model.device)[0] * GPU_CACHE_SHARE if on_gpu else CPU_CACHE_BYTES
+    return int(min(spare // slot_bytes, 2**18))

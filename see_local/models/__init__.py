@@ -1,0 +1,1 @@
+"""Model aliases, weights and hardware: everything that comes before an engine starts."""

@@ -1,0 +1,50 @@
+"""Model aliases: the bundled `models.toml`, and the user's own on top of it."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from see_local.core.files import BUNDLED, INSTALLED, read_toml
+from see_local.core.settings import Strict, validating
+from see_local.models.hardware import Hardware
+
+CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.
+
+
+class Model(Strict):
+    hub_id: str
+    context: PositiveInt | None = None
+    memory_gb: PositiveFloat | None = None
+    gated: bool = False
+    licence: str = ""
+    # Presets for vLLM:
+    tensor_parallel_size: PositiveInt | None = None
+    quantization: str | None = None
+
+
+class ModelsFile(Strict):
+    models: dict[str, Model] = Field(default_factory=dict)
+
+
+def user_file() -> Path:
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(os.environ.get("SEE_LOCAL_MODELS") or config / "see-local" / "models.toml").expanduser()
+
+
+def known_models() -> dict[str, Model]:
+    paths = [BUNDLED / "models.toml", *INSTALLED.glob("models.toml")]
+    if user_file().exists() or os.environ.get("SEE_LOCAL_MODELS"):
+        paths.append(user_file())
+    models: dict[str, Model] = {}
+    for path in paths:
+        with validating(str(path)):
+            listed = ModelsFile.model_validate(read_toml(path)).models
+        models |= {alias.lower(): model for alias, model in listed.items()}
+    return models
+
+
+def largest_that_fits(hardware: Hardware, aliases: dict[str, Model]) -> str | None:
+    room = hardware.memory_gb if hardware.has_gpu else min(CPU_MODEL_GB, hardware.memory_gb / 3)
+    needs = {alias: model.memory_gb for alias, model in aliases.items() if model.memory_gb}
+    return max((alias for alias in needs if needs[alias] <= room), key=needs.__getitem__, default=None)

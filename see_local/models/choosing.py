@@ -1,0 +1,102 @@
+"""Chooses what the user left open: the model, the engine and the data type."""
+
+from collections.abc import Sequence
+from importlib import metadata, util
+
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.settings import ModelSettings
+from see_local.models.addresses import root_of
+from see_local.models.aliases import Model, known_models, largest_that_fits
+from see_local.models.hardware import Hardware, detect_hardware, size_in
+from see_local.models.resolving import find_model, stored_name
+from see_local.models.weights import local_weights
+
+VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
+
+
+def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:
+    named = settings.model and find_model(settings.model)  # A typo is reported before torch's slow import.
+    if settings.replicas > 1 and not util.find_spec("ray"):
+        raise InputError("--replicas needs Ray. Run `pip install '.[ray]'` in see-local's folder.")
+    hardware = detect_hardware()
+    engine = _choose_engine(settings, hardware, emit)
+    name = settings.model or _choose_model(hardware, settings.offline, emit)
+    model = named or known_models()[name]
+    settings = _with_presets(settings.edit(engine=engine), name, model)
+    dtype = hardware.dtype if settings.dtype == "auto" else settings.dtype
+    needed, room = size_in(dtype, model.memory_gb or 0), hardware.memory_gb * settings.tensor_parallel_size
+    if needed > room and not settings.quantization:
+        message = f"{name} needs about {needed:g} GB in {dtype}, and {hardware.name} has {room:.0f}."
+        emit(Note(message, warning=True))
+    return settings.edit(model=stored_name(name), dtype=dtype), model, hardware
+
+
+def choose_server(settings: ModelSettings) -> ModelSettings:
+    if not settings.base_url:
+        raise InputError("--engine server needs its address, such as --base-url http://127.0.0.1:8000.")
+    if settings.engine not in {"auto", "server"}:
+        raise InputError(f"--engine {settings.engine} runs on this machine. Leave it out, or --base-url.")
+    if flags := _given(settings, (*VLLM_ONLY, "replicas")):
+        raise InputError(f"A server runs its model as it was started. Leave out {flags}.")
+    return settings.edit(engine="server", base_url=root_of(settings.base_url))
+
+
+def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSettings:
+    """What the alias sets for vLLM, unless a flag does."""
+    presets = model.model_dump(include=set(VLLM_ONLY) - settings.model_fields_set, exclude_none=True)
+    if presets and settings.engine != "vllm":
+        raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
+    return settings.edit(**presets)
+
+
+def _given(settings: ModelSettings, names: Sequence[str]) -> str:
+    given = settings.model_dump(include=set(names), exclude_defaults=True)
+    return " and ".join(f"--{name.replace('_', '-')}" for name in given)
+
+
+def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> str:
+    obstacle = vllm_obstacle(hardware)
+    engine = settings.engine
+    if engine == "vllm" and obstacle:
+        raise InputError(
+            f"Can't use --engine vllm: {obstacle}. With an NVIDIA GPU, run `pip install '.[vllm]'` "
+            "in see-local's folder. Without one, use --engine torch."
+        )
+    if engine == "auto":
+        engine = "torch" if obstacle else "vllm"
+        emit(Note(f"Engine: {engine} on {hardware.name}, because {obstacle or 'vLLM can run here'}."))
+    if engine == "torch" and (flags := _given(settings, VLLM_ONLY)):
+        raise InputError(f"Only vLLM takes {flags}. Leave that out, or use --engine vllm.")
+    return engine
+
+
+def vllm_obstacle(hardware: Hardware) -> str | None:
+    if not (builds := vllm_builds()):
+        return "vLLM is not installed"
+    if not hardware.has_gpu and not any("cpu" in build for build in builds):
+        return "this build of vLLM needs a GPU, and none was found"
+    return None
+
+
+def vllm_builds() -> list[str]:
+    """The installed distributions that provide vLLM. A CPU build says so in its name or its version."""
+    if not util.find_spec("vllm"):
+        return []
+    return [
+        f"{name} {metadata.version(name)}" for name in metadata.packages_distributions().get("vllm", ["vllm"])
+    ]
+
+
+def _choose_model(hardware: Hardware, offline: bool, emit: Emit) -> str:
+    from huggingface_hub import is_offline_mode
+
+    ungated = {alias: model for alias, model in known_models().items() if not model.gated}
+    present = {alias: model for alias, model in ungated.items() if local_weights(model)}
+    offline = offline or is_offline_mode()
+    alias = largest_that_fits(hardware, present if offline else ungated)
+    if alias is None:
+        where = "on this machine " if offline else ""
+        raise InputError(f"No ungated model {where}fits {hardware.name}. Name one with --model.")
+    emit(Note(f"Model: {alias}, the largest ungated one that suits {hardware.name}. --model picks another."))
+    return alias

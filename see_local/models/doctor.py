@@ -1,0 +1,91 @@
+"""What this machine can run, what stands in the way, and what to do about it."""
+
+import platform
+import shutil
+import subprocess
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from see_local.models.aliases import known_models, largest_that_fits
+from see_local.models.choosing import vllm_builds, vllm_obstacle
+from see_local.models.hardware import Hardware, detect_hardware, free_bytes
+from see_local.models.weights import local_weights
+
+LEAST_DISK_GB = 1.0
+BUSY = 0.8  # A GPU with less than this share free is in use.
+
+
+def examine() -> dict[str, Any]:
+    hardware, driver = detect_hardware(), nvidia_driver()
+    obstacle = vllm_obstacle(hardware)
+    facts: dict[str, Any] = {
+        "version": version("see-local"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "gpu": hardware.name if hardware.has_gpu else None,
+        "driver": driver,
+        "dtype": hardware.dtype,
+        "memory_gb": round(hardware.memory_gb, 1),
+        "free_memory_gb": round(free_bytes(hardware.device) / 1e9, 1),
+        "free_disk_gb": round(shutil.disk_usage(Path.cwd()).free / 1e9, 1),
+        "engines": [
+            {"name": "torch", "build": f"torch {version('torch')}", "obstacle": None},
+            {"name": "vllm", "build": ", ".join(vllm_builds()) or None, "obstacle": obstacle},
+        ],
+        "models": [
+            {
+                "alias": alias,
+                "present": local_weights(model) is not None,
+                "memory_gb": model.memory_gb,
+                "fits": hardware.holds(model.memory_gb) if model.memory_gb else None,
+            }
+            for alias, model in known_models().items()
+        ],
+    }
+    found = _problems(facts, hardware, obstacle)
+    return facts | {"problems": [{"problem": problem, "remedy": remedy} for problem, remedy in found]}
+
+
+def nvidia_driver() -> str | None:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return answer.stdout.partition("\n")[0].strip() or None
+
+
+def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: str | None) -> Iterator[tuple[str, str]]:
+    if hardware.has_gpu:
+        if obstacle:
+            yield (
+                "vLLM is not installed, so searches are slower.",
+                "Run `pip install '.[vllm]'` in see-local's folder.",
+            )
+        if facts["free_memory_gb"] < BUSY * hardware.memory_gb:
+            yield "Other programs are using the GPU.", "Stop them, or lower --gpu-memory-utilization."
+    elif facts["driver"]:
+        yield (
+            f"There is an NVIDIA GPU, but torch {version('torch')} can't use it.",
+            "Install a CUDA build of torch that the driver supports, or update the driver. "
+            "Check that CUDA_VISIBLE_DEVICES is not empty.",
+        )
+    else:
+        yield (
+            "No NVIDIA GPU was found, so only small models run at a useful speed.",
+            "If there is one, install its driver, so that `nvidia-smi` lists it.",
+        )
+    present = [model for model in facts["models"] if model["present"]]
+    if not any(model["fits"] is not False for model in present):
+        ungated = {alias: model for alias, model in known_models().items() if not model.gated}
+        alias = largest_that_fits(hardware, ungated) or "MODEL"
+        yield (
+            "No model that is here fits in memory."
+            if present
+            else "No model with an alias is on this machine.",
+            f"Run `see-local models pull {alias}`. Without a network, carry it in with `see-local bundle`.",
+        )
+    if facts["free_disk_gb"] < LEAST_DISK_GB:
+        yield "The disk under this folder is nearly full.", "Free some space, or pass a --run-dir on another."

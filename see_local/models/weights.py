@@ -1,0 +1,167 @@
+"""Finds a model's files on this machine, downloads them if they are missing, and fingerprints them."""
+
+import fnmatch
+import hashlib
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from see_local.core.errors import InputError
+from see_local.core.events import Activity, Emit, Progress
+from see_local.core.files import INSTALLED
+from see_local.models.aliases import Model
+
+# Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
+FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
+CODE = "*.py"
+SAMPLED_BYTES = 2**20
+DEFAULT_CONTEXT = 8192
+
+
+def local_weights(model: Model) -> Path | None:
+    """The folder that holds the whole model, if there is one. Never touches the network."""
+    folder = local_folder(model)
+    return folder if folder and not missing_files(folder) else None
+
+
+def local_folder(model: Model) -> Path | None:
+    """Where its files are, whole or not: as named, as a bundle installed them, or in the hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
+
+    for folder in (Path(model.hub_id).expanduser(), INSTALLED / "models" / model.hub_id):
+        if folder.is_dir():
+            return folder
+    try:
+        config = try_to_load_from_cache(model.hub_id, "config.json")
+    except HFValidationError:
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Those that a load may read, and its licence."""
+    patterns = [*FILES, CODE, "LICENSE*"]
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir()})
+
+
+def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = False) -> Path:
+    from huggingface_hub import is_offline_mode
+
+    folder = local_weights(model)
+    if folder and not (with_code and _lacks_code(folder)):
+        return folder
+    folder = Path(model.hub_id).expanduser()
+    if not folder.is_dir():
+        if offline or is_offline_mode():
+            raise InputError(
+                f"{model.hub_id} is not on this machine, and downloads are off. "
+                f"Run `see-local models pull {model.hub_id}` where there is a network, "
+                "copy the folder that it prints, and pass that as --model."
+            )
+        folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit)
+    if missing := missing_files(folder):
+        raise InputError(
+            f"{model.hub_id} lacks {', '.join(missing)}. see-local needs a model in transformers' format, "
+            "with safetensors weights."
+        )
+    return folder
+
+
+def longest_context(folder: Path, trusted: bool) -> int:
+    from transformers import AutoConfig
+
+    config = from_folder(AutoConfig, folder, trusted).get_text_config()
+    lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "n_positions"))
+    return int(next(filter(None, lengths), DEFAULT_CONTEXT))
+
+
+def from_folder(kind: Any, folder: Path, trusted: bool, **options: Any) -> Any:
+    """The one way that transformers loads anything: with no network, and no code unless it is `trusted`."""
+    try:
+        return kind.from_pretrained(folder, local_files_only=True, trust_remote_code=trusted, **options)
+    except ValueError as error:
+        if "trust_remote_code" not in str(error):
+            raise
+        raise InputError(
+            f"The model in {folder} comes with Python code that it needs to run. "
+            "If you trust that code, pass --trust-remote-code."
+        ) from error
+
+
+def fingerprints(folder: Path) -> dict[str, str]:
+    """Hashes that tell one model from another quickly. Weights are sampled by their size and their ends."""
+    weights, template = hashlib.sha256((folder / "config.json").read_bytes()), hashlib.sha256()
+    for path in sorted(folder.glob("model*.safetensors")):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            weights.update(f"{size}".encode() + file.read(SAMPLED_BYTES))
+            file.seek(max(0, size - SAMPLED_BYTES))
+            weights.update(file.read())
+    for path in sorted([*folder.glob("tokenizer*.json"), *folder.glob("*.jinja")]):
+        template.update(path.read_bytes())
+    return {"weights": weights.hexdigest(), "template": template.hexdigest()}
+
+
+def missing_files(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    try:
+        shards = (
+            json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
+        )
+    except (ValueError, LookupError):
+        return [f"a readable {index.name}"]
+    missing = [
+        name
+        for name in sorted({"config.json", "tokenizer_config.json", *shards})
+        if not (folder / name).exists()
+    ]
+    if not any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json")):
+        missing.append("tokenizer.json")
+    return missing
+
+
+def _lacks_code(folder: Path) -> bool:
+    return b'"auto_map"' in (folder / "config.json").read_bytes() and not any(folder.glob(CODE))
+
+
+def _download(hub_id: str, patterns: list[str], emit: Emit) -> Path:
+    """A file at a time, because some mirrors of the hub lack the listing that a whole snapshot needs."""
+    from huggingface_hub import hf_hub_download, model_info
+    from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        """The hub client's progress bar, drawn by our views."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"file": io.StringIO(), "disable": False})
+
+        def display(self, *args: Any, **options: Any) -> None:
+            if self.total:
+                emit(Progress(int(self.n), int(self.total)))
+
+    emit(Activity(f"Downloading {hub_id}"))
+    try:
+        names = [file.rfilename for file in model_info(hub_id).siblings or () if "/" not in file.rfilename]
+        for name in sorted({name for pattern in patterns for name in fnmatch.filter(names, pattern)}):
+            emit(Activity(f"Downloading {hub_id}: {name}"))
+            hf_hub_download(hub_id, name, tqdm_class=Bar)
+        return Path(hf_hub_download(hub_id, "config.json")).parent
+    except GatedRepoError as error:
+        raise InputError(
+            f"{hub_id} is gated. Accept its terms on its Hugging Face page and run `hf auth login`, "
+            "or choose an ungated model from `see-local models list`."
+        ) from error
+    except (RepositoryNotFoundError, HFValidationError) as error:
+        raise InputError(
+            f"{hub_id} is neither a folder nor a model that the hub shows you. "
+            "Check the name; for a private model, run `hf auth login`."
+        ) from error
+    except Exception as error:  # The client lets the errors of its transport and of the disk through.
+        cause = f"{error.__cause__ or error}".strip().partition("\n")[0]
+        raise InputError(
+            f"Can't download {hub_id} ({cause}). Check the network and the disk; for a gated model, accept "
+            "its terms and run `hf auth login`. Or pass a folder that holds the model as --model."
+        ) from error

@@ -1,0 +1,85 @@
+"""How a reply is generated and how its answer is read. All programs in a run share one decoding."""
+
+import json
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from see_local.core.prompt import Message, Prompt
+from see_local.core.settings import Strict
+from see_local.core.text import json_object, labels_mentioned, normalize
+from see_local.engines.protocol import Constraint, Reply, Request
+from see_local.programs.extraction import WHOLE, Rule, extract
+
+Status = Literal["ok", "truncated", "invalid", "too_long", "no_input"]
+
+
+class Prediction(NamedTuple):
+    answer: str | None
+    status: Status
+    reply: Reply
+
+
+class Validity(NamedTuple):
+    """Which answers count. A metric declares this."""
+
+    # If the reply was cut off: an answer that more text could not change, a whole JSON object, or none.
+    cut_off: Literal["settled", "json", "none"] = "settled"
+    # If the task has labels: any answer, only a label, or one that mentions at most one label.
+    labels: Literal["any", "equals", "mentions"] = "any"
+
+
+class Decoding(Strict):
+    max_output_tokens: int = 16
+    rule: Rule = WHOLE
+    validity: Validity = Field(default=Validity(), exclude=True)
+    labels: tuple[str, ...] = ()  # Normalized. Empty unless the task is classification.
+    reasoning: bool = False
+    # What replies are constrained to, if anything:
+    choices: tuple[str, ...] = ()
+    json_schema: dict[str, Any] | None = None
+    reply_lead: str = ""
+
+    @property
+    def constrained_to(self) -> str | None:
+        return "labels" if self.choices else "schema" if self.json_schema else None
+
+    def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
+        lead = " " if prompt.prefill else self.reply_lead  # A word's token includes the space before it.
+        constraint = _one_of(self.choices, lead) if self.choices else self._schema_constraint
+        return Request(
+            messages,
+            prompt.prefill,
+            self.max_output_tokens,
+            stop=prompt.stop,
+            constraint=constraint,
+            lead=prompt.lead,
+        )
+
+    def read(self, reply: Reply) -> Prediction:
+        if reply.finish == "too_long":
+            return Prediction(None, "too_long", reply)
+        answer, match = extract(reply.text, self.rule), self.validity.labels
+        if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
+            return Prediction(None, "truncated", reply)
+        if not answer or (match == "mentions" and len(labels_mentioned(answer, self.labels)) > 1):
+            return Prediction(None, "invalid", reply)
+        is_unknown_label = match == "equals" and self.labels and normalize(answer) not in self.labels
+        return Prediction(answer, "invalid" if is_unknown_label else "ok", reply)
+
+    @cached_property
+    def _schema_constraint(self) -> Constraint | None:
+        return Constraint.to_schema(self.json_schema) if self.json_schema else None
+
+    def _is_complete(self, answer: str, cut_off: str) -> bool:
+        if self.reasoning or self.validity.cut_off == "none":
+            return False  # The reasoning may have been leading to another answer.
+        if self.validity.cut_off == "json":
+            return json_object(answer) is not None
+        return answer == extract(cut_off + "…", self.rule)
+
+
+@lru_cache
+def _one_of(choices: tuple[str, ...], lead: str) -> Constraint:
+    return Constraint("choice", json.dumps([lead + choice for choice in choices]))

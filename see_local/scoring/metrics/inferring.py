@@ -1,0 +1,28 @@
+"""Chooses a metric from a task's answers, when the user names none."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+from see_local.core.task import Row
+from see_local.data.answers import are_copied, recur
+
+NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
+SHORT = 5  # Words.
+
+
+def infer_metric(rows: Sequence[Row]) -> tuple[str, str]:
+    """A metric's name, and the reason for it."""
+    counts = Counter(row.answer for row in rows)
+    # One broken object should be reported as broken, and not turn the task into another kind.
+    if sum(count for answer, count in counts.items() if answer.startswith("{")) > counts.total() / 2:
+        return "json", "the answers are JSON objects"
+    if recur(counts):
+        copied = are_copied([(row.answer, row) for row in rows])
+        return "exact", "the answers are copied from their rows" if copied else "the answers are labels"
+    if all(map(NUMBER.fullmatch, counts)):
+        return "number", "the answers are numbers"
+    if median(len(answer.split()) for answer in counts) > SHORT:
+        return "f1", "the answers are long text"
+    return "exact", "the answers are short text"

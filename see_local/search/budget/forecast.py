@@ -1,0 +1,85 @@
+"""Forecasts a search without loading weights. The method's own recipe runs, on assumed replies and scores."""
+
+import itertools
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from statistics import fmean
+
+from see_local.core.task import Row
+from see_local.engines.protocol import (
+    Engine,
+    Reply,
+    Request,
+    TokenCounter,
+    Usage,
+    Watch,
+    reply_length,
+    unwatched,
+)
+from see_local.programs import Prediction, Program
+from see_local.scoring.evaluator import Cell, Evaluator, Job
+from see_local.scoring.metrics.base import Case, Grade, Metric
+from see_local.search.steps.induction import TYPICAL_WORDS
+
+BASE_SCORE, GAIN_FROM_EXAMPLES, ENOUGH_EXAMPLES = 0.4, 0.3, 32
+NOISE = 0.3  # How much programs differ on one row.
+
+
+class CountingEngine:
+    """Counts requests and their tokens. Each reply is filler text of a typical length."""
+
+    has_system_turn = True
+
+    def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row]) -> None:
+        self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
+        self.count, self._length = counter.count, cache(partial(reply_length, counter))
+        self.work: Counter[str] = Counter()
+        words = baseline.prompt.wording.split()
+        self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
+        self._answers = itertools.cycle(train)
+        self._reasoning = baseline.decoding.reasoning
+
+    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        replies = list(map(self._reply, requests))
+        for reply in replies:
+            self.work.update(
+                calls=1, prompt_tokens=reply.usage.prompt_tokens, output_tokens=reply.usage.output_tokens
+            )
+        watch(dict(enumerate(replies)))
+        return replies
+
+    score = generate
+
+    def _reply(self, request: Request) -> Reply:
+        if request.continuation:
+            return Reply(usage=Usage(self.count(request)), logprob=-1.0)
+        text = {"propose": f"{self._filler} {request.seed}", "judge": "yes"}.get(request.purpose)
+        text = text or (
+            "word " * (request.max_tokens // 2) if self._reasoning else next(self._answers).answer
+        )
+        return Reply(
+            text, usage=Usage(self.count(request), 0, min(self._length(text) + 1, request.max_tokens))
+        )
+
+
+class AssumedEvaluator(Evaluator):
+    """About half of the rows are right, and more with more examples. The user's own metric is never run."""
+
+    def __init__(self, engine: Engine, metric: Metric) -> None:
+        super().__init__(engine, metric)
+        self._rng = random.Random(0)
+        self._difficulty: dict[Row, float] = defaultdict(self._rng.random)
+
+    def score(self, program: Program, rows: Iterable[Row]) -> float:
+        return fmean(self.vector(program, rows))
+
+    def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
+        if self.metric.uses_judge:
+            self.metric.grade([Case(row, row.answer) for _, row in jobs], self.engine)
+        for place, prediction in predictions.items():
+            program, row = jobs[place]
+            skill = BASE_SCORE + GAIN_FROM_EXAMPLES * min(1, len(program.prompt.examples) / ENOUGH_EXAMPLES)
+            is_right = self._difficulty[row] + NOISE * (self._rng.random() - 0.5) < skill
+            self.cells[program][row] = Cell(prediction, Grade(is_right))

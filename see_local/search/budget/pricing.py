@@ -1,0 +1,144 @@
+"""Prices work before it is done, as a share of the whole budget. Every size in a search follows from this."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from see_local.core.prompt import Prompt
+from see_local.engines.middleware.journal import Batch
+from see_local.engines.middleware.meter import MeteredEngine
+from see_local.engines.protocol import Request
+from see_local.programs import Program
+from see_local.scoring.evaluator import Evaluator
+from see_local.search.budget.lengths import Sizer
+from see_local.search.filters import Filter
+from see_local.search.ledger import Draft
+
+TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
+TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
+DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
+WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
+MOST_AT_STAKE = 0.75  # Of the budget that is left, because a round that a limit cuts off is mostly wasted.
+
+
+class Budget:
+    """Scoring is priced by its tokens. Writing has few tokens in each step, so its steps are priced too."""
+
+    def __init__(self, meter: MeteredEngine, evaluator: Evaluator, sizer: Sizer) -> None:
+        self._meter, self._evaluator, self._sizer = meter, evaluator, sizer
+        self._token_seconds = self._step_seconds = 0.0
+        self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
+        self._reply_tokens: dict[bool, float] = {}
+
+    @property
+    def spent(self) -> float:
+        return self._meter.share(self._meter.seconds, self._meter.usage.total)
+
+    def after(self, share: float) -> float:
+        """How much will be spent once this share of the remainder is."""
+        return self.spent + share * (1 - self.spent)
+
+    def allowance(self, until: float, stake: float = MOST_AT_STAKE) -> float:
+        """What the next piece of work may cost, if the total is to stay within `until`."""
+        return min(until - self.spent, stake * (1 - self.spent))
+
+    def most(
+        self, limit: int, price: Callable[[int], float], until: float, stake: float = MOST_AT_STAKE
+    ) -> int:
+        """The largest number, up to `limit`, whose price is within the allowance."""
+        self.calibrate()
+        return bisect_right(range(1, limit + 1), self.allowance(until, stake), key=price)
+
+    def calibrate(self) -> None:
+        """Fit the prices to the latest batches."""
+        # Prompts with examples get short replies, and those without get long ones.
+        lengths: dict[bool, list[int]] = {}
+        for program, cells in list(self._evaluator.cells.items())[-50:]:
+            replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
+            lengths.setdefault(bool(program.prompt.examples), []).extend(replies)
+        self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
+        recent = [batch for batch in self._meter.batches[-50:] if batch.usage.computed]
+        self._scoring_rate = _rate(recent, "scoring") or self._scoring_rate
+        self._proposer_rate = _rate(recent, "proposer") or self._proposer_rate
+        if not (batches := [batch for batch in recent if batch.work != "proposer"]):
+            return
+        seconds, tokens, steps = np.array([(b.seconds, _load(b), b.longest_reply) for b in batches]).T
+
+        def error(overhead: int) -> float:
+            work = tokens + overhead * steps
+            return round(float(np.abs(work * seconds.sum() / work.sum() - seconds).sum()), 6)
+
+        overhead = min(TOKENS_PER_STEP, key=error)
+        self._token_seconds = float(seconds.sum() / (tokens + overhead * steps).sum())
+        self._step_seconds = overhead * self._token_seconds
+
+    def round(
+        self, drafts: Sequence[Draft], filter: Filter, rows: int, cached: Sequence[Program] | None = None
+    ) -> float:
+        """Writing the drafts and filtering them. With `cached`, prefixes that they share are priced once."""
+        price, programs = self.writing(drafts), [draft.program for draft in drafts]
+        for place, draft in enumerate(drafts):
+            price += self.prefix(
+                draft.program, () if draft.request or cached is None else [*cached, *programs[:place]]
+            )
+        programs.sort(key=self._sizer.tokens, reverse=True)
+        return price + sum(map(self.rows, programs, filter.expected_rows(len(drafts), rows)))
+
+    def rows(self, program: Program, count: float, reply: float | None = None) -> float:
+        """Scoring `count` rows with a program whose prefix is cached."""
+        own = self._sizer.typical_row + (reply or self._reply(program))
+        each = self._meter.share(self._seconds(own + TURN_TOKENS, program), self._sizer.tokens(program) + own)
+        return count * self._evaluator.metric.calls * each
+
+    def prefix(self, program: Program, cached: Iterable[Program] = ()) -> float:
+        """The extra cost of a prompt's first use. Under a token limit there is none."""
+        shared = max((_shared_part(program.prompt, other.prompt) for other in cached), default=0)
+        return self._meter.share(self._seconds(self._sizer.tokens(program) * (1 - shared), program), 0)
+
+    def writing(self, drafts: Sequence[Draft]) -> float:
+        first = [draft.request for draft in drafts if draft.request]
+        return self._batch(first) + self._batch([draft.then("") for draft in drafts if draft.then])
+
+    def _batch(self, requests: Sequence[Request]) -> float:
+        lengths = [WRITTEN_SHARE * request.max_tokens for request in requests]
+        tokens = sum(lengths) + sum(map(self._meter.count, requests))
+        # Turns that several requests open with, such as a meta-prompt's worked examples, are computed once.
+        whole = Counter(request.messages for request in requests if request.messages)
+        shared = whole | Counter(messages[:-1] for messages in whole if messages[:-1])
+        cached = sum((uses - 1) * self._meter.count(Request(turns)) for turns, uses in shared.items())
+        if self._proposer_rate and any(request.model for request in requests):
+            return self._meter.share((tokens - cached) * self._proposer_rate, tokens)
+        return self._meter.share(
+            (tokens - cached) * self._token_seconds + max(lengths, default=0) * self._step_seconds, tokens
+        )
+
+    def _seconds(self, tokens: float, program: Program) -> float:
+        return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate
+
+    def _reply(self, program: Program) -> float:
+        return self._reply_tokens.get(
+            bool(program.prompt.examples), min(24, program.decoding.max_output_tokens)
+        )
+
+
+def _rate(batches: Sequence[Batch], work: str) -> float:
+    chosen = [batch for batch in batches if batch.work == work]
+    return sum(batch.seconds for batch in chosen) / max(1, sum(map(_load, chosen)))
+
+
+def _load(batch: Batch) -> float:
+    return batch.usage.computed + batch.attended / DOUBLING_LENGTH
+
+
+def _shared_part(prompt: Prompt, other: Prompt) -> float:
+    if (prompt.instruction, prompt.prefill, prompt.layout) != (
+        other.instruction,
+        other.prefill,
+        other.layout,
+    ):
+        return 0
+    same = [mine == theirs for mine, theirs in zip(prompt.examples, other.examples, strict=False)]
+    return (1 + [*same, False].index(False)) / (1 + len(prompt.examples))

@@ -1,0 +1,110 @@
+"""The record of a search: each candidate with its parents and its move, and what each move has yielded."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from see_local.core.events import Yield
+from see_local.core.prompt import Prompt
+from see_local.engines.protocol import Request
+from see_local.programs import Program
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: int
+    program: Program
+    tokens: int
+    move: str
+    parents: tuple[int, ...]
+    phase: int
+    seconds: float  # When it was proposed, by the search's clock.
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.program.prompt
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposed candidate. If it has a request, a proposer has yet to write its `part`.
+
+    If it also has `then`, the first reply is advice, and `then` turns that into the final request.
+    """
+
+    program: Program
+    parents: tuple[Candidate, ...] = ()
+    request: Request | None = None
+    then: Callable[[str], Request] | None = None
+    part: Literal["wording", "prefill"] = "wording"
+    move: str = ""
+
+    def completed(self, text: str) -> "Draft":
+        program = self.program.edit(prefill=text) if self.part == "prefill" else self.program.reworded(text)
+        return Draft(program, self.parents, move=self.move)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The leader at the end of a round."""
+
+    seconds: float
+    phase: int
+    best: int
+    score: float
+    dev_rows: int
+
+
+class Ledger:
+    def __init__(self, tokens: Callable[[Program], int], clock: Callable[[], float]) -> None:
+        self._tokens, self._clock = tokens, clock
+        self._settled = 0  # How many candidates there were when the last round ended.
+        self.phase = 0
+        self.candidates: dict[Program, Candidate] = {}
+        self.proposed: Counter[str] = Counter()  # This and the next two are by move.
+        self.survived: Counter[str] = Counter()
+        self.improved: Counter[str] = Counter()
+        self.discarded: Counter[str] = Counter()  # By reason.
+        self.rounds: Counter[int] = Counter()  # Finished, by phase.
+        self.last_round: list[Candidate] = []
+        self.history: list[Standing] = []
+        self.warnings: list[str] = []  # For the summary.
+
+    @property
+    def unsettled(self) -> list[Candidate]:
+        """The candidates that were added since the last round ended."""
+        return list(self.candidates.values())[self._settled :]
+
+    def add(self, draft: Draft) -> Candidate:
+        program, parents = draft.program, tuple(parent.id for parent in draft.parents)
+        self.candidates[program] = Candidate(
+            len(self.candidates),
+            program,
+            self._tokens(program),
+            draft.move,
+            parents,
+            self.phase,
+            self._clock(),
+        )
+        return self.candidates[program]
+
+    def end_round(self, survivors: Iterable[Candidate]) -> None:
+        self.survived.update(survivor.move for survivor in survivors)
+        self.rounds[self.phase] += 1
+        self.last_round, self._settled = self.unsettled, len(self.candidates)
+
+    def record_leader(self, leader: Candidate, score: float, dev_rows: int, improved: bool) -> None:
+        self.improved[leader.move] += improved
+        self.history.append(Standing(self._clock(), self.phase, leader.id, score, dev_rows))
+
+    def promise(self, move: str) -> float:
+        """The expected value of one more draft from a move. It falls with each draft that fails."""
+        return (1 + self.survived[move] + 2 * self.improved[move]) / (1 + self.proposed[move])
+
+    def yields(self) -> tuple[Yield, ...]:
+        usable = Counter(candidate.move for candidate in self.candidates.values())
+        return tuple(
+            Yield(move, proposed, usable[move], self.survived[move], self.improved[move])
+            for move, proposed in self.proposed.items()
+        )

@@ -1,0 +1,19 @@
+"""The methods, by name. A recipe takes the user's settings and returns the method to run."""
+
+from collections.abc import Callable
+
+from see_local.core.errors import InputError
+from see_local.core.settings import SearchSettings
+from see_local.search.methods import ape, extended, see
+from see_local.search.recipe import Method
+
+RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
+    "see": lambda settings: extended.EXTENDED if settings.extensions else see.SEE,
+    "ape": lambda settings: (ape.chain_of_thought if settings.ape.chain_of_thought else ape.ape)(settings),
+}
+
+
+def method_for(settings: SearchSettings) -> Method:
+    if settings.method not in RECIPES:
+        raise InputError(f"There is no method {settings.method!r}. Choose from {', '.join(RECIPES)}.")
+    return RECIPES[settings.method](settings)

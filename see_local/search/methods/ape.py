@@ -1,0 +1,71 @@
+"""APE (Zhou et al., 2022): propose instructions from pairs, filter them by score, and resample the best."""
+
+from dataclasses import replace
+from functools import partial
+
+from see_local.core.prompt import Prompt
+from see_local.core.settings import ApeSettings, SearchSettings
+from see_local.search.filters import NO_FILTER, Filter, Halving, Ucb
+from see_local.search.moves.proposals import from_pairs
+from see_local.search.proposing.templates import check_models
+from see_local.search.recipe import Method, Step
+from see_local.search.steps.induction import AddExamples, Confirm, Propose, Resample
+from see_local.search.steps.openers import Openers
+from see_local.search.steps.sizes import MeasureSpeed
+
+
+def ape(settings: SearchSettings) -> Method:
+    own = settings.ape
+    # Each phase's weight in the budget. A phase that is switched off has none.
+    propose, resample, examples, confirm = (
+        68,
+        22 * (own.resample_rounds != 0),
+        25 * (settings.max_examples > 0),
+        10,
+    )
+    total = propose + resample + examples + confirm
+    phases: dict[str, list[Step]] = {
+        "Propose": [
+            MeasureSpeed(until=propose / total),
+            Propose(
+                partial(from_pairs, templates=own.templates), own.proposals, resample / total, own.resampler
+            ),
+        ]
+    }
+    if resample:
+        share = resample / (total - propose)
+        phases["Resample"] = [
+            Resample(
+                share, variants=16, rounds=own.resample_rounds, threshold=own.threshold, model=own.resampler
+            )
+        ]
+    if examples:
+        phases["Examples"] = [AddExamples(examples / (examples + confirm), sets=8, examples=5)]
+    return Method(
+        phases | {"Finalists": [Confirm(own.threshold)]},
+        filter=_filter(own),
+        by_likelihood=own.score == "logprob",
+        # APE compares instructions alone, so it puts all of them in its paper's layout.
+        baseline=lambda text: replace(Prompt.written(text), prefill="Output:", layout="message"),
+        needs={"prefill": "--method ape", "score": "--score logprob"}
+        if own.score == "logprob"
+        else {"prefill": "--method ape"},
+        check_proposers=partial(check_models, own),
+    )
+
+
+def chain_of_thought(settings: SearchSettings) -> Method:
+    """The paper's search for the words that open a chain of thought."""
+    openers = Openers(settings.ape.proposals)
+    return Method(
+        {"Reason": [openers.reason], "Openers": [openers.rank], "Finalists": [openers.confirm]},
+        filter=_filter(settings.ape),
+        reasoning=True,
+        needs={"prefill": "--method ape", "score": "--chain-of-thought"},
+    )
+
+
+def _filter(own: ApeSettings) -> Filter:
+    if own.threshold is not None:
+        return Halving(keep=100, threshold=own.threshold)
+    return {"none": NO_FILTER, "ucb": Ucb()}.get(own.filter, Halving(own.keep))

@@ -1,0 +1,93 @@
+"""Moves that correct a model's bias toward a few labels, which causes most of a small model's mistakes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from random import Random
+
+from see_local.core.task import Row
+from see_local.core.text import mentions, normalize
+from see_local.programs import Program
+from see_local.scoring.evaluator import Cell, Evaluator
+from see_local.search.budget.lengths import Sizer
+from see_local.search.ledger import Candidate, Draft
+from see_local.search.pool import Pool
+from see_local.search.recipe import move
+
+DAMPING = 0.7  # A full correction overshoots.
+LARGEST_FACTOR = 2
+KEPT_TAIL = 3  # The last examples affect a model so much that changing them would hide the correction.
+IN_PLACE_OF_A_LIST = "those in the examples"
+
+
+@move("unlist")
+def unlist(pool: Pool, labels: Sequence[str]) -> Iterator[Draft]:
+    """Take the list of labels out of the instruction. It biases the model, and the examples show them."""
+    yield Draft(pool.best.program.reworded(without_list(pool.best.prompt.wording, labels)), (pool.best,))
+
+
+@move("rebalance")
+def rebalance(
+    pool: Pool, evaluator: Evaluator, sizer: Sizer, train: Sequence[Row], rng: Random
+) -> Iterator[Draft]:
+    """Show more of the labels that a prompt gives too seldom, and fewer of those that it gives too often."""
+    for member in (pool.best, *pool.members):
+        if member.prompt.examples:
+            remixed = _remixed(member.prompt.examples, _factors(evaluator.cells[member.program]), train, rng)
+            examples = sizer.fitting(member.program, remixed[::-1])[::-1]  # Any excess is cut from the front.
+            yield Draft(member.program.edit(examples=examples), (member,))
+
+
+def best_lists_labels(pool: Pool, labels: Sequence[str]) -> bool:
+    return without_list(pool.best.prompt.wording, labels) != pool.best.prompt.wording
+
+
+def best_shows_labels(pool: Pool, labels: Sequence[str]) -> bool:
+    return bool(labels and pool.best.prompt.examples)
+
+
+def hides_a_label(program: Program, baseline: Candidate, labels: Sequence[str]) -> bool:
+    """Whether the user's prompt lists a label that this one neither names nor shows."""
+    original, prompt = baseline.prompt.wording, program.prompt
+    unshown = (
+        {*labels} - {*map(_label, prompt.examples)} if without_list(original, labels) != original else ()
+    )
+    return any(mentions(original, label) and not mentions(prompt.instruction, label) for label in unshown)
+
+
+def without_list(wording: str, labels: Sequence[str]) -> str:
+    """Only a bare list of all the labels is removed. One that says anything about them stays."""
+    names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    label = rf"""["'`]?(?<!\w)(?:{names})(?!\w)["'`]?"""
+    gap = r"(?:,? (?:and|or) |\s*[,;/|]\s*)"
+    whole = rf"{label}(?:{gap}{label}){{{max(2, len(labels) - 1)},}}"
+    return re.sub(whole, IN_PLACE_OF_A_LIST, wording, flags=re.IGNORECASE) if labels else wording
+
+
+def _factors(cells: Mapping[Row, Cell]) -> dict[str, float]:
+    """For each label, how many times as often it should be shown."""
+    due = Counter(map(_label, cells))
+    given = Counter(
+        _label(row) if cell.score == 1 else normalize(cell.prediction.answer or "")
+        for row, cell in cells.items()
+    )
+    factors = {label: ((due[label] + 1) / (given[label] + 1)) ** DAMPING for label in due}
+    return {label: min(LARGEST_FACTOR, max(1 / LARGEST_FACTOR, factor)) for label, factor in factors.items()}
+
+
+def _remixed(
+    examples: Sequence[Row], factors: dict[str, float], train: Sequence[Row], rng: Random
+) -> list[Row]:
+    shown, head = Counter(map(_label, examples)), list(examples[:-KEPT_TAIL])
+    spare = [row for row in rng.sample(train, len(train)) if row not in examples]
+    for label, factor in factors.items():
+        change = max(1, int(shown[label] * factor + rng.random())) - shown[label]
+        for row in [row for row in reversed(head) if _label(row) == label][: max(0, -change)]:
+            head.remove(row)
+        for row in [row for row in spare if _label(row) == label][: max(0, change)]:
+            head.insert(rng.randint(0, len(head)), row)
+    return [*head, *examples[-KEPT_TAIL:]]
+
+
+def _label(row: Row) -> str:
+    return normalize(row.answer)

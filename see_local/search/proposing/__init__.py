@@ -1,0 +1,1 @@
+"""How a model writes prompts: meta-prompts, proposers and screening."""

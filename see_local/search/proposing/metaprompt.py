@@ -1,0 +1,54 @@
+"""Meta-prompts are text files of chat turns, in which `$name` marks a value. The last turn is the prefill."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from string import Template
+
+from see_local.core.prompt import Message
+from see_local.core.task import Row
+from see_local.engines.protocol import Request
+
+OPERATOR_TEMPERATURE = 0.5
+
+
+@cache
+def sources() -> dict[str, str]:
+    paths = sorted(
+        files("see_local.search.proposing").joinpath("metaprompts").iterdir(), key=lambda path: path.name
+    )
+    return {path.name.removesuffix(".txt"): path.read_text(encoding="utf-8") for path in paths}
+
+
+def ask(name: str, max_tokens: int, seed: int, /, **values: str) -> Request:
+    """Values are put in once, after the file is split into turns, so nothing in them is read as markup."""
+    _, *parts = re.split(r"(?m)^=== (\w+)\n", sources()[name])
+    *turns, (_, opening_tag) = (
+        Message(role, Template(text.strip()).substitute(values))
+        for role, text in zip(parts[::2], parts[1::2], strict=True)
+    )
+    closing_tag = opening_tag.replace("<", "</")
+    return Request(
+        tuple(turns),
+        opening_tag,
+        max_tokens,
+        OPERATOR_TEMPERATURE,
+        seed,
+        stop=(closing_tag,),
+        purpose="propose",
+    )
+
+
+@cache
+def worked_instructions() -> list[str]:
+    """The instructions in the meta-prompts' own worked examples, which a weak model may copy."""
+    return [text for source in sources().values() for text in re.findall(r"<instruction>([^$<]+)</", source)]
+
+
+def clipped_pairs(rows: Iterable[Row], width: int) -> str:
+    return "\n\n".join(f"Input: {clip(row.text, width)}\nOutput: {clip(row.answer, width)}" for row in rows)
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[:width] + "…"

@@ -1,0 +1,73 @@
+"""APE's proposal templates, and the request that each kind of proposer makes of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from see_local.core.errors import InputError
+from see_local.core.files import read_text
+from see_local.core.settings import ApeSettings
+from see_local.engines.protocol import ModelInfo, Request
+from see_local.search.proposing.metaprompt import ask, sources
+
+BUILT_IN = ("forward", "reverse")
+BLANK, PAIRS = "{{instruction}}", "{{pairs}}"
+TEMPERATURE = 0.7  # Lower gives the same few proposals, and higher makes a small model write nonsense.
+
+
+def read_template(name: str) -> str:
+    """A built-in template's name, or the text of the user's file."""
+    if name in BUILT_IN:
+        return name
+    if not Path(name).exists():
+        raise InputError(f"--template takes forward, reverse or a file, and there is no file {name}.")
+    text = read_text(Path(name)).replace("\r\n", "\n").strip()
+    if (blanks := text.count(BLANK)) != 1:
+        raise InputError(
+            f"{name} has {blanks} blanks, and a template needs exactly one. "
+            f"Write {BLANK} once, where the instruction belongs."
+        )
+    if PAIRS not in text:
+        raise InputError(f"{name} has no place for the examples. Write {PAIRS} where they belong.")
+    return text
+
+
+def templates_for(proposer: ModelInfo, chosen: tuple[str, ...]) -> tuple[str, ...]:
+    return chosen or ("forward" if proposer.kind == "completion" else "reverse",)
+
+
+def check_models(
+    settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliaries: Mapping[str, ModelInfo]
+) -> None:
+    """Refuse a model that can't take the requests that it would get."""
+    if (resampler := auxiliaries.get(settings.resampler or "")) and resampler.kind != "chat":
+        raise InputError(
+            f"{resampler.name} has no chat template, which rewording needs. Name an Instruct or Chat model."
+        )
+    for proposer in proposers:
+        texts = map(_text, templates_for(proposer, settings.templates))
+        if proposer.kind == "completion" and not all(text.endswith(BLANK) for text in texts):
+            raise InputError(
+                f"{proposer.name} can only continue a text: it has no chat template and no infilling tokens. "
+                "It can't fill a blank that has text after it. Use --template forward, or a chat, T5, "
+                "fill-in-the-middle or GLM model as --proposer."
+            )
+
+
+def proposal_request(template: str, proposer: ModelInfo, pairs: str, max_tokens: int, seed: int) -> Request:
+    before, after = (part.replace(PAIRS, pairs) for part in _text(template).split(BLANK))
+    if proposer.kind != "chat":
+        request = Request((), max_tokens=max_tokens, seed=seed, stop=("\n",), blank=(before, after))
+    elif template == "forward":
+        request = ask("lamarckian", max_tokens, seed, pairs=pairs)
+    else:
+        request = ask("blank", max_tokens, seed, text=f"{before}____{after}")
+    return replace(request, temperature=TEMPERATURE, model=proposer.name, purpose="propose")
+
+
+def template_name(template: str) -> str:
+    return template if template in BUILT_IN else "custom"
+
+
+def _text(template: str) -> str:
+    return sources()[f"{template}-text"].strip() if template in BUILT_IN else template

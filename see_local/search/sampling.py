@@ -1,0 +1,50 @@
+"""Draws train rows, as examples for a program or as pairs for a proposer."""
+
+import itertools
+from collections.abc import Sequence
+from random import Random
+
+from see_local.core.task import Row
+from see_local.data.splits import by_answer
+from see_local.programs import Program
+from see_local.search.budget.lengths import Sizer
+from see_local.search.budget.pricing import Budget
+from see_local.search.filters import FIRST_RUNG, SMALL_SET
+
+FEWEST_PAIRS, MOST_PAIRS = 5, 12
+LONGEST_TRIAL = 0.12  # The share of the budget that one program may take to reach a race's first rung.
+AMPLE_SETS = 2  # Beyond this many small sets, more examples add little, and that share is halved.
+
+
+class Sampler:
+    def __init__(
+        self, train: Sequence[Row], labels: Sequence[str], rng: Random, sizer: Sizer, budget: Budget
+    ) -> None:
+        self._train, self._rng, self._sizer, self._budget = train, rng, sizer, budget
+        self._labels = len(labels) or 1
+        # The fewest examples, from eight up, that show each label equally often and at least twice.
+        self.small_set = self._labels * max(2, -(-SMALL_SET // self._labels))
+
+    def covering_order(self) -> list[Row]:
+        """The train rows in a random order that shows every answer once before it shows any twice."""
+        laps = itertools.zip_longest(*by_answer(self._train, self._rng))
+        return [row for lap in laps for row in self._rng.sample(lap, len(lap)) if row]
+
+    def pairs(self) -> list[Row]:
+        """A few train rows, or one for each label if there are more labels than that."""
+        return self.covering_order()[: min(MOST_PAIRS, max(FEWEST_PAIRS, self._labels))]
+
+    def grown(self, program: Program, most: int | None = None) -> Program:
+        """The program with as many new examples added as the limits and the budget allow."""
+        own = program.prompt.examples
+        examples = self._sizer.fitting(program, list(dict.fromkeys([*own, *self.covering_order()])))
+        while len(examples) > max(2, len(own)) and self._is_too_long(
+            program.edit(examples=examples), program
+        ):
+            examples = examples[: len(examples) * 7 // 8]
+        return program.edit(examples=examples[:most])
+
+    def _is_too_long(self, grown: Program, parent: Program) -> bool:
+        is_ample = len(grown.prompt.examples) > AMPLE_SETS * self.small_set
+        trial = self._budget.prefix(grown, [parent]) + self._budget.rows(grown, FIRST_RUNG)
+        return trial > LONGEST_TRIAL / (2 if is_ample else 1)

@@ -1,0 +1,1 @@
+"""The steps that a method's phases are made of."""

@@ -1,0 +1,98 @@
+"""SEE's steps. A round takes the drafts that it can afford, has them written, and pools the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from see_local.core.task import Row
+from see_local.data.splits import stratified
+from see_local.search.budget.pricing import Budget
+from see_local.search.ledger import Draft, Ledger
+from see_local.search.pool import Pool
+from see_local.search.recipe import Condition, Move, Step, Stop
+from see_local.search.state import Search
+
+WIDEST_ROUND = 16
+
+
+@dataclass(frozen=True)
+class Round:
+    moves: Sequence[Move]  # Those that have not been tried yet go in this order.
+    until: float | None = None  # The share of the budget that it ends by, if earlier than its phase's.
+    when: Condition = lambda: True
+    # A prompt with an instruction and examples is not reworded if that would take more of the budget.
+    rewording_limit: float = 0.04
+
+    def __call__(self, search: Search) -> None:
+        if search.call(self.when):
+            self._run(search)
+
+    def _run(self, search: Search) -> bool:
+        search.budget.calibrate()
+        rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.unsettled
+        drafts = self._plan(search, [Draft(candidate.program) for candidate in waiting])
+        return search.select([*waiting, *search.enter(drafts)], rows)
+
+    def _plan(self, search: Search, waiting: list[Draft]) -> list[Draft]:
+        """Take drafts from the most promising move each time, while they are affordable. The first always is."""
+        pool, ledger, budget = search.pool, search.ledger, search.budget
+        filter, cached = search.method.filter.for_pool(pool), [member.program for member in pool.members]
+        allowance = budget.allowance(self.until or search.until)
+        offers = {move.name: search.call(move.drafts) for move in self.moves}
+        plan: list[Draft] = []
+        while offers and len(plan) < WIDEST_ROUND:
+            name = max(offers, key=ledger.promise)
+            draft = next(offers[name], None)
+            if draft is None or self._is_too_expensive(draft, budget):
+                del offers[name]
+                continue
+            is_known = draft.program in ledger.candidates or any(
+                draft.program == each.program for each in plan
+            )
+            if not draft.request and (is_known or not search.sizer.fits(draft.program)):
+                continue
+            draft = replace(
+                draft, move=name, request=draft.request and search.proposers.in_turn(draft.request)
+            )
+            if plan and budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached) > allowance:
+                del offers[name]
+            else:
+                plan.append(draft)
+                ledger.proposed[name] += 1
+        return plan
+
+    def _is_too_expensive(self, draft: Draft, budget: Budget) -> bool:
+        prompt = draft.program.prompt
+        if not (draft.request and prompt.examples and prompt.wording):
+            return False
+        return budget.writing([draft]) + budget.prefix(draft.program) > self.rewording_limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evolve(Round):
+    """Rounds, until `tolerance` in a row fail to raise the best score or the budget share is used up."""
+
+    share: float  # Of the budget that is left.
+    tolerance: int
+    before: Sequence[Step] = ()  # Run before each round.
+
+    def __call__(self, search: Search) -> None:
+        if not search.call(self.when):
+            return
+        budget, until, failures = search.budget, search.budget.after(self.share), 0
+        while failures < self.tolerance:
+            search.start_round(until)
+            began = budget.spent
+            for step in self.before:
+                search.call(step)
+            failures = 0 if self._run(search) else failures + 1
+            if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
+                return
+
+
+def last_round_was_empty(ledger: Ledger) -> bool:
+    return not ledger.last_round
+
+
+def stop_if_perfect(pool: Pool, dev: Sequence[Row]) -> None:
+    if pool.score(pool.best) == 1 and len(pool.rows) == len(dev):
+        raise Stop("perfect_dev")

@@ -1,0 +1,42 @@
+"""Finds the shortest prompt that is as good as the best, since every request pays for each of its tokens."""
+
+from see_local.scoring.evaluator import Evaluator
+from see_local.search.ledger import Candidate, Draft, Ledger
+from see_local.search.pool import Pool
+from see_local.search.state import Search
+
+MOST_FOR_A_CUT = 0.04  # Of the budget.
+
+
+def shortest(pool: Pool, ledger: Ledger, evaluator: Evaluator) -> Candidate:
+    """Of the candidates that were scored on every dev row in use, the shortest within noise of the best."""
+    near = (each for each in ledger.candidates.values() if _is_within_noise(each, pool, evaluator))
+    return min([pool.best, *near], key=lambda each: each.tokens)
+
+
+def shorten(search: Search, pool: Pool, ledger: Ledger, evaluator: Evaluator) -> None:
+    """Halve the best prompt's examples while its score stays within noise. The first half is cached."""
+    cut = pool.best
+    while (examples := cut.prompt.examples) and _is_within_noise(cut, pool, evaluator):
+        half = cut.program.edit(examples=examples[: len(examples) // 2])
+        if search.budget.rows(half, len(evaluator.unscored(half, pool.rows))) > MOST_FOR_A_CUT or search.flaw(
+            half
+        ):
+            break
+        if half not in ledger.candidates:
+            ledger.proposed["shorten"] += 1
+            ledger.add(Draft(half, (cut,), move="shorten"))
+        evaluator.run([half], pool.rows)
+        cut = ledger.candidates[half]
+    if ledger.unsettled:
+        pool.size = len(pool.members)
+        search.end_round(ledger.unsettled)
+
+
+def _is_within_noise(candidate: Candidate, pool: Pool, evaluator: Evaluator) -> bool:
+    """Whether it trails the best by no more than one standard error of their difference."""
+    best, own, rows = pool.best.program, candidate.program, pool.rows
+    if evaluator.unscored(best, rows) or evaluator.unscored(own, rows):
+        return False
+    noise = float((evaluator.vector(best, rows) - evaluator.vector(own, rows)).std() / len(rows) ** 0.5)
+    return evaluator.score(best, rows) - evaluator.score(own, rows) <= noise

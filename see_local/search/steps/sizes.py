@@ -1,0 +1,85 @@
+"""Steps that fit a search's sizes to its budget, so that every phase gets a turn on any hardware."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from see_local.core.task import Row
+from see_local.data.splits import stratified
+from see_local.programs import Program
+from see_local.scoring.evaluator import Evaluator
+from see_local.search.budget.pricing import Budget
+from see_local.search.ledger import Candidate
+from see_local.search.mistakes import Mistakes
+from see_local.search.pool import Pool
+from see_local.search.sampling import Sampler
+from see_local.search.state import Search
+
+TIMED_ROWS = FEWEST_DEV_ROWS = 8
+PROBING_SHARE = 0.15  # Of a round's budget.
+MOST_PROBED_ROWS = 32
+
+
+@dataclass(frozen=True)
+class MeasureSpeed:
+    """Opens the first phase with a small batch, so that later ones can be priced."""
+
+    until: float  # The share of the budget that the phase ends by.
+    example_sets: int = 0  # In the program that is timed.
+
+    def __call__(self, search: Search, baseline: Candidate, sampler: Sampler) -> None:
+        search.start_round(self.until)
+        search.evaluator.run([_typical(baseline, sampler, self.example_sets)], search.dev[:TIMED_ROWS])
+
+
+@dataclass(frozen=True)
+class ChooseDevRows:
+    """Uses as many dev rows as are affordable. The number only grows, and doubles if all are right."""
+
+    vectors: int  # How many programs the remaining budget must be able to score on all those rows.
+    example_sets: int = 0  # In the program that is priced while the pool is empty.
+
+    def __call__(
+        self, pool: Pool, budget: Budget, dev: Sequence[Row], baseline: Candidate, sampler: Sampler
+    ) -> None:
+        budget.calibrate()
+        program = pool.best.program if pool.members else _typical(baseline, sampler, self.example_sets)
+        rows = max(FEWEST_DEV_ROWS, int((1 - budget.spent) / max(1e-9, budget.rows(program, self.vectors))))
+        if pool.members and pool.score(pool.best) == 1:
+            rows = max(rows, 2 * len(pool.rows))
+        if rows > len(pool.rows):
+            pool.widen(dev[:rows])
+
+
+@dataclass(frozen=True)
+class SizePool:
+    size: int
+    vectors_each: int = 0  # The pool shrinks, down to 2, until the budget buys this many for each member.
+
+    def __call__(self, pool: Pool, budget: Budget, baseline: Candidate) -> None:
+        vector = budget.rows((pool.best if pool.members else baseline).program, len(pool.rows))
+        pool.size = max(2, min(self.size, round(1 / max(1e-9, self.vectors_each * vector))))
+
+
+def find_mistakes(
+    pool: Pool,
+    mistakes: Mistakes,
+    evaluator: Evaluator,
+    budget: Budget,
+    train: Sequence[Row],
+    rng: Random,
+    until: float,
+) -> None:
+    """Run the members on train rows that are not among their examples."""
+    order, spare = stratified(train, rng), PROBING_SHARE * (until - budget.spent)
+    for probe in map(mistakes.probe, pool.members):
+        rows = [row for row in evaluator.unscored(probe, order) if row not in probe.prompt.examples]
+        rows = rows[: max(FEWEST_DEV_ROWS, min(MOST_PROBED_ROWS, len(pool.rows) // 3))]
+        spare -= budget.rows(probe, len(rows))
+        if spare < 0 and any(map(mistakes.of, pool.members)):
+            return
+        evaluator.run([probe], rows)
+
+
+def _typical(baseline: Candidate, sampler: Sampler, sets: int) -> Program:
+    return sampler.grown(baseline.program, sets * sampler.small_set) if sets else baseline.program

@@ -1,0 +1,37 @@
+"""What `eval` and `predict` take from a run: a program, the model's settings and the grading."""
+
+from see_local.core.events import Emit, Note
+from see_local.core.settings import ModelSettings
+from see_local.core.task import Task
+from see_local.engines.protocol import Engine
+from see_local.programs import Program
+from see_local.runs.folder import RESULT, RunFolder
+from see_local.runs.manifest import Manifest
+from see_local.scoring.grading import Grading
+from see_local.search.methods import method_for
+
+
+def program_of(folder: RunFolder, which: str, emit: Emit) -> Program:
+    if caveat := folder.caveat(which):
+        emit(Note(caveat, warning=not folder.has(RESULT)))
+    return folder.program(which)
+
+
+def model_of(run: Manifest, changes: ModelSettings) -> ModelSettings:
+    """The settings that loaded the run's model are not used for another model or another engine."""
+    own = run.model
+    if changes.is_served and not own.is_served:
+        return changes  # A server has its own names for models.
+    same = (own.is_served or not changes.model) and changes.engine in {"auto", own.engine}
+    return (own if same else ModelSettings(model=own.model)).under(changes)
+
+
+def grading_of(run: Manifest, task: Task, model: ModelSettings, engine: Engine, limit: int | None) -> Grading:
+    """The run's own. For another model, metric or limit, it is inferred again from the run's rows."""
+    asked = (model.model, task.metric, task.options.constraint, task.options.json_schema)
+    stored = (run.model.model, run.metric, run.options.constraint, run.options.json_schema)
+    if run.grading and not limit and asked == stored:
+        return Grading.restore(task, run.grading)
+    return Grading.infer(
+        task, engine, limit or run.search.max_output_tokens, method_for(run.search).reasoning
+    )

@@ -1,0 +1,55 @@
+"""From a data set to a Task: its splits, its metric and its starting prompt."""
+
+from see_local.core import markup
+from see_local.core.events import Emit, Note
+from see_local.core.settings import DataSettings, MetricOptions
+from see_local.core.task import Source, Task
+from see_local.data.columns import Columns
+from see_local.data.dataset import UNSPLIT, Dataset, read_dataset
+from see_local.data.splits import split_off_dev, split_off_test
+from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.inferring import infer_metric
+
+FEWEST_ROWS = 5  # In each split.
+
+
+def dataset_of(
+    source: Source | None, data: DataSettings, emit: Emit, usual: Columns | None = None, metric: str = "exact"
+) -> Dataset:
+    """`usual` and `metric` are an earlier run's. They apply unless the flags or the task name others."""
+    return read_dataset(
+        source, data, emit, usual, lambda settings: metric_for(settings.metric or metric).joins_lists
+    )
+
+
+def task_of(dataset: Dataset, emit: Emit) -> Task:
+    dataset.refuse_gaps()
+    settings, columns, rows = dataset.settings, dataset.columns, dict(dataset.parts)
+    if UNSPLIT in rows:
+        rows["train"], rows["test"] = split_off_test(rows.pop(UNSPLIT), settings.split_seed)
+    if "dev" not in rows:
+        rows["train"], rows["dev"] = split_off_dev(rows["train"], settings.split_seed)
+    train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
+    metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows)
+    instruction = (settings.instruction or "").strip()
+    markup.take_apart(instruction)  # Refuses malformed markup.
+    emit(
+        Note(
+            f"Task: {dataset.name}, {' + '.join(columns.inputs)} → {columns.answer}, "
+            f"metric {metric}{reason and f' ({reason})'}; "
+            f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows."
+        )
+    )
+    return Task(dataset.name, train, dev, test, metric, instruction, MetricOptions().under(settings))
+
+
+def too_few(task: Task) -> str:
+    """Why the task has too few rows to search on, if it has."""
+    if min(task.sizes.values()) >= FEWEST_ROWS:
+        return ""
+    return (
+        f"{task.name} has too few rows: {', '.join(f'{size} {split}' for split, size in task.sizes.items())}. "
+        f"Each split needs {FEWEST_ROWS}, so one file needs about {4 * FEWEST_ROWS} different inputs"
+        f"{', in several groups of --group-column' if any(row.group for row in task.rows) else ''}. "
+        "A reliable verdict takes a few hundred."
+    )

@@ -1,0 +1,53 @@
+"""Who wins when the budget cuts a round off."""
+
+from statistics import fmean
+from types import SimpleNamespace
+
+import pytest
+
+from see_local.core.prompt import Prompt
+from see_local.programs import Decoding, Static
+from see_local.search.ledger import Draft, Ledger
+from see_local.search.pool import Pool
+from see_local.search.unfinished import promote_unfinished
+
+ROWS = range(80)
+
+
+def marks(*runs):
+    """From pairs: how many rows are right, of how many."""
+    return [row < right for right, rows in runs for row in range(rows)]
+
+
+def winner(leader, challenger):
+    known = {
+        Static(Prompt("leader"), Decoding()): leader,
+        Static(Prompt("challenger"), Decoding()): challenger,
+    }
+    scores = SimpleNamespace(
+        scored=lambda program, rows: rows[: len(known[program])],
+        score=lambda program, rows: fmean(known[program][row] for row in rows),
+    )
+    pool, ledger = Pool(scores, scores), Ledger(tokens=lambda program: 1, clock=lambda: 0)
+    first, second = map(Draft, known)
+    pool.members, pool.rows = [ledger.add(first)], ROWS
+    ledger.end_round(pool.members)
+    ledger.add(second)
+    promote_unfinished(pool, ledger, ROWS)
+    return pool.best.prompt.instruction
+
+
+@pytest.mark.parametrize(
+    ("leader", "challenger", "expected"),
+    [
+        pytest.param(marks((11, 16), (44, 64)), marks((16, 16)), "challenger", id="a clear lead"),
+        pytest.param(marks((11, 16), (44, 64)), marks((13, 16)), "leader", id="a small lead on few rows"),
+        pytest.param(marks((44, 64), (11, 16)), marks((48, 64)), "challenger", id="a small lead on most"),
+        pytest.param(
+            marks((8, 16), (47, 64)), marks((13, 16)), "leader", id="rows that are the leader's worst"
+        ),
+        pytest.param(marks((16, 16), (39, 64)), marks((16, 16)), "leader", id="rows that are easy for both"),
+    ],
+)
+def test_a_challenger_that_is_not_scored_on_every_row_needs_a_convincing_lead(leader, challenger, expected):
+    assert winner(leader, challenger) == expected

@@ -1,0 +1,121 @@
+"""Runs `optimize` on the scripted engine in a child process, and lets something happen to it.
+
+A moment is a count of calls to see-local's own functions and to SQLite, so it is the same on any machine.
+"""
+
+import json
+import os
+import resource
+import signal
+import sqlite3
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from scripted import ScriptedEngine
+
+import see_local
+from see_local import cli
+from see_local.engines.launch import prepare
+from see_local.scoring.stats import mcnemar
+from see_local.workflows import dry_run, resume  # noqa: F401 (Imported once, for every child.)
+
+PACKAGE = str(Path(see_local.__file__).parent)
+TOKENS = 30_000
+
+
+def fill_the_disk():
+    """No file can grow from here on."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+
+
+MISHAPS = {
+    "SIGKILL": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "SIGTERM": lambda: os.kill(os.getpid(), signal.SIGTERM),
+    "full disk": fill_the_disk,
+}
+
+
+def in_a_child(arguments, mishap=None, moment=0):
+    """Its exit status, what it wrote to standard error, and how many requests and moments it got through."""
+    tally, errors = os.pipe(), os.pipe()
+    if not (child := os.fork()):
+        os.dup2(errors[1], 2)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os._exit(_live(arguments, MISHAPS.get(mishap), moment, tally[1]))
+    os.close(tally[1]), os.close(errors[1])
+    with os.fdopen(errors[0]) as error_file, os.fdopen(tally[0]) as tally_file:
+        said, counts = error_file.read(), tally_file.read().split()
+    requests, moments = map(int, counts[-2:] or (0, 0))
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return {"status": status, "said": said, "requests": requests, "moments": moments}
+
+
+def _live(arguments, mishap, moment, tally):
+    engine, moments = ScriptedEngine(), 0
+    prepare.prepare = engine.prepare
+
+    def report():
+        os.write(tally, f"{len(engine.requests)} {moments}\n".encode())
+
+    def count(frame, event, function):
+        nonlocal moments
+        ours = (
+            event == "call"
+            and frame.f_code.co_filename.startswith(PACKAGE)
+            and frame.f_code.co_name[0] != "<"
+        )
+        if (ours and (moments or frame.f_code.co_name == "locked")) or (
+            moments and _touches_disk(event, function)
+        ):
+            moments += 1
+            if moments == moment:
+                sys.setprofile(None)
+                report()
+                mishap()
+
+    sys.argv[1:] = arguments
+    sys.setprofile(count if moment else None)
+    try:
+        cli.main()
+    except SystemExit as ending:
+        sys.setprofile(None)
+        report()
+        with suppress(OSError):
+            sys.stderr.flush()
+        return ending.code
+
+
+def _touches_disk(event, function):
+    on_database = isinstance(getattr(function, "__self__", None), sqlite3.Connection)
+    return event == "c_return" and (on_database or function in (os.fsync, os.replace, os.open))
+
+
+def outcome(folder):
+    result = json.loads(Path(folder, "result.json").read_text())
+    return {key: result[key] for key in ("best", "gain", "verdict", "rounds")}
+
+
+def survive(task, mishap, shares):
+    """For each share of a run's moments, or below 0 a count of them: how the run ended, and resumed."""
+    mcnemar(2, 1, 10)  # So that scipy loads once.
+
+    def command(folder):
+        return ["optimize", task, "--run-dir", folder, "--max-tokens", str(TOKENS)]
+
+    whole = in_a_child(command("unbroken"), moment=-1)
+    for number, share in enumerate(shares):
+        folder = f"run-{number}"
+        broken = in_a_child(command(folder), mishap, -share if share < 0 else round(share * whole["moments"]))
+        begun = Path(folder, "manifest.json").exists()
+        mended = in_a_child(["resume", folder] if begun else command(folder))
+        yield broken | {
+            "begun": begun,
+            "resumed": mended["status"],
+            "same": not mended["status"] and outcome(folder) == outcome("unbroken"),
+            "lost": broken["requests"] + mended["requests"] - whole["requests"],
+        }
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(survive(*json.loads(sys.argv[1])))))

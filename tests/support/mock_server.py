@@ -1,0 +1,102 @@
+"""An OpenAI-compatible server on loopback, around the scripted model."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from scripted import ScriptedEngine, learner
+
+from see_local.core.prompt import Message
+from see_local.engines.protocol import Request
+
+CONTEXT = 2048
+
+
+def chatty(request):
+    return learner(request) if "ticket no" in request.messages[-1].content else "Hello"
+
+
+class MockServer(ThreadingHTTPServer):
+    """`kind` is vllm, llama, or plain: one that has no tokenizer and silently ignores every extra."""
+
+    request_queue_size = 256
+
+    def __init__(self, kind="vllm", key=None, models=("m",), port=0):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.kind, self.key, self.models = kind, key, models
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.model = ScriptedEngine(chatty, context=CONTEXT)
+        self.chats, self.keys = [], set()
+        self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """A client that has given up has closed its socket."""
+
+    def answer(self, route, body):
+        if route == "/v1/models":
+            extra = {"owned_by": "vllm", "max_model_len": CONTEXT} if self.kind == "vllm" else {}
+            return 200, {"data": [{"id": name, **extra} for name in self.models]}
+        if route == "/props" and self.kind == "llama":
+            return 200, {"total_slots": 2, "default_generation_settings": {"n_ctx": CONTEXT}}
+        if route == "/tokenize" and self.kind != "plain":
+            return 200, {"tokens": [0] * len(body.get("prompt", "").split())}
+        if route == "/v1/chat/completions":
+            return self.interfere(body) or self._chat(body)
+        return 404, {"detail": "Not Found"}
+
+    def _chat(self, body):
+        messages, prefill = [Message(**message) for message in body["messages"]], ""
+        if messages[-1].role == "assistant" and self.kind != "plain":
+            prefill = messages.pop().content
+        request = Request(tuple(messages), prefill, body["max_tokens"], body["temperature"], len(self.chats))
+        with self.lock:
+            self.chats.append(body)
+            [reply] = self.model.generate([request])
+        if reply.finish == "too_long":
+            return 400, {"error": {"message": f"This model's maximum context length is {CONTEXT} tokens."}}
+        choices = self._choices(body)
+        text = (
+            next((each for each in choices if each.strip() == reply.text), choices[0])
+            if choices
+            else reply.text
+        )
+        usage = {
+            "prompt_tokens": reply.usage.prompt_tokens,
+            "completion_tokens": reply.usage.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.usage.cached_tokens},
+        }
+        message = {"content": prefill + text if self.kind == "llama" else text}
+        return 200, {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
+
+    def _choices(self, body):
+        if self.kind == "llama":
+            return [json.loads(quoted) for quoted in re.findall(r'"[^"]*"', body.get("grammar", ""))]
+        return body.get("structured_outputs", {}).get("choice") if self.kind == "vllm" else None
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        offered = self.headers.get("Authorization")
+        self.server.keys.add(offered)
+        if self.server.key and offered != f"Bearer {self.server.key}":
+            status, answer, *headers = 401, {"error": f"Unauthorized: {offered}"}
+        else:
+            status, answer, *headers = self.server.answer(self.path, body)
+        self.send_response(status)
+        for name, value in dict(*headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass

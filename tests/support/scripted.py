@@ -1,0 +1,157 @@
+"""A stand-in for a model, and a task for it. A word is a token, and only computing tokens takes time."""
+
+import json
+import random
+import re
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+from see_local.core.events import ignore
+from see_local.core.prompt import Prompt
+from see_local.core.settings import DataSettings
+from see_local.engines.protocol import TOO_LONG, Reply, Usage, unwatched
+from see_local.programs import Static
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
+from see_local.workflows.tasks import dataset_of, task_of
+
+QUEUES = ("billing", "shipping", "returns", "accounts")
+INSTRUCTION = "Send the ticket to its queue."
+STEP = 8  # Requests.
+
+
+def ticket(number):
+    return {"input": f"ticket no{number} needs some help", "output": QUEUES[number % len(QUEUES)]}
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def write_tickets(folder):
+    """Train rows are numbered from 0, dev rows from 100 and test rows from 200."""
+    folder.mkdir()
+    for split, first in (("train", 0), ("dev", 100), ("test", 200)):
+        write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + 60)))
+    (folder / "task.toml").write_text(f'instruction = "{INSTRUCTION}"')
+    return folder
+
+
+def load(source, emit=ignore, **options):
+    return task_of(dataset_of(source, DataSettings(**options), emit), emit)
+
+
+def bare_program(task, engine):
+    """An evaluator for the task, and a program with no instruction or examples."""
+    grading = Grading.infer(task, engine, None)
+    return Evaluator(engine, grading.metric), Static(Prompt(), grading.decoding)
+
+
+def candidates(folder="run"):
+    return json.loads(Path(folder, "candidates.json").read_text())["candidates"]
+
+
+def text_of(request):
+    return "\n".join(message.content for message in request.messages)
+
+
+def numbers_in(request):
+    return [int(number) for number in re.findall(r"ticket no(\d+)", text_of(request))]
+
+
+def answer(request, right):
+    """The queue of the ticket that is asked about, or else a wrong queue."""
+    return QUEUES[(numbers_in(request)[-1] + (not right)) % len(QUEUES)]
+
+
+def luck(*causes):
+    return random.Random(repr(causes)).random()
+
+
+def learner(request):
+    """Right more often with more examples, and with the word `carefully` in its instruction."""
+    *examples, row = numbers_in(request) or [0]
+    skill = 0.15 + 0.03 * min(len(examples), 16) + 0.25 * ("carefully" in text_of(request))
+    return answer(request, luck(row) < skill + 0.2 * (luck(request.messages) - 0.5))
+
+
+def writer(request):
+    manner = random.Random(request.seed).choice(["carefully", "quickly", "now"])
+    return f" Route it {manner}, in way {chr(97 + request.seed % 26)}{chr(97 + request.seed // 26 % 26)}."
+
+
+class ScriptedEngine:
+    """`reply` serves greedy requests and `write` sampled ones. Each returns text, or a `Reply`."""
+
+    def __init__(self, reply=learner, write=writer, *, context=4096, speed=500, has_system_turn=True):
+        self.context, self.has_system_turn = context, has_system_turn
+        self.now = self.idle_seconds = 0.0
+        self.lacks = frozenset()
+        self.reply_lead = ""
+        self.auxiliaries = {}
+        self.requests = []  # Those that were answered.
+        self.before_step = lambda: None
+        self.start_error = None
+        self.pins = {"weights": "scripted", "template": "scripted"}
+        self._reply, self._write, self._speed = reply, write, speed
+        self._prefixes = set()
+
+    def prepare(self, settings, emit, auxiliaries=()):
+        settled = settings.model_copy(update={"model": "scripted", "engine": "torch"})
+        return SimpleNamespace(
+            settings=settled, pins=self.pins, auxiliary_info=self.auxiliaries, start=self._start
+        )
+
+    def _start(self, log, emit):
+        if self.start_error:
+            raise self.start_error
+        return nullcontext(self)
+
+    def fail_after(self, requests, error):
+        def check():
+            if len(self.requests) >= requests:
+                raise error
+
+        self.before_step = check
+
+    def count(self, request):
+        texts = [text_of(request), *(request.blank or ()), request.prefill, request.continuation]
+        return sum(len(text.split()) for text in texts) + 2 * len(request.messages)
+
+    def generate(self, requests, watch=unwatched):
+        replies = []
+        for start in range(0, len(requests), STEP):
+            self.before_step()
+            replies += map(self._answer, requests[start : start + STEP])
+            watch(dict(enumerate(replies[start:], start)))
+        return replies
+
+    def score(self, requests, watch=unwatched):
+        """A continuation is likely if it is what `reply` would say."""
+        return self.generate(requests, watch)
+
+    def _answer(self, request):
+        self.requests.append(request)
+        if self.count(request) + request.max_tokens > self.context:
+            return TOO_LONG
+        reply = (self._write if request.temperature else self._reply)(request)
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if request.continuation:
+            usage = Usage(self.count(request), self._cached(request))
+            self.now += usage.computed / self._speed
+            each = -0.2 if reply.text.split() == request.continuation.split() else -3.0
+            return Reply(usage=usage, logprob=each * len(request.continuation.split()))
+        output = min(request.max_tokens, len(reply.text.split()) + 1)
+        usage = Usage(self.count(request), self._cached(request), output)
+        self.now += usage.computed / self._speed
+        return Reply(reply.text, reply.finish, usage)
+
+    def _cached(self, request):
+        cached, prefix = 0, None
+        for word in text_of(request).split()[:-1]:
+            prefix = hash((prefix, word))
+            cached += prefix in self._prefixes
+            self._prefixes.add(prefix)
+        return cached and cached + 2 * (len(request.messages) - 1)
