@@ -88,9 +88,7 @@ def optimize(
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     search = settings_from(SearchSettings, given)
     with _view(progress) as emit:
-        result = workflow.optimize(
-            task, data, model, search, run_dir=_path(run_dir), from_run=_path(from_run), emit=emit
-        )
+        result = workflow.optimize(task, data, model, search, _path(run_dir), _path(from_run), emit)
     return cast(Result, result)
 
 

@@ -45,9 +45,7 @@ class LoadedModel:
                 view(event)
 
             launch = Loaded(**vars(self._launch), engine=self._router)
-            return optimize(
-                task, data or DataSettings(), self._settings, search, run_dir=folder, launch=launch, emit=emit
-            )
+            return optimize(task, data or DataSettings(), self._settings, search, folder, None, emit, launch)
 
     def close(self) -> None:
         self._router.close()

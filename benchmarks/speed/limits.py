@@ -122,7 +122,7 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None
             SearchSettings(max_time=60, max_examples=20),
         )
         kept = Loaded(**vars(launch), engine=router)
-        optimize(rows, data, launch.settings, search, run_dir=Path(folder, "run"), launch=kept, emit=emit)
+        optimize(rows, data, launch.settings, search, Path(folder, "run"), None, emit, kept)
     (began, _), (ended, inside) = marks[:2]
     print_row("A 60-second search's time inside the engine", f"{inside / (ended - began):.1%}")
     print_row("Tokens in the cache after it, and the cap", "{:,} of {:,}".format(*engine.cache_use))

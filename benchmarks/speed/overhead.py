@@ -66,7 +66,7 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
     ]
     engine = InstantEngine(ChatFormat(loaded.tokenizer, loaded.end_tokens), [row.answer for row in task.dev])
     with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"))) as journal:
-        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), journal, 3600, None, ignore)
+        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), 3600, None, ignore)
         grading = Grading.infer(task, engine, None)
         evaluator = Evaluator(metered, grading.metric)
         began = time.perf_counter()

@@ -1,50 +1,31 @@
 """The flags that only APE takes, and which of them go together."""
 
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from see_local.cli.options import NATURAL, POSITIVE, together
+from see_local.cli.options import NATURAL, POSITIVE, one_of, option, together
 from see_local.core.errors import InputError
 from see_local.core.settings import ApeSettings, FilterName, ScoreName, settings_from
 
+PER_CENT = click.FloatRange(0, 100, min_open=True)
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
 
 flags = together(
-    click.option(
-        "--template",
-        "templates",
+    option(
+        "--template T",
+        "APE: forward, reverse or a file. Repeatable. [default: reverse]",
+        name="templates",
         multiple=True,
-        metavar="T",
-        help="APE: forward, reverse or a file. Repeatable. [default: reverse]",
     ),
-    click.option(
-        "--proposals", type=POSITIVE, metavar="N", help="APE: most instructions to propose. [default: 64]"
-    ),
-    click.option(
-        "--score", type=click.Choice(get_args(ScoreName)), help="APE: what selects. [default: accuracy]"
-    ),
-    click.option("--filter", type=click.Choice(get_args(FilterName)), help="APE: [default: staged]"),
-    click.option(
-        "--keep",
-        type=click.FloatRange(0, 100, min_open=True),
-        metavar="K",
-        help="APE: per cent that pass each stage of the staged filter. [default: 50]",
-    ),
-    click.option("--threshold", type=float, metavar="S", help="APE: filter by this score."),
-    click.option(
-        "--resample-rounds",
-        type=NATURAL,
-        metavar="N",
-        help="APE: most rounds of rewording. [default: while they help]",
-    ),
-    click.option("--resampler", metavar="M", help="APE: the model that rewords. [default: a proposer]"),
-    click.option(
-        "--chain-of-thought",
-        is_flag=True,
-        default=None,
-        help="APE: search for words that open the model's reasoning.",
-    ),
+    option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE),
+    option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(ScoreName)),
+    option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(FilterName)),
+    option("--keep K", "APE: per cent that pass each stage of the staged filter. [default: 50]", PER_CENT),
+    option("--threshold S", "APE: filter by this score.", float),
+    option("--resample-rounds N", "APE: most rounds of rewording. [default: while they help]", NATURAL),
+    option("--resampler M", "APE: the model that rewords. [default: a proposer]"),
+    option("--chain-of-thought", "APE: search for words that open the model's reasoning."),
 )
 
 
@@ -53,9 +34,9 @@ def settings(given: dict[str, Any]) -> ApeSettings:
 
     named = {name for name in ApeSettings.model_fields if given[name] not in (None, ())}
     if named and given["method"] != "ape":
-        raise InputError(f"Only APE takes {_spelt(named)}. Add --method ape, or leave that out.")
+        raise InputError(f"Only APE takes {_as_flags(named)}. Add --method ape, or leave that out.")
     if given["chain_of_thought"] and (clash := named & NOT_FOR_OPENERS):
-        raise InputError(f"--chain-of-thought searches no instruction, so leave out {_spelt(clash)}.")
+        raise InputError(f"--chain-of-thought searches no instruction, so leave out {_as_flags(clash)}.")
     threshold, by_logprob = given["threshold"], given["score"] == "logprob"
     kind = given["filter"] or ("staged" if threshold is None else "threshold")
     if (kind == "threshold") != (threshold is not None):
@@ -72,7 +53,7 @@ def settings(given: dict[str, Any]) -> ApeSettings:
     )
 
 
-def _spelt(names: set[str]) -> str:
-    return " and ".join(
-        "--" + name.replace("templates", "template").replace("_", "-") for name in sorted(names)
+def _as_flags(names: set[str]) -> str:
+    return (
+        " and ".join(f"--{name}" for name in sorted(names)).replace("_", "-").replace("templates", "template")
     )

@@ -1,52 +1,39 @@
-import json
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from see_local.cli import options
+from see_local.cli.options import PATH, option
 from see_local.views import progress_view
-from see_local.views.terminal import counted, printable
+from see_local.views.terminal import counted, print_json, printable
 
 
 @click.command()
-@click.argument("folder", type=options.PATH, default="see-local-bundle")
-@click.option(
-    "--model", "models", multiple=True, metavar="M", help="An alias, a hub id or a folder. Repeatable."
-)
-@click.option(
-    "--task", "tasks", multiple=True, metavar="TASK", help="A public set or task, or your own. Repeatable."
-)
-@click.option("--vllm", is_flag=True, help="Add vLLM, for an NVIDIA GPU.")
-@click.option("--ray", is_flag=True, help="Add Ray, for --replicas.")
-@click.option("--parquet", is_flag=True, help="Add the reader for Parquet files.")
+@click.argument("folder", type=PATH, default="see-local-bundle")
+@option("--model M", "An alias, a hub id or a folder. Repeatable.", name="models", multiple=True)
+@option("--task TASK", "A public set or task, or your own. Repeatable.", name="tasks", multiple=True)
+@option("--vllm", "Add vLLM, for an NVIDIA GPU.")
+@option("--ray", "Add Ray, for --replicas.")
+@option("--parquet", "Add the reader for Parquet files.")
 @options.trust_remote_code
 @options.as_json
-def bundle(
-    folder: Path,
-    models: tuple[str, ...],
-    tasks: tuple[str, ...],
-    trust_remote_code: bool,
-    as_json: bool,
-    **extras: bool,
-) -> None:
+def bundle(folder: Path, models: Sequence[str], tasks: Sequence[str], as_json: bool, **extras: bool) -> None:
     """Write a FOLDER that installs see-local on a machine with no network.
 
     Run it on the same operating system, processor and Python version as that machine has.
     """
     from see_local.bundle.writing import write_bundle
 
+    trusted = bool(extras.pop("trust_remote_code"))
     wanted = [extra for extra, chosen in extras.items() if chosen]
     with progress_view() as emit:
-        manifest = write_bundle(folder, models, tasks, wanted, bool(trust_remote_code), emit)
+        manifest = write_bundle(folder, models, tasks, wanted, trusted, emit)
     if as_json:
-        click.echo(json.dumps(manifest | {"path": str(folder)}, indent=2))
+        print_json(manifest | {"path": str(folder)})
         return
     contents = ", ".join(counted(len(manifest[f"{kind}s"]), kind) for kind in ("package", "model", "task"))
-    click.echo(
-        printable(
-            f"{folder} holds {contents}, for Python {manifest['python']} on {manifest['platform']}.\n"
-            f"Copy it to the other machine, and there run:\n"
-            f"  python{manifest['python']} {shlex.quote(str(folder / 'install.py'))}"
-        )
-    )
+    python, installer = manifest["python"], shlex.quote(str(folder / "install.py"))
+    click.echo(printable(f"{folder} holds {contents}, for Python {python} on {manifest['platform']}."))
+    click.echo(printable(f"Copy it to the other machine, and there run:\n  python{python} {installer}"))

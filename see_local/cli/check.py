@@ -4,19 +4,20 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.cli.options import option
 from see_local.core.errors import InputError
 from see_local.core.settings import ModelSettings, settings_from
 from see_local.views import progress_view
 from see_local.views.checkup import print_checkup
-from see_local.views.terminal import results_console
+from see_local.views.terminal import show
 
 
 @click.command()
 @click.argument("task", required=False)
-@click.option("--rows", is_flag=True, help="Only print every row as it is read, one JSON object a line.")
+@option("--rows", "Only print every row as it is read, one JSON object a line.")
 @options.instruction
 @options.data
-@click.option("--model", metavar="M", help="Count tokens as this model does. No weights are loaded.")
+@option("--model M", "Count tokens as this model does. No weights are loaded.")
 @options.max_model_len
 @options.trust_remote_code
 @options.max_output_tokens
@@ -33,9 +34,6 @@ def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: 
         return
     with progress_view() as emit:
         checkup = workflow.check(task, data, settings_from(ModelSettings, flags), max_output_tokens, emit)
-    if as_json:
-        click.echo(json.dumps(checkup, indent=2))
-    else:
-        print_checkup(checkup, results_console())
+    show(checkup, as_json, print_checkup)
     if checkup["obstacle"]:
         raise InputError(checkup["obstacle"])

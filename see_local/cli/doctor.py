@@ -1,10 +1,8 @@
-import json
-
 import click
 
 from see_local.cli import options
 from see_local.views.doctor import print_examination
-from see_local.views.terminal import results_console
+from see_local.views.terminal import show
 
 
 @click.command()
@@ -13,7 +11,4 @@ def doctor(as_json: bool) -> None:
     """Show what this machine can run, and what to do about each problem."""
     from see_local.models.doctor import examine
 
-    if as_json:
-        click.echo(json.dumps(examine(), indent=2))
-    else:
-        print_examination(examine(), results_console())
+    show(examine(), as_json, print_examination)

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from see_local.core.files import read_instruction
 from see_local.core.settings import ModelSettings, settings_from
 from see_local.views import progress_view
 from see_local.views.summary import failure_warnings
-from see_local.views.terminal import printable
+from see_local.views.terminal import print_json, printable
 
 
 @click.command("eval")
@@ -20,14 +19,11 @@ from see_local.views.terminal import printable
 @options.data
 @options.max_output_tokens
 @options.as_json
-def evaluate(
-    target: Path, task: str | None, which: str, max_output_tokens: int | None, as_json: bool, **flags: Any
-) -> None:
+def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags: Any) -> None:
     """Score one prompt on a task's test rows.
 
-    A run brings its own prompt, rows and model; TASK and --model replace the last two. Of a single
-    file, it is scored on every row that its search has not seen.
-    PROMPT_FILE is a text file that holds an instruction.
+    A run brings its own prompt, rows and model; TASK and --model replace the last two. If TASK is one
+    file, every row that the search has not seen is scored. PROMPT_FILE is a text file with an instruction.
     """
     from see_local.workflows import evaluate as workflow
 
@@ -35,14 +31,9 @@ def evaluate(
     flags["instruction"] = None if run else read_instruction(target)
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
     with progress_view() as emit:
-        result = workflow.evaluate(run, task, data, model, which, max_output_tokens, emit)
+        result = workflow.evaluate(run, task, data, model, which, flags["max_output_tokens"], emit)
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
         return
-    click.echo(
-        printable("{score:.3f} ({metric}) on {rows} test rows of {task}, with {model}.".format_map(result))
-    )
-    for warning in failure_warnings(
-        "Replies", result["failures"], result["rows"], result["max_output_tokens"]
-    ):
-        click.echo(warning)
+    line = "{score:.3f} ({metric}) on {rows} test rows of {task}, with {model}.".format_map(result)
+    click.echo(printable("\n".join([line, *failure_warnings(result)])))

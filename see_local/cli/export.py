@@ -4,19 +4,15 @@ from pathlib import Path
 import click
 
 from see_local.cli import options
+from see_local.cli.options import PATH, option
 from see_local.views.terminal import print_verbatim
+
+FORMATS = "text to read (default); messages, the JSON that was scored; or vllm, a client for vLLM's server."
 
 
 @click.command()
-@click.argument("run", type=options.PATH)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "messages", "vllm"]),
-    default="text",
-    show_default=True,
-    help="text to read; messages, the JSON of what was scored; or vllm, a client for vLLM's server.",
-)
+@click.argument("run", type=PATH)
+@option("--format", FORMATS, click.Choice(["text", "messages", "vllm"]), "form", default="text")
 @options.which_prompt
 def export(run: Path, form: str, which: str) -> None:
     """Print a run's prompt, with {{column}} where a row's field goes."""

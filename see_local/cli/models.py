@@ -4,6 +4,7 @@ import click
 from rich.table import Column, Table
 
 from see_local.cli import options
+from see_local.cli.options import option
 from see_local.core.errors import InputError
 from see_local.core.events import Activity
 from see_local.models import verifying
@@ -11,7 +12,7 @@ from see_local.models.aliases import known_models, user_file
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights, local_folder, local_weights
 from see_local.views import progress_view
-from see_local.views.terminal import counted, printable, results_console
+from see_local.views.terminal import counted, print_json, printable, results_console
 
 REMEDIES = {
     "changed": "Delete the file (if it is a link, what it points to), and pull or copy the model again.",
@@ -34,7 +35,7 @@ def list_models(as_json: bool) -> None:
         for alias, model in known_models().items()
     ]
     if as_json:
-        click.echo(json.dumps(entries, indent=2))
+        print_json(entries)
         return
     figures = (Column(heading, justify="right") for heading in ("Context", "GB"))
     table = Table(
@@ -72,7 +73,7 @@ def pull(model: str, trust_remote_code: bool | None, as_json: bool) -> None:
 
 @models.command()
 @click.argument("names", nargs=-1, metavar="[MODEL]...")
-@click.option("--record", is_flag=True, help="Record the hashes of files that have none.")
+@option("--record", "Record the hashes of files that have none.")
 @options.as_json
 @click.pass_context
 def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json: bool) -> None:
@@ -92,7 +93,7 @@ def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json
             {"model": name, "path": str(check.folder), "state": check.state, "files": check.files}
             for name, check in checks.items()
         ]
-        click.echo(json.dumps(entries, indent=2))
+        print_json(entries)
     else:
         click.echo(
             printable("\n".join(map(_verdict, checks, checks.values())) or "No model is on this machine.")

@@ -1,8 +1,9 @@
 """The flags that commands share, and how flags become settings."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
@@ -17,15 +18,16 @@ from see_local.core.settings import (
     settings_from,
 )
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
 NATURAL = click.IntRange(min=0)
+SHARE = click.FloatRange(0, 1, min_open=True)
 
 
 def data_settings(flags: dict[str, Any]) -> DataSettings:
-    """With the files that the flags name read in."""
+    """Any file that a flag names is read here."""
     if flags.get("instruction_file") and flags.get("instruction") is not None:
         raise click.UsageError("Give --instruction or --instruction-file, not both.")
     files = {
@@ -37,125 +39,85 @@ def data_settings(flags: dict[str, Any]) -> DataSettings:
     return settings_from(DataSettings, flags | read)
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+def together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def option(usage: str, help: str, type: Any = None, name: str | None = None, **more: Any) -> Decorator:
+    """`usage` is as the help shows it: `--seed N`. With no value and no type, it is a switch."""
+    flag, _, metavar = usage.partition(" ")
+    if not (metavar or type):
+        more = {"is_flag": True, "default": None} | more
+    return click.option(
+        *flag.split("/"), *filter(None, [name]), metavar=metavar or None, type=type, help=help, **more
+    )
 
-which_prompt = click.option(
+
+def one_of(literal: Any) -> click.Choice[str]:
+    return click.Choice(get_args(literal))
+
+
+as_json = option("--json", "Print the result as JSON.", name="as_json")
+which_prompt = option(
     "--prompt",
+    "Which of the run's prompts.",
+    one_of(PromptName),
     "which",
-    type=click.Choice(get_args(PromptName)),
     default="recommended",
     show_default=True,
-    help="Which of the run's prompts.",
 )
-
-max_output_tokens = click.option(
-    "--max-output-tokens",
-    type=POSITIVE,
-    metavar="N",
-    help="Longest reply. [default: from the longest answer]",
-)
-
-max_model_len = click.option(
-    "--max-model-len", type=POSITIVE, metavar="N", help="Context in tokens. [default: up to 8192]"
-)
+max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: from the answers]", POSITIVE)
+max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
+trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
 
 instruction = together(
-    click.option(
-        "--instruction", metavar="TEXT", help="The prompt to start from. [default: the task's, or none]"
-    ),
-    click.option("--instruction-file", type=PATH, metavar="F", help="The same, from a text file."),
+    option("--instruction TEXT", "The prompt to start from. [default: the task's, or none]"),
+    option("--instruction-file F", "The same, from a text file.", PATH),
 )
 
 reading = together(
-    click.option(
-        "--input-column",
-        "input_columns",
+    option(
+        "--input-column C",
+        "A column or dotted path that the model reads. Repeatable.",
+        name="input_columns",
         multiple=True,
-        metavar="C",
-        help="A column or dotted path that the model reads. Repeatable.",
     ),
-    click.option("--encoding", metavar="NAME", help="The data's text encoding. [default: utf-8]"),
-    click.option("--sheet", metavar="NAME", help="The workbook's sheet. [default: the one with a table]"),
+    option("--encoding NAME", "The data's text encoding. [default: utf-8]"),
+    option("--sheet NAME", "The workbook's sheet. [default: the one with a table]"),
 )
 
 data = together(
     reading,
-    click.option("--answer-column", metavar="C", help="The column with the right answer."),
-    click.option(
-        "--answer-separator", metavar="S", help="What separates several accepted answers in a cell."
+    option("--answer-column C", "The column with the right answer."),
+    option("--answer-separator S", "What separates several accepted answers in a cell."),
+    option("--group-column C", "Rows that agree in this column stay in one split."),
+    option("--split-seed N", "Seed for splitting one file. [default: 0]", NATURAL),
+    option(
+        "--metric NAME",
+        "exact, macro-f1, contains, set, f1, number, choice, json, judge or file.py:name. [default: inferred]",
     ),
-    click.option("--group-column", metavar="C", help="Rows that agree in this column stay in one split."),
-    click.option("--split-seed", type=NATURAL, metavar="N", help="Seed for splitting one file. [default: 0]"),
-    click.option(
-        "--metric",
-        metavar="NAME",
-        help="exact, macro-f1, contains, set, f1, number, choice, json, judge or file.py:name. "
-        "[default: inferred]",
-    ),
-    click.option("--rubric", "rubric_file", type=PATH, metavar="F", help="judge: what a good reply must do."),
-    click.option("--judge", metavar="M|URL", help="judge: the model that marks replies. [default: --model]"),
-    click.option(
-        "--constraint",
-        type=click.Choice(get_args(ConstraintName)),
-        help="[default: auto, which holds replies to the labels or the answers' schema]",
-    ),
-    click.option("--schema", "schema_file", type=PATH, metavar="F", help="Hold replies to this JSON Schema."),
-)
-
-trust_remote_code = click.option(
-    "--trust-remote-code", is_flag=True, default=None, help="Allow the Python code that comes with a model."
+    option("--rubric F", "judge: what a good reply must do.", PATH, "rubric_file"),
+    option("--judge M|URL", "judge: the model that grades replies. [default: --model]"),
+    option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
+    option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
 )
 
 placement = together(
-    click.option(
-        "--gpu-memory-utilization",
-        type=click.FloatRange(0, 1, min_open=True),
-        metavar="F",
-        help="vLLM: share of the GPU to use.",
-    ),
-    click.option(
-        "--tensor-parallel-size", type=POSITIVE, metavar="N", help="vLLM: GPUs to spread the model over."
-    ),
-    click.option("--replicas", type=POSITIVE, metavar="N", help="Copies of the engine, on Ray. [default: 1]"),
-    click.option("--base-url", metavar="URL", help="A server's address. Its key is SEE_LOCAL_API_KEY."),
-    click.option(
-        "--concurrency",
-        type=POSITIVE,
-        metavar="N",
-        help="Server: requests at once. [default: its slots, or 64]",
-    ),
-    click.option(
-        "--request-timeout",
-        type=duration,
-        metavar="T",
-        help="Server: longest wait for a reply. [default: 5m]",
-    ),
-    click.option("--offline", is_flag=True, default=None, help="Never download weights."),
+    option("--gpu-memory-utilization F", "vLLM: share of the GPU to use.", SHARE),
+    option("--tensor-parallel-size N", "vLLM: GPUs to spread the model over.", POSITIVE),
+    option("--replicas N", "Copies of the engine, on Ray. [default: 1]", POSITIVE),
+    option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
+    option("--concurrency N", "Server: requests at once. [default: its slots, or 64]", POSITIVE),
+    option("--request-timeout T", "Server: longest wait for a reply. [default: 5m]", duration),
+    option("--offline", "Never download weights."),
     trust_remote_code,
 )
 
 model = together(
-    click.option(
-        "--model",
-        metavar="M",
-        help="An alias, a hub id, a folder, or a server's name for it. [default: an ungated one that fits]",
-    ),
-    click.option(
-        "--engine",
-        type=click.Choice(get_args(EngineName)),
-        help="[default: auto, which is vllm where it can run]",
-    ),
-    click.option("--dtype", type=click.Choice(get_args(DataType)), help="[default: auto, the fastest here]"),
+    option("--model M", "An alias, hub id, folder or server's model. [default: an ungated one that fits]"),
+    option("--engine", "[default: auto, which is vllm where it can run]", one_of(EngineName)),
+    option("--dtype", "[default: auto, the fastest here]", one_of(DataType)),
     max_model_len,
-    click.option("--quantization", metavar="Q", help="vLLM: quantization method, such as fp8."),
+    option("--quantization Q", "vLLM: quantization method, such as fp8."),
     placement,
 )

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.cli.options import PATH, option
 from see_local.core.errors import InputError
 from see_local.core.files import write_whole
 from see_local.core.settings import ModelSettings, settings_from
@@ -23,29 +24,15 @@ REMEDIES = {
 
 
 @click.command()
-@click.argument("run", type=options.PATH)
-@click.argument("file", type=options.PATH)
-@click.option(
-    "--output",
-    "-o",
-    type=options.PATH,
-    metavar="F",
-    help="A new .csv, .tsv, .jsonl or .json file. [default: CSV on standard output]",
-)
+@click.argument("run", type=PATH)
+@click.argument("file", type=PATH)
+@option("--output/-o F", "A new .csv, .tsv, .jsonl or .json file. [default: CSV on standard output]", PATH)
 @options.which_prompt
 @options.model
 @options.reading
 @options.max_output_tokens
 @options.as_json
-def predict(
-    run: Path,
-    file: Path,
-    output: Path | None,
-    which: str,
-    max_output_tokens: int | None,
-    as_json: bool,
-    **flags: Any,
-) -> None:
+def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:
     """Label each row of FILE with a run's prompt, and keep the file's other columns."""
     from see_local.workflows import predict as workflow
 
@@ -54,7 +41,7 @@ def predict(
     done: list[Labelled] = []
     try:
         with progress_view() as emit:
-            done.extend(workflow.predict(run, file, data, model, which, max_output_tokens, emit))
+            done.extend(workflow.predict(run, file, data, model, which, flags["max_output_tokens"], emit))
     except BaseException as error:
         if done:
             error.add_note(f"Only the rows up to {done[-1].record.source} were labelled and written.")

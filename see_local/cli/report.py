@@ -4,16 +4,15 @@ from pathlib import Path
 import click
 
 from see_local.cli import options
+from see_local.cli.options import PATH, option
 from see_local.core.errors import InputError
 from see_local.core.files import write_whole
 from see_local.views.terminal import printable
 
 
 @click.command()
-@click.argument("run", type=options.PATH)
-@click.option(
-    "--output", "-o", type=options.PATH, metavar="F", help="An .html file. [default: RUN/report.html]"
-)
+@click.argument("run", type=PATH)
+@option("--output/-o F", "An .html file. [default: RUN/report.html]", PATH)
 @options.as_json
 def report(run: Path, output: Path | None, as_json: bool) -> None:
     """Write a finished run up as one self-contained HTML page, and print its path."""
@@ -23,7 +22,7 @@ def report(run: Path, output: Path | None, as_json: bool) -> None:
     path = output or run / REPORT
     if path.suffix.lower() not in {".html", ".htm"}:
         raise InputError(
-            f"The report is a web page, and {path} is not named like one. End --output with .html."
+            f"The report is a web page, so it can't be written to {path}. End --output with .html."
         )
     page = render(RunFolder.existing(run))
     try:

@@ -4,14 +4,15 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.cli.options import PATH, option
 from see_local.cli.running import show_run
 from see_local.core.settings import ModelSettings, settings_from
 
 
 @click.command()
-@click.argument("run", type=options.PATH)
-@click.option("--metric", metavar="FILE.py:NAME", help="Where the run's own metric is, if it has moved.")
-@click.option("--model", metavar="M", help="The run's own model, if its folder or its name was wrong.")
+@click.argument("run", type=PATH)
+@option("--metric FILE.py:NAME", "Where the run's own metric is, if it has moved.")
+@option("--model M", "The run's own model, if its folder or its name was wrong.")
 @options.placement
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:

@@ -1,6 +1,5 @@
 """What `optimize` and `resume` share: showing a run, and saying how to go on if it stops."""
 
-import json
 import shlex
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Event, RoundEnded, RunOpened
 from see_local.views import progress_view
 from see_local.views.summary import print_summary
-from see_local.views.terminal import results_console
+from see_local.views.terminal import print_json, results_console
 
 
 def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
@@ -41,6 +40,6 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
     if as_json:
         for warning in result["warnings"]:
             click.echo(f"Warning: {warning}", err=True)
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
     else:
         print_summary(result, results_console())

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Any
 
@@ -6,12 +5,13 @@ import click
 from rich.table import Column, Table
 
 from see_local.cli import options
+from see_local.cli.options import option
 from see_local.core.events import Activity, Progress
 from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_tasks, tasks_named
 from see_local.data.readers import read_records
 from see_local.data.task_file import TaskFile, bundled_tasks
 from see_local.views import progress_view
-from see_local.views.terminal import counted, printable, results_console
+from see_local.views.terminal import counted, print_json, printable, results_console
 
 
 @click.group()
@@ -25,9 +25,7 @@ def list_tasks(as_json: bool) -> None:
     """Show the tasks that can be named in place of a file."""
     bundled = [_entry(name, path) for name, path in bundled_tasks().items()]
     if as_json:
-        click.echo(
-            json.dumps(bundled + [_entry(name, path) for name, path in pulled_tasks().items()], indent=2)
-        )
+        print_json(bundled + [_entry(name, path) for name, path in pulled_tasks().items()])
         return
     table = Table(
         Column("Task", no_wrap=True),
@@ -57,9 +55,7 @@ def list_tasks(as_json: bool) -> None:
 
 @tasks.command()
 @click.argument("names", nargs=-1, metavar="[SET|TASK]...")
-@click.option(
-    "--from", "copy", metavar="DIR", help="A local copy of the files, or the URL of one, in place of GitHub."
-)
+@option("--from DIR", "A local copy of the files, or the URL of one, in place of GitHub.", name="copy")
 @options.as_json
 def pull(names: tuple[str, ...], copy: str | None, as_json: bool) -> None:
     """Fetch public tasks from their pinned commits.
@@ -75,9 +71,7 @@ def pull(names: tuple[str, ...], copy: str | None, as_json: bool) -> None:
             folders[task] = pulling.pull(task, copy)
             emit(Progress(len(folders), len(wanted)))
     if as_json:
-        click.echo(
-            json.dumps([_entry(task, folder / "task.toml") for task, folder in folders.items()], indent=2)
-        )
+        print_json([_entry(task, folder / "task.toml") for task, folder in folders.items()])
         return
     for name, public in public_sets().items():
         if count := len(public.tasks.keys() & folders):

@@ -1,20 +1,11 @@
 """What the in-process engines share: requests go in as token ids, and replies come out step by step."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import (
-    TOO_LONG,
-    Reply,
-    Request,
-    Steps,
-    Usage,
-    Watch,
-    gather,
-    unwatched,
-)
+from see_local.engines.protocol import TOO_LONG, BatchCalls, Call, Reply, Request, Steps, Usage, Watch, gather
 from see_local.engines.text.counting import LocalCounter
 
 
@@ -33,21 +24,17 @@ class Job:
         return len(self.prompt) + (len(self.continuation) or self.request.max_tokens)
 
 
-class LocalEngine(LocalCounter, ABC):
+class LocalEngine(LocalCounter, BatchCalls):
     """An `Engine` over a model that this process has loaded."""
 
     idle_seconds = 0.0
 
-    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        jobs = [Job(place, request, self.chat.encode(request)) for place, request in enumerate(requests)]
-        return gather(self._all_steps(jobs), watch)
-
-    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        if not all(request.continuation for request in requests):
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        if call == "score" and not all(request.continuation for request in requests):
             raise ValueError("a request to score needs a continuation")
         jobs = [
-            Job(place, request, self.chat.encode(request), self.chat.encode_continuation(request))
-            for place, request in enumerate(requests)
+            Job(place, each, self.chat.encode(each), self.chat.encode_continuation(each))
+            for place, each in enumerate(requests)
         ]
         return gather(self._all_steps(jobs), watch)
 

@@ -1,6 +1,7 @@
 """What the rest of the program may ask of a model."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -158,11 +159,6 @@ class TokenCounter(Protocol):
         """The request's length in tokens, once templated."""
 
 
-def reply_length(counter: TokenCounter, text: str) -> int:
-    question = (Message("user", "?"),)
-    return counter.count(Request(question, continuation=text)) - counter.count(Request(question))
-
-
 class Engine(TokenCounter, Protocol):
     """Two batch calls, with results in order. An engine owns templating and tokens, and knows no tasks."""
 
@@ -185,3 +181,16 @@ class RunningEngine(Engine, Protocol):
         """How long it has waited for a server to come back."""
 
     def close(self) -> None: ...
+
+
+class BatchCalls(ABC):
+    """A base for engines, which routes both calls to one method."""
+
+    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        return self._call("generate", requests, watch)
+
+    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+        return self._call("score", requests, watch)
+
+    @abstractmethod
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]: ...

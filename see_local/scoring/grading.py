@@ -1,13 +1,13 @@
 """A task's metric, and the decoding that suits that metric and the task's answers."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from see_local.core.task import Task
 from see_local.core.text import normalize
 from see_local.data.answers import are_labels
-from see_local.engines.protocol import TokenCounter, reply_length
+from see_local.engines.protocol import TokenCounter
+from see_local.engines.text.counting import reply_length
 from see_local.programs import Decoding
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
@@ -16,8 +16,7 @@ from see_local.scoring.schemas import infer_schema, spaced_like
 REASONING_TOKENS = 384
 
 
-@dataclass(frozen=True)
-class Grading:
+class Grading(NamedTuple):
     metric: Metric
     decoding: Decoding
 

@@ -1,4 +1,4 @@
-"""The parts of a running search, and the few actions that its steps are built from. It has no test rows."""
+"""The parts of a running search, and the few actions that its steps are built from."""
 
 import inspect
 import itertools
@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
-from see_local.core.settings import SearchSettings
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.middleware.meter import MeteredEngine
@@ -16,15 +15,15 @@ from see_local.engines.protocol import LimitReached, ModelInfo
 from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.likelihood import Likelihood
-from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes
 from see_local.search.pool import Pool
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.proposing.screening import Screen
-from see_local.search.recipe import Method, Step, Stop
+from see_local.search.recipe import Step, Stop
 from see_local.search.sampling import Sampler
+from see_local.search.setup import Setup
 from see_local.search.unfinished import promote_unfinished
 
 Returned = TypeVar("Returned")
@@ -33,42 +32,32 @@ Returned = TypeVar("Returned")
 class Search:
     def __init__(
         self,
-        method: Method,
-        settings: SearchSettings,
-        train: Sequence[Row],
-        dev: Sequence[Row],
-        starts: Sequence[Program],
+        setup: Setup,
         engine: MeteredEngine,
         evaluator: Evaluator,
-        sizer: Sizer,
         auxiliaries: Mapping[str, ModelInfo],
         emit: Emit,
     ) -> None:
-        """`starts` has the baseline, and then any programs from an earlier run."""
-        self.method, self.engine, self.evaluator, self.sizer, self.emit = (
-            method,
-            engine,
-            evaluator,
-            sizer,
-            emit,
-        )
-        self.rng = random.Random(settings.seed)
-        self.train, self.dev = list(dict.fromkeys(train)), stratified(dev, self.rng)
-        self.labels = starts[0].decoding.labels
-        self.ledger = Ledger(sizer.tokens, lambda: engine.seconds)
-        self.baseline = self.ledger.add(Draft(starts[0], move="baseline"))
-        for program in starts[1:]:
-            self.ledger.add(Draft(program, move="earlier run"))
-        self.pool = Pool(evaluator, Likelihood(engine) if method.by_likelihood else evaluator)
-        self.budget = Budget(engine, evaluator, sizer)
+        self.method, self.settings, self.sizer = setup.method, setup.settings, setup.sizer
+        self.engine, self.evaluator, self.emit = engine, evaluator, emit
+        self.rng = random.Random(self.settings.seed)
+        self.train, self.dev = list(dict.fromkeys(setup.train)), stratified(setup.dev, self.rng)
+        self.labels = setup.baseline.decoding.labels
+        self.ledger = Ledger(self.sizer.tokens, lambda: engine.seconds)
+        self.baseline = self.ledger.add(Draft(setup.baseline, move="baseline"))
+        self.pool = Pool(evaluator, Likelihood(engine) if self.method.by_likelihood else evaluator)
+        self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
-        self.sampler = Sampler(self.train, self.labels, self.rng, sizer, self.budget)
-        self.proposers = Proposers(engine, settings, auxiliaries, Screen(self.train), self.rng)
+        self.sampler = Sampler(self.train, self.labels, self.rng, self.sizer, self.budget)
+        self.proposers = Proposers(engine, self.settings, auxiliaries, Screen(self.train), self.rng)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
 
-    def run(self) -> str:
-        """Search until the method ends or a limit is reached, and return the stop reason."""
+    def run(self, earlier: Iterable[Program] = ()) -> str:
+        """Search from the baseline and an earlier run's programs, and return the stop reason."""
+        for program in earlier:
+            if self.sizer.fits(program) and program not in self.ledger.candidates:
+                self.ledger.add(Draft(program, move="earlier run"))
         first, *later = enumerate(self.method.phases.values())
         try:
             self._run_phases([first])

@@ -29,7 +29,7 @@ NAMES = {
 def print_summary(result: dict[str, Any], console: Console) -> None:
     _print_prompt(Prompt.from_json(result["best"]["prompt"]), console)
     console.print(_scores(result))
-    console.print("* Flattered by selection. The reference is the start plus random examples.", style="dim")
+    console.print("* Inflated by selection. The reference is the start plus random examples.", style="dim")
     console.print()
     rows = result["splits"]["test"]
     console.print(
@@ -69,19 +69,18 @@ def over_reference(result: dict[str, Any]) -> str:
         return ""
     if result["gain_over_reference"]["mean"] > 0:
         return "The search's gain over the reference is not proven: random examples may do as well."
-    return "The search bought no better score than the reference, which `--prompt reference` exports."
+    return "The search scored no better than the reference, which `--prompt reference` exports."
 
 
-def failure_warnings(
-    subject: str, failures: dict[str, int], rows: int, max_output_tokens: int
-) -> Iterator[str]:
+def failure_warnings(evaluation: dict[str, Any]) -> Iterator[str]:
+    failures, rows, limit = (evaluation[key] for key in ("failures", "rows", "max_output_tokens"))
     causes = {
-        "truncated": f"were cut off at {max_output_tokens} tokens (raise --max-output-tokens)",
+        "truncated": f"were cut off at {limit} tokens (raise --max-output-tokens)",
         "invalid": "held no valid answer",
         "too_long": "did not fit the context (raise --max-model-len)",
     }
     if counts := [f"{count} of {rows} {causes[status]}" for status, count in failures.items() if count]:
-        yield f"{subject}: {'; '.join(counts)}."
+        yield f"Replies: {'; '.join(counts)}."
 
 
 def _print_prompt(prompt: Prompt, console: Console) -> None:

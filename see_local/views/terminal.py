@@ -1,10 +1,12 @@
 """Consoles, and text that is safe to show on one."""
 
+import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console, ConsoleDimensions
 
@@ -12,7 +14,7 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
+    """Escape the control characters that a terminal would act on."""
     return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -29,7 +31,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def print_verbatim(text: str) -> None:
-    """To a file or a pipe as UTF-8, byte for byte. A terminal is spared the characters that it would obey."""
+    """To a file or a pipe as UTF-8, byte for byte. On a terminal, control characters are escaped."""
     sys.stdout.flush()
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
     sys.stdout.buffer.flush()
@@ -37,6 +39,14 @@ def print_verbatim(text: str) -> None:
 
 def results_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120)
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=2), flush=True)
+
+
+def show(result: Any, as_json: bool, draw: Callable[[Any, Console], None]) -> None:
+    print_json(result) if as_json else draw(result, results_console())
 
 
 class _OwnTerminal(Console):
@@ -50,7 +60,7 @@ class _OwnTerminal(Console):
 
 @contextmanager
 def progress_console() -> Iterator[Console]:
-    """A console on a copy of standard error, which stays put while an engine runs."""
+    """A console on a copy of standard error, which is not redirected while an engine runs."""
     with os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace") as file:
         yield _OwnTerminal(
             file=file, force_terminal=file.isatty(), markup=False, emoji=False, highlight=False

@@ -4,24 +4,19 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.events import Emit, Event, RoundStarted, ignore
+from see_local.core.events import Activity, Emit, Event, RoundStarted, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_counter
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import TokenCounter
-from see_local.programs import Static
 from see_local.runs.manifest import FORMAT
-from see_local.scoring.grading import Grading
-from see_local.scoring.verdict import TestPass
 from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine
-from see_local.search.budget.lengths import Sizer
-from see_local.search.contenders import contenders
-from see_local.search.methods import method_for
-from see_local.search.recipe import Method
+from see_local.search.outcome import final_test
+from see_local.search.setup import Setup
 from see_local.search.state import Search
-from see_local.workflows.optimize import check_settings, checked_task
+from see_local.workflows.optimize import checked_method, checked_task
 from see_local.workflows.tasks import dataset_of
 
 Work = Counter[str]
@@ -31,11 +26,12 @@ FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 def dry_run(
     source: str | None, data: DataSettings, model: ModelSettings, search: SearchSettings, emit: Emit
 ) -> dict[str, Any]:
-    check_settings(search)
+    method = checked_method(search)
     task, _ = checked_task(dataset_of(source, data, emit), emit)
     model, counter = prepare_counter(model, emit, search.auxiliaries)
-    method = method_for(search)
-    phases, test = _forecast(task, method, search, counter)
+    emit(Activity("Forecasting the search"))
+    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None)
+    phases, test = _forecast(one_cycle, task, counter)
     if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
         first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
         cycles = (search.max_tokens - first) / max(1, sum(later))
@@ -61,31 +57,23 @@ def dry_run(
     }
 
 
-def _forecast(
-    task: Task, method: Method, settings: SearchSettings, counter: TokenCounter
-) -> tuple[list[Work], Work]:
-    """The work of each phase in one cycle, and of the test pass. A time limit can't be applied."""
-    grading = Grading.infer(task, counter, settings.max_output_tokens, method.reasoning)
-    baseline = Static(method.baseline(task.instruction), grading.decoding)
-    sizer, journal = Sizer(counter, settings, baseline, task.dev), Journal(":memory:")
-    engine = CountingEngine(counter, baseline, task.train)
-    journaled, phases = JournaledEngine(engine, journal, ignore), [Work() for _ in method.phases]
+def _forecast(setup: Setup, task: Task, counter: TokenCounter) -> tuple[list[Work], Work]:
+    """The work of each phase, and of the test pass. Only a limit on tokens can be applied."""
+    phases = [Work() for _ in setup.method.phases]
+    engine = CountingEngine(counter, setup.baseline, task.train, phases[0])
 
     def follow(event: Event) -> None:
         if isinstance(event, RoundStarted):
             engine.work = phases[event.phase]
 
-    metered = MeteredEngine(journaled, journal, None, settings.max_tokens, ignore)
-    once, evaluator = replace(method, between_cycles=()), AssumedEvaluator(metered, grading.metric)
-    search = Search(once, settings, task.train, task.dev, [baseline], metered, evaluator, sizer, {}, follow)
-    engine.work = phases[0]
+    journaled = JournaledEngine(engine, Journal(":memory:"), ignore)
+    metered = MeteredEngine(journaled, None, setup.settings.max_tokens, ignore)
+    search = Search(setup, metered, AssumedEvaluator(metered, setup.metric), {}, follow)
     search.run()
     for candidate in search.ledger.candidates.values():
         phases[candidate.phase]["candidates"] += 1
-    engine.work, evaluator = Work(), AssumedEvaluator(journaled, grading.metric)
-    TestPass(evaluator, contenders(search, settings.seed), task.test, search.pool.rows or task.dev).run(
-        ignore
-    )
+    engine.work = Work()
+    final_test(search, AssumedEvaluator(journaled, setup.metric), task).run(ignore)
     return phases, engine.work
 
 

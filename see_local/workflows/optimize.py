@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from see_local.core.errors import InputError, ServerError
-from see_local.core.events import Emit, Note, RunOpened, ignore
+from see_local.core.events import Emit, Note, RunOpened
 from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
@@ -20,6 +20,7 @@ from see_local.scoring import checks
 from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.requirements import refuse_unscorable
 from see_local.search.methods import method_for
+from see_local.search.recipe import Method
 from see_local.workflows.execution import execute, with_launch
 from see_local.workflows.launching import launch_for
 from see_local.workflows.tasks import dataset_of, task_of, too_few
@@ -32,14 +33,13 @@ def optimize(
     data: DataSettings,
     model: ModelSettings,
     search: SearchSettings,
-    *,
-    run_dir: Path | None = None,
-    from_run: Path | None = None,
+    run_dir: Path | None,
+    from_run: Path | None,
+    emit: Emit,
     launch: Launch | None = None,
-    emit: Emit = ignore,
 ) -> dict[str, Any]:
-    """Search for a better prompt, test it, and return `result.json`. A `launch` is used instead of `model`."""
-    check_settings(search)
+    """Search for a better prompt, test it, and return `result.json`. A `launch` overrides `model`."""
+    checked_method(search)
     dataset = dataset_of(source, data, emit)
     task, findings = checked_task(dataset, emit)
     task = with_function(task)
@@ -76,13 +76,13 @@ def optimize(
             raise
 
 
-def check_settings(search: SearchSettings) -> None:
-    method_for(search)
+def checked_method(search: SearchSettings) -> Method:
     if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
         raise InputError(
             f"That budget can't compare any prompts. The least is --max-time {FEWEST_SECONDS}s or "
             f"--max-tokens {FEWEST_TOKENS}, and a useful search needs far more: try --max-time 2m."
         )
+    return method_for(search)
 
 
 def checked_task(dataset: Dataset, emit: Emit) -> tuple[Task, tuple[str, ...]]:

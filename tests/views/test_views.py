@@ -43,7 +43,7 @@ def frames(tickets, width, height, instruction=None):
             screens.append(drawn(lambda console: console.print(dashboard(board, width, height)), width))
 
     data, search = DataSettings(instruction=instruction), SearchSettings(max_time=60)
-    optimize(str(tickets), data, ModelSettings(), search, run_dir=Path("run"), emit=emit)
+    optimize(str(tickets), data, ModelSettings(), search, Path("run"), None, emit)
     return screens
 
 

@@ -1,1 +1,9 @@
 """Engines that wrap another engine."""
+
+from see_local.engines.protocol import BatchCalls, Engine
+
+
+class Middleware(BatchCalls):
+    def __init__(self, engine: Engine) -> None:
+        self.context, self.lacks, self.count = engine.context, engine.lacks, engine.count
+        self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead

@@ -1,4 +1,4 @@
-"""A run's memory, in SQLite: every reply that was paid for, and what each batch of the search cost."""
+"""A run's journal, in SQLite: every reply, and what each batch of the search cost."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from see_local.core.errors import InputError, SeeLocalError
 from see_local.core.events import Emit, Progress
-from see_local.engines.middleware.base import Middleware
+from see_local.engines.middleware import Middleware
 from see_local.engines.protocol import Call, Engine, Reply, Request, Usage, Watch
 
 SCHEMA = """
@@ -43,7 +43,7 @@ class Batch:
 
 
 class Journal:
-    """A journal belongs to one run, and so to one model: the manifest sees to that."""
+    """A journal belongs to one run. The manifest ensures that its model never changes."""
 
     def __init__(self, path: Path | str) -> None:
         if isinstance(path, Path):
@@ -54,7 +54,7 @@ class Journal:
     @classmethod
     @contextmanager
     def opened(cls, path: Path) -> Iterator["Journal"]:
-        """Any failure of the file's or the disk's, while it is open, is explained."""
+        """Turns a failure of the file or the disk into a message."""
         try:
             with closing(cls(path)) as journal:
                 yield journal
@@ -91,31 +91,31 @@ class Journal:
 
 
 class JournaledEngine(Middleware):
-    """An engine that is asked nothing twice. Replies are stored step by step; failures never are."""
+    """Answers repeated requests from the journal. Replies are stored step by step; failures never are."""
 
     def __init__(self, engine: Engine, journal: Journal, emit: Emit) -> None:
         super().__init__(engine)
         self._engine = engine
-        self._journal = journal
+        self.journal = journal
         self._emit = emit
 
     def answered(self, call: Call, requests: Sequence[Request]) -> list[int]:
         """The places of the requests that would cost nothing."""
-        return [place for place, request in enumerate(requests) if self._journal.reply(_key(call, request))]
+        return [place for place, request in enumerate(requests) if self.journal.reply(_key(call, request))]
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         """`watch` sees only the replies that are computed now."""
         keys = [_key(call, request) for request in requests]
         places = {key: place for place, key in enumerate(keys)}
-        replies = {key: reply for key in places if (reply := self._journal.reply(key))}
+        replies = {key: reply for key in places if (reply := self.journal.reply(key))}
         missing = [place for key, place in places.items() if key not in replies]
 
         def store(finished: Mapping[int, Reply]) -> None:
             for index, reply in finished.items():
                 replies[keys[missing[index]]] = reply
-                self._journal.add_reply(keys[missing[index]], reply)
+                self.journal.add_reply(keys[missing[index]], reply)
             watch({missing[index]: reply for index, reply in finished.items()})
-            self._journal.commit()
+            self.journal.commit()
             self._emit(Progress(len(replies), len(places)))
 
         if missing:

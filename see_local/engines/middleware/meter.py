@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Spent
-from see_local.engines.middleware.base import Middleware
-from see_local.engines.middleware.journal import Batch, Journal, JournaledEngine, digest
+from see_local.engines.middleware import Middleware
+from see_local.engines.middleware.journal import Batch, JournaledEngine, digest
 from see_local.engines.protocol import Call, LimitReached, Reply, Request, Usage, Watch
 
 
@@ -18,7 +18,6 @@ class MeteredEngine(Middleware):
     def __init__(
         self,
         engine: JournaledEngine,
-        journal: Journal,
         max_seconds: float | None,
         max_tokens: int | None,
         emit: Emit,
@@ -28,13 +27,13 @@ class MeteredEngine(Middleware):
         self.max_seconds = max_seconds
         self.max_tokens = max_tokens
         self.batches: list[Batch] = []
-        self._earlier = Batch("")  # The cost of all but the latest, together.
+        self._earlier = Batch("")  # The total cost of all batches but the latest.
         self._engine = engine
-        self._journal = journal
+        self._journal = engine.journal
         self._emit = emit
         self._clock = clock
         self._last_read = clock()
-        self._steps: deque[float] = deque(maxlen=32)  # How long the latest ones took.
+        self._steps: deque[float] = deque(maxlen=32)  # Seconds for each of the latest steps.
 
     @property
     def seconds(self) -> float:
@@ -45,7 +44,7 @@ class MeteredEngine(Middleware):
         return sum((batch.usage for batch in self.batches[-1:]), self._earlier.usage)
 
     def share(self, seconds: float, tokens: float) -> float:
-        """The part of the budget that this much work takes, by whichever limit it strains more."""
+        """The part of the budget that this much work takes, by whichever limit is tighter."""
         return max(
             seconds / self.max_seconds if self.max_seconds else 0,
             tokens / self.max_tokens if self.max_tokens else 0,

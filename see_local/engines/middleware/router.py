@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from see_local.core.events import Activity, Emit
-from see_local.engines.middleware.base import Middleware
+from see_local.engines.middleware import Middleware
 from see_local.engines.protocol import (
     TASK_MODEL,
     Call,

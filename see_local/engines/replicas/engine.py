@@ -11,7 +11,16 @@ from typing import Any
 from see_local.core.errors import EngineError
 from see_local.core.events import Emit, Note
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import Call, Engine, Reply, Request, Steps, Watch, gather, unwatched
+from see_local.engines.protocol import (
+    BatchCalls,
+    Call,
+    Engine,
+    Reply,
+    Request,
+    Steps,
+    Watch,
+    gather,
+)
 from see_local.engines.replicas.cluster import joined, share_of
 from see_local.engines.replicas.scheduler import Scheduler
 from see_local.engines.text.counting import LocalCounter
@@ -46,7 +55,7 @@ class Chunk:
     is_late: bool = False
 
 
-class ReplicatedEngine(LocalCounter):
+class ReplicatedEngine(LocalCounter, BatchCalls):
     idle_seconds = 0.0
 
     def __init__(
@@ -70,11 +79,8 @@ class ReplicatedEngine(LocalCounter):
                 _fetched(loading)
             self.close = stack.pop_all().close
 
-    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        return gather(self._steps("generate", requests), watch)
-
-    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        return gather(self._steps("score", requests), watch)
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        return gather(self._steps(call, requests), watch)
 
     def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
         """A request may be assigned twice. Only its first reply counts."""

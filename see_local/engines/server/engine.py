@@ -18,12 +18,13 @@ from see_local.engines.protocol import (
     ABILITIES,
     TOO_LONG,
     Ability,
+    BatchCalls,
+    Call,
     Reply,
     Request,
     Steps,
     Watch,
     gather,
-    unwatched,
 )
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT
@@ -32,14 +33,14 @@ from see_local.engines.server.tokens import Ask, Tokenizer, score
 
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between looks at the clock.
-WORTH_A_SLOT = 4  # Another slot reads the prefix too, so it needs this many times that in work of its own.
+WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
 OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
 
 Serve = Callable[[Ask, Request], Reply]
 Outcome = Reply | Exception
 
 
-class ServerEngine:
+class ServerEngine(BatchCalls):
     def __init__(
         self,
         connection: Connection,
@@ -55,8 +56,7 @@ class ServerEngine:
         self.has_system_turn = capabilities.dialect.has_system_turn
         self.lacks = capabilities.lacks
         self.idle_seconds = 0.0
-        self._connection = connection
-        self._tokenizer = tokenizer
+        self._connection, self._tokenizer, self._dialect = connection, tokenizer, capabilities.dialect
         self._concurrency = concurrency or capabilities.slots or CONCURRENCY
         self._emit = emit
 
@@ -64,16 +64,11 @@ class ServerEngine:
         """Texts are measured apart, so that each is sent once. The sum may be off by a token for each."""
         return self._length(request, self._tokenizer.length)
 
-    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        for ability in dict.fromkeys(ability for request in requests for ability in request.needs):
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        needs = dict.fromkeys(ability for request in requests for ability in request.needs)
+        for ability in needs if call == "generate" else [call]:
             self._require(ability)
-        return gather(self._steps(self._generate, requests), watch)
-
-    def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        self._require("score")
-        return gather(
-            self._steps(lambda ask, each: score(ask, self.capabilities.dialect, each), requests), watch
-        )
+        return gather(self._steps(self._generate if call == "generate" else self._score, requests), watch)
 
     def close(self) -> None:
         self._connection.close()
@@ -86,13 +81,14 @@ class ServerEngine:
                 + "another server or engine."
             )
 
+    def _score(self, ask: Ask, request: Request) -> Reply:
+        return score(ask, self._dialect, request)
+
     def _generate(self, ask: Ask, request: Request) -> Reply:
-        reply = self.capabilities.dialect.reply(request, ask(CHAT, self.capabilities.dialect.body(request)))
+        reply = self._dialect.reply(request, ask(CHAT, self._dialect.body(request)))
         if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
-            written = self._tokenizer.length(reply.text)
-            return replace(
-                reply, usage=replace(reply.usage, prompt_tokens=self.count(request), output_tokens=written)
-            )
+            usage = replace(reply.usage, prompt_tokens=self.count(request))
+            return replace(reply, usage=replace(usage, output_tokens=self._tokenizer.length(reply.text)))
         return reply
 
     def _steps(self, serve: Serve, requests: Sequence[Request]) -> Steps:
@@ -119,7 +115,7 @@ class ServerEngine:
             cancelled.set()
 
     def _collected(self, outcomes: queue.SimpleQueue[tuple[int, Outcome]], left: int) -> Steps:
-        """Time in which the server only fails is idle, and is not the search's."""
+        """While the server only fails, the time is idle and doesn't count against the search's limit."""
         is_down = False
         while left:
             began = time.monotonic()

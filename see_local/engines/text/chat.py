@@ -86,9 +86,8 @@ class ChatFormat:
         return self._ids(self._text(request.messages, request.prefill))
 
     def encode_continuation(self, request: Request) -> tuple[int, ...]:
-        return tuple(
-            token for piece in self._defuse(request.continuation).split(SEAM) for token in self._within(piece)
-        )
+        pieces = self._defuse(request.continuation).split(SEAM) if request.continuation else ()
+        return tuple(token for piece in pieces for token in self._within(piece))
 
     def decode(self, tokens: list[int]) -> str:
         return str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))

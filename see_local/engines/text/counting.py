@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from see_local.engines.protocol import Ability, Request
+from see_local.core.prompt import Message
+from see_local.engines.protocol import Ability, Request, TokenCounter
 
 
 class Format(Protocol):
@@ -46,3 +47,8 @@ class RoughCounter:
     def count(self, request: Request) -> int:
         texts = [*(message.content for message in request.messages), request.prefill, request.continuation]
         return sum(map(len, texts)) // 4 + 5 * (len(request.messages) + 1)
+
+
+def reply_length(counter: TokenCounter, text: str) -> int:
+    question = (Message("user", "?"),)
+    return counter.count(Request(question, continuation=text)) - counter.count(Request(question))

@@ -8,16 +8,8 @@ from functools import cache, partial
 from statistics import fmean
 
 from see_local.core.task import Row
-from see_local.engines.protocol import (
-    Engine,
-    Reply,
-    Request,
-    TokenCounter,
-    Usage,
-    Watch,
-    reply_length,
-    unwatched,
-)
+from see_local.engines.protocol import BatchCalls, Call, Engine, Reply, Request, TokenCounter, Usage, Watch
+from see_local.engines.text.counting import reply_length
 from see_local.programs import Prediction, Program
 from see_local.scoring.evaluator import Cell, Evaluator, Job
 from see_local.scoring.metrics.base import Case, Grade, Metric
@@ -27,41 +19,36 @@ BASE_SCORE, GAIN_FROM_EXAMPLES, ENOUGH_EXAMPLES = 0.4, 0.3, 32
 NOISE = 0.3  # How much programs differ on one row.
 
 
-class CountingEngine:
-    """Counts requests and their tokens. Each reply is filler text of a typical length."""
+class CountingEngine(BatchCalls):
+    """Adds each request and its tokens to `work`. The reply is filler text of a typical length."""
 
     has_system_turn = True
 
-    def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row]) -> None:
+    def __init__(
+        self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Counter[str]
+    ) -> None:
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
         self.count, self._length = counter.count, cache(partial(reply_length, counter))
-        self.work: Counter[str] = Counter()
+        self.work = work
         words = baseline.prompt.wording.split()
         self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
 
-    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         replies = list(map(self._reply, requests))
         for reply in replies:
-            self.work.update(
-                calls=1, prompt_tokens=reply.usage.prompt_tokens, output_tokens=reply.usage.output_tokens
-            )
+            self.work.update(vars(reply.usage), calls=1)
         watch(dict(enumerate(replies)))
         return replies
-
-    score = generate
 
     def _reply(self, request: Request) -> Reply:
         if request.continuation:
             return Reply(usage=Usage(self.count(request)), logprob=-1.0)
-        text = {"propose": f"{self._filler} {request.seed}", "judge": "yes"}.get(request.purpose)
-        text = text or (
-            "word " * (request.max_tokens // 2) if self._reasoning else next(self._answers).answer
-        )
-        return Reply(
-            text, usage=Usage(self.count(request), 0, min(self._length(text) + 1, request.max_tokens))
-        )
+        text = "word " * (request.max_tokens // 2) if self._reasoning else next(self._answers).answer
+        text = {"answer": text, "judge": "yes", "propose": f"{self._filler} {request.seed}"}[request.purpose]
+        length = min(self._length(text) + 1, request.max_tokens)
+        return Reply(text, usage=Usage(self.count(request), output_tokens=length))
 
 
 class AssumedEvaluator(Evaluator):
