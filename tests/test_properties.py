@@ -38,7 +38,7 @@ ROWS = st.lists(st.builds(row, SMALL, st.sampled_from("abc"), st.just("") | SMAL
 def test_a_split_loses_no_row_and_shares_no_input_or_group(rows, seed):
     left, taken = split_off_test(rows, seed)
     assert sorted(map(id, left + taken)) == sorted(map(id, rows))
-    assert not {row.gist for row in left} & {row.gist for row in taken}
+    assert not {row.input_key for row in left} & {row.input_key for row in taken}
     assert {row.group for row in left} & {row.group for row in taken} <= {""}
     assert (left, taken) == split_off_test(rows, seed)
 

@@ -1,7 +1,7 @@
 """Compares optimizers on the same model, rows and time, and prints the tables.
 
     see-local tasks pull
-    python -m benchmarks.quality.compare --out DIR --model M --vllm-python PYTHON --peer-python PYTHON [--final]
+    python -m benchmarks.quality.compare --out DIR --model M --vllm-python PY --peer-python PY [--final]
 
 Whatever is already measured in DIR is not run again, so this can be stopped and continued. Without --final,
 the tasks that are set aside are left out. Without the two Pythons, the peers are.

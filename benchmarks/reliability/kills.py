@@ -1,8 +1,8 @@
 """Kills a real search at seeded points, resumes it, and compares the end with an unbroken run's.
 
-    python -m benchmarks.reliability.kills --out DIR -- TASK --model smollm2-135m --dtype float32 --max-tokens 40000
+    python -m benchmarks.reliability.kills --out DIR -- TASK --model smollm2-135m --max-tokens 40000
 
-What follows `--` goes to `optimize`, and must hold a token limit and no time limit.
+What follows `--` goes to `optimize`, and needs a token limit, no time limit and `--dtype float32`.
 """
 
 import argparse

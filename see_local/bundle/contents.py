@@ -21,7 +21,7 @@ Entries = dict[str, dict[str, Any]]
 
 
 def copy_models(names: Sequence[str], bundle: Path, trusted: bool, emit: Emit) -> Entries:
-    """Each model by the name that it will go by: its alias, or else its folder's or repository's own."""
+    """Each model is named by its alias, or else by its folder or repository."""
     entries: Entries = {}
     for model in dict.fromkeys(map(find_model, names)):
         source = fetch_weights(model, False, emit, trusted)

@@ -5,7 +5,7 @@
 FOLDER is see-local-env unless you name another. With --check, the bundle is checked and nothing is installed.
 """
 
-# This file travels alone. It uses only the standard library, and syntax that an old Python can still parse.
+# This file runs alone. It uses only the standard library, and syntax that an old Python can still parse.
 
 import argparse
 import hashlib
@@ -62,13 +62,13 @@ def check_fit(bundle: Path) -> None:
 
 
 def checked_files(bundle: Path) -> "list[str]":
-    """The files that the bundle lists, once each is known to be whole. No other file is installed."""
+    """The files that the bundle lists, after checking each one's hash. No other file is installed."""
     try:
         lines = (bundle / SUMS).read_text(encoding="utf-8").splitlines()
         sums = {name: digest for digest, name in (line.split("  ", 1) for line in lines)}
     except (OSError, ValueError) as error:
         raise Refusal(f"{SUMS} is missing or damaged ({error}). {COPY_AGAIN}") from error
-    # The list is in order, so one that was cut short lacks its wheels.
+    # The list is sorted, so a truncated list lacks the wheels.
     on_disk = {path.relative_to(bundle).as_posix() for path in bundle.glob("wheels/[!.]*.whl")}
     faults = [f"{name} is not in {SUMS}" for name in sorted({MANIFEST, *on_disk} - set(sums))]
     for name, digest in sums.items():
@@ -92,26 +92,17 @@ def install(bundle: Path, files: "list[str]", target: Path) -> Path:
     programs = target / ("Scripts" if os.name == "nt" else "bin")
     wheels = [bundle / name for name in files if name.startswith("wheels/")]
     pip = next(wheel for wheel in wheels if wheel.name.startswith("pip-"))
-    flags = [
-        "--isolated",
-        "install",
-        "--no-index",
-        "--no-deps",
-        "--no-compile",
-        "--disable-pip-version-check",
-    ]
-    ran = subprocess.run(
-        [programs / "python", "-I", pip / "pip", *flags, *wheels], capture_output=True, text=True
-    )
+    pip_install: list[str | Path] = [programs / "python", "-I", pip / "pip", "--isolated", "install"]
+    flags = ["--no-index", "--no-deps", "--no-compile", "--disable-pip-version-check"]
+    ran = subprocess.run([*pip_install, *flags, *wheels], capture_output=True, text=True)
     if ran.returncode:
         raise Refusal(
             f"pip failed. If it names a wheel, make the bundle on a system like this one.\n{ran.stderr}"
         )
     for name in files:
         if name.startswith(("models", "tasks/")):
-            (target / SHARE / name).parent.mkdir(
-                mode=0o700 if name.startswith("tasks/") else 0o777, parents=True, exist_ok=True
-            )
+            mode = 0o700 if name.startswith("tasks/") else 0o777
+            (target / SHARE / name).parent.mkdir(mode, parents=True, exist_ok=True)
             shutil.copyfile(bundle / name, target / SHARE / name)
     return programs / "see-local"
 
@@ -123,7 +114,7 @@ def run(bundle: Path, target: "Path | None") -> str:
     print("Checking the bundle", file=sys.stderr)
     files = checked_files(bundle)
     if not target:
-        return f"All {len(files)} files are whole."
+        return f"All {len(files)} files are intact."
     print(f"Installing into {target}", file=sys.stderr)
     try:
         program = install(bundle, files, target)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,22 +26,15 @@ class Package(NamedTuple):
 
 
 def gather_wheels(folder: Path, extras: Sequence[str]) -> list[Package]:
-    """The versions are those installed here, unless vLLM has yet to choose its own."""
+    """Versions are pinned to those installed here, unless vLLM is wanted and is not installed."""
     folder.mkdir()
     pinned = "vllm" not in extras or any(metadata.distributions(name="vllm"))
     with tempfile.TemporaryDirectory() as scratch:
         pins = Path(scratch, "pins.txt")
         pins.write_text("".join(f"{name}=={version}\n" for name, version in _installed().items() if pinned))
         ours = f"{own_wheel(Path(scratch))}[{','.join(extras)}]".removesuffix("[]")
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            "wheel",
-            "--quiet",
-            f"--wheel-dir={folder}",
-            f"--constraint={pins}",
-        ]
+        flags = ["--quiet", f"--wheel-dir={folder}", f"--constraint={pins}"]
+        command = [sys.executable, "-m", "pip", "wheel", *flags]
         ran = subprocess.run([*command, ours, "pip"], capture_output=True, text=True)
     if ran.returncode:
         cause = "\n".join(ran.stderr.strip().splitlines()[-3:])
@@ -52,11 +46,8 @@ def own_wheel(folder: Path) -> Path:
     """Made from the files that are running, so that it needs no checkout."""
     installed = metadata.distribution("see-local")
     stem = f"see_local-{installed.version}"
-    code = (
-        path
-        for path in PACKAGE.rglob("*")
-        if not {"__pycache__", "_bundled"} & set(path.relative_to(PACKAGE).parts)
-    )
+    skipped = {"__pycache__", "_bundled"}
+    code = (path for path in PACKAGE.rglob("*") if skipped.isdisjoint(path.relative_to(PACKAGE).parts))
     data = [BUNDLED / "models.toml", *(BUNDLED / "tasks").rglob("*")]
     paths = {f"see_local/{path.relative_to(PACKAGE).as_posix()}": path for path in code}
     paths |= {f"see_local/_bundled/{path.relative_to(BUNDLED).as_posix()}": path for path in data}
@@ -84,17 +75,10 @@ def _installed() -> dict[str, str]:
 
 def _described(path: Path) -> Package:
     with ZipFile(path) as wheel:
-        entry = next(
-            name
-            for name in wheel.namelist()
-            if name.partition("/")[0].endswith(".dist-info") and name.partition("/")[2] == "METADATA"
-        )
+        entry = next(name for name in wheel.namelist() if re.fullmatch(r"[^/]*\.dist-info/METADATA", name))
         about = message_from_bytes(wheel.read(entry))
-    classified = [
-        line.rpartition(" :: ")[2]
-        for line in about.get_all("Classifier", [])
-        if line.startswith("License ::")
-    ]
+    classifiers = about.get_all("Classifier", [])
+    classified = [line.rpartition(" :: ")[2] for line in classifiers if line.startswith("License ::")]
     stated = str(about.get("License", "")).strip().partition("\n")[0]
     licence = about["License-Expression"] or "; ".join(classified) or stated or "not stated: see the wheel"
     return Package(about["Name"], about["Version"], licence)

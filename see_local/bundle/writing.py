@@ -1,9 +1,8 @@
-"""Writes a bundle. It appears whole or not at all."""
+"""Writes a bundle. A failure leaves nothing behind."""
 
 import csv
 import json
 import shutil
-import tempfile
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -15,27 +14,23 @@ from see_local.bundle.wheels import gather_wheels
 from see_local.core.checksums import write_sums
 from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit, Note
+from see_local.core.files import staged
 from see_local.data.writers import defused
 
 
 def write_bundle(
-    folder: Path,
-    models: Sequence[str],
-    tasks: Sequence[str],
-    extras: Sequence[str],
-    trusted: bool,
-    emit: Emit,
+    folder: Path, models: Sequence[str], tasks: Sequence[str], extras: list[str], trusted: bool, emit: Emit
 ) -> dict[str, Any]:
     """Returns its manifest."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Delete it, or name another.")
     if not models:
         emit(Note("No --model was named, so the bundle holds no weights.", warning=True))
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundling-") as scratch:
-        (draft := Path(scratch, "bundle")).mkdir()
-        cargo = {"tasks": copy_tasks(tasks, draft, emit), "models": copy_models(models, draft, trusted, emit)}
+    with staged(folder.resolve()) as draft:
+        copied = {
+            "tasks": copy_tasks(tasks, draft, emit),
+            "models": copy_models(models, draft, trusted, emit),
+        }
         emit(Activity("Gathering wheels"))
         manifest = {
             "format": install.FORMAT,
@@ -43,25 +38,22 @@ def write_bundle(
             **install.this_machine(),
             "extras": list(extras),
             "packages": [package._asdict() for package in gather_wheels(draft / "wheels", extras)],
-            **cargo,
+            **copied,
         }
         (draft / install.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         _write_licences(draft / "licences.csv", manifest)
         shutil.copyfile(install.__file__, draft / "install.py")
         emit(Activity("Taking checksums"))
         write_sums(draft, filter(Path.is_file, draft.rglob("*")))
-        draft.replace(folder)
     return manifest
 
 
 def _write_licences(path: Path, manifest: dict[str, Any]) -> None:
     rows = [["package", each["name"], each["version"], each["licence"]] for each in manifest["packages"]]
     for kind in ("model", "task"):
-        rows += [
-            [kind, name, "", each.get("licence") or "not stated"]
-            for name, each in manifest[f"{kind}s"].items()
-        ]
+        entries = manifest[f"{kind}s"]
+        rows += [[kind, name, "", entries[name].get("licence") or "not stated"] for name in entries]
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
-            [["kind", "name", "version", "licence"], *(map(defused, row) for row in rows)]
+            map(defused, row) for row in [["kind", "name", "version", "licence"], *rows]
         )

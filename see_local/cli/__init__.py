@@ -49,10 +49,8 @@ def _explain(error: BaseException) -> tuple[str, int]:
         case InputError():
             return f"Error: {error}", BAD_INPUT
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
-            return (
-                f"Error: Can't write {error.filename or 'a file'}: {error.strerror}. Free some space.",
-                FAILED,
-            )
+            file = error.filename or "a file"
+            return f"Error: Can't write {file}: {error.strerror}. Free some space.", FAILED
         case SeeLocalError() | OSError():
             return f"Error: {error}", FAILED
     return f"Error: {type(error).__name__}: {error}\nSet SEE_LOCAL_DEBUG=1 to see the traceback.", FAILED
@@ -70,8 +68,8 @@ def cli() -> None:
 
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    gc.set_threshold(50_000)  # Rows are many and form no cycles, so to look for them often is waste.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a Ctrl-C.
+    gc.set_threshold(50_000)  # Rows are many and form no cycles, so frequent collection is wasted.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job scheduler's stop acts like Ctrl-C.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="see-local")

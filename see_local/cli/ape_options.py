@@ -12,12 +12,7 @@ PER_CENT = click.FloatRange(0, 100, min_open=True)
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
 
 flags = together(
-    option(
-        "--template T",
-        "APE: forward, reverse or a file. Repeatable. [default: reverse]",
-        name="templates",
-        multiple=True,
-    ),
+    option("--template T", "APE: forward, reverse (default) or a file.", name="templates", multiple=True),
     option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE),
     option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(ScoreName)),
     option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(FilterName)),
@@ -40,20 +35,16 @@ def settings(given: dict[str, Any]) -> ApeSettings:
     threshold, by_logprob = given["threshold"], given["score"] == "logprob"
     kind = given["filter"] or ("staged" if threshold is None else "threshold")
     if (kind == "threshold") != (threshold is not None):
-        raise InputError(
-            "--threshold and --filter threshold go together. Give the score alone: --threshold 0.5."
-        )
+        raise InputError("--threshold and --filter threshold go together. Give only --threshold SCORE.")
     if "keep" in named and kind != "staged":
         raise InputError(f"--keep is for the staged filter, and this one is {kind}. Leave it out.")
     if threshold is not None and (threshold >= 0 if by_logprob else threshold > 1):
         scale = "a log-probability is below 0" if by_logprob else "accuracy runs from 0 to 1"
         raise InputError(f"Nothing can pass --threshold {threshold:g}, since {scale}. Lower it.")
-    return settings_from(
-        ApeSettings, given | {"filter": kind, "templates": tuple(map(read_template, given["templates"]))}
-    )
+    templates = tuple(map(read_template, given["templates"]))
+    return settings_from(ApeSettings, given | {"filter": kind, "templates": templates})
 
 
 def _as_flags(names: set[str]) -> str:
-    return (
-        " and ".join(f"--{name}" for name in sorted(names)).replace("_", "-").replace("templates", "template")
-    )
+    flags = (name.replace("templates", "template").replace("_", "-") for name in sorted(names))
+    return " and ".join(f"--{flag}" for flag in flags)

@@ -12,8 +12,8 @@ from see_local.views.terminal import counted, print_json, printable
 
 @click.command()
 @click.argument("folder", type=PATH, default="see-local-bundle")
-@option("--model M", "An alias, a hub id or a folder. Repeatable.", name="models", multiple=True)
-@option("--task TASK", "A public set or task, or your own. Repeatable.", name="tasks", multiple=True)
+@option("--model M", "An alias, a hub id or a folder.", name="models", multiple=True)
+@option("--task TASK", "A public set or task, or your own.", name="tasks", multiple=True)
 @option("--vllm", "Add vLLM, for an NVIDIA GPU.")
 @option("--ray", "Add Ray, for --replicas.")
 @option("--parquet", "Add the reader for Parquet files.")

@@ -1,7 +1,7 @@
 import json
 
 import click
-from rich.table import Column, Table
+from rich.table import Column
 
 from see_local.cli import options
 from see_local.cli.options import option
@@ -12,7 +12,7 @@ from see_local.models.aliases import known_models, user_file
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights, local_folder, local_weights
 from see_local.views import progress_view
-from see_local.views.terminal import counted, print_json, printable, results_console
+from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
 
 REMEDIES = {
     "changed": "Delete the file (if it is a link, what it points to), and pull or copy the model again.",
@@ -38,14 +38,7 @@ def list_models(as_json: bool) -> None:
         print_json(entries)
         return
     figures = (Column(heading, justify="right") for heading in ("Context", "GB"))
-    table = Table(
-        Column("Alias", no_wrap=True),
-        Column("Hub id", overflow="fold"),
-        *figures,
-        "Weights",
-        box=None,
-        pad_edge=False,
-    )
+    table = plain_table(Column("Alias", no_wrap=True), Column("Hub id", overflow="fold"), *figures, "Weights")
     for entry in entries:
         table.add_row(
             printable(entry["alias"]),
@@ -95,9 +88,8 @@ def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json
         ]
         print_json(entries)
     else:
-        click.echo(
-            printable("\n".join(map(_verdict, checks, checks.values())) or "No model is on this machine.")
-        )
+        verdicts = "\n".join(map(_verdict, checks, checks.values()))
+        click.echo(printable(verdicts or "No model is on this machine."))
     context.exit(0 if all(check.state == "ok" for check in checks.values()) else 1)
 
 

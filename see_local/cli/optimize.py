@@ -34,12 +34,7 @@ class MethodChoice(click.Choice[str]):
 @options.model
 @options.data
 @option("--method NAME", "see or ape. [default: see]", MethodChoice())
-@option(
-    "--proposer M|URL",
-    "A model or server that writes prompts. Repeatable. [default: --model]",
-    name="proposers",
-    multiple=True,
-)
+@option("--proposer M|URL", "What writes the prompts. [default: --model]", name="proposers", multiple=True)
 @ape_options.flags
 @option("--no-extensions", "SEE: run the published algorithm, which searches only the instruction.")
 @option("--seed N", "Seed for the search. [default: 0]", NATURAL)

@@ -20,6 +20,7 @@ from see_local.core.settings import (
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
+USUAL_METRICS = "exact, macro-f1, contains, set, f1, number, choice, json, judge"
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
 NATURAL = click.IntRange(min=0)
@@ -48,9 +49,9 @@ def option(usage: str, help: str, type: Any = None, name: str | None = None, **m
     flag, _, metavar = usage.partition(" ")
     if not (metavar or type):
         more = {"is_flag": True, "default": None} | more
-    return click.option(
-        *flag.split("/"), *filter(None, [name]), metavar=metavar or None, type=type, help=help, **more
-    )
+    names = [*flag.split("/"), *filter(None, [name])]
+    help += " Repeatable." if more.get("multiple") else ""
+    return click.option(*names, metavar=metavar or None, type=type, help=help, **more)
 
 
 def one_of(literal: Any) -> click.Choice[str]:
@@ -60,11 +61,10 @@ def one_of(literal: Any) -> click.Choice[str]:
 as_json = option("--json", "Print the result as JSON.", name="as_json")
 which_prompt = option(
     "--prompt",
-    "Which of the run's prompts.",
+    "Which of the run's prompts. [default: recommended]",
     one_of(PromptName),
     "which",
     default="recommended",
-    show_default=True,
 )
 max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: from the answers]", POSITIVE)
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
@@ -76,12 +76,7 @@ instruction = together(
 )
 
 reading = together(
-    option(
-        "--input-column C",
-        "A column or dotted path that the model reads. Repeatable.",
-        name="input_columns",
-        multiple=True,
-    ),
+    option("--input-column C", "An input: a column or a dotted path.", name="input_columns", multiple=True),
     option("--encoding NAME", "The data's text encoding. [default: utf-8]"),
     option("--sheet NAME", "The workbook's sheet. [default: the one with a table]"),
 )
@@ -92,10 +87,7 @@ data = together(
     option("--answer-separator S", "What separates several accepted answers in a cell."),
     option("--group-column C", "Rows that agree in this column stay in one split."),
     option("--split-seed N", "Seed for splitting one file. [default: 0]", NATURAL),
-    option(
-        "--metric NAME",
-        "exact, macro-f1, contains, set, f1, number, choice, json, judge or file.py:name. [default: inferred]",
-    ),
+    option("--metric NAME", f"{USUAL_METRICS} or file.py:name. [default: inferred]"),
     option("--rubric F", "judge: what a good reply must do.", PATH, "rubric_file"),
     option("--judge M|URL", "judge: the model that grades replies. [default: --model]"),
     option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),

@@ -71,7 +71,7 @@ def _deliver(predictions: list[Labelled], suffix: str, output: Path | None) -> N
     statuses = Counter(prediction.status for prediction in predictions)
     lines = [f"Labelled {statuses['ok']:,} of {counted(len(predictions), 'row')}{where}."]
     lines += [
-        f"{counted(statuses[status], 'row')} {what}." for status, what in REMEDIES.items() if statuses[status]
+        f"{counted(statuses[name], 'row')} {what}." for name, what in REMEDIES.items() if statuses[name]
     ]
     if defused:
         lines.append(f"An apostrophe keeps {counted(defused, 'cell')} from running as formulas.")

@@ -21,9 +21,7 @@ def report(run: Path, output: Path | None, as_json: bool) -> None:
 
     path = output or run / REPORT
     if path.suffix.lower() not in {".html", ".htm"}:
-        raise InputError(
-            f"The report is a web page, so it can't be written to {path}. End --output with .html."
-        )
+        raise InputError(f"The report is a web page, and {path} is not. End --output with .html.")
     page = render(RunFolder.existing(run))
     try:
         write_whole(path, page)

@@ -31,10 +31,8 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
             path = shlex.quote(str(opened.path))
             if standing := latest.get(RoundEnded):
                 score = standing.leaders[0].dev
-                error.add_note(
-                    f"The best prompt so far is saved ({score:.2f} on dev, not yet tested):\n"
-                    f"  see-local export {path}"
-                )
+                error.add_note(f"The best prompt so far is saved ({score:.2f} on dev, not yet tested):")
+                error.add_note(f"  see-local export {path}")
             error.add_note(f"To continue:\n  see-local resume {path}")
         raise
     if as_json:

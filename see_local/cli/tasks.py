@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.table import Column, Table
+from rich.table import Column
 
 from see_local.cli import options
 from see_local.cli.options import option
@@ -11,7 +11,7 @@ from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_t
 from see_local.data.readers import read_records
 from see_local.data.task_file import TaskFile, bundled_tasks
 from see_local.views import progress_view
-from see_local.views.terminal import counted, print_json, printable, results_console
+from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
 
 
 @click.group()
@@ -27,18 +27,10 @@ def list_tasks(as_json: bool) -> None:
     if as_json:
         print_json(bundled + [_entry(name, path) for name, path in pulled_tasks().items()])
         return
-    table = Table(
-        Column("Task", no_wrap=True),
-        Column("Rows", justify="right"),
-        "Metric",
-        "About",
-        box=None,
-        pad_edge=False,
-    )
+    table = plain_table(Column("Task", no_wrap=True), Column("Rows", justify="right"), "Metric", "About")
     for entry in bundled:
-        table.add_row(
-            entry["name"], str(entry["rows"]), entry["metric"], f"{entry['description']} {entry['credit']}"
-        )
+        about = f"{entry['description']} {entry['credit']}"
+        table.add_row(entry["name"], str(entry["rows"]), entry["metric"], about)
     console = results_console()
     console.print(table)
     pulled = pulled_tasks()
@@ -76,15 +68,13 @@ def pull(names: tuple[str, ...], copy: str | None, as_json: bool) -> None:
     for name, public in public_sets().items():
         if count := len(public.tasks.keys() & folders):
             click.echo(f"{name}: {counted(count, 'task')}. {public.credit} {public.licence}.")
-    click.echo(
-        printable(f"They are in {pulled_folder()}. Use one by name:\n  see-local optimize {wanted[0]}")
-    )
+    click.echo(printable(f"They are in {pulled_folder()}. Use one by name:"))
+    click.echo(f"  see-local optimize {wanted[0]}")
 
 
 def _entry(name: str, path: Path) -> dict[str, Any]:
     spec = TaskFile.read(path)
-    rows = sum(
-        len(read_records(file, spec.encoding, spec.sheet)) for file in spec.files(path.parent).values()
-    )
+    files = spec.files(path.parent).values()
+    rows = sum(len(read_records(file, spec.encoding, spec.sheet)) for file in files)
     about = spec.model_dump(include={"metric", "description", "credit", "licence"})
     return {"name": name, "rows": rows, **about, "path": str(path.parent)}

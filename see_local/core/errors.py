@@ -1,5 +1,8 @@
 """The failures that a user should read as a message. Each one says what to do about it."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class SeeLocalError(Exception):
     """Something went wrong that is not a bug in see-local."""
@@ -19,3 +22,7 @@ class EngineError(SeeLocalError):
 
 class ServerError(EngineError):
     """A model's server could not be reached, or would not serve a request."""
+
+
+def did_you_mean(name: str, known: Iterable[str], similarity: float) -> str:
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1, similarity))

@@ -98,4 +98,4 @@ Emit = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """The view of a caller who only wants the result."""
+    """The default view, which shows nothing."""

@@ -3,7 +3,10 @@
 import json
 import os
 import sys
+import tempfile
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +32,7 @@ def read_text(
             content = file.read(most + 1 if most else -1)  # A pipe or a device has no size to ask for.
         if most and len(content) > most:
             raise InputError(
-                f"{path} has more than {most:,} bytes, which is the limit. Check the path, or shorten it."
+                f"{path} has more than {most:,} bytes, the limit. Check the path, or shorten it."
             )
         return content.decode(encoding).removeprefix("\ufeff")
     except OSError as error:
@@ -37,13 +40,11 @@ def read_text(
     except UnicodeError as error:
         raise InputError(f"{path} is not {encoding.upper()} text. {remedy}") from error
     except LookupError as error:
-        raise InputError(
-            f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
-        ) from error
+        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
 
 
 def write_whole(path: Path, text: str, private: bool = True) -> None:
-    """Whatever stops this, the path holds its old content or the new, never a part."""
+    """Write atomically: the path has either its old content or the new."""
     partial = partial_of(path)
     try:
         partial.unlink(missing_ok=True)
@@ -57,6 +58,21 @@ def write_whole(path: Path, text: str, private: bool = True) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A draft of the folder, which takes its place only once it is complete."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        (draft := Path(scratch, folder.name)).mkdir()
+        yield draft
+        draft.replace(folder)
+
+
+def check_format(stored: dict[str, Any], newest: int, path: Path) -> None:
+    if isinstance(found := stored.get("format"), int) and found > newest:
+        raise InputError(f"{path} is in format {found}, from a newer see-local. Upgrade to open it.")
 
 
 def partial_of(path: Path) -> Path:

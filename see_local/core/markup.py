@@ -64,7 +64,7 @@ def take_apart(written: str) -> Parts:
 
 
 def _frame_start(text: str) -> int:
-    """The break before the first field's line, or before a caption or tag that stands right above it."""
+    """The line break before the first field's line, or before a caption or tag directly above that line."""
     first = next((found for found in PLACEHOLDER.finditer(text) if not found[1]), None)
     if first is None:
         return len(text)

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, Self
 
 from see_local.core import markup
@@ -23,7 +23,7 @@ class Prompt:
     """An instruction, examples, the words that open the answer, and how they are laid out.
 
     `turns` puts the instruction in a system turn and each example in a user and an assistant turn.
-    `message` puts everything in one user turn. In both the row comes last, so that the rest caches.
+    `message` puts everything in one user turn. In both the row comes last, so that the rest is cached.
     """
 
     instruction: str = ""
@@ -34,7 +34,7 @@ class Prompt:
     kept: tuple[str, ...] = ()  # Passages of the instruction that every rewording carries over.
 
     def __hash__(self) -> int:
-        """A search looks its prompts up all the time, and to hash every example would be half of its work."""
+        """Only the last examples are hashed. Hashing them all would take half of a search's own time."""
         return hash((self.instruction, self.prefill, len(self.examples), self.examples[-2:]))
 
     @classmethod
@@ -70,20 +70,14 @@ class Prompt:
     def template(self, columns: Sequence[str]) -> tuple[Message, ...]:
         """The messages with `{{column}}` for each field. The same text elsewhere gets a backslash."""
         placeholders = ["{{" + column + "}}" for column in columns]
-        literal = re.compile(f"(?={'|'.join(map(re.escape, placeholders))})")
-        *earlier, last = self._shared
+        escape = partial(re.compile(f"(?={'|'.join(map(re.escape, placeholders))})").sub, r"\\")
+        *earlier, (_, opening) = self._shared
+        runs = itertools.groupby([opening, *_row_pieces(self.frame, self.layout, tuple(columns))], type)
         content = "".join(
-            literal.sub(r"\\", "".join(map(str, run)))
-            if kind is str
-            else "".join(placeholders[int(p)] for p in run)
-            for kind, run in itertools.groupby(
-                [last.content, *_row_pieces(self.frame, self.layout, tuple(columns))], type
-            )
+            escape("".join(map(str, run))) if kind is str else "".join(placeholders[int(p)] for p in run)
+            for kind, run in runs
         )
-        return (
-            *(Message(role, literal.sub(r"\\", text)) for role, text in earlier),
-            Message("user", content),
-        )
+        return (*(Message(role, escape(text)) for role, text in earlier), Message("user", content))
 
     @cached_property
     def lead(self) -> int:
@@ -117,9 +111,8 @@ class Prompt:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         examples, kept = tuple(map(Row.from_json, stored["examples"])), tuple(stored["kept"])
-        return cls(
-            stored["instruction"], examples, stored["prefill"], stored["layout"], stored["frame"], kept
-        )
+        prefill, layout, frame = stored["prefill"], stored["layout"], stored["frame"]
+        return cls(stored["instruction"], examples, prefill, layout, frame, kept)
 
     def _headed(self, text: str) -> str:
         gap = self.frame.removesuffix(self.frame.lstrip()) or "\n\n"

@@ -28,6 +28,7 @@ FilterName = Literal["staged", "ucb", "threshold", "none"]
 MetricFunction = Callable[[str, dict[str, Any]], Any]
 
 DEFAULT_SECONDS = 300.0
+VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
 OWN_METRIC = re.compile(r"(.+\.py|function):([^:]+)")
 
 
@@ -49,12 +50,11 @@ Settings = TypeVar("Settings", bound=Strict)
 def duration(text: str) -> float:
     """Seconds, from a time such as 90, 90s, 10m or 1h30m."""
     number = r"(\d+(?:\.\d+)?)"
-    parts = re.fullmatch(
+    found = re.fullmatch(
         rf"(?:{number} ?h ?)?(?:{number} ?m(?:in)? ?)?(?:{number} ?s?)?", text.strip().lower()
     )
-    seconds = parts and sum(
-        float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)
-    )
+    hours, minutes, rest = map(float, found.groups("0") if found else "000")
+    seconds = 3600 * hours + 60 * minutes + rest
     if not seconds or seconds == math.inf:
         raise ValueError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1h30m.")
     return seconds
@@ -152,7 +152,7 @@ def settings_from(kind: type[Settings], flags: dict[str, Any]) -> Settings:
 
 @contextmanager
 def validating(what: str) -> Iterator[None]:
-    """Turn pydantic's complaints about `what` into one line."""
+    """Turn pydantic's errors about `what` into a one-line message."""
     try:
         yield
     except ValidationError as error:

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from see_local.core.settings import MetricOptions
 
+SPLITS = ("train", "dev", "test")
+
 Rows = Iterable[Mapping[str, Any]]
 Source = str | PathLike[str] | Rows | Mapping[str, Rows]
 """Where a task comes from: a name or a path; or rows, which may be split already."""
@@ -35,7 +37,7 @@ class Row:
         return self.answers[0].strip()
 
     @cached_property
-    def gist(self) -> tuple[str, ...]:
+    def input_key(self) -> tuple[str, ...]:
         """Equal for rows whose inputs differ only in case or spacing."""
         return tuple(" ".join(text.casefold().split()) for _, text in self.inputs)
 
@@ -68,7 +70,7 @@ class Task:
     dev: tuple[Row, ...]
     test: tuple[Row, ...]
     metric: str = "exact"
-    instruction: str = ""  # As the user wrote it, with its marks.
+    instruction: str = ""  # As the user wrote it, with its markup.
     options: MetricOptions = field(default_factory=MetricOptions)
 
     @property

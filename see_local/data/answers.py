@@ -20,7 +20,7 @@ def recur(counts: Counter[str]) -> bool:
 
 
 def are_copied(found: Sequence[tuple[str, Row]]) -> bool:
-    """Nearly every row holds its own value, as with a name or a city, and not as one in a list of most."""
+    """Whether nearly every row contains its own value, such as a name, and doesn't just list all values."""
     sample = [(value.casefold(), row.text.casefold()) for value, row in found[:: 1 + len(found) // SAMPLE]]
     if sum(value in text for value, text in sample) < 0.9 * len(sample):
         return False

@@ -35,15 +35,12 @@ class Columns(Strict):
         )
 
     def gaps(self, rows: Iterable[Row]) -> str:
-        """A sentence on the rows that have no input or no answer, if there are any."""
-        gaps = [
-            (row, self.inputs[0] if row.answer else self.answer)
-            for row in rows
-            if not (row.answer and row.has_input)
-        ]
+        """A message about the rows that have no input or no answer, if there are any."""
+        gaps = [row for row in rows if not (row.answer and row.has_input)]
         if not gaps:
             return ""
-        (row, column), more = gaps[0], f" {len(gaps):,} rows have such a gap." if len(gaps) > 1 else ""
+        row, more = gaps[0], f" {len(gaps):,} rows have such a gap." if len(gaps) > 1 else ""
+        column = self.inputs[0] if row.answer else self.answer
         return f"{row.source} has an empty {column!r}. Fill it in, or delete the row.{more}"
 
 
@@ -53,7 +50,7 @@ def inputs_of(record: Record, columns: Iterable[str]) -> tuple[tuple[str, str], 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's records, as columns. One that is named keeps that spelling; one inferred is in lower case."""
+    """A file's records. A column keeps the spelling that the user gave, or is in lower case if inferred."""
 
     records: Sequence[Record]
     file: str
@@ -86,28 +83,24 @@ class Sheet:
         if answer:
             answer = self.named(answer, "Name one with --answer-column.")
         elif not (answer := self._infer_answer(self._free([*inputs, group]), bool(inputs))):
-            raise self.refusal(
-                f"Can't tell which column of {self.file} is the answer.", "Name it with --answer-column."
-            )
+            problem = f"Can't tell which column of {self.file} is the answer."
+            raise self.refusal(problem, "Name it with --answer-column.")
         if any(_within(plain(answer), plain(name)) for name in inputs):
             raise InputError(
                 f"{answer!r} can't be both an input and the answer. "
                 "Take it out of --input-column, or out of the prompt."
             )
         if not (inputs := inputs or _infer_inputs(self._free([answer, group]))):
-            raise self.refusal(
-                f"Can't tell which columns of {self.file} are inputs.", "Name each with --input-column."
-            )
-        return Columns(
-            inputs=tuple({plain(name): name for name in inputs}.values()), answer=answer, group=group
-        )
+            problem = f"Can't tell which columns of {self.file} are inputs."
+            raise self.refusal(problem, "Name each with --input-column.")
+        distinct = tuple({plain(name): name for name in inputs}.values())
+        return Columns(inputs=distinct, answer=answer, group=group)
 
     def _free(self, taken: Sequence[str | None]) -> list[str]:
         """The columns that have no role yet, and don't merely number the rows."""
+        used = [plain(column) for column in taken if column]
         return [
-            name
-            for name in self.names
-            if not any(_within(name, plain(column)) for column in taken if column) and not self._is_id(name)
+            n for n in self.names if not any(_within(n, column) for column in used) and not self._is_id(n)
         ]
 
     def _is_id(self, name: str) -> bool:
@@ -133,7 +126,7 @@ class Sheet:
 
 
 def _infer_inputs(free: list[str]) -> list[str]:
-    """With several columns left, any of them may be context that the model needs, or a leak of the answer."""
+    """Of several columns, any may leak the answer. So only those named `input` are taken."""
     return free if len(free) == 1 else [name for name in free if name.split(".")[0] in {"input", "inputs"}]
 
 

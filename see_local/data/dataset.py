@@ -1,4 +1,4 @@
-"""From a TASK argument to its rows as they were read, and all that it and the flags say about them."""
+"""Reads a TASK argument into rows, with the settings from its task file and the flags."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from see_local.core import markup
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
-from see_local.core.task import Row, Rows, Source
+from see_local.core.task import SPLITS, Row, Rows, Source
 from see_local.data.columns import Columns, Sheet
 from see_local.data.readers import json_rows, read_records
-from see_local.data.task_file import SPLITS, bundled_tasks, locate
+from see_local.data.task_file import bundled_tasks, locate
 
 UNSPLIT = "data"
 
@@ -20,7 +20,7 @@ UNSPLIT = "data"
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    settings: DataSettings  # The flags, over what the task itself says.
+    settings: DataSettings  # The task's own, overridden by the flags.
     columns: Columns
     parts: dict[str, list[Row]]  # By split, or all under UNSPLIT.
     files: tuple[Path, ...]
@@ -39,7 +39,7 @@ def read_dataset(
     flags: DataSettings,
     emit: Emit,
     usual: Columns | None,
-    joins_lists: Callable[[DataSettings], bool],
+    joins_lists: Callable[[str | None], bool],
 ) -> Dataset:
     """`usual` has an earlier run's columns, which are used if the source has them and no others are named."""
     if source is None or isinstance(source, str | PathLike):
@@ -57,7 +57,7 @@ def read_dataset(
         emit(Note("The system turn that all the rows share is the starting prompt."))
         settings = settings.edit(instruction=markup.escape(first.records[0].system))
     columns = _columns(first, settings, usual)
-    joined = joins_lists(settings)
+    joined = joins_lists(settings.metric)
     parts = {part: [columns.row(record, joined) for record in sheets[part].records] for part in sheets}
     return Dataset(name, settings, columns, parts, tuple(files.values()))
 
@@ -97,8 +97,9 @@ def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:
     """The inputs that were named. A prompt that has fields shows the model those and no others."""
     fields = markup.fields_in(settings.instruction or "")
     for field in fields:
+        placeholder = "{{" + field + "}}"
         sheet.named(
-            field, f"Correct {{{{{field}}}}} in the prompt, or write \\{{{{{field}}}}} to keep it as text."
+            field, f"Correct {placeholder} in the prompt, or write \\{placeholder} to keep it as text."
         )
     shown = set(map(markup.plain, fields))
     if fields and (unseen := [name for name in settings.input_columns if markup.plain(name) not in shown]):

@@ -16,19 +16,17 @@ from see_local.data.records import Record
 
 
 def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
-    """The test split, or of a single file every row whose input the task's search was never given."""
+    """The test split. For a single file, every row whose input the search has not seen."""
     dataset.refuse_gaps()
     given = dataset.parts.get("test") or dataset.parts[UNSPLIT]
     rows = [_renamed(row, task.columns) for row in given]
-    seen = {row.gist for row in task.train + task.dev}
-    unseen = [row for row in rows if row.gist not in seen]
+    seen = {row.input_key for row in task.train + task.dev}
+    unseen = [row for row in rows if row.input_key not in seen]
     if len(unseen) == len(rows):
         return tuple(rows)
-    overlap = (
-        f"{len(rows) - len(unseen):,} of these {len(rows):,} rows are among the run's train and dev rows"
-    )
+    overlap = f"{len(rows) - len(unseen):,} of these {len(rows):,} rows are in the run's train or dev rows"
     if UNSPLIT not in dataset.parts:
-        emit(Note(f"{overlap}, which flatters the score.", warning=True))
+        emit(Note(f"{overlap}, which inflates the score.", warning=True))
         return tuple(rows)
     if not unseen:
         raise InputError(f"All {overlap}. Give rows that the search has not seen.")
@@ -37,10 +35,10 @@ def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
 
 
 def unlabelled_rows(
-    path: Path, settings: DataSettings, columns: Sequence[str], emit: Emit
+    path: Path, data: DataSettings, columns: Sequence[str], emit: Emit
 ) -> list[tuple[Record, Row]]:
-    wanted = settings.input_columns or columns
-    sheet = Sheet(read_records(path, settings.encoding, settings.sheet, wanted, emit), str(path))
+    wanted = data.input_columns or columns
+    sheet = Sheet(read_records(path, data.encoding, data.sheet, wanted, emit), str(path))
     remedy = "Name the column to read in its place with --input-column."
     inputs = [sheet.named(name, remedy) for name in wanted]
     return [(record, _renamed(Row(inputs_of(record, inputs), ()), columns)) for record in sheet.records]
@@ -49,14 +47,9 @@ def unlabelled_rows(
 def _renamed(row: Row, columns: Sequence[str]) -> Row:
     """By name if the names are the same, and otherwise in order."""
     if len(row.inputs) != len(columns):
-        raise InputError(
-            f"The run's prompt reads {', '.join(map(repr, columns))}. "
-            "Give one --input-column for each, in that order."
-        )
+        names = ", ".join(map(repr, columns))
+        raise InputError(f"The run's prompt reads {names}. Give one --input-column for each, in that order.")
     fields = {plain(name): text for name, text in row.inputs}
-    texts = (
-        [fields[plain(name)] for name in columns]
-        if fields.keys() == set(map(plain, columns))
-        else fields.values()
-    )
+    by_name = fields.keys() == set(map(plain, columns))
+    texts = [fields[plain(name)] for name in columns] if by_name else fields.values()
     return replace(row, inputs=tuple(zip(columns, texts, strict=False)))

@@ -12,7 +12,7 @@ MISSING = object()
 
 
 class Number(str):
-    """A JSON number as it was spelt: 1.50 stays 1.50."""
+    """A JSON number as it was written: 1.50 stays 1.50."""
 
 
 class Record(NamedTuple):

@@ -23,11 +23,8 @@ def by_answer(rows: Sequence[Row], rng: random.Random) -> list[list[Row]]:
 
 def stratified(rows: Sequence[Row], rng: random.Random) -> list[Row]:
     """A random order in which every prefix has about the same mix of answers as the whole."""
-    spread = [
-        ((place + rng.random()) / len(group), row)
-        for group in by_answer(rows, rng)
-        for place, row in enumerate(group)
-    ]
+    groups = by_answer(rows, rng)
+    spread = [((n + rng.random()) / len(group), row) for group in groups for n, row in enumerate(group)]
     return [row for _, row in sorted(spread, key=lambda pair: pair[0])]
 
 
@@ -40,7 +37,7 @@ def split_off_dev(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]
 
 
 def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
-    """The rows that are left, and about `size` that are taken. A family stays on one side."""
+    """The rows that are left, and about `size` that are taken. Linked rows stay on the same side."""
     families = {id(family[0]): family for family in _families(rows)}
     left: list[Row] = []
     taken: list[Row] = []
@@ -53,15 +50,11 @@ def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row
 def _families(rows: Sequence[Row]) -> list[list[Row]]:
     """Rows that are linked, directly or through others, by the same input or the same group."""
     first: dict[object, int] = {}
-    links = [
-        (place, first.setdefault(key, place))
-        for place, row in enumerate(rows)
-        for key in filter(None, (row.gist, row.group))
-    ]
+    keys = ((place, key) for place, row in enumerate(rows) for key in (row.input_key, row.group) if key)
+    links = [(place, first.setdefault(key, place)) for place, key in keys]
     graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(rows),) * 2)
     families = defaultdict(list)
-    for row, family in zip(
-        rows, csgraph.connected_components(graph, directed=False)[1].tolist(), strict=True
-    ):
+    _, numbers = csgraph.connected_components(graph, directed=False)
+    for row, family in zip(rows, numbers.tolist(), strict=True):
         families[family].append(row)
     return list(families.values())

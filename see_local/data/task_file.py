@@ -1,17 +1,24 @@
-"""The `task.toml` format, and how a TASK argument comes to mean a set of files."""
+"""The `task.toml` format, and which files a TASK argument means."""
 
-import difflib
 from pathlib import Path
 from typing import Literal, Self
 
-from see_local.core.errors import InputError
-from see_local.core.files import BUNDLED, INSTALLED, read_instruction, read_rubric, read_schema, read_toml
+from see_local.core.errors import InputError, did_you_mean
+from see_local.core.files import (
+    BUNDLED,
+    INSTALLED,
+    check_format,
+    read_instruction,
+    read_rubric,
+    read_schema,
+    read_toml,
+)
 from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, Strict, validating
+from see_local.core.task import SPLITS
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.data.readers import SUFFIXES
 
 FORMAT = 1
-SPLITS = ("train", "dev", "test")
 
 
 class TaskFile(Strict):
@@ -41,10 +48,7 @@ class TaskFile(Strict):
     @classmethod
     def read(cls, path: Path) -> Self:
         keys = read_toml(path)
-        if isinstance(keys.get("format"), int) and keys["format"] > FORMAT:
-            raise InputError(
-                f"{path} is in format {keys['format']}, from a newer see-local. Upgrade to read it."
-            )
+        check_format(keys, FORMAT, path)
         if OWN_METRIC.fullmatch(metric := str(keys.get("metric"))):
             raise InputError(
                 f"{path} names code as its metric, and a task file never runs code. "
@@ -59,7 +63,7 @@ class TaskFile(Strict):
         return spec
 
     def settings(self, folder: Path, flags: DataSettings) -> DataSettings:
-        """What this file says, under what the flags say."""
+        """This file's settings, overridden by the flags."""
         said = self.model_dump(include=set(DataSettings.model_fields), exclude_defaults=True)
         for name, file, read in (
             ("instruction", self.instruction_file, read_instruction),
@@ -92,42 +96,32 @@ class TaskFile(Strict):
 
 def bundled_tasks() -> dict[str, Path]:
     """Those that came with the package, or with the bundle that installed it."""
-    return {
-        path.parent.name: path
-        for home in (BUNDLED, INSTALLED)
-        for path in sorted(home.glob("tasks/*/task.toml"))
-    }
+    paths = (path for home in (BUNDLED, INSTALLED) for path in sorted(home.glob("tasks/*/task.toml")))
+    return {path.parent.name: path for path in paths}
 
 
 def locate(task: str) -> tuple[str, Path, TaskFile]:
-    """The task's name, its folder, and its file, which for bare data is made up on the spot."""
+    """The task's name, its folder, and its file, which is made up for a bare data file."""
     path = Path(task).expanduser()
     named = bundled_tasks() | pulled_tasks()
     if not (path.is_file() or (path / "task.toml").exists() or _files_named("train", path)):
         if task in public_tasks() and task not in named:
-            raise InputError(
-                f"{task} is a public task that is not on this machine. Run `see-local tasks pull {task}`."
-            )
+            raise InputError(f"The public task {task} is not here yet. Run `see-local tasks pull {task}`.")
         path = named.get(task, path)
     if not path.exists():
-        choices = [*named, *(str(sibling) for sibling in path.parent.glob("*"))]
-        hint = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(task, choices, 1, 0.8))
+        hint = did_you_mean(task, [*named, *map(str, path.parent.glob("*"))], 0.8)
         raise InputError(
-            f"{task} is not a file, a folder or the name of a task.{hint} `see-local tasks list` shows those."
+            f"{task} is not a file, a folder or a task's name.{hint} See `see-local tasks list`."
         )
     if path.is_dir():
         own_file = path / "task.toml"
         return path.resolve().name, path, TaskFile.read(own_file) if own_file.exists() else TaskFile()
     if path.suffix == ".toml":
-        return (
-            path.resolve().parent.name if path.stem == "task" else path.stem,
-            path.parent,
-            TaskFile.read(path),
-        )
+        name = path.resolve().parent.name if path.stem == "task" else path.stem
+        return name, path.parent, TaskFile.read(path)
     return path.stem, path.parent, TaskFile(data=path.name)
 
 
 def _files_named(stem: str, folder: Path) -> list[Path]:
-    return sorted(
-        path for path in folder.glob("*") if path.stem.lower() == stem and path.suffix.lower() in SUFFIXES
-    )
+    paths = sorted(folder.glob("*"))
+    return [path for path in paths if path.stem.lower() == stem and path.suffix.lower() in SUFFIXES]

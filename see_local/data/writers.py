@@ -11,7 +11,7 @@ from see_local.data.records import Record, cell_text, spell
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*DELIMITERS, ".jsonl", ".json")
-# What a spreadsheet would run, in ASCII or in full width. A number with a sign is only a number.
+# A cell that a spreadsheet would run as a formula, in ASCII or in full width. A signed number is not one.
 FORMULA = re.compile(r"(?![-+]\d[\d.,]*\Z)(?:[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20])")
 
 
@@ -32,7 +32,7 @@ def write(predictions: Sequence[Labelled], suffix: str) -> Written:
     while {column, f"{column}_status"} & taken:
         column = f"new_{column}"
     rows = [
-        record.cells | {column: answer, f"{column}_status": status} for record, answer, status in predictions
+        each.record.cells | {column: each.answer, f"{column}_status": each.status} for each in predictions
     ]
     if suffix == ".jsonl":
         return Written("".join(f"{spell(row)}\n" for row in rows))

@@ -37,6 +37,6 @@ def explained_failures() -> Iterator[None]:
     except Exception as error:
         traceback.print_exc()  # While a model is loaded, this goes to the engine's log.
         cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
-        whole_story = "".join(traceback.format_exception(error, limit=0))
-        remedies = (text for sign, text in MEMORY_REMEDIES.items() if re.search(sign, whole_story))
+        chain = "".join(traceback.format_exception(error, limit=0))
+        remedies = (text for sign, text in MEMORY_REMEDIES.items() if re.search(sign, chain))
         raise EngineError(f"{next(remedies, 'The engine failed.')} ({cause})") from error

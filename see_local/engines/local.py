@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import TOO_LONG, BatchCalls, Call, Reply, Request, Steps, Usage, Watch, gather
@@ -20,7 +20,7 @@ class Job:
 
     @property
     def length(self) -> int:
-        """The most tokens that the job can come to hold."""
+        """The job's greatest possible length in tokens."""
         return len(self.prompt) + (len(self.continuation) or self.request.max_tokens)
 
 
@@ -32,10 +32,9 @@ class LocalEngine(LocalCounter, BatchCalls):
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         if call == "score" and not all(request.continuation for request in requests):
             raise ValueError("a request to score needs a continuation")
-        jobs = [
-            Job(place, each, self.chat.encode(each), self.chat.encode_continuation(each))
-            for place, each in enumerate(requests)
-        ]
+        jobs = [Job(place, request, self.chat.encode(request)) for place, request in enumerate(requests)]
+        if call == "score":
+            jobs = [replace(job, continuation=self.chat.encode_continuation(job.request)) for job in jobs]
         return gather(self._all_steps(jobs), watch)
 
     def _all_steps(self, jobs: list[Job]) -> Steps:

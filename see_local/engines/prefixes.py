@@ -11,7 +11,7 @@ TURN_CHARACTERS = 30  # A turn's markers take about as long to read as this much
 
 
 def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix, list[int]]:
-    """The places of each prefix's requests. Prefixes that begin alike are neighbours."""
+    """The positions of each prefix's requests, sorted so that similar prefixes are adjacent."""
     groups: dict[Prefix, list[int]] = {}
     for place in places:
         *earlier, last = requests[place].messages
@@ -21,7 +21,7 @@ def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix
 
 
 def shared_work(prefix: Prefix) -> int:
-    """In characters, as all work is here."""
+    """Work is measured in characters."""
     return sum(len(text) + TURN_CHARACTERS for text in prefix)
 
 

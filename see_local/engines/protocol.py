@@ -1,4 +1,4 @@
-"""What the rest of the program may ask of a model."""
+"""What the rest of see-local may ask of a model."""
 
 import json
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from see_local.core.errors import InputError
 from see_local.core.prompt import Message
 
 TASK_MODEL = ""
@@ -34,9 +35,16 @@ class ModelInfo:
     context: int
     kind: Literal["chat", "infill", "completion"] = "chat"
 
+    def require_chat(self, use: str) -> None:
+        if self.kind != "chat":
+            raise InputError(f"{self.name} has no chat template, which {use} needs. Name a chat model.")
+
+
+Auxiliaries = Mapping[str, ModelInfo]  # The proposers and judges that are not the task model, by name.
+
 
 class Constraint(NamedTuple):
-    """All that a reply may be. `text` is JSON: a list of the choices, or a schema."""
+    """What a reply is constrained to. `text` is JSON: a list of the choices, or a schema."""
 
     kind: Literal["choice", "json"]
     text: str
@@ -58,7 +66,7 @@ class Request:
     stop: tuple[str, ...] = ()
     continuation: str = ""
     model: str = TASK_MODEL
-    blank: tuple[str, str] | None = None  # The text on either side of one, in place of messages.
+    blank: tuple[str, str] | None = None  # Instead of messages: the text around a blank.
     constraint: Constraint | None = None
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
     purpose: Purpose = field(default="answer", compare=False)
@@ -119,12 +127,12 @@ class LimitReached(Exception):
 Watch = Callable[[Mapping[int, Reply]], None]
 """Called after each step of the model with the replies that it finished, by their place in the batch.
 
-Raising from it abandons the batch and leaves the engine fit for the next one.
+Raising from it abandons the batch and leaves the engine ready for the next one.
 """
 
 
 def unwatched(finished: Mapping[int, Reply]) -> None:
-    """The watch of a caller who only wants the results."""
+    """The default watch, which does nothing."""
 
 
 Steps = Generator[dict[int, Reply], None, None]
@@ -153,7 +161,7 @@ class TokenCounter(Protocol):
 
     @property
     def lacks(self) -> frozenset[Ability]:
-        """What it can't be asked for. Only a server lacks anything."""
+        """The abilities that it doesn't have. Only a server lacks any."""
 
     def count(self, request: Request) -> int:
         """The request's length in tokens, once templated."""

@@ -5,14 +5,12 @@ from importlib import metadata, util
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.models.addresses import root_of
 from see_local.models.aliases import Model, known_models, largest_that_fits
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import local_weights
-
-VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
 
 
 def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:
@@ -43,7 +41,7 @@ def choose_server(settings: ModelSettings) -> ModelSettings:
 
 
 def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSettings:
-    """What the alias sets for vLLM, unless a flag does."""
+    """Apply the alias's vLLM presets, unless a flag overrides them."""
     presets = model.model_dump(include=set(VLLM_ONLY) - settings.model_fields_set, exclude_none=True)
     if presets and settings.engine != "vllm":
         raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
@@ -83,9 +81,8 @@ def vllm_builds() -> list[str]:
     """The installed distributions that provide vLLM. A CPU build says so in its name or its version."""
     if not util.find_spec("vllm"):
         return []
-    return [
-        f"{name} {metadata.version(name)}" for name in metadata.packages_distributions().get("vllm", ["vllm"])
-    ]
+    names = metadata.packages_distributions().get("vllm", ["vllm"])
+    return [f"{name} {metadata.version(name)}" for name in names]
 
 
 def _choose_model(hardware: Hardware, offline: bool, emit: Emit) -> str:

@@ -1,4 +1,4 @@
-"""What this machine can run, what stands in the way, and what to do about it."""
+"""What this machine can run, its problems, and their remedies."""
 
 import platform
 import shutil
@@ -60,10 +60,8 @@ def nvidia_driver() -> str | None:
 def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: str | None) -> Iterator[tuple[str, str]]:
     if hardware.has_gpu:
         if obstacle:
-            yield (
-                "vLLM is not installed, so searches are slower.",
-                "Run `pip install '.[vllm]'` in see-local's folder.",
-            )
+            install = "Run `pip install '.[vllm]'` in see-local's folder."
+            yield "vLLM is not installed, so searches are slower.", install
         if facts["free_memory_gb"] < BUSY * hardware.memory_gb:
             yield "Other programs are using the GPU.", "Stop them, or lower --gpu-memory-utilization."
     elif facts["driver"]:

@@ -1,10 +1,9 @@
 """The one place where a model's name is resolved. A name is an alias, a folder, a hub id or an address."""
 
-import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
-from see_local.core.errors import InputError
+from see_local.core.errors import InputError, did_you_mean
 from see_local.models.addresses import is_address, root_of
 from see_local.models.aliases import Model, known_models
 
@@ -24,8 +23,7 @@ def find_model(name: str) -> Model:
         raise InputError(f"There is no model folder {name}. Check the path.")
     if "/" in name:
         return next((model for model in models.values() if model.hub_id == name), Model(hub_id=name))
-    nearest = difflib.get_close_matches(name.lower(), models, n=1, cutoff=0.4)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    hint = did_you_mean(name.lower(), models, 0.4)
     raise InputError(f"Unknown model {name!r}.{hint} `see-local models list` shows the aliases.")
 
 

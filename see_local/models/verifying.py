@@ -1,4 +1,4 @@
-"""Checks a model's files against the hashes that were recorded when they came."""
+"""Checks a model's files against the hashes that were recorded when they were downloaded."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ class Verification:
 
     @property
     def state(self) -> State:
-        """That of the file which is worst off."""
+        """The worst state of any file."""
         order: tuple[State, ...] = ("changed", "missing", "unrecorded")
         return next((state for state in order if state in self.files.values()), "ok")
 
@@ -38,7 +38,7 @@ def record(folder: Path) -> None:
 def _state(path: Path, listed: str | None) -> State:
     if not path.is_file():
         return "missing"
-    # The hub's cache names each file by the hash that the hub gave: git's own, for a small one.
+    # The hub's cache names each file by its hash: SHA-256, or git's hash for a small file.
     blob = path.readlink().name if path.is_symlink() else ""
     if recorded := listed or (blob if re.fullmatch("[0-9a-f]{64}|[0-9a-f]{40}", blob) else ""):
         return "ok" if (sha256 if len(recorded) == 64 else _git_hash)(path) == recorded else "changed"

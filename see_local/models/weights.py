@@ -14,7 +14,7 @@ from see_local.models.aliases import Model
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
-CODE = "*.py"
+CODE, WEIGHTS = "*.py", "model.safetensors"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
 
@@ -26,7 +26,7 @@ def local_weights(model: Model) -> Path | None:
 
 
 def local_folder(model: Model) -> Path | None:
-    """Where its files are, whole or not: as named, as a bundle installed them, or in the hub's cache."""
+    """Its folder, even if incomplete: the named one, one that a bundle installed, or the hub's cache."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
@@ -41,7 +41,7 @@ def local_folder(model: Model) -> Path | None:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """Those that a load may read, and its licence."""
+    """The files that loading may read, and the licence."""
     patterns = [*FILES, CODE, "LICENSE*"]
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir()})
 
@@ -91,7 +91,7 @@ def from_folder(kind: Any, folder: Path, trusted: bool, **options: Any) -> Any:
 
 
 def fingerprints(folder: Path) -> dict[str, str]:
-    """Hashes that tell one model from another quickly. Weights are sampled by their size and their ends."""
+    """Hashes that tell one model from another quickly. Of the weights, only sizes and ends are read."""
     weights, template = hashlib.sha256((folder / "config.json").read_bytes()), hashlib.sha256()
     for path in sorted(folder.glob("model*.safetensors")):
         size = path.stat().st_size
@@ -107,16 +107,11 @@ def fingerprints(folder: Path) -> dict[str, str]:
 def missing_files(folder: Path) -> list[str]:
     index = folder / "model.safetensors.index.json"
     try:
-        shards = (
-            json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
-        )
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [WEIGHTS]
     except (ValueError, LookupError):
         return [f"a readable {index.name}"]
-    missing = [
-        name
-        for name in sorted({"config.json", "tokenizer_config.json", *shards})
-        if not (folder / name).exists()
-    ]
+    needed = sorted({"config.json", "tokenizer_config.json", *shards})
+    missing = [name for name in needed if not (folder / name).exists()]
     if not any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json")):
         missing.append("tokenizer.json")
     return missing

@@ -48,14 +48,8 @@ class Decoding(Strict):
     def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
         lead = " " if prompt.prefill else self.reply_lead  # A word's token includes the space before it.
         constraint = _one_of(self.choices, lead) if self.choices else self._schema_constraint
-        return Request(
-            messages,
-            prompt.prefill,
-            self.max_output_tokens,
-            stop=prompt.stop,
-            constraint=constraint,
-            lead=prompt.lead,
-        )
+        limit, stop = self.max_output_tokens, prompt.stop
+        return Request(messages, prompt.prefill, limit, stop=stop, constraint=constraint, lead=prompt.lead)
 
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long":

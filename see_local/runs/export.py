@@ -17,9 +17,7 @@ from see_local.runs.manifest import FORMAT
 def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
     manifest, columns = folder.manifest(), folder.task().columns
     if not manifest.grading:
-        raise InputError(
-            f"This run stopped before its model had loaded. Run `see-local resume {folder.path}`."
-        )
+        raise InputError(f"This run stopped before its model loaded. Run `see-local resume {folder.path}`.")
     request = program.template(columns)
     messages = request.messages if manifest.has_system_turn else fold_system_turn(request.messages)
     return {

@@ -12,9 +12,9 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from see_local.core.errors import InputError
-from see_local.core.files import partial_of, read_text, write_whole
+from see_local.core.files import check_format, partial_of, read_text, write_whole
 from see_local.core.settings import validating
-from see_local.core.task import Row, Task
+from see_local.core.task import SPLITS, Row, Task
 from see_local.programs import Decoding, Program, Static, program_from_json
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.search.methods import method_for
@@ -43,18 +43,14 @@ class RunFolder:
     @classmethod
     def existing(cls, path: Path) -> Self:
         if any((path / name).exists() for name in (LOCK, LOG)) and not (path / MANIFEST).exists():
-            raise InputError(
-                f"{path} holds no run: it stopped before any work. Give its `optimize` command again."
-            )
+            raise InputError(f"{path} holds no run: it stopped before any work. Run `optimize` again.")
         if not (path / MANIFEST).is_file():
-            raise InputError(
-                f"{path} is not a run folder: it has no {MANIFEST}. Runs are kept in {RUNS}/ by default."
-            )
-        (folder := cls(path)).manifest()  # A newer format is named before any other file is misread.
+            raise InputError(f"{path} is not a run folder: it has no {MANIFEST}. Look in {RUNS}/.")
+        (folder := cls(path)).manifest()  # Reports a newer format before any other file is read.
         return folder
 
     def check_free(self) -> None:
-        """Refuse a folder that holds a run or anything else, but for what a start that failed left."""
+        """Refuse a folder that is not empty. Files that a failed start left behind are allowed."""
         if self.has(MANIFEST):
             with self.locked():
                 if self.has(JOURNAL) or self.has(RESULT):
@@ -63,9 +59,8 @@ class RunFolder:
                         "or choose another --run-dir."
                     )
         written = [self.path / name for name in ((LOCK, LOG, ROWS, MANIFEST) if self.has(LOG) else (LOCK,))]
-        if self.path.exists() and (
-            self.path.is_file() or set(self.path.iterdir()) - {*written, *map(partial_of, written)}
-        ):
+        own = {*written, *map(partial_of, written)}
+        if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
             raise InputError(f"{self.path} is not an empty folder. Choose another --run-dir.")
 
     @contextmanager
@@ -89,11 +84,10 @@ class RunFolder:
 
     def begin(self, manifest: Manifest, task: Task) -> None:
         rows = {
-            split: [row.to_json() | {"source": row.source} for row in rows]
-            for split, rows in task.splits.items()
+            name: [r.to_json() | {"source": r.source} for r in rows] for name, rows in task.splits.items()
         }
         self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
-        self.abandon()  # Or a kill between these two files would leave them from different runs.
+        self.abandon()  # Otherwise a kill could leave the two files from different runs.
         self.log.touch(0o600)
         self.write(ROWS, rows)
         self.write_manifest(manifest)
@@ -108,10 +102,7 @@ class RunFolder:
 
     def manifest(self) -> Manifest:
         stored = self.read(MANIFEST)
-        if isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
-            raise InputError(
-                f"{self.path} is in format {stored['format']}, from a newer see-local. Upgrade to open it."
-            )
+        check_format(stored, FORMAT, self.path)
         with validating(str(self.path / MANIFEST)):
             return Manifest.model_validate(stored)
 
@@ -119,8 +110,7 @@ class RunFolder:
         manifest = self.manifest()
         with self._opened(ROWS) as stored:
             train, dev, test = (
-                tuple(Row.from_json(row, row["source"]) for row in stored[split])
-                for split in ("train", "dev", "test")
+                tuple(Row.from_json(row, row["source"]) for row in stored[name]) for name in SPLITS
             )
         return Task(manifest.task, train, dev, test, manifest.metric, manifest.instruction, manifest.options)
 
@@ -169,13 +159,12 @@ class RunFolder:
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[dict[str, Any]]:
-        """A file's JSON object. If it isn't one, or lacks what the caller looks up, the file is named."""
+        """A file's JSON object. A parse error, or a key that the caller can't find, is reported as damage."""
         try:
             yield {**json.loads(read_text(self.path / name, remedy=RESTORE, most=None))}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{self.path / name} is damaged ({error!r}). {RESTORE}") from error
 
     def write(self, name: str, content: dict[str, Any]) -> None:
-        write_whole(
-            self.path / name, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
-        )
+        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+        write_whole(self.path / name, text + "\n")

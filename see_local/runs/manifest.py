@@ -51,7 +51,7 @@ class Manifest(Strict):
     has_system_turn: bool = True
 
     def check_unchanged(self, pins: Mapping[str, str], run: Path) -> None:
-        """A data file that is gone is no obstacle, since the run has its own copy of the rows."""
+        """A data file may be gone, since the run has its own copy of the rows."""
         present = hash_files(path for path in map(Path, self.data_files) if path.is_file())
         changed = [path for path, digest in present.items() if digest != self.data_files[path]]
         changed += [PINNED[name] for name, digest in pins.items() if digest != self.pins.get(name, digest)]

@@ -35,7 +35,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
             "seconds": candidate.seconds,
             "dev": search.evaluator.score(program, rows) if rows else None,
             "dev_rows": len(rows),
-            "logprob": logprob if math.isfinite(logprob) else None,
+            "logprob": _finite(logprob),
             "logprob_rows": len(read),
         }
 
@@ -43,10 +43,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
         "format": FORMAT,
         "pool": [entry(member) | member.program.to_json() for member in search.pool.members],
         "candidates": [entry(candidate) for candidate in search.ledger.candidates.values()],
-        "history": [
-            vars(standing) | {"score": standing.score if math.isfinite(standing.score) else None}
-            for standing in search.ledger.history
-        ],
+        "history": [vars(each) | {"score": _finite(each.score)} for each in search.ledger.history],
     }
 
 
@@ -65,6 +62,7 @@ def result_record(
         return {"id": search.ledger.candidates[program].id, **tested(program), "dev": dev}
 
     baseline, best, short, reference = test.programs
+    effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     gain, gain_over_reference = test.gain_over(baseline), test.gain_over(reference)
     return {
         "format": FORMAT,
@@ -92,11 +90,7 @@ def result_record(
         "reference": tested(reference),
         "gain": asdict(gain),
         "gain_over_reference": asdict(gain_over_reference),
-        "usage": {
-            **asdict(search.engine.usage),
-            "search_seconds": search.engine.seconds,
-            "candidates": len(search.ledger.candidates),
-        },
+        "usage": asdict(search.engine.usage) | effort,
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
@@ -114,6 +108,9 @@ def predictions_record(test: TestPass) -> dict[str, Any]:
         return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score}
 
     programs, cells = test.programs._asdict(), test.evaluator.cells
-    return {"format": FORMAT} | {
-        name: [entry(cells[programs[name]][row]) for row in test.test] for name in programs
-    }
+    replies = {name: [entry(cells[program][row]) for row in test.test] for name, program in programs.items()}
+    return {"format": FORMAT, **replies}
+
+
+def _finite(score: float) -> float | None:
+    return score if math.isfinite(score) else None

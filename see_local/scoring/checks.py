@@ -47,7 +47,7 @@ def label_counts(task: Task) -> dict[str, dict[str, int]]:
 
 
 def smallest_gain(task: Task) -> float | None:
-    """The least gain in accuracy that the test rows could prove: that of a prompt which breaks no row."""
+    """The smallest gain in accuracy that the test rows could prove, if no row is broken."""
     return FEWEST_FIXED / len(task.test) if len(task.test) >= FEWEST_FIXED else None
 
 
@@ -90,7 +90,7 @@ def unseen_labels(task: Task) -> Iterator[Finding]:
 def _repeats(task: Task) -> Iterator[Finding]:
     by_input = defaultdict(list)
     for row in task.rows:
-        by_input[row.gist].append(row)
+        by_input[row.input_key].append(row)
     copies, clashes = [], []
     for rows in (rows for rows in by_input.values() if len(rows) > 1):
         by_answer = defaultdict(list)
@@ -100,27 +100,23 @@ def _repeats(task: Task) -> Iterator[Finding]:
         clashes += rows if len(by_answer) > 1 else []
     if copies:
         what = f"{_rows(copies)} duplicated from others"
-        yield Finding.of(
-            "duplicates", copies, what, "Each counts again, which overstates what the test proves."
-        )
+        yield Finding.of("duplicates", copies, what, "Each counts again, which overstates the evidence.")
     if clashes:
         what = f"{_rows(clashes)} in conflict, with the same input and different answers"
-        yield Finding.of(
-            "conflicts", clashes, what, "No prompt can get them all right. Correct or merge them."
-        )
+        yield Finding.of("conflicts", clashes, what, "No prompt can get them all right. Correct them.")
 
 
 def _leaks(task: Task) -> Iterator[Finding]:
     seen: set[object] = set()
     leaked: list[Row] = []
     for rows in task.splits.values():
-        keys = [(row.gist, row.group) for row in rows]
+        keys = [(row.input_key, row.group) for row in rows]
         leaked += [row for row, own in zip(rows, keys, strict=True) if not seen.isdisjoint(own)]
         seen.update(filter(None, itertools.chain.from_iterable(keys)))
     if leaked:
         what = f"{_rows(leaked)} leaked between splits, with an input or group that an earlier split has"
         yield Finding.of(
-            "leaks", leaked, what, "That flatters the scores. Give one file, to be split for you."
+            "leaks", leaked, what, "That inflates the scores. Give one file, to be split for you."
         )
 
 

@@ -21,10 +21,8 @@ class Grading(NamedTuple):
     decoding: Decoding
 
     @classmethod
-    def infer(
-        cls, task: Task, counter: TokenCounter, max_output_tokens: int | None, reasoning: bool = False
-    ) -> Self:
-        """From the train and dev rows. With `reasoning`, a reply may have a chain of thought."""
+    def infer(cls, task: Task, counter: TokenCounter, limit: int | None, reasoning: bool = False) -> Self:
+        """From the train and dev rows. `limit` is on a reply, which may have `reasoning` in it."""
         rows, schema, labels = task.train + task.dev, schema_of(task), labels_of(task)
         metric = metric_for(task.metric, task.options, tuple(labels))
         answers = {answer for row in rows for answer in row.answers}
@@ -33,20 +31,16 @@ class Grading(NamedTuple):
             rule, spare = metric.reasoning_rule or rule, REASONING_TOKENS
         elif not any("\n" in answer.strip() for answer in answers):
             rule = metric.one_line_rule or rule
-        longest = max(
-            (reply_length(counter, text) for text in sorted(sorted(answers), key=len)[-200:]), default=0
-        )
+        longest = max(reply_length(counter, text) for text in ["", *sorted(sorted(answers), key=len)[-200:]])
         free = reasoning or task.options.constraint == "none"
         decoding = Decoding(
-            max_output_tokens=max_output_tokens or longest * 5 // 4 + spare,
+            max_output_tokens=limit or longest * 5 // 4 + spare,
             rule=rule,
             validity=metric.validity,
             reasoning=reasoning,
             labels=tuple(labels),
             choices=() if free or "choice" in counter.lacks else tuple(labels.values()),
-            json_schema=spaced_like(rows, schema)
-            if schema and not (free or "json" in counter.lacks)
-            else None,
+            json_schema=None if free or not schema or "json" in counter.lacks else spaced_like(rows, schema),
             reply_lead=counter.reply_lead,
         )
         return cls(metric, decoding)

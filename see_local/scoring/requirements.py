@@ -12,20 +12,16 @@ def refuse_unscorable(task: Task) -> None:
     options, metric = task.options, metric_for(task.metric)
     if metric.uses_judge and not options.rubric:
         raise InputError(
-            f"--metric {task.metric} needs a rubric. Write what a good reply must do, and pass --rubric FILE."
+            f"--metric {task.metric} needs a rubric: what a good reply must do. Pass --rubric FILE."
         )
     if options.judge and not metric.uses_judge:
         raise InputError("--judge is for --metric judge. Add that, or leave this out.")
     if options.json_schema is not None and options.constraint == "labels":
-        raise InputError(
-            "Replies are constrained to labels or to a schema. Leave out --constraint labels or --schema."
-        )
+        raise InputError("--constraint labels and --schema each constrain the replies. Leave one out.")
     if form := metric.answer_form if options.json_schema is None else OBJECT_FORM:
         for answer, row in first_with_each_answer(task.rows).items():
             if form.parse(answer) is None:
-                raise InputError(
-                    f"{row.source}: the answer {answer[:60]!r} is not {form.description}. "
-                    "Correct it, or change --metric."
-                )
+                problem = f"the answer {answer[:60]!r} is not {form.description}"
+                raise InputError(f"{row.source}: {problem}. Correct it, or change --metric.")
     if options.json_schema is not None:
         check_schema(options.json_schema, task.rows)

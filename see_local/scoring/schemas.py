@@ -1,4 +1,4 @@
-"""JSON Schemas: read off a task's answers, or checked against them."""
+"""JSON Schemas: inferred from a task's answers, or checked against them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ def spaced_like(rows: Sequence[Row], schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def infer_schema(rows: Iterable[Row]) -> dict[str, Any] | None:
-    """One that every answer meets, if they are all objects."""
+    """A schema that every answer meets, if they are all objects."""
     objects = []
     for row in rows:
         for answer in row.answers:
@@ -43,19 +43,15 @@ def check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
     try:
         kind.check_schema(schema)
     except jsonschema.SchemaError as error:
-        raise InputError(
-            f"The schema is not valid at {error.json_path}: {error.message}. Correct it."
-        ) from error
+        raise InputError(f"The schema is not valid at {error.json_path}: {error.message}. Fix it.") from error
     if flaw := flaw_in(Constraint.to_schema(schema)):
-        raise InputError(
-            f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Take that out of it."
-        )
+        raise InputError(f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Remove that.")
     validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
     for answer, row in first_with_each_answer(rows).items():
         if fault := jsonschema.exceptions.best_match(validator.iter_errors(json_object(answer))):
             raise InputError(
                 f"The answer in {row.source} breaks the schema at {fault.json_path}: {fault.message[:200]}. "
-                "Correct the one or the other."
+                "Correct the answer or the schema."
             )
 
 
@@ -75,9 +71,7 @@ def _details(kind: str, found: Found) -> dict[str, Any]:
     if kind != "object" or len(keys := Counter(key for value, _ in found for key in value)) > MOST_KEYS:
         return {}
     return {
-        "properties": {
-            key: _describe([(value[key], row) for value, row in found if key in value]) for key in keys
-        },
+        "properties": {key: _describe([(v[key], row) for v, row in found if key in v]) for key in keys},
         "required": [key for key, count in keys.items() if count == len(found)],
         "additionalProperties": False,
     }

@@ -1,4 +1,4 @@
-"""Paired tests of a gain on the same rows. An interval leaves out 0 just when its test is significant."""
+"""Paired tests of a gain on the same rows. An interval excludes 0 exactly when its test is significant."""
 
 import math
 from collections.abc import Callable
@@ -51,34 +51,28 @@ def _melded_low(fixed: int, broken: int, rows: int) -> float:
 
     Each is drawn from the beta distribution behind its exact bound, on the side that lowers the gain.
     """
-    changed = fixed + broken
+    changed, beta = fixed + broken, scipy.stats.beta
 
     def most_changed(quantile: float | Statistics) -> Statistics:
-        return np.asarray(
-            scipy.stats.beta.ppf(quantile, changed + 1, rows - changed) if changed < rows else 1.0
-        )
+        return np.asarray(beta.ppf(quantile, changed + 1, rows - changed) if changed < rows else 1.0)
 
     if not fixed:
         return -float(most_changed(1 - ALPHA / 2))
     quantiles = (np.arange(2000) + 0.5) / 2000
-    least, most = scipy.stats.beta.ppf(quantiles, changed, rows - changed + 1), most_changed(quantiles)
+    least, most = beta.ppf(quantiles, changed, rows - changed + 1), most_changed(quantiles)
 
     def chance_below(gain: float) -> float:
-        return float(
-            scipy.stats.beta.cdf((1 + gain / (least if gain > 0 else most)) / 2, fixed, broken + 1).mean()
-        )
+        return float(beta.cdf((1 + gain / (least if gain > 0 else most)) / 2, fixed, broken + 1).mean())
 
     return float(scipy.optimize.brentq(lambda gain: chance_below(gain) - ALPHA / 2, -1, 1))
 
 
 def swapping(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
-    """The permutation test for a score that is no mean. The interval is the gain, give or take what
-    swapping the two prompts' replies on random rows reaches by chance.
+    """The permutation test for a score that is not a mean. The interval is the gain, plus or minus the
+    difference that arises by chance when the two prompts' replies are swapped on random rows.
     """
     swaps = np.random.default_rng(0).random((RESAMPLES, len(before), 1)) < 0.5
-    by_chance = [
-        aggregate(np.where(swap, before, after)) - aggregate(np.where(swap, after, before)) for swap in swaps
-    ]
+    by_chance = [aggregate(np.where(s, before, after)) - aggregate(np.where(s, after, before)) for s in swaps]
     gain = aggregate(after) - aggregate(before)
     sizes = np.sort(np.abs(by_chance)) + 1e-12  # A tie counts against the gain, whatever the rounding.
     reach = float(sizes[-round(ALPHA * (RESAMPLES + 1))])
@@ -91,9 +85,7 @@ def permutation(before: Statistics, after: Statistics, aggregate: Callable[[Stat
     positive, so the gains of random halves give the test and its interval together (Hartigan, 1969).
     """
     halves = np.random.default_rng(0).random((RESAMPLES, len(before))) < 0.5
-    gains = np.array(
-        [aggregate(after[half]) - aggregate(before[half]) if half.any() else np.nan for half in halves]
-    )
+    gains = np.array([aggregate(after[h]) - aggregate(before[h]) if h.any() else np.nan for h in halves])
     # Flipping no row ties with what was seen, which counts against a gain in either direction.
     lows, highs = np.sort(np.nan_to_num(gains, nan=-1)), np.sort(np.nan_to_num(gains, nan=1))
     rank = round(ALPHA / 2 * (RESAMPLES + 1))

@@ -56,9 +56,8 @@ class Halving(Filter):
             merits = {program: self._merit(scores, program, seen) for program in programs}
             ranking = sorted(programs, key=lambda program: -merits[program])
             bar = self._bar(scores, seen)
-            programs = [
-                each for each in ranking[: self._kept(len(ranking), rung == rungs[-1])] if merits[each] >= bar
-            ]
+            kept = ranking[: self._kept(len(ranking), rung == rungs[-1])]
+            programs = [each for each in kept if merits[each] >= bar]
             if self.threshold is not None:
                 programs = programs or ranking[:1]
         return programs
@@ -98,9 +97,8 @@ class Race(Halving):
     leader: Program | None = None
 
     def for_pool(self, pool: Pool) -> Filter:
-        return replace(
-            self, finalists=max(1, pool.size // 2), leader=pool.best.program if pool.members else None
-        )
+        leader = pool.best.program if pool.members else None
+        return replace(self, finalists=max(1, pool.size // 2), leader=leader)
 
     def expected_rows(self, programs: int, rows: int) -> Sequence[float]:
         return self._rows_by_place(programs, rows)  # `_merit` favours the longest programs.
@@ -142,9 +140,8 @@ class Ucb(Filter):
             return mean(program) + UCB_EXPLORATION * math.sqrt(math.log(sum(seen.values())) / seen[program])
 
         while sum(seen.values()) + width * step <= allowance or not all(seen.values()):
-            chosen = sorted((each for each in programs if seen[each] < len(rows)), key=bound, reverse=True)[
-                :width
-            ]
+            unfinished = (each for each in programs if seen[each] < len(rows))
+            chosen = sorted(unfinished, key=bound, reverse=True)[:width]
             scores.run_jobs((program, row) for program in chosen for row in rows[seen[program] :][:step])
             seen |= {program: min(len(rows), seen[program] + step) for program in chosen}
         return sorted(programs, key=lambda each: (mean(each), seen[each]), reverse=True)[:FINALISTS]

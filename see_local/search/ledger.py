@@ -40,6 +40,11 @@ class Draft:
     part: Literal["wording", "prefill"] = "wording"
     move: str = ""
 
+    @property
+    def inherited(self) -> list[str]:
+        """Each parent's text for the part that is being written."""
+        return [getattr(parent.prompt, self.part) for parent in self.parents]
+
     def completed(self, text: str) -> "Draft":
         program = self.program.edit(prefill=text) if self.part == "prefill" else self.program.reworded(text)
         return Draft(program, self.parents, move=self.move)
@@ -77,17 +82,11 @@ class Ledger:
         return list(self.candidates.values())[self._settled :]
 
     def add(self, draft: Draft) -> Candidate:
-        program, parents = draft.program, tuple(parent.id for parent in draft.parents)
-        self.candidates[program] = Candidate(
-            len(self.candidates),
-            program,
-            self._tokens(program),
-            draft.move,
-            parents,
-            self.phase,
-            self._clock(),
-        )
-        return self.candidates[program]
+        number, tokens, seconds = len(self.candidates), self._tokens(draft.program), self._clock()
+        parents = tuple(parent.id for parent in draft.parents)
+        candidate = Candidate(number, draft.program, tokens, draft.move, parents, self.phase, seconds)
+        self.candidates[draft.program] = candidate
+        return candidate
 
     def end_round(self, survivors: Iterable[Candidate]) -> None:
         self.survived.update(survivor.move for survivor in survivors)

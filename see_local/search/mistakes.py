@@ -14,9 +14,8 @@ class Mistakes:
 
     def probe(self, member: Candidate) -> Program:
         """The program that is run on train rows. If nearly all are its examples, the last ones are cut."""
-        return member.program.edit(
-            examples=member.prompt.examples[: len(self._train) - len(self._train) // 8]
-        )
+        most = len(self._train) - len(self._train) // 8
+        return member.program.edit(examples=member.prompt.examples[:most])
 
     def of(self, member: Candidate) -> dict[Row, Cell]:
         """Those that are known so far."""

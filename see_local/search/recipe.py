@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from see_local.core.prompt import Prompt
-from see_local.engines.protocol import Ability, ModelInfo
+from see_local.engines.protocol import Ability, Auxiliaries, ModelInfo
 from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft
 from see_local.search.proposing.proposers import require_chat
 
 Step = Callable[..., None]
 Condition = Callable[..., bool]
+Drafts = Callable[..., Iterator[Draft]]
 
 
 class Stop(Exception):
@@ -27,13 +28,13 @@ class Move(NamedTuple):
     """A way to make new candidates from the pool. A round takes as many of its drafts as it can afford."""
 
     name: str
-    drafts: Callable[..., Iterator[Draft]]
+    drafts: Drafts
 
     def given(self, **options: Any) -> "Move":
         return Move(self.name, partial(self.drafts, **options))
 
 
-def move(name: str) -> Callable[[Callable[..., Iterator[Draft]]], Move]:
+def move(name: str) -> Callable[[Drafts], Move]:
     return partial(Move, name)
 
 
@@ -50,5 +51,5 @@ class Method:
     reasoning: bool = False  # Whether replies have a chain of thought.
     needs: Mapping[Ability, str] = field(
         default_factory=dict
-    )  # Of the engine, each with the flag that asked.
-    check_proposers: Callable[[Sequence[ModelInfo], Mapping[str, ModelInfo]], None] = require_chat
+    )  # Of the engine, with the flag that needs each.
+    check_proposers: Callable[[Sequence[ModelInfo], Auxiliaries], None] = require_chat

@@ -38,13 +38,11 @@ class Sampler:
         """The program with as many new examples added as the limits and the budget allow."""
         own = program.prompt.examples
         examples = self._sizer.fitting(program, list(dict.fromkeys([*own, *self.covering_order()])))
-        while len(examples) > max(2, len(own)) and self._is_too_long(
-            program.edit(examples=examples), program
-        ):
+        while len(examples) > max(2, len(own)) and self._is_too_slow(program, examples):
             examples = examples[: len(examples) * 7 // 8]
         return program.edit(examples=examples[:most])
 
-    def _is_too_long(self, grown: Program, parent: Program) -> bool:
-        is_ample = len(grown.prompt.examples) > AMPLE_SETS * self.small_set
+    def _is_too_slow(self, parent: Program, examples: tuple[Row, ...]) -> bool:
+        grown, is_ample = parent.edit(examples=examples), len(examples) > AMPLE_SETS * self.small_set
         trial = self._budget.prefix(grown, [parent]) + self._budget.rows(grown, FIRST_RUNG)
         return trial > LONGEST_TRIAL / (2 if is_ample else 1)

@@ -4,7 +4,7 @@ from see_local.core.errors import InputError
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Decoding, Static
+from see_local.programs import Static
 from see_local.scoring.grading import Grading
 from see_local.search.budget.lengths import Sizer
 from see_local.search.recipe import Method
@@ -19,14 +19,12 @@ class Setup:
         settings: SearchSettings,
         task: Task,
         counter: TokenCounter,
-        stored: Decoding | None,
+        grading: Grading | None,
     ) -> None:
-        """A resumed run has `stored` its decoding."""
+        """A resumed run has its `grading` already."""
         self.method, self.settings, self.train, self.dev = method, settings, task.train, task.dev
-        limit = settings.max_output_tokens
-        self.metric, decoding = (
-            Grading.restore(task, stored) if stored else Grading.infer(task, counter, limit, method.reasoning)
-        )
+        grading = grading or Grading.infer(task, counter, settings.max_output_tokens, method.reasoning)
+        self.metric, decoding = grading
         self.baseline = Static(method.baseline(task.instruction), decoding)
         self.sizer = Sizer(counter, settings, self.baseline, task.dev)
         self._refuse_impossible(counter)

@@ -4,14 +4,14 @@ import inspect
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.protocol import LimitReached, ModelInfo
+from see_local.engines.protocol import Auxiliaries, LimitReached
 from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.likelihood import Likelihood
@@ -31,12 +31,7 @@ Returned = TypeVar("Returned")
 
 class Search:
     def __init__(
-        self,
-        setup: Setup,
-        engine: MeteredEngine,
-        evaluator: Evaluator,
-        auxiliaries: Mapping[str, ModelInfo],
-        emit: Emit,
+        self, setup: Setup, engine: MeteredEngine, evaluator: Evaluator, auxiliaries: Auxiliaries, emit: Emit
     ) -> None:
         self.method, self.settings, self.sizer = setup.method, setup.settings, setup.sizer
         self.engine, self.evaluator, self.emit = engine, evaluator, emit
@@ -97,9 +92,8 @@ class Search:
     def flaw(self, program: Program) -> str | None:
         if not self.sizer.fits(program):
             return "too_long"
-        return next(
-            (name for name, fails in self.method.checks.items() if self.call(fails, program=program)), None
-        )
+        checks = self.method.checks
+        return next((name for name in checks if self.call(checks[name], program=program)), None)
 
     def select(self, challengers: Sequence[Candidate], rows: Sequence[Row]) -> bool:
         """Filter the challengers on the rows in this order, and end the round with those that pass."""

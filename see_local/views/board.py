@@ -28,7 +28,7 @@ class Board:
     activity: str = ""
     activity_began: float = field(default_factory=time.monotonic)
     progress: Progress | None = None
-    note: str = ""  # The search's latest, until work goes on.
+    note: str = ""  # The search's latest note, until there is progress.
 
     def update(self, event: Event) -> None:
         match event:

@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from see_local.views.terminal import counted, one_line, printable
+from see_local.views.terminal import counted, one_line, plain_table, printable
 
 LABELS_SHOWN = 20
 REPLIES = {"labels": "constrained to the labels", "schema": "constrained to a JSON Schema", None: "free text"}
@@ -20,9 +20,8 @@ ALL_CLEAR = {
 def print_checkup(checkup: dict[str, Any], console: Console) -> None:
     splits = checkup["splits"]
     facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
-    facts.add_row(
-        "Rows", f"{checkup['rows']:,}: " + ", ".join(f"{n:,} {split}" for split, n in splits.items())
-    )
+    sizes = ", ".join(f"{size:,} {split}" for split, size in splits.items())
+    facts.add_row("Rows", f"{checkup['rows']:,}: {sizes}")
     facts.add_row("Input", one_line(", ".join(checkup["input_columns"])))
     facts.add_row("Answer", one_line(checkup["answer_column"]))
     facts.add_row("Metric", one_line(checkup["metric"]))
@@ -42,18 +41,10 @@ def print_checkup(checkup: dict[str, Any], console: Console) -> None:
 
 def _print_labels(labels: dict[str, dict[str, int]], console: Console) -> None:
     figures = (Column(heading, justify="right") for heading in ("All", "Train", "Dev", "Test"))
-    table = Table(
-        Column(counted(len(labels), "label"), overflow="fold"),
-        *figures,
-        box=None,
-        pad_edge=False,
-        header_style="dim",
-    )
+    table = plain_table(Column(counted(len(labels), "label"), overflow="fold"), *figures)
     for place, (label, counts) in enumerate(labels.items()):
         if len(labels) <= LABELS_SHOWN or place < LABELS_SHOWN - 6 or place >= len(labels) - 5:
-            table.add_row(
-                one_line(label), *(f"{count:,}" for count in (sum(counts.values()), *counts.values()))
-            )
+            table.add_row(one_line(label), *(f"{n:,}" for n in (sum(counts.values()), *counts.values())))
         elif place == LABELS_SHOWN - 6:
             table.add_row(f"… {len(labels) - LABELS_SHOWN + 1} more, which --json lists", style="dim")
     console.print(table)

@@ -14,13 +14,13 @@ from see_local.views.terminal import clock, counted, one_line
 ACCENT = "cyan"
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 LEVELS = "▁▂▃▄▅▆▇█"
-FIXED_LINES = 11  # All but the leaders' and the operators' own rows, and the blank lines between sections.
+FIXED_LINES = 11  # All but the leaders' and the moves' own rows, and the blank lines between sections.
 
 
 def dashboard(board: Board, width: int, height: int, finished: bool = False) -> RenderableType:
     columns = 2 if width >= 78 else 1
-    operator_lines = -(-len(board.standing.yields) // columns)
-    spare = height - FIXED_LINES - operator_lines
+    move_lines = -(-len(board.standing.yields) // columns)
+    spare = height - FIXED_LINES - move_lines
     gap = [Text()] if spare >= 6 else []
     status = _line(board.throughput, "dim") if finished else status_line(board)
     return Group(
@@ -31,7 +31,7 @@ def dashboard(board: Board, width: int, height: int, finished: bool = False) -> 
         *gap,
         _leaders(board, max(1, min(5, spare - 3 * len(gap)))),
         *gap,
-        _operators(board.standing.yields, columns),
+        _moves(board.standing.yields, columns),
     )
 
 
@@ -68,9 +68,8 @@ def _gauges(board: Board, width: int, finished: bool) -> Table:
         rounds = counted(board.rounds[number], "round") if board.rounds[number] else ""
         if current and current.phase == number and not (board.activity or finished):
             done = (board.spent.share - board.phase_began) / max(1e-9, current.until - board.phase_began)
-            note = f"round {board.rounds[number] + 1}" + (
-                f", cycle {current.cycle}" if current.cycle > 1 else ""
-            )
+            cycle = f", cycle {current.cycle}" if current.cycle > 1 else ""
+            note = f"round {board.rounds[number] + 1}{cycle}"
             table.add_row(Text(f"{_spinner()} {number} {name}", f"bold {ACCENT}"), _bar(done), _line(note))
         elif rounds:
             table.add_row(Text.assemble(("✓", "green"), f" {number} {name}"), _bar(1), _line(rounds, "dim"))
@@ -107,9 +106,7 @@ def _sparkline(board: Board, width: int) -> Text:
 
 def _leaders(board: Board, count: int) -> Table:
     table = _grid(Column(width=5), Column(width=8, justify="right"), Column(width=15), Column(ratio=1))
-    table.add_row(
-        "Dev", "Examples", "Made by", _line("Instruction (selection flatters dev scores)"), style="dim"
-    )
+    table.add_row("Dev", "Examples", "Made by", _line("Instruction (dev scores run high)"), style="dim")
     for leader in board.standing.leaders[:count]:
         text = leader.prompt.prefill if "opener" in leader.move else leader.prompt.instruction
         instruction = _line(text) if text else Text("(none)", "dim")
@@ -117,16 +114,14 @@ def _leaders(board: Board, count: int) -> Table:
     return table
 
 
-def _operators(yields: tuple[Yield, ...], columns: int) -> Table:
+def _moves(yields: tuple[Yield, ...], columns: int) -> Table:
     table = _grid()
     for _ in range(columns):
         table.add_column(ratio=1, no_wrap=True)
         for width in (5, 6, 4):
             table.add_column(width=width, justify="right")
-    table.add_row(
-        *["Operator", "Tried", "Usable", "Kept", " Operator", "Tried", "Usable", "Kept"][: 4 * columns],
-        style="dim",
-    )
+    headings = ["Move", "Tried", "Usable", "Kept", " Move", "Tried", "Usable", "Kept"]
+    table.add_row(*headings[: 4 * columns], style="dim")
     lines = -(-len(yields) // columns)
     for line in range(lines):
         cells = []

@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from see_local.views.terminal import printable
+from see_local.views.terminal import plain_table, printable
 
 
 def print_examination(found: dict[str, Any], console: Console) -> None:
@@ -14,15 +14,11 @@ def print_examination(found: dict[str, Any], console: Console) -> None:
     facts.add_row("System", found["platform"])
     facts.add_row("GPU", found["gpu"] or "none")
     facts.add_row("Driver", found["driver"] or "none")
-    facts.add_row(
-        "Memory", "{free_memory_gb} of {memory_gb} GB free; models run in {dtype}".format_map(found)
-    )
+    facts.add_row("Memory", "{free_memory_gb} of {memory_gb} GB free; models use {dtype}".format_map(found))
     facts.add_row("Disk", "{free_disk_gb} GB free".format_map(found))
     for engine in found["engines"]:
         facts.add_row(f"Engine {engine['name']}", engine["obstacle"] or f"ready ({engine['build']})")
-    models = Table(
-        "Model", Column("GB", justify="right"), "Here", "Fits", box=None, pad_edge=False, header_style="dim"
-    )
+    models = plain_table("Model", Column("GB", justify="right"), "Here", "Fits")
     for model in found["models"]:
         models.add_row(
             printable(model["alias"]),

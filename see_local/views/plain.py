@@ -32,7 +32,7 @@ class PlainView:
             self._console.out(printable(line))
 
     def close(self) -> None:
-        """Every line is out already."""
+        """There is nothing to restore."""
 
     def _describe(self, event: Event) -> str | None:
         board = self._board

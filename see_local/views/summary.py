@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from see_local.core.prompt import Prompt
-from see_local.views.terminal import counted, one_line, printable
+from see_local.views.terminal import counted, one_line, plain_table, printable
 
 EXAMPLES_SHOWN = 3
 VERDICTS = {
@@ -32,9 +32,8 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
     console.print("* Inflated by selection. The reference is the start plus random examples.", style="dim")
     console.print()
     rows = result["splits"]["test"]
-    console.print(
-        Text.assemble(VERDICTS[result["verdict"]], f": {gain_text(result['gain'])} on {rows} test rows.")
-    )
+    verdict = VERDICTS[result["verdict"]]
+    console.print(Text.assemble(verdict, f": {gain_text(result['gain'])} on {rows} test rows."))
     console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
@@ -46,19 +45,16 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
     if result["recommended"] == "best":
         console.print(f"\nShip the best prompt:\n  {export}", soft_wrap=True)
         if "short" in names(result):
-            console.print(
-                f"Or the short one, which is within noise of it on dev:\n  {export} --prompt short",
-                soft_wrap=True,
-            )
+            console.print("Or the short one, which is within noise of it on dev:")
+            console.print(f"  {export} --prompt short", soft_wrap=True)
     else:
-        console.print(
-            f"\nKeep the starting prompt. To see the other one:\n  {export} --prompt best", soft_wrap=True
-        )
+        console.print("\nKeep the starting prompt. To see the other one:")
+        console.print(f"  {export} --prompt best", soft_wrap=True)
     console.print(f"See what changed, row by row:\n  see-local report {run}", soft_wrap=True)
 
 
 def names(result: dict[str, Any]) -> dict[str, str]:
-    """The prompts to show. The short one is left out if it is one of the others."""
+    """The prompts to show. The short one is left out if it is also the best or the baseline."""
     is_another = result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]}
     return {key: name for key, name in NAMES.items() if not (key == "short" and is_another)}
 
@@ -101,7 +97,7 @@ def _print_prompt(prompt: Prompt, console: Console) -> None:
 
 
 def _scores(result: dict[str, Any]) -> Table:
-    table = Table(f"Metric: {one_line(result['metric'])}", box=None, pad_edge=False, header_style="dim")
+    table = plain_table(f"Metric: {one_line(result['metric'])}")
     for heading in ("Test", "Dev*", "Examples", "Tokens", "Cut off", "Invalid"):
         table.add_column(heading, justify="right")
     for key, name in names(result).items():
@@ -113,8 +109,8 @@ def _scores(result: dict[str, Any]) -> Table:
             str(len(entry["prompt"]["examples"])),
             f"{entry['tokens']:,}",
             *(
-                f"{entry['failures'][status] / result['splits']['test']:.0%}"
-                for status in ("truncated", "invalid")
+                f"{entry['failures'][name] / result['splits']['test']:.0%}"
+                for name in ("truncated", "invalid")
             ),
             style="bold" if key == result["recommended"] else "",
         )

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console, ConsoleDimensions
+from rich.table import Column, Table
 
+LITERAL: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}  # Text stays text.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -37,8 +39,12 @@ def print_verbatim(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def plain_table(*columns: Column | str) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
 def results_console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120)
+    return Console(width=None if sys.stdout.isatty() else 120, **LITERAL)
 
 
 def print_json(result: object) -> None:
@@ -62,6 +68,4 @@ class _OwnTerminal(Console):
 def progress_console() -> Iterator[Console]:
     """A console on a copy of standard error, which is not redirected while an engine runs."""
     with os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace") as file:
-        yield _OwnTerminal(
-            file=file, force_terminal=file.isatty(), markup=False, emoji=False, highlight=False
-        )
+        yield _OwnTerminal(file=file, force_terminal=file.isatty(), **LITERAL)

@@ -1,6 +1,5 @@
 """The plan that `optimize` would follow, with the calls and tokens to expect."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +11,13 @@ from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import TokenCounter
 from see_local.runs.manifest import FORMAT
-from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine
+from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
 from see_local.search.outcome import final_test
 from see_local.search.setup import Setup
 from see_local.search.state import Search
 from see_local.workflows.optimize import checked_method, checked_task
 from see_local.workflows.tasks import dataset_of
 
-Work = Counter[str]
 FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 
 
@@ -49,9 +47,7 @@ def dry_run(
         "max_time": search.seconds,
         "max_tokens": search.max_tokens,
         "repeats": bool(method.between_cycles),
-        "phases": [
-            {"name": name, **_figures(work)} for name, work in zip(method.phases, phases, strict=True)
-        ],
+        "phases": [{"name": name, **_figures(phases[place])} for place, name in enumerate(method.phases)],
         "search": _figures(sum(phases, Work())),
         "test": _figures(test),
     }

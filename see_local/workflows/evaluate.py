@@ -80,7 +80,6 @@ def _retargeted(folder: RunFolder, source: Source | None, data: DataSettings, em
     metric = data.metric or task.metric
     # Another model's replies go to the run's own judge.
     judge = (task.options.judge or manifest.model.model) if metric_for(metric).uses_judge else None
-    options = task.options.edit(
-        judge=judge, function_file=None if data.metric else task.options.function_file
-    )
+    function_file = None if data.metric else task.options.function_file
+    options = task.options.edit(judge=judge, function_file=function_file)
     return replace(task, metric=metric, options=options.under(data))

@@ -17,6 +17,7 @@ from see_local.runs.manifest import Manifest, StoredDecoding
 from see_local.runs.records import candidates_record, predictions_record, result_record
 from see_local.scoring.checks import long_rows
 from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
 from see_local.search.methods import method_for
 from see_local.search.outcome import final_test
 from see_local.search.proposing.proposers import models_named
@@ -47,11 +48,10 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
         return time.monotonic() - engine.idle_seconds
 
     with launch.start(folder.log, emit) as engine:
-        setup = Setup(method_for(settings), settings, task, engine, manifest.grading)
+        stored = Grading.restore(task, manifest.grading) if manifest.grading else None
+        setup = Setup(method_for(settings), settings, task, engine, stored)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
-        earlier = [
-            replace(setup.baseline, prompt=Prompt.from_json(each)) for each in manifest.earlier_prompts
-        ]
+        earlier = (replace(setup.baseline, prompt=p) for p in map(Prompt.from_json, manifest.earlier_prompts))
         with Journal.opened(folder.journal) as journal:
             limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
@@ -22,9 +21,8 @@ def launch_for(
     """The task is returned with its judge under the name that the engine knows it by."""
     name = task.options.judge and stored_name(task.options.judge)
     launch = prepare.prepare(model, emit, [*proposers, *filter(None, [name])])
-    judge = launch.auxiliary_info.get(name or "")
-    if judge and judge.kind != "chat":
-        raise InputError(f"{name} has no chat template, which a judge needs. Name an Instruct or Chat model.")
+    if judge := launch.auxiliary_info.get(name or ""):
+        judge.require_chat("a judge")
     return replace(task, options=task.options.edit(judge=judge and judge.name)), launch
 
 

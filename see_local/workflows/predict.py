@@ -35,9 +35,8 @@ def predict(
         emit(Progress(done, len(rows)))
 
     with started(launch, emit) as engine:
-        program = replace(
-            program, decoding=grading_of(manifest, task, launch.settings, engine, limit).decoding
-        )
+        _, decoding = grading_of(manifest, task, launch.settings, engine, limit)
+        program = replace(program, decoding=decoding)
         emit(Activity(f"Labelling {file}"))
         for start in range(0, len(rows), BATCH):
             batch, done = rows[start : start + BATCH], start

@@ -24,14 +24,11 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
         manifest.check_unchanged(search_pins(task), run_dir)
         if data.metric:
             if not (OWN_METRIC.fullmatch(task.metric) and OWN_METRIC.fullmatch(data.metric)):
-                raise InputError(
-                    f"The run's metric is {task.metric}, and can't be changed. Leave out --metric."
-                )
+                raise InputError(f"The run's metric, {task.metric}, can't be changed. Leave out --metric.")
             options = task.options.edit(function=data.function, function_file=None)
             task = replace(task, metric=data.metric, options=options)
-        task, launch = launch_for(
-            with_function(task), manifest.model.under(changes), emit, manifest.search.auxiliaries
-        )
+        model = manifest.model.under(changes)
+        task, launch = launch_for(with_function(task), model, emit, manifest.search.auxiliaries)
         manifest.check_unchanged(launch.pins, run_dir)
         folder.write_manifest(manifest := with_launch(manifest, task, launch))
         return execute(folder, manifest, task, launch, emit)

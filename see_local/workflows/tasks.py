@@ -17,9 +17,7 @@ def dataset_of(
     source: Source | None, data: DataSettings, emit: Emit, usual: Columns | None = None, metric: str = "exact"
 ) -> Dataset:
     """`usual` and `metric` are an earlier run's. They apply unless the flags or the task name others."""
-    return read_dataset(
-        source, data, emit, usual, lambda settings: metric_for(settings.metric or metric).joins_lists
-    )
+    return read_dataset(source, data, emit, usual, lambda name: metric_for(name or metric).joins_lists)
 
 
 def task_of(dataset: Dataset, emit: Emit) -> Task:
@@ -48,7 +46,7 @@ def too_few(task: Task) -> str:
     if min(task.sizes.values()) >= FEWEST_ROWS:
         return ""
     return (
-        f"{task.name} has too few rows: {', '.join(f'{size} {split}' for split, size in task.sizes.items())}. "
+        f"{task.name} has too few rows: {', '.join(f'{n} {split}' for split, n in task.sizes.items())}. "
         f"Each split needs {FEWEST_ROWS}, so one file needs about {4 * FEWEST_ROWS} different inputs"
         f"{', in several groups of --group-column' if any(row.group for row in task.rows) else ''}. "
         "A reliable verdict takes a few hundred."

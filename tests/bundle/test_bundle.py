@@ -97,7 +97,7 @@ def test_a_wrong_or_damaged_bundle_is_refused_by_name(bundle, spoil, cause):
 def test_nothing_that_exists_is_overwritten(bundle, see):
     assert run(sys.executable, bundle / "install.py", "the disk").returncode == 2
     assert see("bundle", bundle).status == 2
-    assert "are whole" in run(sys.executable, bundle / "install.py", "--check").stdout
+    assert "are intact" in run(sys.executable, bundle / "install.py", "--check").stdout
 
 
 def test_a_bundle_that_fails_leaves_nothing(see, monkeypatch):

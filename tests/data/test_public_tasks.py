@@ -84,7 +84,7 @@ def test_a_pull_that_is_stopped_while_writing_leaves_nothing(see, copy, monkeypa
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "rename", interrupt)
+    monkeypatch.setattr(Path, "replace", interrupt)
     assert see("tasks", "pull", "gsm8k", "--from", "copy").status == 130
     assert not list(pulled_folder().iterdir())
 

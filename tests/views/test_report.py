@@ -56,7 +56,14 @@ def test_the_page_has_every_part_and_its_users_text_is_escaped(page):
     gain, (fixed, broken) = json.loads(Path("run/result.json").read_text())["gain"], changes()
     assert f"95% interval {100 * gain['low']:+.1f} to {100 * gain['high']:+.1f}" in page
     assert f"{fixed} rows fixed, {broken} broken" in page
-    for part in ("before and after", "over time", "lineage", "Operator yield", "Confusion matrix", "Cost"):
+    for part in (
+        "before and after",
+        "over time",
+        "lineage",
+        "What each move found",
+        "Confusion matrix",
+        "Cost",
+    ):
         assert part in page
     assert (page.count("<script"), page.count("<img"), "http:" in page, "https:" in page) == (
         1,

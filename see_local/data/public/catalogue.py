@@ -1,13 +1,12 @@
 """The public sets that can be pulled, and where pulled tasks are kept."""
 
-import difflib
 import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from see_local.core.checksums import read_sums
-from see_local.core.errors import InputError
+from see_local.core.errors import InputError, did_you_mean
 from see_local.core.files import BUNDLED, read_toml
 from see_local.core.settings import Strict
 
@@ -39,17 +38,13 @@ def checksums() -> dict[str, str]:
 
 
 def tasks_named(names: Sequence[str]) -> list[str]:
-    """The tasks that these sets and tasks come to. No name means all."""
-    known = {task: [task] for task in public_tasks()} | {
-        name: [*s.tasks] for name, s in public_sets().items()
-    }
+    """Expand the names of sets into their tasks. No names means all tasks."""
+    known = {task: [task] for task in public_tasks()}
+    known |= {name: [*entry.tasks] for name, entry in public_sets().items()}
     for name in names:
         if name not in known:
-            hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
-            raise InputError(
-                f"There is no public task {name!r}.{hint} "
-                f"Name a set ({', '.join(public_sets())}) or a task of one."
-            )
+            hint, sets = did_you_mean(name, known, 0.6), ", ".join(public_sets())
+            raise InputError(f"There is no public task {name!r}.{hint} Name a set ({sets}) or a task of one.")
     return list(dict.fromkeys(task for name in names or public_sets() for task in known[name]))
 
 

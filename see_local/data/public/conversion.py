@@ -40,9 +40,9 @@ def _induction_pair(task: str, example: dict[str, Any]) -> Pair:
         example = example | {"input": ", ".join(example["items"]), "output": example["concept"]}
     answers = [example["output"], *(answer for key in FURTHER_ANSWERS for answer in example.get(key, ()))]
     if task == "sentence_similarity":
-        answers.append(example["output"].partition(" - ")[0])  # The rating's number says all of it.
+        answers.append(example["output"].partition(" - ")[0])  # The rating's number alone is accepted too.
     if task == "rhymes":
-        answers = [answer for answer in answers if answer != example["input"]]  # Or an echo would score.
+        answers = [answer for answer in answers if answer != example["input"]]  # Else an echo would score.
     return example["input"], list(dict.fromkeys(answers))
 
 
@@ -62,12 +62,11 @@ def gsm8k(task: str, read: Read) -> Converted:
 
 
 def banking77(task: str, read: Read) -> Converted:
-    tables = {
-        split: csv.DictReader(io.StringIO(read(f"{split}.csv"), newline="")) for split in ("train", "test")
-    }
-    return Converted(
-        {split: [(row["text"], [row["category"]]) for row in rows] for split, rows in tables.items()}
-    )
+    def pairs(split: str) -> list[Pair]:
+        rows = csv.DictReader(io.StringIO(read(f"{split}.csv"), newline=""))
+        return [(row["text"], [row["category"]]) for row in rows]
+
+    return Converted({"train": pairs("train"), "test": pairs("test")})
 
 
 CONVERTERS = {"instruction-induction": induction, "bbh": bbh, "gsm8k": gsm8k, "banking77": banking77}

@@ -1,16 +1,16 @@
-"""Writes a public task's folder. It appears whole or not at all."""
+"""Writes a public task's folder. A failure leaves nothing behind."""
 
-import json
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import tomli_w
 
 from see_local.core.errors import InputError
+from see_local.core.files import staged
 from see_local.data.public.catalogue import public_tasks, pulled_folder
 from see_local.data.public.conversion import CONVERTERS
 from see_local.data.public.fetching import fetch
+from see_local.data.records import spell
 from see_local.data.task_file import FORMAT
 
 
@@ -31,15 +31,9 @@ def pull(task: str, copy: str | None) -> Path:
         **{key: f"{key}.jsonl" for key in converted.files},
         **({"instruction": converted.instruction} if converted.instruction else {}),
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".pulling-") as scratch:
-        draft = Path(scratch, task)
-        draft.mkdir()
+    with staged(folder) as draft:
         for key, pairs in converted.files.items():
-            lines = (
-                json.dumps({"input": text, "output": answers}, ensure_ascii=False) for text, answers in pairs
-            )
+            lines = (spell({"input": text, "output": answers}) for text, answers in pairs)
             (draft / f"{key}.jsonl").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         (draft / "task.toml").write_bytes(tomli_w.dumps(keys).encode())
-        draft.rename(folder)
     return folder

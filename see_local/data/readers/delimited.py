@@ -36,7 +36,7 @@ def _dialect(sample: str, header: Header) -> dict[str, Any]:
     }
 
     def fit(delimiter: str) -> tuple[bool, int]:
-        """Whether it brings out names that we know, and how many lines it splits like their header."""
+        """Whether the header then has known names, and how many lines have as many cells as it."""
         lines = tables[delimiter]
         if (place := header.place(lines)) is None:
             return False, 0

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, and rows that a program hands over as dicts."""
+"""JSON and JSON Lines, and rows that are passed in as dicts."""
 
 import itertools
 import json
@@ -62,7 +62,7 @@ def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
 def _decoded(text: str, start: int) -> tuple[Any, int]:
     value, end = _DECODER.raw_decode(text, start)
     if SURROGATE_ESCAPE.search(text, start, end):
-        cell_text(value).encode()  # Half of a character fails here.
+        cell_text(value).encode()  # Fails on a lone surrogate.
     return value, end
 
 
@@ -88,9 +88,7 @@ def _items(value: Any, path: Path) -> list[Any] | None:
         return value
     if not isinstance(value, dict) or path.suffix.lower() != ".json" or "messages" in value:
         return None
-    lists = [
-        key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)
-    ]
+    lists = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
     if len(lists) > 1:
         raise InputError(f"{path} has rows under {' and '.join(map(repr, lists))}. Give each its own file.")
     return value[lists[0]] if lists else None
@@ -99,9 +97,7 @@ def _items(value: Any, path: Path) -> list[Any] | None:
 def _records(values: list[tuple[str, Any]]) -> list[Record]:
     for source, value in values:
         if not isinstance(value, dict):
-            raise InputError(
-                f'{source} is not an object. Each row should be like {{"input": "…", "output": "…"}}.'
-            )
+            raise InputError(f'{source} is not an object. Write it like {{"input": "…", "output": "…"}}.')
         if "messages" in value:  # Its parts are written out as text before the row is checked.
             limits.check_value(value, source)
     return with_turns_as_columns([Record(*pair) for pair in values])

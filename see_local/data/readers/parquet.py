@@ -24,7 +24,7 @@ def records(path: Path) -> list[Record]:
             about, batches, size = stored.metadata, [], 0
             limits.check_count(about.num_rows, limits.ROWS, "rows", path)
             limits.check_count(about.num_rows * about.num_columns, limits.CELLS, "cells", path)
-            for batch in stored.iter_batches(BATCH):  # One stored value may stand for any number of copies.
+            for batch in stored.iter_batches(BATCH):  # A small file can unpack to any size.
                 batches.append(batch)
                 size += batch.nbytes
                 limits.check_count(size, limits.UNPACKED_BYTES, "bytes when it is unpacked", path)

@@ -54,10 +54,7 @@ def _named(header: Line, rows: Iterable[Line]) -> Iterator[Record]:
     headings = [heading.strip() for heading in header.cells]
     names = [heading or f"column {place}" for place, heading in enumerate(headings, start=1)]
     if repeated := [name for name, count in Counter(map(plain, names)).items() if count > 1]:
-        raise InputError(
-            f"{header.source} names the column {repeated[0]!r} twice. "
-            "Give the file a header with distinct names."
-        )
+        raise InputError(f"{header.source} names the column {repeated[0]!r} twice. Rename one of them.")
     for source, cells in rows:
         if any(map(str.strip, cells[len(names) :])) or any(headings[len(cells) :]):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Spreadsheets. A cell that is not text is spelt as a spreadsheet shows it with no format applied."""
+"""Spreadsheets. A cell that is not text is read as a spreadsheet shows it, unformatted."""
 
 import re
 import zipfile

@@ -1,6 +1,5 @@
 """Auxiliary models, which are proposers and judges: what each can do, and how it is loaded."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,20 +21,15 @@ CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
 
 
-def prepare_auxiliaries(
-    models: Mapping[str, Model | None], settings: ModelSettings, emit: Emit
-) -> tuple[Auxiliary, ...]:
-    return tuple(
-        LocalAuxiliary.fetch(name, model, settings, emit)
-        if model
-        else ServedAuxiliary.connect(name, settings, emit)
-        for name, model in models.items()
-    )
+def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, emit: Emit) -> Auxiliary:
+    if model:
+        return LocalAuxiliary.fetch(name, model, settings, emit)
+    return ServedAuxiliary.connect(name, settings, emit)
 
 
 @dataclass(frozen=True)
 class LocalAuxiliary:
-    """One whose files are on this machine. Only its tokenizer is in memory."""
+    """An auxiliary model whose files are on this machine. Only its tokenizer is in memory."""
 
     name: str
     folder: Path
@@ -78,7 +72,5 @@ class LocalAuxiliary:
         form, context = self.counter.chat, self.counter.context
         dtype, trusted = self.dtype, self.trusted
         if isinstance(form, ChatFormat):
-            return TorchEngine.load(
-                self.folder, form, context, self.device, dtype, capacity=context, trusted=trusted
-            )
+            return TorchEngine.load(self.folder, form, context, self.device, dtype, context, trusted)
         return InfillingEngine(self.folder, form, context, self.device, dtype, trusted)

@@ -17,7 +17,7 @@ from see_local.engines.protocol import ModelInfo, RunningEngine
 
 @dataclass(frozen=True, kw_only=True)
 class Launch(ABC):
-    """In `settings`, nothing that matters to the engine is left on `auto`."""
+    """`settings` has every choice made: nothing that the engine needs is `auto`."""
 
     settings: ModelSettings
     auxiliaries: tuple[Auxiliary, ...] = ()

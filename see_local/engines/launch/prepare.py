@@ -10,7 +10,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
-from see_local.engines.launch.auxiliary import prepare_auxiliaries
+from see_local.engines.launch.auxiliary import prepare_auxiliary
 from see_local.engines.launch.base import Launch
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import RunningEngine, TokenCounter
@@ -47,9 +47,8 @@ class LocalLaunch(Launch):
         gpus = self.settings.tensor_parallel_size if self.device == "cuda" else 0
         load = partial(_load_replica, self.settings, self.fingerprints)
         with explained_failures():
-            return ReplicatedEngine(
-                _counter(self.folder, self.settings), load, self.settings.replicas, gpus, emit
-            )
+            counter = _counter(self.folder, self.settings)
+            return ReplicatedEngine(counter, load, self.settings.replicas, gpus, emit)
 
     @explained_failures()
     def load_here(self) -> LocalEngine:
@@ -82,18 +81,17 @@ def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()
         return prepare_local(settings, emit, auxiliaries)
     engine = connect_task_model(settings := choose_server(settings), emit)
     settings = settings.edit(model=engine.capabilities.dialect.model)
-    others = find_auxiliaries(name for name in auxiliaries if name != settings.model)
-    return ServerLaunch(
-        settings=settings, auxiliaries=prepare_auxiliaries(others, settings, emit), engine=engine
-    )
+    named = find_auxiliaries(name for name in auxiliaries if name != settings.model)
+    others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in named)
+    return ServerLaunch(settings=settings, auxiliaries=others, engine=engine)
 
 
 def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
     named = find_auxiliaries(auxiliaries)
     settings, model, hardware = choose_local(settings, emit)
     # These come first, so that a wrong address is reported before a long download.
-    others = prepare_auxiliaries(
-        {name: each for name, each in named.items() if each != model}, settings, emit
+    others = tuple(
+        prepare_auxiliary(name, named[name], settings, emit) for name in named if named[name] != model
     )
     folder = fetch_weights(model, settings.offline, emit, settings.trust_remote_code)
     return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, device=hardware.device)

@@ -60,7 +60,7 @@ class Journal:
                 yield journal
         except sqlite3.OperationalError as error:
             raise SeeLocalError(
-                f"Can't write {path} ({error}). If the disk is full, free some space."
+                f"Can't write {path} ({error}). Is the disk full? Free some space."
             ) from error
         except sqlite3.DatabaseError as error:
             raise InputError(

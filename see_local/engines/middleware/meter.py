@@ -1,5 +1,6 @@
 """Enforces a search's limits. Each batch's time is logged, so that a resumed search sees the same times."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -45,17 +46,14 @@ class MeteredEngine(Middleware):
 
     def share(self, seconds: float, tokens: float) -> float:
         """The part of the budget that this much work takes, by whichever limit is tighter."""
-        return max(
-            seconds / self.max_seconds if self.max_seconds else 0,
-            tokens / self.max_tokens if self.max_tokens else 0,
-        )
+        return max(seconds / (self.max_seconds or math.inf), tokens / (self.max_tokens or math.inf))
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         self._begin(call, requests)
 
         def charge(finished: Mapping[int, Reply]) -> None:
             self._steps.append(self._charge(list(finished.values())))
-            # A step can't be cut short, so stop while there is still room for a slow one.
+            # A step can't be interrupted, so stop while there is still time for a slow one.
             if self.max_seconds and self.seconds + 1.25 * max(self._steps) > self.max_seconds:
                 answered = self._engine.answered(call, requests)
                 self._log(replace(self.batches[-1], state="out_of_time", answered=answered))

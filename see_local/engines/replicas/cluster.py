@@ -15,7 +15,7 @@ from see_local.core.errors import EngineError, InputError
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is what keeps Ray to loopback.
-    "RAY_AUTH_MODE": "token",  # Or any user of this machine could run code through it.
+    "RAY_AUTH_MODE": "token",  # Otherwise any user of this machine could run code through it.
 }
 
 
@@ -73,13 +73,13 @@ def _connect(address: str) -> None:
         ray.init(address)
     except (ConnectionError, ValueError) as error:
         raise EngineError(
-            f"Can't join the Ray cluster at {address} ({error}). Check RAY_ADDRESS, or unset it."
+            f"Can't join Ray at {address} ({error}). Check RAY_ADDRESS, or unset it."
         ) from error
 
 
 @contextmanager
 def _signals_kept() -> Iterator[None]:
-    """Ray takes SIGTERM for itself, and a run must hear of it to say how to resume."""
+    """Ray takes SIGTERM for itself, but a run needs it to say how to resume."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

@@ -1,4 +1,4 @@
-"""One engine made of many. Ray places the replicas, restarts any that dies, and gives it its work again."""
+"""Several replicas as one engine. Ray places them, restarts any that dies, and retries its work."""
 
 import time
 from collections import deque
@@ -26,13 +26,13 @@ from see_local.engines.replicas.scheduler import Scheduler
 from see_local.engines.text.counting import LocalCounter
 
 RESTARTS = 3
-TICK = 0.2  # Seconds between looks at the clock.
+TICK = 0.2  # Seconds between checks of the time limit.
 LARGEST_CHUNK = {"cpu": 16, "cuda": 512}
-LAG, LEAST_LAG_SECONDS = 3, 5  # A replica lags once its chunk has taken this many times the slowest of late.
+LAG, LEAST_LAG_SECONDS = 3, 5  # A chunk is late after this many times the slowest recent chunk's time.
 
 
 class Replica:
-    """Loads on first use, so that a failure to load comes back as the error that it is."""
+    """Loads on first use, so that a failure to load is raised as its own error."""
 
     def __init__(self, load: Callable[[], Engine]) -> None:
         self._load = load
@@ -105,9 +105,8 @@ class ReplicatedEngine(LocalCounter, BatchCalls):
                 self._scheduler.take_back(chunk.places)
         keeping_up = self._actors.keys() - {chunk.replica for chunk in self._chunks.values() if chunk.is_late}
         for replica in sorted(self._actors.keys() - {chunk.replica for chunk in self._chunks.values()}):
-            if places := [
-                p for p in self._scheduler.assign(replica, keeping_up - {replica}) if p in unanswered
-            ]:
+            assigned = self._scheduler.assign(replica, keeping_up - {replica})
+            if places := [place for place in assigned if place in unanswered]:
                 replies = self._actors[replica].run.remote(call, [requests[place] for place in places])
                 self._chunks[replies] = Chunk(replica, places, now)
 
@@ -123,9 +122,7 @@ class ReplicatedEngine(LocalCounter, BatchCalls):
                 del self._actors[chunk.replica]
                 if not self._actors:
                     raise
-                self._emit(
-                    Note(f"A replica keeps dying. The run goes on with {len(self._actors)}.", warning=True)
-                )
+                self._emit(Note(f"A replica keeps dying. Going on with {len(self._actors)}.", warning=True))
                 self._scheduler.take_back(chunk.places)
             if not chunk.is_late:
                 self._durations.append(time.monotonic() - chunk.assigned)

@@ -15,7 +15,7 @@ REMEMBERED = 32  # Of a replica's latest prefixes.
 class Scheduler:
     def __init__(self, largest_chunk: int) -> None:
         self._largest_chunk = largest_chunk
-        self._held: dict[int, deque[Prefix]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        self._cached: dict[int, deque[Prefix]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
         self._requests: Sequence[Request] = ()
         self._waiting: dict[Prefix, list[int]] = {}
 
@@ -28,32 +28,32 @@ class Scheduler:
         self._waiting = by_prefix(self._requests, sorted(waiting.union(places)))
 
     def assign(self, replica: int, others: Collection[int]) -> list[int]:
-        """Chunks shrink as the batch does, so that replicas finish together. `others` are those that keep up.
+        """Chunks shrink as the batch does, so that replicas finish together. `others` are not late.
 
-        A replica takes over a other's prefix only if reading it is less work than all that is waiting.
+        A replica takes a prefix that another has cached only if reading it is less work than the backlog.
         """
 
-        def regret(prefix: Prefix) -> int:
+        def extra_work(prefix: Prefix) -> int:
             own = self._unread(replica, prefix)
             return own - min((self._unread(other, prefix) for other in others), default=own)
 
         left = sum(map(len, self._waiting.values()))
         size = min(self._largest_chunk, max(SMALLEST_CHUNK, left // (2 * (len(others) + 1))))
         chunk: list[int] = []
-        for lost, prefix in sorted((regret(prefix), prefix) for prefix in self._waiting):
+        for lost, prefix in sorted((extra_work(prefix), prefix) for prefix in self._waiting):
             if len(chunk) == size or (lost > 0 and lost > self._backlog()):
                 break
             group, room = self._waiting.pop(prefix), size - len(chunk)
             chunk += group[:room]
             if group[room:]:
                 self._waiting[prefix] = group[room:]
-            if prefix in self._held[replica]:
-                self._held[replica].remove(prefix)
-            self._held[replica].append(prefix)
+            if prefix in self._cached[replica]:
+                self._cached[replica].remove(prefix)
+            self._cached[replica].append(prefix)
         return chunk
 
     def _unread(self, replica: int, prefix: Prefix) -> int:
-        return min((_beyond(held, prefix) for held in self._held[replica]), default=shared_work(prefix))
+        return min((_beyond(held, prefix) for held in self._cached[replica]), default=shared_work(prefix))
 
     def _backlog(self) -> int:
         return sum(own_work(self._requests[place]) for group in self._waiting.values() for place in group)

@@ -34,12 +34,8 @@ def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
 
 def fingerprints_of(engine: ServerEngine) -> dict[str, str]:
     """A server that restarts with another model, context or ability would not repeat the run's journal."""
-    seen = [
-        asdict(engine.capabilities.dialect),
-        engine.capabilities.weights,
-        engine.context,
-        engine.capabilities.markers,
-    ]
+    capabilities = engine.capabilities
+    seen = [asdict(capabilities.dialect), capabilities.weights, engine.context, capabilities.markers]
     return {"server": hashlib.sha256(json.dumps(seen).encode()).hexdigest()}
 
 
@@ -87,8 +83,6 @@ def _connect(
         tokenizer = Tokenizer(connection.ask, model["id"])
         capabilities = probe(connection, model, tokenizer)
     if context and capabilities.context and context > capabilities.context:
-        raise InputError(
-            f"The server reads at most {capabilities.context} tokens. Lower --max-model-len to that."
-        )
+        raise InputError(f"The server reads at most {capabilities.context} tokens. Lower --max-model-len.")
     context = context or min(capabilities.context or UNSTATED_CONTEXT, DEFAULT_CONTEXT)
     return ServerEngine(connection, capabilities, tokenizer, context, settings.concurrency, emit)

@@ -18,7 +18,7 @@ from see_local.models.addresses import root_of
 CONNECT_SECONDS = 10
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15)  # Between attempts. Together they outlast a short restart.
 LONGEST_RETRY_AFTER = 120
-PASSING_FAULTS = {408, 429, 500, 502, 503, 504}
+TRANSIENT = {408, 429, 500, 502, 503, 504}
 
 
 class Refusal(ServerError):
@@ -26,7 +26,7 @@ class Refusal(ServerError):
 
 
 class _Fault(Exception):
-    """One that may pass."""
+    """A transient failure, which is worth a retry."""
 
     def __init__(self, cause: str, retry_after: float = 0, is_answer: bool = False) -> None:
         super().__init__(cause)
@@ -39,7 +39,7 @@ class Connection:
 
     def __init__(self, address: str, key_name: str, timeout: float) -> None:
         self.root = root_of(address)
-        self.faults: dict[int, str] = {}  # What each thread that is retrying has met.
+        self.faults: dict[int, str] = {}  # The latest fault of each thread that is retrying.
         self._key_name = key_name
         self._key = os.environ.get(key_name, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -49,7 +49,7 @@ class Connection:
         self._quiet_until = 0.0
 
     def ask(self, route: str, body: Any = None, cancelled: threading.Event | None = None) -> dict[str, Any]:
-        """POST the body, or GET without one. An address that has never answered is given up on sooner."""
+        """POST the body, or GET without one. An address that has never answered gets fewer retries."""
         cancelled = cancelled or threading.Event()
         pause, first_fault = 0.0, None
         try:
@@ -61,12 +61,8 @@ class Connection:
                 except _Fault as fault:
                     first_fault = first_fault or time.monotonic()
                     pauses = PAUSES if self._has_answered or fault.is_answer else PAUSES[:2]
-                    spent = time.monotonic() - first_fault
-                    if (
-                        attempt >= len(pauses)
-                        or fault.retry_after > LONGEST_RETRY_AFTER
-                        or (spent > self._timeout and not fault.is_answer)
-                    ):
+                    timed_out = time.monotonic() - first_fault > self._timeout and not fault.is_answer
+                    if attempt >= len(pauses) or fault.retry_after > LONGEST_RETRY_AFTER or timed_out:
                         raise ServerError(self._given_up(fault, attempt + 1)) from None
                     self.faults[threading.get_ident()] = str(fault)
                     self._quiet_until = max(self._quiet_until, time.monotonic() + fault.retry_after)
@@ -107,34 +103,26 @@ class Connection:
         raise Refusal(f"{response.url} sent something other than a JSON object. Check the address.")
 
     def _failure(self, response: httpx2.Response) -> Exception:
-        cause = f"HTTP {response.status_code}: {self._quoted(_complaint(response))}"
-        if response.status_code in PASSING_FAULTS:
+        cause = f"HTTP {response.status_code}: {self._quoted(_error_message(response))}"
+        if response.status_code in TRANSIENT:
             return _Fault(cause, _retry_after(response), is_answer=True)
         if response.status_code in {401, 403}:
             trouble = "refused the API key" if self._key else "wants an API key"
-            return Refusal(
-                f"The server at {self.root} {trouble} ({cause}). Set {self._key_name} to a valid one."
-            )
+            return Refusal(f"The server at {self.root} {trouble} ({cause}). Set {self._key_name}.")
         if response.is_redirect:
             target = self._quoted(response.headers.get("Location", "another address"))
-            return Refusal(
-                f"{response.url} redirects to {target}. If you trust that, give it as the address."
-            )
+            return Refusal(f"{response.url} redirects to {target}. If you trust that, use it as the address.")
         return Refusal(f"{response.url} refused a request ({cause}).")
 
     def _given_up(self, fault: _Fault, attempts: int) -> str:
         if not self._has_answered:
-            return (
-                f"Can't reach a server at {self.root} ({fault}). Check the address, and that it is running."
-            )
+            return f"Can't reach a server at {self.root} ({fault}). Check the address and the server."
         if fault.retry_after > LONGEST_RETRY_AFTER:
             return f"The server at {self.root} asks for a wait of {fault.retry_after:.0f} s ({fault})."
-        return (
-            f"The server at {self.root} failed {attempts} times in a row ({fault}). Check that it is running."
-        )
+        return f"The server at {self.root} failed {attempts} times in a row ({fault}). Check that it runs."
 
     def _quoted(self, text: str) -> str:
-        """A server may repeat the key in its complaint."""
+        """A server may repeat the key in its error message."""
         return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]
 
 
@@ -146,7 +134,7 @@ def _was_cut_short(answer: dict[str, Any]) -> bool:
     return False
 
 
-def _complaint(response: httpx2.Response) -> str:
+def _error_message(response: httpx2.Response) -> str:
     with suppress(ValueError):
         match response.json():
             case {"error": {"message": text}} | {"error": text} | {"message": text} | {"detail": text}:

@@ -1,4 +1,4 @@
-"""How a request is put to one server, and how its answer is read. Servers differ in both."""
+"""How a request is sent to one server, and how its answer is read. Servers differ in both."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def _grammar_of(choices: list[str]) -> Body:
     return {"grammar": "root ::= " + " | ".join(json.dumps(each, ensure_ascii=False) for each in choices)}
 
 
-# Each way in which some server takes a constraint: vLLM's, llama.cpp's, and then older vLLM's or OpenAI's.
+# The ways to send a constraint: vLLM's, llama.cpp's, and then older vLLM's or OpenAI's.
 SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
     "choice": {
         "structured_outputs": lambda choices: {"structured_outputs": {"choice": choices}},

@@ -32,7 +32,7 @@ from see_local.engines.server.probing import Capabilities
 from see_local.engines.server.tokens import Ask, Tokenizer, score
 
 CONCURRENCY = 64
-TICK = 0.2  # Seconds between looks at the clock.
+TICK = 0.2  # Seconds between checks of the time limit.
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
 OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
 

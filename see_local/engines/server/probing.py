@@ -1,4 +1,4 @@
-"""Finds out what a server really does. It may ignore an option silently, so each is judged by its effect."""
+"""Finds out what a server really does. It may ignore an option silently, so each is tested by its effect."""
 
 import json
 from contextlib import suppress
@@ -35,11 +35,8 @@ class Markers(NamedTuple):
 
     def around(self, request: Request) -> int:
         has_system = request.messages[0].role == "system"
-        return (
-            self.opening
-            + self.system * has_system
-            + round(self.turn * (len(request.messages) - 1 - has_system))
-        )
+        turns = len(request.messages) - 1 - has_system
+        return self.opening + self.system * has_system + round(self.turn * turns)
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,7 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
     if not (greeted := _tried(connection, dialect, GREETING)):
         dialect = replace(dialect, takes_further_options=False)
         greeted = dialect.reply(GREETING, connection.ask(CHAT, dialect.body(GREETING)))
-    turns, instructed, prefilled = (
-        _tried(connection, dialect, request) for request in (TURNS, INSTRUCTED, BEGUN)
-    )
+    turns, instructed, prefilled = (_tried(connection, dialect, each) for each in (TURNS, INSTRUCTED, BEGUN))
 
     def added(reply: Reply | None) -> int:
         return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
@@ -116,7 +111,7 @@ def _tried(connection: Connection, dialect: Dialect, request: Request) -> Reply 
     return None
 
 
-def _holds(connection: Connection, dialect: Dialect, kind: Ability, prefill: str = "") -> bool:
+def _obeys(connection: Connection, dialect: Dialect, kind: Ability, prefill: str = "") -> bool:
     reply = _tried(connection, dialect, Request((USER,), prefill, max_tokens=16, constraint=TRIALS[kind]))
     return bool(reply and reply.text.strip().strip('"') in UNLIKELY)
 
@@ -126,7 +121,7 @@ def _spellings(connection: Connection, dialect: Dialect) -> dict[Ability, str]:
     found: dict[Ability, str] = {}
     for kind, names in SPELLINGS.items():
         for name in names:
-            if kind not in found and _holds(connection, replace(dialect, spellings={kind: name}), kind):
+            if kind not in found and _obeys(connection, replace(dialect, spellings={kind: name}), kind):
                 found[kind] = name
     return found
 
@@ -135,9 +130,8 @@ def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
     found = set(dialect.spellings)
     if dialect.takes_prefill:
         found.add("prefill")
-        found.update(
-            PREFILLED[kind] for kind in dialect.spellings if _holds(connection, dialect, kind, ONE_TOKEN)
-        )
+        working = (kind for kind in dialect.spellings if _obeys(connection, dialect, kind, ONE_TOKEN))
+        found.update(PREFILLED[kind] for kind in working)
         with suppress(Refusal):
             score(connection.ask, dialect, replace(GREETING, continuation=UNLIKELY[0]))
             found.add("score")

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
+from math import ceil
 from typing import Any, Protocol
 
 from see_local.engines.protocol import Reply, Request, Usage
@@ -29,7 +30,7 @@ class Tokenizer:
         self.length = lru_cache(maxsize=2**15)(self._length)
 
     def defused(self, text: str) -> str:
-        """With a gap in each control marker, so that a row which quotes one can't end its turn."""
+        """Put a gap in each control marker, so that a row which quotes one can't end its turn."""
 
         def gapped(found: re.Match[str]) -> str:
             is_marker = not self.is_exact or self.length(found[0]) == 1
@@ -39,7 +40,7 @@ class Tokenizer:
 
     def _length(self, text: str) -> int:
         return (
-            len(self._tokens(text)) if text and self.is_exact else -(-len(text.encode()) // BYTES_PER_TOKEN)
+            len(self._tokens(text)) if text and self.is_exact else ceil(len(text.encode()) / BYTES_PER_TOKEN)
         )
 
     def _tokens(self, text: str) -> list[int]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 PINNED_DAY = date(2024, 7, 26)
 TEMPLATE_OPTIONS = {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": False}
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-SEAM = "\ufdd0"  # A Unicode noncharacter. Text is tokenized apart on either side of it.
+SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
 GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
@@ -41,22 +41,20 @@ def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int
 
 
 class ChatFormat:
-    """A tokenizer and its chat template, with the template's quirks ironed out."""
+    """A tokenizer and its chat template, with workarounds for the template's quirks."""
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
         self.tokenizer = tokenizer
         self.end_tokens = end_tokens
         # A template takes only plain data, so its clock can't be swapped for another function.
-        self._template = CLOCK_CALL.sub(
-            lambda call: repr(PINNED_DAY.strftime(call[2])), tokenizer.get_chat_template()
-        )
+        template = tokenizer.get_chat_template()
+        self._template = CLOCK_CALL.sub(lambda call: repr(PINNED_DAY.strftime(call[2])), template)
         self.has_system_turn = self._keeps_system_turn_first()
         question = [Message("user", "?")]
         self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
-        self._marker_start = re.compile(
-            f"(?={'|'.join(map(re.escape, markers))})(.)" if markers else "(?!)()"
-        )
+        any_marker = "|".join(map(re.escape, markers)) or "(?!)"
+        self._marker_start = re.compile(f"(?={any_marker})(.)")
         self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
         # A search sends the same prompts and rows, and gets the same replies, again and again.
         self._surround = lru_cache(maxsize=256)(self._surround_afresh)
@@ -71,7 +69,7 @@ class ChatFormat:
         return cls(tokenizer, end_tokens_of(tokenizer, folder))
 
     def encode(self, request: Request) -> tuple[int, ...]:
-        """The ids of a request up to where the model takes over. What requests share is worked out once."""
+        """The ids of a request up to where the model takes over. A shared prefix is tokenized once."""
         role, content = request.messages[-1]
         if self._copies_text and (own := content[request.lead :].strip()):
             start = content.index(own, request.lead)

@@ -1,4 +1,4 @@
-"""Holds a reply to its constraint, a token at a time."""
+"""Constrains a reply, a token at a time."""
 
 from functools import cache, cached_property
 
@@ -12,7 +12,7 @@ from see_local.engines.text.chat import ChatFormat
 
 
 def flaw_in(constraint: Constraint) -> str:
-    """Why no engine could follow the constraint, if that is so."""
+    """Why the constraint can't be compiled, or else an empty string."""
     return LLMatcher.validate_grammar(grammar_from(*constraint))
 
 
@@ -40,7 +40,7 @@ class Guide:
     def _consume(self, tokens: list[int]) -> None:
         if tokens and not self._matcher.consume_tokens(tokens):
             raise EngineError(
-                f"A reply could not be held to its constraint ({self._matcher.get_error().splitlines()[0]}). "
+                f"A reply could not be constrained ({self._matcher.get_error().splitlines()[0]}). "
                 "Simplify the schema, or pass --constraint none."
             )
 

@@ -74,6 +74,5 @@ class PlainTextFormat:
 
     def _text(self, text: str) -> list[int]:
         """A marker that a row quotes stays text."""
-        return list(
-            self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
-        )
+        ids = self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        return list(ids)

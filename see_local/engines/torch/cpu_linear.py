@@ -18,9 +18,8 @@ class PrepackedLinear(nn.Module):
     def forward(self, states: torch.Tensor) -> torch.Tensor:
         if not states.numel():  # The output head, in a step that only reads prompts.
             return states.new_empty(*states.shape[:-1], self.packed.shape[0])
-        result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            states, self.packed, self.bias, "none", [], ""
-        )
+        linear = torch.ops.mkldnn._linear_pointwise
+        result: torch.Tensor = linear(states, self.packed, self.bias, "none", [], "")
         return result
 
 

@@ -1,6 +1,7 @@
 """The embedded engine: continuous batching over a transformers model, with shared prefixes computed once."""
 
 import gc
+import itertools
 import platform
 from collections import deque
 from dataclasses import replace
@@ -25,9 +26,9 @@ from see_local.models.weights import from_folder
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
-# Enough to keep the hardware busy, yet soon back to check the clock.
+# Enough to keep the hardware busy, and few enough to check the time limit often.
 STEP_TOKENS = {"cpu": 256, "cuda": 2048}
-# A step of up to about this many takes as long as reading the weights does, so guesses may fill it for free.
+# A step this small is bound by reading the weights, so speculative tokens (guesses) can fill it for free.
 FREE_TOKENS = {"cpu": 24, "cuda": 128}
 
 
@@ -60,11 +61,8 @@ class TorchEngine(LocalEngine):
         fit_threads_to_quota()
         model = from_folder(AutoModelForCausalLM, folder, trusted, dtype=dtype, use_safetensors=True)
         model.to(device)
-        if (
-            device == "cpu"
-            and platform.machine() in {"x86_64", "AMD64"}
-            and torch.backends.mkldnn.is_available()
-        ):
+        is_x86 = platform.machine() in {"x86_64", "AMD64"}
+        if device == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
             prepack(model)
         return cls(model, chat, context, capacity)
 
@@ -138,7 +136,7 @@ class TorchEngine(LocalEngine):
         return work
 
     def _admit(self, waiting: deque[Job], running: list[Sequence]) -> bool:
-        """Start the next job, if the cache can hold it and all that are running to their ends."""
+        """Start the next job, if the cache has room to finish it and all the running jobs."""
         job = waiting[0]
         path = self._tree.match(job.prompt[:-1])  # The last token is always computed, for its logits.
         self._tree.pin(path)
@@ -153,7 +151,7 @@ class TorchEngine(LocalEngine):
 
     @torch.inference_mode()
     def _forward(self, work: list[tuple[Sequence, int]]) -> tuple[torch.Tensor, ...]:
-        """Compute the step. A sequence gets the logits that foretell its continuation, or its next token."""
+        """Compute the step. A sequence gets the logits that predict its continuation, or its next token."""
         tokens: list[int] = []
         positions: list[int] = []
         read: list[range] = []
@@ -169,9 +167,7 @@ class TorchEngine(LocalEngine):
         output = self._model(
             input_ids=torch.tensor([tokens], device=device),
             position_ids=torch.tensor([positions], device=device),
-            logits_to_keep=torch.tensor(
-                [row for rows in read for row in rows], dtype=torch.long, device=device
-            ),
+            logits_to_keep=torch.tensor(list(itertools.chain(*read)), dtype=torch.long, device=device),
             use_cache=False,
             pack=Pack.of(spans, self._store, self._tree.positions, device),
         )

@@ -35,9 +35,8 @@ class InfillingEngine(LocalEngine):
         while waiting:
             alike = [job for job in waiting if _sampling(job) == _sampling(waiting[0])][:JOBS_PER_STEP]
             waiting = [job for job in waiting if job not in alike]
-            yield {
-                job.place: self._ended(job, out) for job, out in zip(alike, self._write(alike), strict=True)
-            }
+            outputs = zip(alike, self._write(alike), strict=True)
+            yield {job.place: self._ended(job, output) for job, output in outputs}
 
     @torch.inference_mode()
     def _write(self, jobs: list[Job]) -> list[list[int]]:

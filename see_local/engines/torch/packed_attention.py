@@ -25,7 +25,7 @@ class Span(NamedTuple):
     new: int
 
     def shared_with(self, other: "Span") -> int:
-        """Paths through a tree that have parted never meet again."""
+        """The common prefix's length. Paths in a tree never rejoin, so bisection finds it."""
         places = range(min(len(self.path), len(other.path)))
         return bisect_left(places, True, key=lambda place: self.path[place] != other.path[place])
 

@@ -7,7 +7,7 @@ import torch
 from see_local.engines.local import Job
 from see_local.engines.text.grammars import Guide
 
-CUES = (9, 5, 3, 2)  # How many of the latest tokens are looked for. A longer match earns a longer guess.
+CUES = (9, 5, 3, 2)  # How many of the latest tokens are looked for. A longer match allows a longer guess.
 
 
 @dataclass
@@ -25,9 +25,8 @@ class Sequence:
 
     def choose(self, logits: torch.Tensor) -> None:
         if self.guide:
-            logits = logits.masked_fill(
-                torch.from_numpy(self.guide.forbidden()).to(logits.device), -torch.inf
-            )
+            forbidden = torch.from_numpy(self.guide.forbidden()).to(logits.device)
+            logits = logits.masked_fill(forbidden, -torch.inf)
         if temperature := self.job.request.temperature:
             chances = (logits / temperature).softmax(-1).cpu()
             self.tokens.append(int(torch.multinomial(chances, 1, generator=self.generator)))

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from see_local.core.errors import EngineError
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.engines.local import Job, LocalEngine
 from see_local.engines.protocol import Constraint, Reply, Steps, Usage
 from see_local.engines.text.chat import ChatFormat
@@ -26,7 +26,7 @@ ENVIRONMENT = {
     "VLLM_USE_MODELSCOPE": "0",
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
     "FLASHINFER_NO_DOWNLOAD": "1",
-    "VLLM_HAS_FLASHINFER_CUBIN": "1",  # Or it asks NVIDIA for them. What needs them is off, below.
+    "VLLM_HAS_FLASHINFER_CUBIN": "1",  # Or it downloads kernels. Their users are switched off below.
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -56,7 +56,7 @@ class Reading:
     cached: int = 0
 
     def take(self, job: Job, run: range, completion: Any, cached: int) -> range:
-        """Keep what was read up to where the model strayed, and return the rest of the run."""
+        """Keep the values up to where the model left the continuation, and return the rest of the run."""
         if run.start == 0:
             self.cached = cached
         for place, written, logprobs in zip(run, completion.token_ids, completion.logprobs, strict=False):
@@ -79,9 +79,7 @@ class VllmEngine(LocalEngine):
         os.environ.update(ENVIRONMENT)
         from vllm import LLM
 
-        chosen = settings.model_dump(
-            include={"gpu_memory_utilization", "tensor_parallel_size", "quantization"}, exclude_none=True
-        )
+        chosen = settings.model_dump(include=set(VLLM_ONLY), exclude_none=True)
         self.llm = LLM(
             str(folder),
             dtype=settings.dtype,
@@ -149,12 +147,8 @@ class VllmEngine(LocalEngine):
         """
         if job.continuation:
             tokens = sorted(set(job.continuation[run.start : run.stop]))
-            return self._add(
-                job.prompt + job.continuation[: run.start],
-                max_tokens=len(run),
-                allowed_token_ids=tokens,
-                logprob_token_ids=tokens,
-            )
+            prompt = job.prompt + job.continuation[: run.start]
+            return self._add(prompt, max_tokens=len(run), allowed_token_ids=tokens, logprob_token_ids=tokens)
         request = job.request
         return self._add(
             job.prompt,
@@ -170,12 +164,8 @@ class VllmEngine(LocalEngine):
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
         request_id = next(self._ids)
-        parameters = SamplingParams(
-            temperature=temperature,
-            detokenize=bool(sampling.get("stop")),
-            output_kind=RequestOutputKind.FINAL_ONLY,
-            **sampling,
-        )
+        sampling |= {"detokenize": bool(sampling.get("stop")), "output_kind": RequestOutputKind.FINAL_ONLY}
+        parameters = SamplingParams(temperature=temperature, **sampling)
         self._engine.add_request(request_id, {"type": "token", "prompt_token_ids": list(tokens)}, parameters)
         return request_id
 

@@ -21,7 +21,6 @@ import_all()
 
 def metric_for(name: str, options: MetricOptions | None = None, labels: Sequence[str] = ()) -> Metric:
     if not (metric := OWN_FUNCTION if OWN_METRIC.fullmatch(name) else METRICS.get(name)):
-        raise InputError(
-            f"There is no metric {name!r}. Choose from {', '.join(sorted(METRICS))}, or give file.py:name."
-        )
+        names = ", ".join(sorted(METRICS))
+        raise InputError(f"There is no metric {name!r}. Choose from {names}, or give file.py:name.")
     return replace(metric, name=name, options=options or metric.options, labels=frozenset(labels))

@@ -40,25 +40,22 @@ def _score(fields: list[Field]) -> float:
 
 
 def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field]:
-    """A field that is absent equals one that is null, and one that was not asked for is wrong."""
+    """An absent field equals a null one, and an extra field is wrong."""
     if not (isinstance(wanted, dict) and wanted):
         yield Field(path, weight, _comparable(given) == _comparable(wanted))
         return
     given = given if isinstance(given, dict) else {}
     keys = wanted | {key: value for key, value in given.items() if value is not None}
     for key in keys:
-        yield from _fields(
-            given.get(key), wanted.get(key), f"{path}.{key}" if path else key, weight / len(keys)
-        )
+        inner = f"{path}.{key}" if path else key
+        yield from _fields(given.get(key), wanted.get(key), inner, weight / len(keys))
 
 
 def _comparable(value: Any) -> Hashable:
     """Equal for values that differ only in the case and spacing of text, or the order of a list."""
     match value:
         case dict():
-            return "object", frozenset(
-                (key, _comparable(item)) for key, item in value.items() if item is not None
-            )
+            return "object", frozenset((key, _comparable(v)) for key, v in value.items() if v is not None)
         case list():
             return "list", frozenset(Counter(map(_comparable, value)).items())
         case str():

@@ -17,7 +17,7 @@ NO_LABEL = 0
 
 @dataclass(frozen=True, kw_only=True)
 class MacroF1(Metric):
-    """The average is over the labels that are true of some row or given to one."""
+    """The average is over the labels that occur as a right answer or as a prediction."""
 
     _numbers: dict[str, int] = field(default_factory=dict, init=False)
 

@@ -11,6 +11,8 @@ from see_local.programs import extraction
 from see_local.programs.decoding import Validity
 from see_local.scoring.metrics.base import AnswerForm, Matching, register
 
+TOKEN = re.compile(r"-?\d+(?:[.,]\d+)+|-\d+|\w+")
+
 
 def _exact(answer: str, gold: str) -> float:
     return normalize(answer) == normalize(extraction.extract(gold, extraction.WHOLE) or gold)
@@ -25,9 +27,7 @@ def _same_set(answer: str, gold: str) -> float:
 
 
 def _token_f1(answer: str, gold: str) -> float:
-    given, wanted = (
-        Counter(re.findall(r"-?\d+(?:[.,]\d+)+|-\d+|\w+", normalize(text))) for text in (answer, gold)
-    )
+    given, wanted = (Counter(TOKEN.findall(normalize(text))) for text in (answer, gold))
     if not (given or wanted):
         return _exact(answer, gold)
     return 2 * (given & wanted).total() / (given.total() + wanted.total())

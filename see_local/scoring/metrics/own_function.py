@@ -46,9 +46,7 @@ def with_function(task: Task) -> Task:
     if not named or task.options.function:
         return task
     if named[1] == "function":
-        raise InputError(
-            f"The metric is the function {named[2]}, which a run can't store. Pass it again as metric."
-        )
+        raise InputError(f"A run can't store its metric, the function {named[2]}. Pass it again as metric.")
     path = Path(task.options.function_file or named[1]).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"There is no file {path}. Name the metric's file with --metric file.py:name.")
@@ -68,6 +66,5 @@ def with_function(task: Task) -> Task:
 def _cause(error: BaseException) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     is_ours = place.filename == __file__ or place.filename.startswith("<")
-    return f"{type(error).__name__}: {error}" + (
-        "" if is_ours else f" ({place.filename} line {place.lineno})"
-    )
+    where = "" if is_ours else f" ({place.filename} line {place.lineno})"
+    return f"{type(error).__name__}: {error}{where}"

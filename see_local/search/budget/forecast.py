@@ -15,6 +15,8 @@ from see_local.scoring.evaluator import Cell, Evaluator, Job
 from see_local.scoring.metrics.base import Case, Grade, Metric
 from see_local.search.steps.induction import TYPICAL_WORDS
 
+Work = Counter[str]  # Candidates, calls and tokens.
+
 BASE_SCORE, GAIN_FROM_EXAMPLES, ENOUGH_EXAMPLES = 0.4, 0.3, 32
 NOISE = 0.3  # How much programs differ on one row.
 
@@ -24,9 +26,7 @@ class CountingEngine(BatchCalls):
 
     has_system_turn = True
 
-    def __init__(
-        self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Counter[str]
-    ) -> None:
+    def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Work) -> None:
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
         self.count, self._length = counter.count, cache(partial(reply_length, counter))
         self.work = work

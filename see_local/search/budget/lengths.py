@@ -21,9 +21,8 @@ class Sizer:
         self._baseline = baseline
         self._window = counter.context - baseline.decoding.max_output_tokens
         self._max_examples = settings.max_examples
-        lengths = [
-            self._count(baseline, row) - self.tokens(baseline) for row in rows if not self.overflows(row)
-        ]
+        fitting = [row for row in rows if not self.overflows(row)]
+        lengths = [self._count(baseline, row) - self.tokens(baseline) for row in fitting]
         self.typical_row = sum(lengths) / max(1, len(lengths))
         self._room = min(settings.max_prompt_tokens, self._window - max(lengths, default=0))
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
@@ -21,7 +22,8 @@ TURN_TOKENS = 6  # The template's markers between a row and its reply, which no 
 TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
 WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
-MOST_AT_STAKE = 0.75  # Of the budget that is left, because a round that a limit cuts off is mostly wasted.
+STAKE = 0.75  # A round may use this share of the remaining budget. If a limit cuts it off, it is mostly lost.
+_HEAD = attrgetter("instruction", "prefill", "layout")
 
 
 class Budget:
@@ -41,13 +43,11 @@ class Budget:
         """How much will be spent once this share of the remainder is."""
         return self.spent + share * (1 - self.spent)
 
-    def allowance(self, until: float, stake: float = MOST_AT_STAKE) -> float:
+    def allowance(self, until: float, stake: float = STAKE) -> float:
         """What the next piece of work may cost, if the total is to stay within `until`."""
         return min(until - self.spent, stake * (1 - self.spent))
 
-    def most(
-        self, limit: int, price: Callable[[int], float], until: float, stake: float = MOST_AT_STAKE
-    ) -> int:
+    def most(self, limit: int, price: Callable[[int], float], until: float, stake: float = STAKE) -> int:
         """The largest number, up to `limit`, whose price is within the allowance."""
         self.calibrate()
         return bisect_right(range(1, limit + 1), self.allowance(until, stake), key=price)
@@ -81,9 +81,8 @@ class Budget:
         """Writing the drafts and filtering them. With `cached`, prefixes that they share are priced once."""
         price, programs = self.writing(drafts), [draft.program for draft in drafts]
         for place, draft in enumerate(drafts):
-            price += self.prefix(
-                draft.program, () if draft.request or cached is None else [*cached, *programs[:place]]
-            )
+            known = () if draft.request or cached is None else [*cached, *programs[:place]]
+            price += self.prefix(draft.program, known)
         programs.sort(key=self._sizer.tokens, reverse=True)
         return price + sum(map(self.rows, programs, filter.expected_rows(len(drafts), rows)))
 
@@ -111,17 +110,15 @@ class Budget:
         cached = sum((uses - 1) * self._meter.count(Request(turns)) for turns, uses in shared.items())
         if self._proposer_rate and any(request.model for request in requests):
             return self._meter.share((tokens - cached) * self._proposer_rate, tokens)
-        return self._meter.share(
-            (tokens - cached) * self._token_seconds + max(lengths, default=0) * self._step_seconds, tokens
-        )
+        steps = max(lengths, default=0)
+        return self._meter.share((tokens - cached) * self._token_seconds + steps * self._step_seconds, tokens)
 
     def _seconds(self, tokens: float, program: Program) -> float:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate
 
     def _reply(self, program: Program) -> float:
-        return self._reply_tokens.get(
-            bool(program.prompt.examples), min(24, program.decoding.max_output_tokens)
-        )
+        assumed = min(24, program.decoding.max_output_tokens)
+        return self._reply_tokens.get(bool(program.prompt.examples), assumed)
 
 
 def _rate(batches: Sequence[Batch], work: str) -> float:
@@ -134,11 +131,7 @@ def _load(batch: Batch) -> float:
 
 
 def _shared_part(prompt: Prompt, other: Prompt) -> float:
-    if (prompt.instruction, prompt.prefill, prompt.layout) != (
-        other.instruction,
-        other.prefill,
-        other.layout,
-    ):
+    if _HEAD(prompt) != _HEAD(other):
         return 0
     same = [mine == theirs for mine, theirs in zip(prompt.examples, other.examples, strict=False)]
     return (1 + [*same, False].index(False)) / (1 + len(prompt.examples))

@@ -5,6 +5,7 @@ from functools import partial
 
 from see_local.core.prompt import Prompt
 from see_local.core.settings import ApeSettings, SearchSettings
+from see_local.engines.protocol import Ability
 from see_local.search.filters import NO_FILTER, Filter, Halving, Ucb
 from see_local.search.moves.proposals import from_pairs
 from see_local.search.proposing.templates import check_models
@@ -16,29 +17,17 @@ from see_local.search.steps.sizes import MeasureSpeed
 
 def ape(settings: SearchSettings) -> Method:
     own = settings.ape
+    needs: dict[Ability, str] = {"score": "--score logprob"} if own.score == "logprob" else {}
     # Each phase's weight in the budget. A phase that is switched off has none.
-    propose, resample, examples, confirm = (
-        68,
-        22 * (own.resample_rounds != 0),
-        25 * (settings.max_examples > 0),
-        10,
-    )
+    resample, examples = 22 * (own.resample_rounds != 0), 25 * (settings.max_examples > 0)
+    propose, confirm = 68, 10
     total = propose + resample + examples + confirm
-    phases: dict[str, list[Step]] = {
-        "Propose": [
-            MeasureSpeed(until=propose / total),
-            Propose(
-                partial(from_pairs, templates=own.templates), own.proposals, resample / total, own.resampler
-            ),
-        ]
-    }
+    drafts = partial(from_pairs, templates=own.templates)
+    proposing = Propose(drafts, own.proposals, resample / total, own.resampler)
+    phases: dict[str, list[Step]] = {"Propose": [MeasureSpeed(until=propose / total), proposing]}
     if resample:
         share = resample / (total - propose)
-        phases["Resample"] = [
-            Resample(
-                share, variants=16, rounds=own.resample_rounds, threshold=own.threshold, model=own.resampler
-            )
-        ]
+        phases["Resample"] = [Resample(share, own.resample_rounds, own.threshold, own.resampler, variants=16)]
     if examples:
         phases["Examples"] = [AddExamples(examples / (examples + confirm), sets=8, examples=5)]
     return Method(
@@ -47,9 +36,7 @@ def ape(settings: SearchSettings) -> Method:
         by_likelihood=own.score == "logprob",
         # APE compares instructions alone, so it puts all of them in its paper's layout.
         baseline=lambda text: replace(Prompt.written(text), prefill="Output:", layout="message"),
-        needs={"prefill": "--method ape", "score": "--score logprob"}
-        if own.score == "logprob"
-        else {"prefill": "--method ape"},
+        needs={"prefill": "--method ape", **needs},
         check_proposers=partial(check_models, own),
     )
 

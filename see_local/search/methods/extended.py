@@ -1,7 +1,7 @@
 """The default method: SEE, with moves on the examples and the format, racing, and repeated cycles."""
 
 from see_local.search.filters import Race
-from see_local.search.methods.see import INITIAL
+from see_local.search.methods import see
 from see_local.search.moves import examples, labels, operators
 from see_local.search.recipe import Method
 from see_local.search.steps.rounds import Evolve, Round, last_round_was_empty, stop_if_perfect
@@ -11,10 +11,10 @@ from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, 
 choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
 size_pool = SizePool(5, vectors_each=6)
 # Members may differ only in their examples, so recent candidates outside the pool can be parents too.
-crossover, eda, crossover_distinct, eda_index = (
-    operator.given(recent=50)
-    for operator in (operators.crossover, operators.eda, operators.crossover_distinct, operators.eda_index)
-)
+crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
+FEEDBACK = [examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
+FUSION = [examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index]
+SEMANTIC = [examples.reorder, operators.semantic, examples.prune]
 
 EXTENDED = Method(
     phases={
@@ -25,39 +25,17 @@ EXTENDED = Method(
             # Examples and format come first, because without them every instruction may score 0.
             Round([examples.sample], until=0.2),
             Round([examples.grow, examples.reformat], until=0.375),
-            Round([labels.unlist], when=labels.best_lists_labels),
+            Round([labels.unlist], when=labels.are_listed),
             Round([operators.semantic_of_best, operators.lamarckian]),
-            Round(INITIAL, when=last_round_was_empty),
+            Round(see.INITIAL, when=last_round_was_empty),
         ],
         "Feedback": [
             # Rebalancing has rounds of its own, because each correction builds on the last.
-            Evolve(
-                [labels.rebalance], share=0.5, tolerance=2, before=[size_pool], when=labels.best_shows_labels
-            ),
-            Evolve(
-                [examples.add_missed, operators.feedback, examples.grow, examples.swap_missed],
-                share=0.42,
-                tolerance=1,
-                before=[find_mistakes, size_pool],
-            ),
+            Evolve([labels.rebalance], share=0.5, tolerance=2, before=[size_pool], when=labels.are_shown),
+            Evolve(FEEDBACK, share=0.42, tolerance=1, before=[find_mistakes, size_pool]),
         ],
-        "Fusion": [
-            Evolve(
-                [examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index],
-                share=0.52,
-                tolerance=4,
-                before=[size_pool],
-            ),
-        ],
-        "Semantic": [
-            Evolve(
-                [examples.reorder, operators.semantic, examples.prune],
-                share=1,
-                tolerance=1,
-                before=[size_pool],
-            ),
-            shorten,
-        ],
+        "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
+        "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
     },
     between_cycles=[stop_if_perfect, choose_dev_rows],
     filter=Race(),

@@ -4,22 +4,14 @@ Each round, operators write children from the pool. Parents and children are sco
 the best stay. A phase ends when `tolerance` rounds in a row bring no gain.
 """
 
-from see_local.search.moves.operators import (
-    crossover,
-    crossover_distinct,
-    eda,
-    eda_index,
-    feedback,
-    lamarckian,
-    semantic,
-    semantic_of_best,
-)
+from see_local.search.moves import operators
 from see_local.search.recipe import Method
 from see_local.search.steps.rounds import Evolve, Round, last_round_was_empty
 from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, find_mistakes
 
 # Reword the user's instruction or, if there is none, work one out from pairs of input and output.
-INITIAL = [semantic_of_best, lamarckian.given(only_from_scratch=True)]
+INITIAL = [operators.semantic_of_best, operators.lamarckian.given(only_from_scratch=True)]
+FUSION = [operators.crossover, operators.eda, operators.crossover_distinct, operators.eda_index]
 
 SEE = Method(
     phases={
@@ -33,10 +25,13 @@ SEE = Method(
             Round(INITIAL, when=last_round_was_empty),  # Fusion needs a second instruction.
         ],
         # Phase 1, local exploitation: correct each member's mistakes.
-        "Feedback": [SizePool(5), Evolve([feedback], share=0.42, tolerance=1, before=[find_mistakes])],
+        "Feedback": [
+            SizePool(5),
+            Evolve([operators.feedback], share=0.42, tolerance=1, before=[find_mistakes]),
+        ],
         # Phase 2, global exploration: combine members that make different mistakes.
-        "Fusion": [Evolve([crossover, eda, crossover_distinct, eda_index], share=0.52, tolerance=4)],
+        "Fusion": [Evolve(FUSION, share=0.52, tolerance=4)],
         # Phase 3, local exploitation: reword each member.
-        "Semantic": [Evolve([semantic], share=1, tolerance=1)],
+        "Semantic": [Evolve([operators.semantic], share=1, tolerance=1)],
     }
 )

@@ -29,10 +29,8 @@ def sample(
     if pool.members:
         parent, prefills = pool.best, [pool.best.prompt.prefill] * DRAWS
     else:
-        parent, prefills = (
-            baseline,
-            ["", *(_prefills(baseline.program, engine) if vary_prefill else ())] * 2 * DRAWS,
-        )
+        others = _prefills(baseline.program, engine) if vary_prefill else ()
+        parent, prefills = baseline, ["", *others] * 2 * DRAWS
     size = max(sampler.small_set, len(parent.prompt.examples))
     for prefill in prefills:
         yield Draft(sampler.grown(parent.program.edit(examples=(), prefill=prefill), size), (parent,))
@@ -99,9 +97,8 @@ def reorder(pool: Pool, rng: Random) -> Iterator[Draft]:
     """Shuffle the later half of the examples, which affects a model most, or else all of them."""
     examples = pool.best.prompt.examples
     for kept in [len(examples) // 2, 0] * (DRAWS // 2):
-        yield _with_examples(
-            [*examples[:kept], *rng.sample(examples[kept:], len(examples) - kept)], pool.best
-        )
+        shuffled = rng.sample(examples[kept:], len(examples) - kept)
+        yield _with_examples([*examples[:kept], *shuffled], pool.best)
 
 
 @move("prune")

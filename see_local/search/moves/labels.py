@@ -1,7 +1,7 @@
 """Moves that correct a model's bias toward a few labels, which causes most of a small model's mistakes."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
@@ -28,7 +28,7 @@ def unlist(pool: Pool, labels: Sequence[str]) -> Iterator[Draft]:
 
 @move("rebalance")
 def rebalance(
-    pool: Pool, evaluator: Evaluator, sizer: Sizer, train: Sequence[Row], rng: Random
+    pool: Pool, evaluator: Evaluator, sizer: Sizer, train: list[Row], rng: Random
 ) -> Iterator[Draft]:
     """Show more of the labels that a prompt gives too seldom, and fewer of those that it gives too often."""
     for member in (pool.best, *pool.members):
@@ -38,20 +38,21 @@ def rebalance(
             yield Draft(member.program.edit(examples=examples), (member,))
 
 
-def best_lists_labels(pool: Pool, labels: Sequence[str]) -> bool:
+def are_listed(pool: Pool, labels: Sequence[str]) -> bool:
+    """In the best program's instruction."""
     return without_list(pool.best.prompt.wording, labels) != pool.best.prompt.wording
 
 
-def best_shows_labels(pool: Pool, labels: Sequence[str]) -> bool:
+def are_shown(pool: Pool, labels: Sequence[str]) -> bool:
+    """In the best program's examples."""
     return bool(labels and pool.best.prompt.examples)
 
 
 def hides_a_label(program: Program, baseline: Candidate, labels: Sequence[str]) -> bool:
     """Whether the user's prompt lists a label that this one neither names nor shows."""
     original, prompt = baseline.prompt.wording, program.prompt
-    unshown = (
-        {*labels} - {*map(_label, prompt.examples)} if without_list(original, labels) != original else ()
-    )
+    is_listed = without_list(original, labels) != original
+    unshown = {*labels} - {*map(_label, prompt.examples)} if is_listed else ()
     return any(mentions(original, label) and not mentions(prompt.instruction, label) for label in unshown)
 
 
@@ -67,24 +68,22 @@ def without_list(wording: str, labels: Sequence[str]) -> str:
 def _factors(cells: Mapping[Row, Cell]) -> dict[str, float]:
     """For each label, how many times as often it should be shown."""
     due = Counter(map(_label, cells))
-    given = Counter(
-        _label(row) if cell.score == 1 else normalize(cell.prediction.answer or "")
-        for row, cell in cells.items()
-    )
+    answers = (row.answer if cell.score == 1 else cell.prediction.answer for row, cell in cells.items())
+    given = Counter(normalize(answer or "") for answer in answers)
     factors = {label: ((due[label] + 1) / (given[label] + 1)) ** DAMPING for label in due}
     return {label: min(LARGEST_FACTOR, max(1 / LARGEST_FACTOR, factor)) for label, factor in factors.items()}
 
 
-def _remixed(
-    examples: Sequence[Row], factors: dict[str, float], train: Sequence[Row], rng: Random
-) -> list[Row]:
+def _remixed(examples: Sequence[Row], factors: dict[str, float], train: list[Row], rng: Random) -> list[Row]:
     shown, head = Counter(map(_label, examples)), list(examples[:-KEPT_TAIL])
-    spare = [row for row in rng.sample(train, len(train)) if row not in examples]
+    spare, used = defaultdict[str, list[Row]](list), set(examples)
+    for row in rng.sample(train, len(train)):
+        spare[_label(row)] += [] if row in used else [row]
     for label, factor in factors.items():
         change = max(1, int(shown[label] * factor + rng.random())) - shown[label]
         for row in [row for row in reversed(head) if _label(row) == label][: max(0, -change)]:
             head.remove(row)
-        for row in [row for row in spare if _label(row) == label][: max(0, change)]:
+        for row in spare[label][: max(0, change)]:
             head.insert(rng.randint(0, len(head)), row)
     return [*head, *examples[-KEPT_TAIL:]]
 

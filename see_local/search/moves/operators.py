@@ -27,9 +27,8 @@ def lamarckian(
 ) -> Iterator[Draft]:
     """From some pairs, the instruction that produced them. This is APE's forward proposal."""
     for _ in range(0 if only_from_scratch and pool.best.prompt.wording else INITIAL_POOL):
-        request = partial(
-            _ask_about_pairs, sampler.pairs(), proposers.room([pool.best]), proposers.seed("lamarckian")
-        )
+        pairs, room, seed = sampler.pairs(), proposers.room([pool.best]), proposers.seed("lamarckian")
+        request = partial(_ask_about_pairs, pairs, room, seed)
         yield Draft(pool.best.program, (pool.best,), proposers.fitted(request))
 
 
@@ -40,9 +39,8 @@ def feedback(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) 
         if missed := mistakes.of(member):
             shown = {row: missed[row] for row in rng.sample(list(missed), min(MISTAKES_SHOWN, len(missed)))}
             examine = partial(_ask_examiner, member.prompt, shown, proposers.seed("examiner"))
-            improve = partial(
-                _ask_improver, member.prompt, proposers.room([member]), proposers.seed("improver")
-            )
+            room, seed = proposers.room([member]), proposers.seed("improver")
+            improve = partial(_ask_improver, member.prompt, room, seed)
             yield Draft(member.program, (member,), proposers.fitted(examine), improve)
 
 
@@ -91,9 +89,8 @@ def semantic_of_best(pool: Pool, proposers: Proposers) -> Iterator[Draft]:
 
 
 def rewording(proposers: Proposers, member: Candidate) -> Request:
-    return ask(
-        "semantic", proposers.room([member]), proposers.seed("semantic"), instruction=member.prompt.wording
-    )
+    room, seed = proposers.room([member]), proposers.seed("semantic")
+    return ask("semantic", room, seed, instruction=member.prompt.wording)
 
 
 def _ranking(pool: Pool, ledger: Ledger, recent: int) -> list[Candidate]:
@@ -128,11 +125,8 @@ def _ask_about_pairs(rows: list[Row], max_tokens: int, seed: int, width: int) ->
 
 def _ask_examiner(prompt: Prompt, mistakes: Mapping[Row, Cell], seed: int, width: int) -> Request:
     def shown(row: Row, cell: Cell) -> str:
-        lines = {
-            "Input": row.text,
-            "Its reply": cell.prediction.reply.text.strip(),
-            "Right answer": row.answer,
-        }
+        reply = cell.prediction.reply.text.strip()
+        lines = {"Input": row.text, "Its reply": reply, "Right answer": row.answer}
         if cell.grade.feedback:
             lines["Feedback"] = cell.grade.feedback
         return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items())

@@ -40,17 +40,10 @@ def from_pairs(
             yield Draft(baseline.program, request=request, move=name)
 
 
-def rewordings(
-    proposers: Proposers, parents: Sequence[Candidate], count: int, model: str | None
-) -> list[Draft]:
+def rewordings(proposers: Proposers, parents: list[Candidate], count: int, model: str | None) -> list[Draft]:
     """Rewords the parents in turn."""
-    model = proposers.chat_model(model)
-    return [
-        Draft(
-            parent.program,
-            (parent,),
-            replace(rewording(proposers, parent), temperature=TEMPERATURE, model=model),
-            move="resample",
-        )
-        for parent in itertools.islice(itertools.cycle(parents), count)
-    ]
+    drafts, model = [], proposers.chat_model(model)
+    for parent in itertools.islice(itertools.cycle(parents), count):
+        request = replace(rewording(proposers, parent), temperature=TEMPERATURE, model=model)
+        drafts.append(Draft(parent.program, (parent,), request, move="resample"))
+    return drafts

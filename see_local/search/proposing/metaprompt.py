@@ -3,21 +3,19 @@
 import re
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from see_local.core.prompt import Message
 from see_local.core.task import Row
 from see_local.engines.protocol import Request
 
-OPERATOR_TEMPERATURE = 0.5
+TEMPERATURE = 0.5
 
 
 @cache
 def sources() -> dict[str, str]:
-    paths = sorted(
-        files("see_local.search.proposing").joinpath("metaprompts").iterdir(), key=lambda path: path.name
-    )
+    paths = sorted(Path(__file__).with_name("metaprompts").iterdir())
     return {path.name.removesuffix(".txt"): path.read_text(encoding="utf-8") for path in paths}
 
 
@@ -28,16 +26,8 @@ def ask(name: str, max_tokens: int, seed: int, /, **values: str) -> Request:
         Message(role, Template(text.strip()).substitute(values))
         for role, text in zip(parts[::2], parts[1::2], strict=True)
     )
-    closing_tag = opening_tag.replace("<", "</")
-    return Request(
-        tuple(turns),
-        opening_tag,
-        max_tokens,
-        OPERATOR_TEMPERATURE,
-        seed,
-        stop=(closing_tag,),
-        purpose="propose",
-    )
+    stop = (opening_tag.replace("<", "</"),)
+    return Request(tuple(turns), opening_tag, max_tokens, TEMPERATURE, seed, stop, purpose="propose")
 
 
 @cache

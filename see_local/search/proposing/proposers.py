@@ -3,14 +3,13 @@
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from see_local.core.errors import InputError
 from see_local.core.prompt import Prompt
 from see_local.core.settings import SearchSettings
-from see_local.engines.protocol import TASK_MODEL, Engine, ModelInfo, Reply, Request
+from see_local.engines.protocol import TASK_MODEL, Auxiliaries, Engine, ModelInfo, Reply, Request
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.ledger import Candidate, Draft
 from see_local.search.proposing.screening import Screen, written_text
@@ -19,27 +18,20 @@ EVIDENCE_TOKENS = 1536  # The most that rows may take up in a meta-prompt.
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
 
 
-def models_named(names: Sequence[str], auxiliaries: Mapping[str, ModelInfo], context: int) -> list[ModelInfo]:
+def models_named(names: Sequence[str], auxiliaries: Auxiliaries, context: int) -> list[ModelInfo]:
     """A name that is no auxiliary model's means the task model, and so does no name at all."""
     own = ModelInfo(TASK_MODEL, context)
     return list(dict.fromkeys(auxiliaries.get(name, own) for name in names)) or [own]
 
 
-def require_chat(proposers: Sequence[ModelInfo], auxiliaries: Mapping[str, ModelInfo]) -> None:
-    if name := next((proposer.name for proposer in proposers if proposer.kind != "chat"), None):
-        raise InputError(
-            f"{name} has no chat template, which this method needs. Name an Instruct or Chat model as --proposer."
-        )
+def require_chat(proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
+    for proposer in proposers:
+        proposer.require_chat("this method")
 
 
 class Proposers:
     def __init__(
-        self,
-        engine: Engine,
-        settings: SearchSettings,
-        auxiliaries: Mapping[str, ModelInfo],
-        screen: Screen,
-        rng: Random,
+        self, engine: Engine, settings: SearchSettings, auxiliaries: Auxiliaries, screen: Screen, rng: Random
     ) -> None:
         self.models = models_named(settings.proposers, auxiliaries, engine.context)
         self._engine, self._auxiliaries, self._screen, self._rng = engine, auxiliaries, screen, rng
@@ -80,15 +72,11 @@ class Proposers:
     def write(self, drafts: Sequence[Draft], discarded: Counter[str]) -> Iterator[Draft]:
         """Get the advice in one batch and the instructions in another. Flawed ones are only counted."""
         advice = self._replies([draft.request for draft in drafts if draft.request and draft.then])
-        replies = self._replies(
-            [self._final(draft, draft.request, advice) for draft in drafts if draft.request]
-        )
+        replies = self._replies([self._final(each, each.request, advice) for each in drafts if each.request])
         for draft in drafts:
             if not draft.request:
                 yield draft
-            elif flaw := self._screen.flaw(
-                reply := next(replies), [getattr(p.prompt, draft.part) for p in draft.parents]
-            ):
+            elif flaw := self._screen.flaw(reply := next(replies), draft.inherited):
                 discarded[flaw] += 1
                 if flaw == "repeat" and draft.part == "wording":
                     self._echoed.add(draft.program.prompt.wording)
@@ -107,7 +95,5 @@ class Proposers:
     def _replies(self, requests: list[Request]) -> Iterator[Reply]:
         """Each reply with its prefill in front."""
         replies = self._engine.generate(requests) if requests else []
-        return (
-            replace(reply, text=each.prefill + reply.text)
-            for each, reply in zip(requests, replies, strict=True)
-        )
+        pairs = zip(requests, replies, strict=True)
+        return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)

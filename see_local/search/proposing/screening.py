@@ -50,9 +50,8 @@ class Screen:
         if normalize(text) in map(normalize, parents):
             return "repeat"
         # With nothing to start from, a worked example may happen to be the right instruction.
-        if inherited and (
-            _first_sentence(text) in map(_first_sentence, worked_instructions()) or _borrowed(text, inherited)
-        ):
+        is_copy = _first_sentence(text) in map(_first_sentence, worked_instructions())
+        if inherited and (is_copy or _borrowed(text, inherited)):
             return "copies_meta_prompt"
         if set(PLACEHOLDER.findall(inherited)) - set(PLACEHOLDER.findall(text)):
             return "drops_a_field"

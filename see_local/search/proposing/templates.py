@@ -1,13 +1,13 @@
 """APE's proposal templates, and the request that each kind of proposer makes of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from see_local.core.errors import InputError
 from see_local.core.files import read_text
 from see_local.core.settings import ApeSettings
-from see_local.engines.protocol import ModelInfo, Request
+from see_local.engines.protocol import Auxiliaries, ModelInfo, Request
 from see_local.search.proposing.metaprompt import ask, sources
 
 BUILT_IN = ("forward", "reverse")
@@ -36,14 +36,10 @@ def templates_for(proposer: ModelInfo, chosen: tuple[str, ...]) -> tuple[str, ..
     return chosen or ("forward" if proposer.kind == "completion" else "reverse",)
 
 
-def check_models(
-    settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliaries: Mapping[str, ModelInfo]
-) -> None:
+def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
     """Refuse a model that can't take the requests that it would get."""
-    if (resampler := auxiliaries.get(settings.resampler or "")) and resampler.kind != "chat":
-        raise InputError(
-            f"{resampler.name} has no chat template, which rewording needs. Name an Instruct or Chat model."
-        )
+    if resampler := auxiliaries.get(settings.resampler or ""):
+        resampler.require_chat("rewording")
     for proposer in proposers:
         texts = map(_text, templates_for(proposer, settings.templates))
         if proposer.kind == "completion" and not all(text.endswith(BLANK) for text in texts):

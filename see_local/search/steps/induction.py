@@ -1,7 +1,7 @@
 """APE's steps: propose instructions, resample the best, add examples, and confirm the finalists."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft
 from see_local.search.moves.proposals import rewordings
 from see_local.search.pool import Pool
-from see_local.search.recipe import Stop
+from see_local.search.recipe import Drafts, Stop
 from see_local.search.state import Search
 from see_local.search.steps.sizes import FEWEST_DEV_ROWS
 
@@ -25,7 +25,7 @@ ROUNDS_FOR_TOO_FEW = 3
 class Propose:
     """Has instructions proposed, and filters them on as many dev rows as are affordable."""
 
-    drafts: Callable[..., Iterator[Draft]]
+    drafts: Drafts
     count: int
     resampling_share: float = 0  # Of the budget. It is spent here instead, if it can't pay for a small round.
     resampler: str | None = None
@@ -43,9 +43,8 @@ class Propose:
         rows = budget.most(len(search.dev), partial(_price, search, drafts), until)
         search.pool.widen(search.dev[: max(fewest, rows)])
         if rows < fewest:
-            found = found[
-                : max(1, budget.most(len(found), lambda n: _price(search, drafts[:n], fewest), until))
-            ]
+            most = budget.most(len(found), lambda count: _price(search, drafts[:count], fewest), until)
+            found = found[: max(1, most)]
         search.select(found, stratified(search.pool.rows, search.rng))
 
 
@@ -54,10 +53,10 @@ class Resample:
     """Iterative Monte Carlo search: rewords the survivors while that helps, or while too few pass."""
 
     share: float  # Of the budget that is left.
-    variants: int  # In each round.
     rounds: int | None
     threshold: float | None
     model: str | None
+    variants: int  # In each round.
 
     def __call__(self, search: Search, pool: Pool) -> None:
         until = search.budget.after(self.share)
@@ -70,9 +69,8 @@ class Resample:
                 return
             search.start_round(until)
             improved = search.select(_entered(search, drafts), stratified(pool.rows, search.rng))
-            if number == self.rounds or not (
-                improved or (self._too_few_pass(pool) and number < ROUNDS_FOR_TOO_FEW)
-            ):
+            needs_more = self._too_few_pass(pool) and number < ROUNDS_FOR_TOO_FEW
+            if number == self.rounds or not (improved or needs_more):
                 return
 
     def _too_few_pass(self, pool: Pool) -> bool:
@@ -91,11 +89,8 @@ class AddExamples:
         search.start_round(search.budget.after(self.share))
         drawn = (search.sampler.covering_order()[: 4 * self.examples] for _ in range(self.sets))
         sets = dict.fromkeys(search.sizer.fitting(pool.best.program, rows)[: self.examples] for rows in drawn)
-        drafts = [
-            Draft(pool.best.program.edit(examples=each), (pool.best,), move="examples")
-            for each in sets
-            if each
-        ]
+        programs = (pool.best.program.edit(examples=examples) for examples in sets if examples)
+        drafts = [Draft(program, (pool.best,), move="examples") for program in programs]
         found = _entered(search, _affordable(search, drafts, search.until) or drafts[:1])
         search.select(found, stratified(pool.rows, search.rng))
 
@@ -126,9 +121,7 @@ class Confirm:
             )
 
 
-def propose(
-    search: Search, drafts: Callable[..., Iterator[Draft]], count: int, until: float, rows: int
-) -> list[Candidate]:
+def propose(search: Search, drafts: Drafts, count: int, until: float, rows: int) -> list[Candidate]:
     """Have up to `count` drafts written, and leave enough budget to filter them all on `rows` rows.
 
     The proposers share the count and the budget. Each writes all of its part in turn, so it is loaded once.
@@ -166,9 +159,8 @@ def _price(search: Search, drafts: Sequence[Draft], rows: int) -> float:
 
 
 def _affordable(search: Search, drafts: list[Draft], until: float) -> list[Draft]:
-    return drafts[
-        : search.budget.most(len(drafts), lambda n: _price(search, drafts[:n], len(search.pool.rows)), until)
-    ]
+    rows = len(search.pool.rows)
+    return drafts[: search.budget.most(len(drafts), lambda n: _price(search, drafts[:n], rows), until)]
 
 
 def _as_if_written(drafts: Sequence[Draft]) -> list[Draft]:

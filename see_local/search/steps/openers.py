@@ -50,8 +50,8 @@ class Openers:
         ledger.rounds[ledger.phase] += 1
         if not self._chains:
             ledger.warnings.append(
-                "No chain of thought ended in the right answer, so no opener could be ranked. Raise the budget "
-                "or --max-output-tokens, or have the instruction ask for a last line like 'Answer: ...'."
+                "No chain of thought ended in the right answer, so no opener could be ranked. Raise the "
+                "budget or --max-output-tokens, or ask in the instruction for a last line like 'Answer: ...'."
             )
             raise Stop("no_right_chain")
 
@@ -62,13 +62,8 @@ class Openers:
         likelihood, filter = Likelihood(search.engine, self._chains.__getitem__), search.method.filter
 
         def price(rows: int) -> float:
-            return sum(
-                map(
-                    partial(budget.rows, reply=2 * SCORED_WORDS),
-                    programs,
-                    filter.expected_rows(len(programs), rows),
-                )
-            )
+            counts = filter.expected_rows(len(programs), rows)
+            return sum(map(partial(budget.rows, reply=2 * SCORED_WORDS), programs, counts))
 
         rows = list(self._chains)[: max(1, budget.most(len(self._chains), price, RANKED))]
         likelihood.run(passed := filter.run(likelihood, programs, rows), rows)
@@ -87,9 +82,8 @@ class Openers:
     def _drafts(self, proposer: ModelInfo, proposers: Proposers) -> Iterator[Draft]:
         def request_at(row: Row, seed: int, width: int) -> Request:
             text = f"Question: {clip(row.text, width)}\nAnswer: ____ {clip(self._chains[row], width)}"
-            return replace(
-                ask("opener", OPENER_TOKENS, seed, text=text), temperature=TEMPERATURE, model=proposer.name
-            )
+            request = ask("opener", OPENER_TOKENS, seed, text=text)
+            return replace(request, temperature=TEMPERATURE, model=proposer.name)
 
         plain = self._finalists[0]
         for row in itertools.cycle(self._chains):

@@ -33,7 +33,7 @@ class Round:
         return search.select([*waiting, *search.enter(drafts)], rows)
 
     def _plan(self, search: Search, waiting: list[Draft]) -> list[Draft]:
-        """Take drafts from the most promising move each time, while they are affordable. The first always is."""
+        """Take each draft from the most promising move, while the budget allows. One is always taken."""
         pool, ledger, budget = search.pool, search.ledger, search.budget
         filter, cached = search.method.filter.for_pool(pool), [member.program for member in pool.members]
         allowance = budget.allowance(self.until or search.until)
@@ -45,14 +45,11 @@ class Round:
             if draft is None or self._is_too_expensive(draft, budget):
                 del offers[name]
                 continue
-            is_known = draft.program in ledger.candidates or any(
-                draft.program == each.program for each in plan
-            )
+            is_known = draft.program in ledger.candidates or draft.program in (each.program for each in plan)
             if not draft.request and (is_known or not search.sizer.fits(draft.program)):
                 continue
-            draft = replace(
-                draft, move=name, request=draft.request and search.proposers.in_turn(draft.request)
-            )
+            request = draft.request and search.proposers.in_turn(draft.request)
+            draft = replace(draft, move=name, request=request)
             if plan and budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached) > allowance:
                 del offers[name]
             else:

@@ -19,9 +19,8 @@ def shorten(search: Search, pool: Pool, ledger: Ledger, evaluator: Evaluator) ->
     cut = pool.best
     while (examples := cut.prompt.examples) and _is_within_noise(cut, pool, evaluator):
         half = cut.program.edit(examples=examples[: len(examples) // 2])
-        if search.budget.rows(half, len(evaluator.unscored(half, pool.rows))) > MOST_FOR_A_CUT or search.flaw(
-            half
-        ):
+        price = search.budget.rows(half, len(evaluator.unscored(half, pool.rows)))
+        if price > MOST_FOR_A_CUT or search.flaw(half):
             break
         if half not in ledger.candidates:
             ledger.proposed["shorten"] += 1

@@ -24,13 +24,8 @@ def render(folder: RunFolder) -> str:
     result, search, labels = folder.result(), folder.read(CANDIDATES), folder.program().decoding.labels
     outcomes = breakdown.outcomes(folder.task().test, folder.read(PREDICTIONS))
     script = _source("filter.js")
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_shown,
-    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
+    environment.trim_blocks = environment.lstrip_blocks = True
     return environment.from_string(_source("page.html")).render(
         result=result,
         names=summary.names(result),
@@ -63,14 +58,11 @@ def _lineage(candidates: list[dict[str, Any]], winner: int) -> list[dict[str, An
             family.update(candidate["parents"])
     line = [candidate for candidate in candidates if candidate["id"] in family]
     texts = {candidate["id"]: candidate["prompt"]["instruction"] for candidate in line}
-    return [
-        candidate | {"inherited": texts[candidate["id"]] in map(texts.get, candidate["parents"][:1])}
-        for candidate in line
-    ]
+    return [each | {"inherited": texts[each["id"]] in map(texts.get, each["parents"][:1])} for each in line]
 
 
 def _shown(value: Any) -> Any:
-    """A character that would turn the text around it backwards is spelt out."""
+    """Escape control characters, such as those that reverse the direction of text."""
     return printable(value) if type(value) is str else value
 
 

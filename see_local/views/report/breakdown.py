@@ -46,7 +46,7 @@ def outcomes(test: Sequence[Row], predictions: dict[str, Any]) -> list[Outcome]:
 
 
 def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
-    """The best prompt's. Of many labels, it shows those that are in the most mistakes."""
+    """The best prompt's confusion matrix. If there are many labels, it shows the most confused."""
     pairs: Counter[tuple[str, str]] = Counter()
     for row, _, after in outcomes:
         true, given = normalize(row.answer), normalize(after["answer"] or "")
@@ -65,7 +65,7 @@ def field_scores(outcomes: Sequence[Outcome]) -> list[FieldScore]:
     marks: dict[str, list[list[bool]]] = defaultdict(list)
     for row, *replies in outcomes:
         wrong = [
-            {field.path for field in compared(row, reply["answer"]) if not field.right} for reply in replies
+            {each.path for each in compared(row, reply["answer"]) if not each.right} for reply in replies
         ]
         for field in compared(row, None):
             marks[field.path].append([field.path not in paths for paths in wrong])

@@ -71,10 +71,8 @@ def intervals(gains: Sequence[dict[str, float]]) -> list[Interval]:
     """On one scale, which holds 0."""
     least = min(0, *(gain["low"] for gain in gains)) - 0.02
     most = max(0, *(gain["high"] for gain in gains)) + 0.02
-    return [
-        Interval(*(_place(value, least, most) for value in (gain["low"], gain["mean"], gain["high"], 0)))
-        for gain in gains
-    ]
+    points = ((gain["low"], gain["mean"], gain["high"], 0) for gain in gains)
+    return [Interval(*(_place(value, least, most) for value in values)) for values in points]
 
 
 def progress(history: Sequence[dict[str, Any]], seconds: float) -> Progress | None:

@@ -86,7 +86,7 @@ def test_what_a_server_silently_ignores_is_switched_off_and_said(serve, see, tic
     candidates = json.loads(Path("run/candidates.json").read_text())["candidates"]
     assert {candidate["prompt"]["prefill"] for candidate in candidates} == {""}
     refused = see("optimize", tickets, "--base-url", server.url, "--method", "ape")
-    assert (refused.status, "which --method ape needs" in refused.err) == (2, True)
+    assert (refused.status, "Leave out --method ape" in refused.err) == (2, True)
     with pytest.raises(InputError, match="--constraint none"):
         engine_on(server).generate([ticket(1, constraint=LABELS)])
 

@@ -1,4 +1,4 @@
-"""The short prompt, and saying when a search bought nothing."""
+"""The short prompt, and saying when a search gained nothing."""
 
 import json
 from pathlib import Path
@@ -31,7 +31,5 @@ def test_a_search_that_only_matches_the_reference_says_so(script, optimize, see)
     result = optimize("--max-time", "20s")
     assert (result["verdict"], result["verdict_over_reference"]) == ("improved", "no_proven_gain")
     page = Path(see("report", "run").out.strip()).read_text()
-    assert all(
-        "bought no better score than the reference" in text for text in (see("resume", "run").out, page)
-    )
+    assert all("scored no better than the reference" in text for text in (see("resume", "run").out, page))
     assert see("export", "run", "--prompt", "reference").out.count("ticket no") == 60
