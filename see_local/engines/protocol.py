@@ -105,10 +105,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
-    """A request that doesn't fit the context ends as `too_long`, with no text and no log-probability."""
+    """A request that doesn't fit the context is `too_long`, and one that a server rejects is `refused`."""
 
     text: str = ""
-    finish: Literal["stop", "length", "too_long"] = "stop"
+    finish: Literal["stop", "length", "too_long", "refused"] = "stop"
     usage: Usage = Usage()
     logprob: float | None = None
 

@@ -12,7 +12,7 @@ from see_local.core.text import json_object, labels_mentioned, normalize
 from see_local.engines.protocol import Constraint, Reply, Request
 from see_local.programs.extraction import WHOLE, Rule, extract
 
-Status = Literal["ok", "truncated", "invalid", "too_long", "no_input"]
+Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input"]
 
 
 class Prediction(NamedTuple):
@@ -52,8 +52,8 @@ class Decoding(Strict):
         return Request(messages, prompt.prefill, limit, stop=stop, constraint=constraint, lead=prompt.lead)
 
     def read(self, reply: Reply) -> Prediction:
-        if reply.finish == "too_long":
-            return Prediction(None, "too_long", reply)
+        if reply.finish == "too_long" or reply.finish == "refused":
+            return Prediction(None, reply.finish, reply)
         answer, match = extract(reply.text, self.rule), self.validity.labels
         if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
             return Prediction(None, "truncated", reply)

@@ -33,8 +33,8 @@ class Judge(Metric):
         return Request(messages, "Answer:", 6, model=model, constraint=VERDICTS, purpose="judge")
 
     def _grade(self, verdict: Reply) -> Grade:
-        if verdict.finish == "too_long":
-            return Grade(0, status="too_long")
+        if verdict.finish == "too_long" or verdict.finish == "refused":
+            return Grade(0, status=verdict.finish)
         if verdict.text.strip().lower() == "yes":
             return Grade(1)
         return Grade(0, f"It fails the rubric: {self.options.rubric}")
