@@ -11,7 +11,9 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Row, Rows, Source
 from see_local.data.columns import Columns, Sheet
+from see_local.data.conventions.conversations import with_turns_as_columns
 from see_local.data.readers import json_rows, read_records
+from see_local.data.records import Record
 from see_local.data.task_file import bundled_tasks, locate
 
 UNSPLIT = "data"
@@ -46,16 +48,19 @@ def read_dataset(
         name, folder, spec = locate(fspath(source or _default_task(emit)))
         settings, files = spec.settings(folder, flags), spec.files(folder)
         expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
-        sheets = {
-            part: Sheet(read_records(path, settings.encoding, settings.sheet, expected, emit), str(path))
+        records = {
+            part: read_records(path, settings.encoding, settings.sheet, expected, emit)
             for part, path in files.items()
         }
     else:
-        name, settings, files, sheets = "rows", flags, {}, _given_rows(source)
+        name, settings, files, records = "rows", flags, {}, _given_rows(source)
+    run_inputs = usual.inputs if usual and not settings.input_columns else ()
+    records, system = with_turns_as_columns(records, run_inputs, settings.answer_column, emit)
+    sheets = {part: Sheet(records[part], str(files.get(part, part))) for part in records}
     first = next(iter(sheets.values()))
-    if settings.instruction is None and first.records[0].system:
+    if settings.instruction is None and system:
         emit(Note("The system turn that all the rows share is the starting prompt."))
-        settings = settings.edit(instruction=markup.escape(first.records[0].system))
+        settings = settings.edit(instruction=markup.escape(system))
     columns = _columns(first, settings, usual)
     joined = joins_lists(settings.metric)
     parts = {part: [columns.row(record, joined) for record in sheets[part].records] for part in sheets}
@@ -70,17 +75,17 @@ def _default_task(emit: Emit) -> str:
     return str(bundled_tasks()["demo"])
 
 
-def _given_rows(source: Rows | Mapping[str, Rows]) -> dict[str, Sheet]:
+def _given_rows(source: Rows | Mapping[str, Rows]) -> dict[str, list[Record]]:
     if isinstance(source, Mapping):
         if not {"train", "test"} <= source.keys() <= set(SPLITS):
             raise InputError("Give a list of rows, or lists under the keys train, test and optionally dev.")
         parts: dict[str, Rows] = {split: source[split] for split in SPLITS if split in source}
     else:
         parts = {UNSPLIT: source}
-    sheets = {part: Sheet(json_rows.from_values(rows, part), part) for part, rows in parts.items()}
-    if empty := [part for part, sheet in sheets.items() if not sheet.records]:
+    records = {part: list(json_rows.from_values(rows, part)) for part, rows in parts.items()}
+    if empty := [part for part in records if not records[part]]:
         raise InputError(f"The {empty[0]} list has no rows. Give each row as a dict.")
-    return sheets
+    return records
 
 
 def _columns(sheet: Sheet, settings: DataSettings, usual: Columns | None) -> Columns:

@@ -1,18 +1,20 @@
 """Rows that a finished run has not seen, with their inputs under the names that its prompt uses."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from see_local.core.errors import InputError
-from see_local.core.events import Emit, Note
+from see_local.core.events import Emit, Note, ignore
 from see_local.core.markup import plain
 from see_local.core.settings import DataSettings
 from see_local.core.task import Row, Task
+from see_local.data import chats
 from see_local.data.columns import Sheet, inputs_of
 from see_local.data.dataset import UNSPLIT, Dataset
-from see_local.data.readers import read_records
-from see_local.data.records import Record
+from see_local.data.readers import DataFile
+from see_local.data.records import MISSING, Record
 
 
 def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
@@ -34,14 +36,58 @@ def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
     return tuple(unseen)
 
 
+class NewRows:
+    """A file's rows, for a prompt that reads `columns`. They are checked at once, and never all in memory."""
+
+    def __init__(self, path: Path, data: DataSettings, columns: Sequence[str], emit: Emit) -> None:
+        self._columns = columns
+        self._inputs = [name.strip() for name in data.input_columns or columns]
+        self._file = DataFile(path, data.encoding, data.sheet, self._inputs)
+        self.count = 0
+        names: dict[str, None] = {}
+        for record, _ in self._rows(emit):
+            self.count += 1
+            names |= dict.fromkeys(record.cells)
+        self.names = list(names)  # The records' top-level keys, as written and in the order first seen.
+
+    def __iter__(self) -> Iterator[tuple[Record, Row]]:
+        return self._rows(ignore)
+
+    def _rows(self, emit: Emit) -> Iterator[tuple[Record, Row]]:
+        for place, (written, record) in enumerate(self._records(emit)):
+            if not place:
+                self._check_columns(record)
+            yield written, _renamed(Row(inputs_of(record, self._inputs), (), record.source), self._columns)
+
+    def _records(self, emit: Emit) -> Iterator[tuple[Record, Record]]:
+        """Each as it should be written out, and as its inputs are read. The two differ only for a chat."""
+        records = self._file.records(emit)
+        first = next(records)
+        records = itertools.chain([first], records)
+        if not (key := chats.conversation_key(first)):
+            yield from ((record, record) for record in records)
+            return
+        shown, first_chat, varying = chats.parts_named(self._inputs), chats.read_chat(first, key), set[str]()
+        for record in records:
+            chat = chats.read_chat(record, key)
+            varying.update(chats.varying_parts([first_chat, chat]))
+            read = chat.as_record(shown)
+            yield read._replace(cells=read.cells | record.cells), read
+        if unseen := chats.unseen_parts(varying, shown):
+            emit(Note(unseen, warning=True))
+
+    def _check_columns(self, first: Record) -> None:
+        """Refuse a column that the file lacks. One that only some rows lack is reported with its row."""
+        sheet = Sheet([first], str(self._file.path))
+        for name in self._inputs:
+            if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
+                sheet.named(name, "Name the column to read in its place with --input-column.")
+
+
 def unlabelled_rows(
     path: Path, data: DataSettings, columns: Sequence[str], emit: Emit
 ) -> list[tuple[Record, Row]]:
-    wanted = data.input_columns or columns
-    sheet = Sheet(read_records(path, data.encoding, data.sheet, wanted, emit), str(path))
-    remedy = "Name the column to read in its place with --input-column."
-    inputs = [sheet.named(name, remedy) for name in wanted]
-    return [(record, _renamed(Row(inputs_of(record, inputs), ()), columns)) for record in sheet.records]
+    return list(NewRows(path, data, columns, emit))
 
 
 def _renamed(row: Row, columns: Sequence[str]) -> Row:

@@ -20,7 +20,6 @@ class Record(NamedTuple):
 
     source: str
     cells: dict[str, Any]
-    system: str = ""  # The system turn that all of a chat file's rows share.
 
     def cell(self, column: str) -> Any:
         """The cell under a name or a dotted path, or else MISSING."""

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import itertools
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from see_local.core import limits
 from see_local.core.errors import InputError
 from see_local.data.readers.table import TOP, Header, Line
+from see_local.data.readers.text import TextFile
 from see_local.data.records import Record
 
 DELIMITERS = ",;\t"
@@ -17,12 +16,12 @@ NO_DELIMITER = "\x1f"
 SAMPLE = 100_000  # Characters.
 
 
-def records(text: str, path: Path, header: Header) -> list[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    most = limits.ROWS + TOP
-    lines = list(itertools.islice(_lines(text, path, _dialect(text[:SAMPLE], header)), most + 1))
-    limits.check_count(len(lines) - TOP, limits.ROWS, "rows", path)
-    return header.records(lines)
+def records(text: TextFile, header: Header) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
+    dialect = _dialect(next(text.blocks(), "")[:SAMPLE], header)
+    if max(text.counts["\n"], text.counts["\r"]) > limits.ROWS:  # Then count the rows without keeping them.
+        limits.check_count(sum(1 for _ in _lines(text, dialect)) - TOP, limits.ROWS, "rows", text.path)
+    return header.records(_lines(text, dialect))
 
 
 def _dialect(sample: str, header: Header) -> dict[str, Any]:
@@ -53,9 +52,9 @@ def _dialect(sample: str, header: Header) -> dict[str, Any]:
     return {"delimiter": delimiter, "skipinitialspace": all(name.startswith(" ") for name in later)}
 
 
-def _lines(text: str, path: Path, dialect: dict[str, Any]) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), strict=True, **dialect)
-    number = 1
+def _lines(text: TextFile, dialect: dict[str, Any]) -> Iterator[Line]:
+    reader = csv.reader(text.lines(), strict=True, **dialect)
+    path, number = str(text.path), 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):

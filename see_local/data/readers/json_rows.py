@@ -2,43 +2,35 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from see_local.core import limits
 from see_local.core.errors import InputError
-from see_local.data.readers.chats import with_turns_as_columns
-from see_local.data.records import Number, Record, cell_text
-
-UNREADABLE = (ValueError, TypeError, RecursionError)
-CONTENT = re.compile(r"\S")
-SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+from see_local.data.readers.json_text import UNREADABLE, Cursor, decoded, refusal
+from see_local.data.readers.text import TextFile
+from see_local.data.records import Record
 
 
-def records(text: str, path: Path) -> list[Record]:
+def records(text: TextFile) -> Iterator[Record]:
     """The file is a series of objects, or one list of them, which may sit inside a wrapper."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    limits.check_count(text.count("\n{"), limits.ROWS, "rows", path)  # Without parsing them.
-    values = list(itertools.islice(_values(text, path), limits.ROWS + 1))
-    if len(values) == 1 and (items := _items(values[0][1], path)) is not None:
-        limits.check_count(len(items), limits.ROWS, "rows", path)
-        values = [(f"{path} item {number}", item) for number, item in enumerate(items, start=1)]
-    return _records(values)
+    path, cursor = text.path, Cursor(text.blocks(newline=None))
+    if text.counts["\n"] > limits.ROWS:  # Then count the rows without parsing them.
+        limits.check_count(sum(block.count("\n{") for block in text.blocks()), limits.ROWS, "rows", path)
+    return itertools.starmap(_record, _list(cursor, path) if cursor.take("[") else _series(cursor, path))
 
 
-def from_values(rows: Iterable[Mapping[str, Any]], name: str) -> list[Record]:
-    values = []
+def from_values(rows: Iterable[Mapping[str, Any]], name: str) -> Iterator[Record]:
     for number, row in enumerate(rows, start=1):
         source = f"{name} row {number}"
         limits.check_count(number, limits.ROWS, "rows", name)
         try:
-            values.append((source, _decoded(json.dumps(row, default=_plain_value), 0)[0]))
+            value, _ = decoded(json.dumps(row, default=_plain_value))
         except UNREADABLE as error:
-            raise _refusal(source, error) from error
-        limits.check_value(values[-1][1], source)
-    return _records(values)
+            raise refusal(source, error) from error
+        limits.check_value(value, source)
+        yield _record(source, value)
 
 
 def _plain_value(value: Any) -> Any:
@@ -47,57 +39,44 @@ def _plain_value(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    line, counted, end = 1, 0, 0
-    while found := CONTENT.search(text, end):
-        line, counted = line + text.count("\n", counted, found.start()), found.start()
-        source = f"{path} line {line}"
-        try:
-            value, end = _decoded(text, found.start())
-        except UNREADABLE as error:
-            raise _refusal(source, error) from error
-        yield source, value
+def _series(cursor: Cursor, path: Path) -> Iterator[tuple[str, Any]]:
+    is_first = True
+    while cursor.peek():
+        source = f"{path} line {cursor.line}"
+        value = cursor.value(source)
+        if is_first and not cursor.peek() and (items := _wrapped(value, path)):
+            yield from ((f"{path} item {number}", item) for number, item in enumerate(items, start=1))
+        else:
+            yield source, value
+        is_first = False
 
 
-def _decoded(text: str, start: int) -> tuple[Any, int]:
-    value, end = _DECODER.raw_decode(text, start)
-    if SURROGATE_ESCAPE.search(text, start, end):
-        cell_text(value).encode()  # Fails on a lone surrogate.
-    return value, end
+def _list(cursor: Cursor, path: Path) -> Iterator[tuple[str, Any]]:
+    """The items that follow an opening bracket."""
+    number = 0
+    while not cursor.take("]"):
+        if number and not cursor.take(","):
+            raise refusal(f"{path} line {cursor.line}", f"no comma or closing bracket after item {number}")
+        number += 1
+        cursor.peek()
+        yield (source := f"{path} item {number}"), cursor.value(source)
+    if cursor.peek():
+        raise InputError(
+            f"{path} line {cursor.line} comes after the end of a list. Save one list, or one object a line."
+        )
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a key comes twice")
-    return members
-
-
-_DECODER = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_pairs_hook=_object
-)
-
-
-def _refusal(source: str, error: Exception) -> InputError:
-    too_deep = f"nested too deeply: the limit is {limits.NESTING} levels"
-    cause = too_deep if isinstance(error, RecursionError) else getattr(error, "reason", error)
-    return InputError(f"{source} is not valid JSON ({cause}). Correct it, or delete the row.")
-
-
-def _items(value: Any, path: Path) -> list[Any] | None:
-    if isinstance(value, list):
-        return value
+def _wrapped(value: Any, path: Path) -> list[Any]:
+    """The rows that a file's only object holds under one of its keys."""
     if not isinstance(value, dict) or path.suffix.lower() != ".json" or "messages" in value:
-        return None
+        return []
     lists = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
     if len(lists) > 1:
         raise InputError(f"{path} has rows under {' and '.join(map(repr, lists))}. Give each its own file.")
-    return value[lists[0]] if lists else None
+    return list(value[lists[0]]) if lists else []
 
 
-def _records(values: list[tuple[str, Any]]) -> list[Record]:
-    for source, value in values:
-        if not isinstance(value, dict):
-            raise InputError(f'{source} is not an object. Write it like {{"input": "…", "output": "…"}}.')
-        if "messages" in value:  # Its parts are written out as text before the row is checked.
-            limits.check_value(value, source)
-    return with_turns_as_columns([Record(*pair) for pair in values])
+def _record(source: str, value: Any) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f'{source} is not an object. Write it like {{"input": "…", "output": "…"}}.')
+    return Record(source, value)

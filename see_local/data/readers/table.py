@@ -1,5 +1,6 @@
 """What text tables and worksheets share: finding the header, and naming each row's cells by it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -40,14 +41,15 @@ class Header:
         named = (place for place, line in enumerate(top) if self.is_named_by(line.cells))
         return next(named, next((place for place, line in enumerate(top) if line.filled > wide), None))
 
-    def records(self, lines: Sequence[Line]) -> list[Record]:
+    def records(self, lines: Iterable[Line]) -> Iterator[Record]:
         """`lines` holds no empty ones."""
-        if not lines:
-            return []
-        start = self.place(lines) or 0
+        rest = iter(lines)
+        if not (top := list(itertools.islice(rest, TOP))):
+            return
+        start = self.place(top) or 0
         if start:
-            self.emit(Note(f"The header is {lines[start].source}. What is above it is taken for a title."))
-        return list(_named(lines[start], lines[start + 1 :]))
+            self.emit(Note(f"The header is {top[start].source}. What is above it is taken for a title."))
+        yield from _named(top[start], itertools.chain(top[start + 1 :], rest))
 
 
 def _named(header: Line, rows: Iterable[Line]) -> Iterator[Record]:

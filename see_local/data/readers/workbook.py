@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
@@ -19,7 +20,7 @@ from see_local.data.records import Record
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]{0,200}?\br="([A-Z]{1,3})(\d{1,7})"[^>]{0,200}(?<!/)>')
 
 
-def records(path: Path, sheet: str | None, header: Header) -> list[Record]:
+def records(path: Path, sheet: str | None, header: Header) -> Iterator[Record]:
     try:
         if zipfile.is_zipfile(path):
             _check_size(path)

@@ -1,0 +1,112 @@
+"""Rows in chat format: a conversation whose last user turn is the input, and the reply to it the answer."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from see_local.core.errors import InputError
+from see_local.core.markup import plain
+from see_local.data.records import Record, cell_text, spell
+
+KEYS = ("messages", "conversations", "conversation", "input", "prompt")  # Where a conversation is looked for.
+PARTS = ("system", "history", "user")
+ROLES = {"developer": "system", "human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
+TOOL_ROLES = {"tool", "function", "observation", "function_call"}
+NO_TOOLS = "Tool calls can't be searched on yet. Delete such rows, or write each call as the turn's text."
+
+
+class Turn(NamedTuple):
+    role: str
+    text: str
+    calls: str  # Tool calls, as JSON.
+    is_unwanted: bool  # Its `weight` is 0, which tells a fine-tuning tool not to learn from it.
+
+
+class Chat(NamedTuple):
+    record: Record
+    key: str
+    inputs: dict[str, str]  # By part.
+    reply: Turn | None
+
+    def as_record(self, parts: Sequence[str]) -> Record:
+        """With `input` and `output` added. `input` has a field for each part, if there are several."""
+        shown = {part: self.inputs[part] for part in parts} if len(parts) > 1 else self.inputs["user"]
+        cells = {"input": shown} | self.record.cells
+        if self.key == "input":
+            cells["input"] = shown
+        if self.reply and is_conversation(cells.get("completion")):
+            cells["completion"] = self.reply.text
+        elif self.reply:
+            cells = {"input": shown, "output": self.reply.text} | cells
+        return self.record._replace(cells=cells)
+
+
+def is_conversation(cell: Any) -> bool:
+    return (
+        isinstance(cell, list)
+        and bool(cell)
+        and all(
+            isinstance(turn, dict) and ("role" in turn or {"from", "value"} <= turn.keys()) for turn in cell
+        )
+    )
+
+
+def conversation_key(record: Record) -> str | None:
+    return next((key for key in KEYS if is_conversation(record.cells.get(key))), None)
+
+
+def parts_named(columns: Iterable[str]) -> tuple[str, ...]:
+    """The parts that these columns read. `input` alone is the last user turn."""
+    names = set(map(plain, columns))
+    named = {part for part in PARTS if f"input.{part}" in names}
+    # A field of `input` exists only beside another.
+    return PARTS if named == {"user"} else tuple(part for part in PARTS if part in named | {"user"})
+
+
+def varying_parts(chats: Collection[Chat]) -> tuple[str, ...]:
+    varies = {
+        "system": len({chat.inputs["system"] for chat in chats}) > 1,
+        "history": any(chat.inputs["history"] for chat in chats),
+        "user": True,
+    }
+    return tuple(part for part in PARTS if varies[part])
+
+
+def unseen_parts(varying: Collection[str], shown: Collection[str]) -> str:
+    """A warning, if new chats have turns for which a run's prompt has no place."""
+    names = {"system": "system turns that differ", "history": "earlier turns"}
+    unseen = " and ".join(name for part, name in names.items() if part in varying and part not in shown)
+    return unseen and f"These chats have {unseen}. The run's chats had none, so the model won't see them."
+
+
+def read_chat(record: Record, key: str) -> Chat:
+    cell = record.cells.get(key)
+    if key in {"input", "prompt"} and isinstance(cell, str):
+        cell = [{"role": "user", "content": cell}]
+    lists = filter(is_conversation, [cell, record.cells.get("completion")])
+    turns = [_turn(turn, key, record.source) for messages in lists for turn in messages or ()]
+    system = turns.pop(0).text if turns and turns[0].role == "system" else ""
+    reply = turns.pop() if turns and turns[-1].role == "assistant" else None
+    if turns and turns[-1].role in TOOL_ROLES:
+        raise InputError(f"{record.source}: {key!r} has a tool call after its last user turn. {NO_TOOLS}")
+    if not turns or turns[-1].role != "user":
+        raise InputError(
+            f"{record.source}: {key!r} must end with a user turn and its answer, "
+            'each like {"role": "user", "content": "…"}. Correct it, or delete the row.'
+        )
+    user = turns.pop().text
+    history = "\n".join(f"{turn.role}: {' '.join(filter(None, [turn.text, turn.calls]))}" for turn in turns)
+    return Chat(record, key, {"system": system, "history": history, "user": user}, reply)
+
+
+def _turn(turn: dict[str, Any], key: str, source: str) -> Turn:
+    role = cell_text(turn.get("role", turn.get("from"))).lower()
+    content, calls = (
+        turn.get("content", turn.get("value")),
+        turn.get("tool_calls") or turn.get("function_call"),
+    )
+    if isinstance(content, list):
+        if not all(isinstance(part, dict) and "text" in part for part in content):
+            raise InputError(f"{source}: {key!r} holds something other than text. Delete that, or the row.")
+        content = "\n".join(cell_text(part["text"]) for part in content)
+    is_unwanted = turn.get("weight") in ("0", "0.0")
+    return Turn(ROLES.get(role, role), cell_text(content), spell(calls) if calls else "", is_unwanted)
