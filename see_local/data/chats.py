@@ -72,10 +72,13 @@ def varying_parts(chats: Collection[Chat]) -> tuple[str, ...]:
 
 
 def unseen_parts(varying: Collection[str], shown: Collection[str]) -> str:
-    """A warning, if new chats have turns for which a run's prompt has no place."""
+    """A warning, if chats have turns for which the prompt has no place."""
     names = {"system": "system turns that differ", "history": "earlier turns"}
     unseen = " and ".join(name for part, name in names.items() if part in varying and part not in shown)
-    return unseen and f"These chats have {unseen}. The run's chats had none, so the model won't see them."
+    return (
+        unseen
+        and f"These chats have {unseen}. The prompt has no input for those, so the model won't see them."
+    )
 
 
 def read_chat(record: Record, key: str) -> Chat:

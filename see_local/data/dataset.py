@@ -10,13 +10,19 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Row, Rows, Source
-from see_local.data.columns import Columns, Sheet
+from see_local.data.answer_cells import Needs, read_answers
+from see_local.data.columns import Columns, required
+from see_local.data.conventions.cautions import cautions, rival_answers
 from see_local.data.conventions.conversations import with_turns_as_columns
+from see_local.data.conventions.exports import answer_in_export
+from see_local.data.conventions.notations import Kind
+from see_local.data.conventions.split_column import by_split_column, with_test_rows
+from see_local.data.conventions.starting_prompts import shared_column, starting_prompt
+from see_local.data.conventions.unlabelled import without_unlabelled
 from see_local.data.readers import json_rows, read_records
-from see_local.data.records import Record
+from see_local.data.records import UNSPLIT, Parts
+from see_local.data.sheet import Sheet
 from see_local.data.task_file import bundled_tasks, locate
-
-UNSPLIT = "data"
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Dataset:
     columns: Columns
     parts: dict[str, list[Row]]  # By split, or all under UNSPLIT.
     files: tuple[Path, ...]
+    kind: Kind | None = None  # What the answers are, where the way that they are written shows it.
 
     @property
     def rows(self) -> list[Row]:
@@ -41,30 +48,47 @@ def read_dataset(
     flags: DataSettings,
     emit: Emit,
     usual: Columns | None,
-    joins_lists: Callable[[str | None], bool],
+    needs_of: Callable[[DataSettings], Needs],
 ) -> Dataset:
     """`usual` has an earlier run's columns, which are used if the source has them and no others are named."""
-    if source is None or isinstance(source, str | PathLike):
-        name, folder, spec = locate(fspath(source or _default_task(emit)))
-        settings, files = spec.settings(folder, flags), spec.files(folder)
-        expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
-        records = {
-            part: read_records(path, settings.encoding, settings.sheet, expected, emit)
-            for part, path in files.items()
-        }
-    else:
-        name, settings, files, records = "rows", flags, {}, _given_rows(source)
-    run_inputs = usual.inputs if usual and not settings.input_columns else ()
-    records, system = with_turns_as_columns(records, run_inputs, settings.answer_column, emit)
-    sheets = {part: Sheet(records[part], str(files.get(part, part))) for part in records}
-    first = next(iter(sheets.values()))
-    if settings.instruction is None and system:
-        emit(Note("The system turn that all the rows share is the starting prompt."))
-        settings = settings.edit(instruction=markup.escape(system))
-    columns = _columns(first, settings, usual)
-    joined = joins_lists(settings.metric)
-    parts = {part: [columns.row(record, joined) for record in sheets[part].records] for part in sheets}
-    return Dataset(name, settings, columns, parts, tuple(files.values()))
+    name, settings, files, parts = _records(source, flags, emit)
+    named = markup.fields_in(settings.instruction or "") or settings.input_columns
+    parts, system = with_turns_as_columns(parts, named, usual, settings.answer_column, emit)
+    first = next(iter(parts))
+    sheet = Sheet(parts[first], str(files.get(first, first)))
+    prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
+    columns = _columns(sheet, settings, usual, prompt_column, emit)
+    if settings.instruction is None:
+        origin = "system turn" if system else repr(prompt_column)
+        settings = settings.edit(instruction=starting_prompt(system or shared, origin, files, emit))
+
+    parts = by_split_column(parts, sheet, columns, emit)
+    parts = with_test_rows(without_unlabelled(parts, sheet, columns.answer, emit), emit)
+    records = [record for each in parts.values() for record in each]
+    cells = [required(record, columns.answer) for record in records]
+    answers, kind = read_answers(cells, columns, needs_of(settings), emit)
+    rows = list(map(columns.row, records, answers))
+    prompt = f"{settings.instruction or ''}\n{shared}"
+    for note in cautions(sheet, columns, records, rows, prompt, inferred=not (named or usual)):
+        emit(note)
+    remaining = iter(rows)
+    by_part = {part: [next(remaining) for _ in each] for part, each in parts.items()}
+    return Dataset(name, settings, columns, by_part, tuple(files.values()), kind)
+
+
+def _records(
+    source: Source | None, flags: DataSettings, emit: Emit
+) -> tuple[str, DataSettings, dict[str, Path], Parts]:
+    if not (source is None or isinstance(source, str | PathLike)):
+        return "rows", flags, {}, _given_rows(source)
+    name, folder, spec = locate(fspath(source or _default_task(emit)))
+    settings, files = spec.settings(folder, flags), spec.files(folder, emit)
+    expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
+    parts = {
+        part: read_records(path, settings.encoding, settings.sheet, expected, emit)
+        for part, path in files.items()
+    }
+    return name, settings, files, parts
 
 
 def _default_task(emit: Emit) -> str:
@@ -75,7 +99,7 @@ def _default_task(emit: Emit) -> str:
     return str(bundled_tasks()["demo"])
 
 
-def _given_rows(source: Rows | Mapping[str, Rows]) -> dict[str, list[Record]]:
+def _given_rows(source: Rows | Mapping[str, Rows]) -> Parts:
     if isinstance(source, Mapping):
         if not {"train", "test"} <= source.keys() <= set(SPLITS):
             raise InputError("Give a list of rows, or lists under the keys train, test and optionally dev.")
@@ -88,14 +112,18 @@ def _given_rows(source: Rows | Mapping[str, Rows]) -> dict[str, list[Record]]:
     return records
 
 
-def _columns(sheet: Sheet, settings: DataSettings, usual: Columns | None) -> Columns:
+def _columns(
+    sheet: Sheet, settings: DataSettings, usual: Columns | None, prompt_column: str | None, emit: Emit
+) -> Columns:
     inputs, answer = _fields(sheet, settings), settings.answer_column
     if usual and not inputs and all(map(sheet.has, usual.inputs)):
         inputs = usual.inputs
     if usual and not answer and sheet.has(usual.answer):
         answer = usual.answer
-    separator = settings.answer_separator or (usual and usual.separator)
-    return sheet.choose(inputs, answer, settings.group_column).edit(separator=separator)
+    columns = sheet.choose(inputs, answer or answer_in_export(sheet), settings.group_column, prompt_column)
+    for note in () if answer else rival_answers(sheet, columns):
+        emit(note)
+    return columns.edit(separator=settings.answer_separator or (usual and usual.separator))
 
 
 def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:

@@ -11,10 +11,11 @@ from see_local.core.markup import plain
 from see_local.core.settings import DataSettings
 from see_local.core.task import Row, Task
 from see_local.data import chats
-from see_local.data.columns import Sheet, inputs_of
-from see_local.data.dataset import UNSPLIT, Dataset
+from see_local.data.columns import inputs_of
+from see_local.data.dataset import Dataset
 from see_local.data.readers import DataFile
-from see_local.data.records import MISSING, Record
+from see_local.data.records import MISSING, UNSPLIT, Record
+from see_local.data.sheet import Sheet
 
 
 def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:

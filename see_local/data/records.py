@@ -1,14 +1,20 @@
 """A row of a file as it was read, before its columns have been given roles."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from see_local.core.markup import plain
 
 ANSWER_NAMES = {"output", "answer", "answers", "label", "target", "expected", "completion"}
+GOLD_NAMES = {
+    *("ideal", "expected_output", "expected_answer", "__expected", "ground_truth", "ground_truths"),
+    *("gold", "gold_label", "reference", "references", "reference_answer", "correct_answer"),
+}
 INPUT_NAMES = {"input", "inputs", "text", "question", "prompt"}
 MISSING = object()
+UNSPLIT = "data"
 
 
 class Number(str):
@@ -20,10 +26,15 @@ class Record(NamedTuple):
 
     source: str
     cells: dict[str, Any]
+    # The columns whose heading repeats an earlier one, as in {"sprint (2)": "sprint"}.
+    repeats: Mapping[str, str] = MappingProxyType({})
 
     def cell(self, column: str) -> Any:
         """The cell under a name or a dotted path, or else MISSING."""
         return self.cells[column] if column in self.cells else _look_up(self.cells, plain(column))
+
+
+Parts = dict[str, list[Record]]  # By split, or all under UNSPLIT.
 
 
 def column_names(records: Iterable[Record]) -> list[str]:
@@ -48,7 +59,7 @@ def spell(value: Any) -> str:
 
 def _paths(cells: dict[str, Any]) -> Iterator[str]:
     for name, cell in cells.items():
-        if isinstance(cell, dict) and plain(name) not in ANSWER_NAMES:
+        if isinstance(cell, dict) and plain(name) not in ANSWER_NAMES | GOLD_NAMES:
             yield from (f"{plain(name)}.{path}" for path in _paths(cell))
         else:
             yield plain(name)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from see_local.core.errors import InputError, did_you_mean
+from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import (
     BUNDLED,
     INSTALLED,
@@ -15,8 +16,8 @@ from see_local.core.files import (
 )
 from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, Strict, validating
 from see_local.core.task import SPLITS
+from see_local.data.folders import file_of, unread_files
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
-from see_local.data.readers import SUFFIXES
 
 FORMAT = 1
 
@@ -74,23 +75,24 @@ class TaskFile(Strict):
                 said[name] = read(folder / file)
         return DataSettings(**said | {name: getattr(flags, name) for name in flags.model_fields_set})
 
-    def files(self, folder: Path) -> dict[str, Path]:
+    def files(self, folder: Path, emit: Emit = ignore) -> dict[str, Path]:
         """Either `data`, or `train` and `test` and perhaps `dev`. Splits that aren't named are looked for."""
         if self.data:
             return {"data": folder / self.data}
-        files = {}
-        for split in SPLITS:
-            named = getattr(self, split)
-            found = [folder / named] if named else _files_named(split, folder)
-            if len(found) > 1:
-                raise InputError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
-            if found:
-                files[split] = found[0]
-            elif split != "dev":
-                raise InputError(
-                    f"{folder} has no {split}.jsonl or {split}.csv. A task folder holds train, dev and test "
-                    "files. To have one file split for you, name that file."
-                )
+        named = {split: folder / name for split in SPLITS if (name := getattr(self, split))}
+        found = {split: named.get(split) or file_of(split, folder, any_name=not named) for split in SPLITS}
+        files = {split: path for split, path in found.items() if path}
+        if "test" not in files and {"train", "dev"} <= files.keys():
+            files["test"] = files.pop("dev")
+            emit(Note(f"{folder} has no test file, so {files['test'].name} gives the test rows."))
+        if missing := [split for split in ("train", "test") if split not in files]:
+            raise InputError(
+                f"{folder} has no {missing[0]}.jsonl or {missing[0]}.csv. A task folder holds "
+                "train, dev and test files. To have one file split for you, name that file."
+            )
+        read = [*files.values(), folder / (self.schema_file or "")]
+        if unread := unread_files(folder, read, only_splits=bool(named)):
+            emit(Note(unread, warning=True))
         return files
 
 
@@ -104,7 +106,7 @@ def locate(task: str) -> tuple[str, Path, TaskFile]:
     """The task's name, its folder, and its file, which is made up for a bare data file."""
     path = Path(task).expanduser()
     named = bundled_tasks() | pulled_tasks()
-    if not (path.is_file() or (path / "task.toml").exists() or _files_named("train", path)):
+    if not (path.is_file() or (path / "task.toml").exists() or file_of("train", path)):
         if task in public_tasks() and task not in named:
             raise InputError(f"The public task {task} is not here yet. Run `see-local tasks pull {task}`.")
         path = named.get(task, path)
@@ -120,8 +122,3 @@ def locate(task: str) -> tuple[str, Path, TaskFile]:
         name = path.resolve().parent.name if path.stem == "task" else path.stem
         return name, path.parent, TaskFile.read(path)
     return path.stem, path.parent, TaskFile(data=path.name)
-
-
-def _files_named(stem: str, folder: Path) -> list[Path]:
-    paths = sorted(folder.glob("*"))
-    return [path for path in paths if path.stem.lower() == stem and path.suffix.lower() in SUFFIXES]

@@ -2,10 +2,12 @@
 
 from see_local.core import markup
 from see_local.core.events import Emit, Note
-from see_local.core.settings import DataSettings, MetricOptions
+from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
 from see_local.core.task import Source, Task
+from see_local.data.answer_cells import Needs
 from see_local.data.columns import Columns
-from see_local.data.dataset import UNSPLIT, Dataset, read_dataset
+from see_local.data.dataset import Dataset, read_dataset
+from see_local.data.records import UNSPLIT
 from see_local.data.splits import split_off_dev, split_off_test
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.inferring import infer_metric
@@ -14,10 +16,29 @@ FEWEST_ROWS = 5  # In each split.
 
 
 def dataset_of(
-    source: Source | None, data: DataSettings, emit: Emit, usual: Columns | None = None, metric: str = "exact"
+    source: Source | None,
+    data: DataSettings,
+    emit: Emit,
+    usual: Columns | None = None,
+    metric: str | None = None,
 ) -> Dataset:
     """`usual` and `metric` are an earlier run's. They apply unless the flags or the task name others."""
-    return read_dataset(source, data, emit, usual, lambda name: metric_for(name or metric).joins_lists)
+    return read_dataset(
+        source, data, emit, usual, lambda settings: _needs(settings.metric or metric, settings)
+    )
+
+
+def _needs(name: str | None, settings: DataSettings) -> Needs:
+    has_schema = settings.json_schema is not None
+    if not name:
+        return Needs(is_named=has_schema, is_literal=has_schema)
+    metric = metric_for(name)
+    return Needs(
+        is_named=True,
+        joins_lists=metric.joins_lists,
+        is_short=metric.answer_form is not None or metric.uses_labels != "never",
+        is_literal=has_schema or metric.infers_schema or bool(OWN_METRIC.fullmatch(name)),
+    )
 
 
 def task_of(dataset: Dataset, emit: Emit) -> Task:
@@ -28,7 +49,7 @@ def task_of(dataset: Dataset, emit: Emit) -> Task:
     if "dev" not in rows:
         rows["train"], rows["dev"] = split_off_dev(rows["train"], settings.split_seed)
     train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
-    metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows)
+    metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows, dataset.kind)
     instruction = (settings.instruction or "").strip()
     markup.take_apart(instruction)  # Refuses malformed markup.
     emit(

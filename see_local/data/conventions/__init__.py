@@ -1,1 +1,1 @@
-"""How other tools lay out their rows, and what we make of each layout."""
+"""The conventions of other tools. Each is read as its author meant it, or is named in a message."""

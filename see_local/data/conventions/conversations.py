@@ -6,15 +6,14 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.markup import plain
 from see_local.data import chats
-from see_local.data.records import Record
-
-Parts = dict[str, list[Record]]  # By split.
+from see_local.data.columns import Columns
+from see_local.data.records import Parts
 
 
 def with_turns_as_columns(
-    parts: Parts, run_inputs: Sequence[str], answer: str | None, emit: Emit
+    parts: Parts, inputs: Sequence[str], usual: Columns | None, answer: str | None, emit: Emit
 ) -> tuple[Parts, str]:
-    """Also returns the system turn that all the rows share. `run_inputs` are an earlier run's columns."""
+    """Also returns the system turn that all the rows share. `usual` has an earlier run's columns."""
     read = {
         part: [chats.read_chat(record, key) for record in records]
         for part, records in parts.items()
@@ -26,9 +25,13 @@ def with_turns_as_columns(
         read = {part: _answered(each, emit) for part, each in read.items()}
     every = [chat for each in read.values() for chat in each]
     varying = chats.varying_parts(every)
-    shown = chats.parts_named(run_inputs) if run_inputs else varying
+    inputs = [
+        name for name in inputs or (usual.inputs if usual else ()) if plain(name).split(".")[0] == "input"
+    ]
+    shown = chats.parts_named(inputs) if inputs else varying
     if unseen := chats.unseen_parts(varying, shown):
-        emit(Note(unseen, warning=True))
+        names = " and ".join(f"input.{part}" for part in varying)
+        emit(Note(unseen if usual else f"{unseen} To show them, name the inputs {names}.", warning=True))
     converted = {part: [chat.as_record(shown) for chat in each] for part, each in read.items()}
     return parts | converted, "" if "system" in varying else every[0].inputs["system"]
 

@@ -1,12 +1,13 @@
 """Parquet files."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from see_local.core import limits
 from see_local.core.errors import InputError
-from see_local.core.events import Emit
+from see_local.core.events import Emit, Note
 from see_local.data.readers import json_rows
 from see_local.data.records import Record
 
@@ -32,6 +33,11 @@ def _rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
             about, size = stored.metadata, 0
             limits.check_count(about.num_rows, limits.ROWS, "rows", path)
             limits.check_count(about.num_rows * about.num_columns, limits.CELLS, "cells", path)
+            classes = _class_names(stored.schema_arrow.metadata or {})
+            for name in classes:
+                emit(
+                    Note(f"The numbers in {name!r} are read as the class names that {path} stores for them.")
+                )
             for batch in stored.iter_batches(BATCH, use_threads=False):
                 size += batch.nbytes  # A small file can unpack to any size.
                 limits.check_count(size, limits.UNPACKED_BYTES, "bytes when it is unpacked", path)
@@ -40,6 +46,35 @@ def _rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
                     column if pyarrow.types.is_nested(column.type) else column.cast(pyarrow.string())
                     for column in batch.columns
                 ]
-                yield from pyarrow.record_batch(columns, names=batch.schema.names).to_pylist()
+                for row in pyarrow.record_batch(columns, names=batch.schema.names).to_pylist():
+                    yield row | {name: _named(row[name], classes[name]) for name in classes if name in row}
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"Can't read {path} as Parquet ({error}). Export it again, or as CSV.") from error
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[str, str]]:
+    """For each column of classes in a Hugging Face data set, the name of each number."""
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: {str(number): name for number, name in enumerate(names)}
+            for column, feature in features.items()
+            if (names := _names_in(feature))
+        }
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _names_in(feature: Any) -> Any:
+    """A list of classes is described as [feature] or as {"feature": feature}."""
+    if isinstance(feature, list):
+        return feature and _names_in(feature[0])
+    return (
+        feature.get("names")
+        if feature.get("_type") == "ClassLabel"
+        else _names_in(feature.get("feature", []))
+    )
+
+
+def _named(cell: Any, names: dict[str, str]) -> Any:
+    return [_named(item, names) for item in cell] if isinstance(cell, list) else names.get(str(cell), cell)

@@ -55,8 +55,14 @@ class Header:
 def _named(header: Line, rows: Iterable[Line]) -> Iterator[Record]:
     headings = [heading.strip() for heading in header.cells]
     names = [heading or f"column {place}" for place, heading in enumerate(headings, start=1)]
-    if repeated := [name for name, count in Counter(map(plain, names)).items() if count > 1]:
-        raise InputError(f"{header.source} names the column {repeated[0]!r} twice. Rename one of them.")
+    seen, repeats = Counter[str](), {}
+    for place, name in enumerate(names):
+        while plain(names[place]) in seen:
+            seen[plain(name)] += 1
+            names[place] = f"{name} ({seen[plain(name)]})"
+        if names[place] != name:
+            repeats[plain(names[place])] = plain(name)
+        seen[plain(names[place])] = 1
     for source, cells in rows:
         if any(map(str.strip, cells[len(names) :])) or any(headings[len(cells) :]):
             raise InputError(
@@ -64,4 +70,6 @@ def _named(header: Line, rows: Iterable[Line]) -> Iterator[Record]:
                 "Fill in what is missing, and put quotes around text that holds the separator."
             )
         named = zip(names, headings, cells, strict=False)
-        yield Record(source, {name: cell for name, heading, cell in named if heading or cell.strip()})
+        yield Record(
+            source, {name: cell for name, heading, cell in named if heading or cell.strip()}, repeats
+        )

@@ -7,13 +7,21 @@ from statistics import median
 
 from see_local.core.task import Row
 from see_local.data.answers import are_copied, recur
+from see_local.data.conventions.notations import Kind
 
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
 SHORT = 5  # Words.
+BY_KIND: dict[Kind | None, tuple[str, str]] = {
+    "tags": ("set", "the answers are lists of tags"),
+    "final numbers": ("number", "the answers are numbers"),
+    "phrases": ("contains", "the answers are phrases that a reply must contain"),
+}
 
 
-def infer_metric(rows: Sequence[Row]) -> tuple[str, str]:
-    """A metric's name, and the reason for it."""
+def infer_metric(rows: Sequence[Row], kind: Kind | None = None) -> tuple[str, str]:
+    """A metric's name, and the reason for it. `kind` is what the answers' notation showed them to be."""
+    if kind in BY_KIND:
+        return BY_KIND[kind]
     counts = Counter(row.answer for row in rows)
     # One broken object should be reported as broken, and not turn the task into another kind.
     if sum(count for answer, count in counts.items() if answer.startswith("{")) > counts.total() / 2:

@@ -1,0 +1,49 @@
+"""Rows that their tool marks as having no usable label."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
+from see_local.core.markup import plain
+from see_local.data.conventions.exports import is_prodigy
+from see_local.data.records import Parts, Record, cell_text
+from see_local.data.sheet import Sheet
+
+NO_CLASS = "-1"  # In Hugging Face data sets.
+
+
+def without_unlabelled(parts: Parts, sheet: Sheet, answer: str, emit: Emit) -> Parts:
+    """`sheet` is the first part. A split that is left with no rows is dropped."""
+    if is_prodigy(sheet):
+        usable = {"accept", "reject"} if plain(answer) == "answer" else {"accept"}
+        why = f"whose Prodigy 'answer' is not {' or '.join(sorted(usable))}"
+        return _without(parts, lambda record: cell_text(record.cell("answer")) not in usable, why, emit)
+    column = sheet.numbered_twin(answer) or answer
+    counts = Counter(cell_text(record.cell(column)) for records in parts.values() for record in records)
+    if not counts.pop(NO_CLASS, 0) or not counts:
+        return parts
+
+    def is_marked(record: Record) -> bool:
+        return cell_text(record.cell(column)) == NO_CLASS
+
+    are_names = len(counts) <= counts.total() / 3 and not any(re.match(r"[-+]?\d", label) for label in counts)
+    if column != answer or are_names or any(all(map(is_marked, records)) for records in parts.values()):
+        return _without(parts, is_marked, f"whose {column!r} is -1, the mark of an unlabelled row,", emit)
+    if 2 < len(counts) <= counts.total() / 3 and counts.keys() == set(map(str, range(len(counts)))):
+        text = f"In {column!r}, -1 is read as a class. If it marks unlabelled rows, delete them."
+        emit(Note(text, warning=True))
+    return parts
+
+
+def _without(parts: Parts, is_unlabelled: Callable[[Record], bool], why: str, emit: Emit) -> Parts:
+    dropped = [record.source for records in parts.values() for record in records if is_unlabelled(record)]
+    if not dropped:
+        return parts
+    message = f"Rows {why} are left out: {len(dropped):,} in all, the first at {dropped[0]}."
+    kept = {part: [record for record in parts[part] if not is_unlabelled(record)] for part in parts}
+    if not next(iter(kept.values())):
+        raise InputError(f"{message} That leaves none to learn from. Give rows that have labels.")
+    emit(Note(message, warning=True))
+    return {part: records for part, records in kept.items() if records}
