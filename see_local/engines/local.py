@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import TOO_LONG, BatchCalls, Call, Reply, Request, Steps, Usage, Watch, gather
+from see_local.engines.text.chat import THINK, ChatFormat
 from see_local.engines.text.counting import LocalCounter
 
 
@@ -49,8 +50,19 @@ class LocalEngine(LocalCounter, BatchCalls):
         text = self.chat.decode(output)
         usage = Usage(len(job.prompt), cached, len(output))
         if stops := [text.index(stop) for stop in job.request.stop if stop in text]:
-            return Reply(text[: min(stops)], "stop", usage)
-        return Reply(text, "stop" if self.chat.end_tokens.intersection(output[-1:]) else "length", usage)
+            return Reply(self._interrupted(job.request, text[: min(stops)]), "stop", usage)
+        if self.chat.end_tokens.intersection(output[-1:]):
+            return Reply(text, "stop", usage)
+        return Reply(self._interrupted(job.request, text), "length", usage)
+
+    def _interrupted(self, request: Request, text: str) -> str:
+        """Text that the model didn't end itself. If it is thinking that the template opened, it gets the tag.
+
+        A prefill or a constraint makes the model answer at once, so such a reply is not thinking.
+        """
+        is_opened = isinstance(self.chat, ChatFormat) and self.chat.opens_thinking
+        is_thinking = is_opened and not (request.prefill or request.constraint or "</think>" in text)
+        return THINK + text if is_thinking else text
 
     @abstractmethod
     def _steps(self, jobs: list[Job]) -> Steps:

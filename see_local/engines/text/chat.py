@@ -20,6 +20,7 @@ TEMPLATE_OPTIONS = {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thin
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
 GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
+THINK = "<think>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
 
@@ -52,6 +53,8 @@ class ChatFormat:
         self.has_system_turn = self._keeps_system_turn_first()
         question = [Message("user", "?")]
         self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
+        # If so, a reply starts inside the model's thinking, and has no opening tag of its own.
+        self.opens_thinking = self._render(question).rstrip().endswith(THINK)
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         any_marker = "|".join(map(re.escape, markers)) or "(?!)"
         self._marker_start = re.compile(f"(?={any_marker})(.)")

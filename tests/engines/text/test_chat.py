@@ -129,3 +129,7 @@ def test_a_template_that_rewrites_a_row_is_rendered_for_each(tmp_path):
     template = save_tiny_model(tmp_path, "llama") / "chat_template.jinja"
     template.write_text(template.read_text().replace("| trim", "| replace('\\n\\n', '\\n')"))
     assert_reuse_changes_no_id(ChatFormat.load(tmp_path), PROMPT, "one\n\ntwo")
+
+
+def test_a_template_that_opens_no_thinking_is_not_taken_for_one(chat):
+    assert not chat.opens_thinking

@@ -1,0 +1,59 @@
+"""A chat template that opens the model's thinking, so that a reply has no opening tag."""
+
+import pytest
+from tiny import save_tiny_model
+
+from see_local.core.prompt import Message
+from see_local.engines.local import LocalEngine
+from see_local.engines.protocol import Constraint, Request
+from see_local.engines.text.chat import ChatFormat
+from see_local.programs import Decoding
+from see_local.programs.extraction import FIRST_LINE
+
+
+class Reciting(LocalEngine):
+    """Writes the text that it was given, and then its end marker, as far as the limit allows."""
+
+    def __init__(self, chat, text):
+        super().__init__(chat, context=1024)
+        self._tokens = [*chat.encode_continuation(Request((), continuation=text)), min(chat.end_tokens)]
+
+    def _steps(self, jobs):
+        yield {job.place: self._reply(job, self._tokens[: job.request.max_tokens], 0) for job in jobs}
+
+    def close(self):
+        pass
+
+
+def chat_that_writes(opening, folder):
+    template = save_tiny_model(folder, "llama") / "chat_template.jinja"
+    template.write_text(template.read_text().replace("assistant\n\n", f"assistant\n\n{opening}"))
+    return ChatFormat.load(folder)
+
+
+def read(chat, text, **options):
+    (reply,) = Reciting(chat, text).generate([Request((Message("user", "?"),), max_tokens=40, **options)])
+    return Decoding(rule=FIRST_LINE).read(reply)[:2]
+
+
+LONG = "billing\n" + "is a queue " * 40
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (LONG, {}, (None, "truncated")),
+        ("billing\nInput: more", {"stop": ("\nInput:",)}, (None, "invalid")),
+        ("returns?</think>billing", {}, ("billing", "ok")),
+        ("no</think>" + LONG, {}, ("billing", "ok")),
+        ("billing", {}, ("billing", "ok")),
+        (LONG, {"prefill": "Answer:"}, ("billing", "ok")),
+        (LONG, {"constraint": Constraint("choice", '["billing"]')}, ("billing", "ok")),
+    ],
+)
+def test_thinking_that_was_cut_off_is_never_the_answer(tmp_path, text, options, expected):
+    assert read(chat_that_writes("<think>\n", tmp_path), text, **options) == expected
+
+
+def test_thinking_that_the_template_also_closes_changes_nothing(tmp_path):
+    assert read(chat_that_writes("<think>\n\n</think>\n\n", tmp_path), LONG) == ("billing", "ok")
