@@ -18,7 +18,7 @@ from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import Constraint, Request
 from see_local.programs.extraction import extract
 from see_local.scoring.metrics import metric_for
-from see_local.scoring.metrics.base import METRICS, Matching
+from see_local.scoring.metrics.base import METRICS, RowMetric
 
 quick = settings(max_examples=60)
 MARKS = ["{{", "}}", "input", "\\", "\n", " ", "Answer:", "</think>", "-1.5", "(B)", ",", "é"]
@@ -86,7 +86,7 @@ def test_escaped_text_has_no_fields_and_fills_to_itself(text):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name, metric in METRICS.items() if isinstance(metric, Matching) and "induction" not in name],
+    [name for name, metric in METRICS.items() if isinstance(metric, RowMetric) and "induction" not in name],
 )
 @quick
 @given(TEXT, TEXT)

@@ -1,6 +1,7 @@
 """How a reply is generated and how its answer is read. All programs in a run share one decoding."""
 
 import json
+import re
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +14,14 @@ from see_local.engines.protocol import Constraint, Reply, Request
 from see_local.programs.extraction import WHOLE, Rule, extract
 
 Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input"]
+
+# How a model starts a sentence when it is thinking aloud.
+_THINKING_ALOUD = re.compile(
+    r"<think>|(?:^|[.?!。？！])[ \t]*+(?:嗯|好的|首先|用户|等等|(?:okay|ok|alright|so|first|well|actually),"  # noqa: RUF001
+    r"|(?:hm+|(?:but |no, )?wait|(?:or )?maybe|let me (?!know)\w+|let's|(?:i|we) (?:need|should|have) to"
+    r"|the (?:user|question|task) (?:is asking|asks|wants)|thinking process)\b)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Prediction(NamedTuple):
@@ -45,6 +54,11 @@ class Decoding(Strict):
     def constrained_to(self) -> str | None:
         return "labels" if self.choices else "schema" if self.json_schema else None
 
+    @cached_property
+    def known_labels(self) -> frozenset[str]:
+        """Normalized afresh, because an earlier version may have stored them in another form."""
+        return frozenset(map(normalize, self.labels + self.choices))
+
     def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
         lead = " " if prompt.prefill else self.reply_lead  # A word's token includes the space before it.
         constraint = _one_of(self.choices, lead) if self.choices else self._schema_constraint
@@ -54,24 +68,42 @@ class Decoding(Strict):
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long" or reply.finish == "refused":
             return Prediction(None, reply.finish, reply)
-        answer, match = extract(reply.text, self.rule), self.validity.labels
+        answer, match = self._answer_in(reply.text), self.validity.labels
         if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
             return Prediction(None, "truncated", reply)
-        if not answer or (match == "mentions" and len(labels_mentioned(answer, self.labels)) > 1):
+        if not answer or (match == "mentions" and len(labels_mentioned(answer, self.known_labels)) > 1):
             return Prediction(None, "invalid", reply)
-        is_unknown_label = match == "equals" and self.labels and normalize(answer) not in self.labels
+        is_unknown_label = match == "equals" and self.labels and normalize(answer) not in self.known_labels
         return Prediction(answer, "invalid" if is_unknown_label else "ok", reply)
 
     @cached_property
     def _schema_constraint(self) -> Constraint | None:
         return Constraint.to_schema(self.json_schema) if self.json_schema else None
 
+    def _answer_in(self, text: str) -> str | None:
+        answer = extract(text, self.rule)
+        if answer and answer.endswith("**"):
+            before, _, after = text.rpartition(answer)
+            if before.count("**") % 2 and "**" not in after:  # An older run's rule drops only the first pair.
+                return answer.removesuffix("**")
+        return answer
+
     def _is_complete(self, answer: str, cut_off: str) -> bool:
         if self.reasoning or self.validity.cut_off == "none":
             return False  # The reasoning may have been leading to another answer.
+        if "</think>" not in cut_off and self._may_be_thinking(answer, cut_off):
+            return False
         if self.validity.cut_off == "json":
             return json_object(answer) is not None
-        return answer == extract(cut_off + "…", self.rule)
+        return answer == self._answer_in(cut_off + "…")
+
+    def _may_be_thinking(self, answer: str, cut_off: str) -> bool:
+        """Thinking has no opening tag if the chat template wrote it, and a server may not say so."""
+        rest = cut_off.replace(answer, "", 1)
+        if self.labels and self.validity.labels == "equals":
+            named = labels_mentioned(rest, self.known_labels) | {normalize(answer)}
+            return len(named) > 1 or not named <= self.known_labels or bool(_THINKING_ALOUD.search(rest))
+        return bool(_THINKING_ALOUD.search(rest if self.validity.cut_off == "json" else cut_off))
 
 
 @lru_cache

@@ -1,6 +1,7 @@
 """A task's metric, and the decoding that suits that metric and the task's answers."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from see_local.core.task import Task
@@ -9,6 +10,7 @@ from see_local.data.answers import are_labels
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.counting import reply_length
 from see_local.programs import Decoding
+from see_local.programs.extraction import fitted
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
 from see_local.scoring.schemas import infer_schema, spaced_like
@@ -29,8 +31,8 @@ class Grading(NamedTuple):
         rule, spare = metric.rule, metric.spare_tokens
         if reasoning:
             rule, spare = metric.reasoning_rule or rule, REASONING_TOKENS
-        elif not any("\n" in answer.strip() for answer in answers):
-            rule = metric.one_line_rule or rule
+        if not metric.answer_form:  # An answer that has a form is read in the same way as a reply.
+            rule = fitted(rule, answers)
         longest = max(reply_length(counter, text) for text in ["", *sorted(sorted(answers), key=len)[-200:]])
         free = reasoning or task.options.constraint == "none"
         decoding = Decoding(
@@ -43,12 +45,12 @@ class Grading(NamedTuple):
             json_schema=None if free or not schema or "json" in counter.lacks else spaced_like(rows, schema),
             reply_lead=counter.reply_lead,
         )
-        return cls(metric, decoding)
+        return cls(replace(metric, rule=rule), decoding)
 
     @classmethod
     def restore(cls, task: Task, stored: Decoding) -> Self:
-        metric = metric_for(task.metric, task.options, stored.labels)
-        return cls(metric, stored.edit(validity=metric.validity))
+        metric = metric_for(task.metric, task.options, tuple(stored.known_labels))
+        return cls(replace(metric, rule=stored.rule), stored.edit(validity=metric.validity))
 
 
 def labels_of(task: Task) -> dict[str, str]:

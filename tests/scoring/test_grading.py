@@ -1,26 +1,25 @@
 """From a reply to a score."""
 
+import json
+from pathlib import Path
+
 import pytest
+from graded import grade, task_of
 from scripted import ScriptedEngine, bare_program
 
 from see_local.core.errors import InputError
-from see_local.core.task import Row, Task
 from see_local.engines.protocol import Reply
 from see_local.scoring.requirements import refuse_unscorable
 
-
-def task_of(metric, *answers):
-    rows = tuple(Row((("input", f"row {n}"),), (answer,), f"line {n}") for n, answer in enumerate(answers))
-    return Task("task", rows, rows, rows, metric)
+CASES = (Path(__file__).parents[1] / "cases" / "grading.jsonl").read_text(encoding="utf-8").splitlines()
 
 
-def grade(metric, reply, *golds, labels=()):
-    engine = ScriptedEngine(lambda request: reply)
-    task = task_of(metric, *golds, *labels * 3)
-    evaluator, program = bare_program(task, engine)
-    row = Row((("input", "?"),), golds)
-    evaluator.run([program], [row])
-    return evaluator.cells[program][row]
+@pytest.mark.parametrize("case", [json.loads(line) for line in CASES])
+def test_the_recorded_cases_hold(case):
+    gold = case["answer"] if isinstance(case["answer"], str) else json.dumps(case["answer"])
+    refuse_unscorable(task_of(case["metric"], gold))
+    score = grade(case["metric"], case["reply"], gold).score
+    assert 0 < score < 1 if case["score"] == "part" else score == case["score"]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,8 @@ def test_failed_rows_stay_in_the_denominator_and_are_reported():
     evaluator, program = bare_program(task, engine)
     evaluator.run([program], task.dev)
     assert evaluator.score(program, task.dev) == 0.25
-    assert evaluator.failures(program, task.dev) == {"truncated": 1, "invalid": 1, "too_long": 1}
+    failures = {status: count for status, count in evaluator.failures(program, task.dev).items() if count}
+    assert failures == {"truncated": 1, "invalid": 1, "too_long": 1}
 
 
 def test_an_unscored_cell_is_never_read_as_zero():

@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["see_local"]):
     from see_local.core.task import Row
     from see_local.data.records import MISSING, Record, column_names
     from see_local.programs import extraction
-    from see_local.scoring.metrics.base import METRICS, Matching
+    from see_local.scoring.metrics.base import METRICS, RowMetric
 
 WORDS = [
     *(
@@ -60,8 +60,9 @@ WORDS = [
         "İ",
         "٣",
     ),
+    *("```", "**", "\\boxed{", "\\frac", "#### ", "e", "^", "/", "not ", " or ", "option ", "北", "½"),
 ]
-RULES = [rule for name, rule in vars(extraction).items() if name.isupper() and isinstance(rule, tuple)]
+RULES = {extraction.CONCLUSION, *(metric.rule for metric in METRICS.values())}
 
 
 def placeholders(text):
@@ -78,7 +79,7 @@ def placeholders(text):
 def answers(text):
     for rule in RULES:
         assert (extraction.extract(text, rule) or "") in text
-    for metric in (each for each in METRICS.values() if isinstance(each, Matching)):
+    for metric in (each for each in METRICS.values() if isinstance(each, RowMetric)):
         if answer := extraction.extract(text, metric.rule):
             assert 0 <= metric.grade_row(Row((), ("1", text)), answer).score <= 1
 

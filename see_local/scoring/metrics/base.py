@@ -39,8 +39,7 @@ class AnswerForm(NamedTuple):
 class Metric(ABC):
     name: str
     # How answers are read:
-    rule: extraction.Rule = extraction.WHOLE
-    one_line_rule: extraction.Rule | None = None  # Used instead if every right answer is one line.
+    rule: extraction.Rule = extraction.WHOLE  # A task leaves out the steps that would cut its own answers.
     reasoning_rule: extraction.Rule | None = extraction.CONCLUSION  # Used instead after a chain of thought.
     validity: Validity = Validity()
     spare_tokens: int = 64  # How much longer than its answer a good reply may be.
@@ -62,6 +61,10 @@ class Metric(ABC):
     def calls(self) -> int:
         """Requests to a model for each row."""
         return 1 + self.uses_judge
+
+    def accepted(self, row: Row) -> list[str]:
+        """The row's answers, in each form that a reply may be compared with."""
+        return [form for answer in row.answers for form in extraction.forms_of(answer, self.rule)]
 
     @abstractmethod
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
@@ -88,7 +91,7 @@ class Matching(RowMetric):
     match: Callable[[str, str], float]
 
     def grade_row(self, row: Row, answer: str) -> Grade:
-        return Grade(float(max(self.match(answer, gold) for gold in row.answers)))
+        return Grade(float(max(self.match(answer, gold) for gold in self.accepted(row))))
 
 
 METRICS: dict[str, Metric] = {}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from see_local.core.task import Row
 from see_local.core.text import json_object, normalize
-from see_local.programs import extraction
 from see_local.programs.decoding import Validity
+from see_local.programs.json_rule import JSON_OBJECT
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
 
 OBJECT_FORM = AnswerForm("a JSON object", json_object)
@@ -66,7 +66,7 @@ def _comparable(value: Any) -> Hashable:
 register(
     JsonFields(
         name="json",
-        rule=extraction.JSON_OBJECT,
+        rule=JSON_OBJECT,
         reasoning_rule=None,
         validity=Validity(cut_off="json"),
         spare_tokens=32,

@@ -31,7 +31,7 @@ class MacroF1(Metric):
         return float((2 * hits[mentions > 0] / mentions[mentions > 0]).mean())
 
     def _grade(self, row: Row, given: str) -> Grade:
-        if given in map(normalize, row.answers):
+        if given in map(normalize, self.accepted(row)):
             return Grade(1, tallies=(self._number(given),) * 2)
         wrong = self._number(given) if given in self.labels else NO_LABEL
         return Grade(0, tallies=(self._number(normalize(row.answer)), wrong))

@@ -1,0 +1,120 @@
+# ruff: noqa: RUF001
+"""The metric for numbers: the reply has exactly the value of an accepted answer, in any notation."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
+
+from see_local.core.task import Row
+from see_local.core.text import unfenced
+from see_local.programs.decoding import Validity
+from see_local.programs.extraction import extract
+from see_local.programs.number_notation import CONTINENTAL, CURRENCY, MINUS, NOTATION, SCALES
+from see_local.programs.number_rule import NUMBER, QUALIFIER, STATEMENTS
+from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
+
+# Anything longer or larger is not read, since its exact value could take hours to compute.
+MOST_CHARACTERS = 1_000
+LARGEST_EXPONENT = 10_000
+
+# In an accepted answer, what may come before the number, and what may follow it.
+_BEFORE = (
+    r"(?:\A|\b(?:is|are)\b|[=是为共]|[a-z]: )[\s*_`\"'(\[\\~≈+]*+"
+    rf"{QUALIFIER}{CURRENCY}?\Z"
+)
+_UNIT = r"(?:[^\d\n+<>=…]|(?<=\^)\d|(?<=\^[-{(])\d|(?<=\^[{(]-)\d|(?<=[ms])[23]){0,40}"
+# What looks like a unit, but makes a date, a time, an open range or a code of the number.
+_NO_UNIT = (
+    r"(?:st|nd|rd|th)?(?: of)?[ -]?(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?"
+    r"|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\b"
+    r"| ?(?i:[ap]\.?m\b|o'clock|or\b|to\b|and\b)|[月日号点時]|(?![VWLJN])[A-Z]\b|\.[A-Za-z*]\b|-[A-Za-z]"
+)
+
+
+class Number(NamedTuple):
+    value: Fraction  # As written: 50 for 50%.
+    is_percent: bool
+
+    def equals(self, other: "Number") -> bool:
+        """Where only one has a per cent sign, the other may leave it out or be the share: 50 or 0.5."""
+        if self.value == other.value or self.is_percent == other.is_percent:
+            return self.value == other.value
+        percent, plain = (self, other) if self.is_percent else (other, self)
+        return percent.value == plain.value * 100
+
+
+@lru_cache(maxsize=4096)
+def number_of(text: str) -> Number | None:
+    """The value of what the rule extracted. "3/4 or 0.75" has one, and "12 or 13" has none."""
+    if len(text) > MOST_CHARACTERS:
+        return None
+    first, *others = map(_parsed, re.split(",? or ", text))
+    return first if first and all(other and first.equals(other) for other in others) else None
+
+
+@lru_cache(maxsize=4096)
+def accepted_number(answer: str) -> Number | None:
+    """The value of an accepted answer: a number with its unit, or a solution that ends by stating one."""
+    if not (text := extract(answer, NUMBER)):
+        return None
+    before, _, after = unfenced(answer).strip().rpartition(text)
+    is_stated = any(re.search(step.pattern, answer) for step in STATEMENTS)
+    before = before[-40:] + "$" * text.startswith("$")  # The sign may be part of a code, as in US$.
+    is_last = re.search(_BEFORE, before) and re.fullmatch(_UNIT, after)
+    return number_of(text) if (is_stated or is_last) and not re.match(_NO_UNIT, after) else None
+
+
+def _parsed(text: str) -> Number | None:
+    if not (parts := re.fullmatch(NOTATION, text)):
+        return None
+    exponent = _plain(parts["power"] or parts["exponent"] or "0")
+    if abs(exponent) > LARGEST_EXPONENT or (size := _size(parts)) is None:
+        return None
+    sign = -1 if parts["sign"] not in (None, "+") else 1
+    power = int(exponent) + SCALES.get(parts["scale"], 0)
+    return Number(sign * size * Fraction(10) ** power, bool(parts["percent"]))
+
+
+def _size(parts: re.Match[str]) -> Fraction | None:
+    """The value without its sign and its power of ten. A fraction over zero has none."""
+    if parts["power"]:
+        return Fraction(1)
+    if decimal := parts["decimal"]:
+        is_continental = re.fullmatch(CONTINENTAL, decimal)
+        return _plain(decimal.replace(".", "").replace(",", ".") if is_continental else decimal)
+    if latex := parts["latex"]:
+        pair = latex.split("}{") if "{" in latex else list(latex)
+    else:
+        pair = re.split("[/⁄]", unicodedata.normalize("NFKC", parts["vulgar"] or parts["ratio"]))
+    above, below = map(_plain, pair)
+    return _plain(parts["whole"] or "0") + above / below if below else None
+
+
+def _plain(text: str) -> Fraction:
+    """The value of a sign, digits in any script and a decimal point. Other characters are ignored."""
+    text = unicodedata.normalize("NFKC", text).replace("٫", ".")
+    size = Fraction(Decimal(re.sub(r"[^\d.]", "", text)))
+    return -size if any(minus in text for minus in MINUS) else size
+
+
+class SameNumber(RowMetric):
+    def grade_row(self, row: Row, answer: str) -> Grade:
+        if not (given := number_of(answer)):
+            return Grade(0, "The reply does not give one number.", "invalid")
+        wanted = (number_of(extract(gold, NUMBER) or "") for gold in row.answers)
+        return Grade(float(any(number and given.equals(number) for number in wanted)))
+
+
+register(
+    SameNumber(
+        name="number",
+        rule=NUMBER,
+        reasoning_rule=None,
+        validity=Validity(cut_off="none"),
+        spare_tokens=192,
+        answer_form=AnswerForm("a number", accepted_number),
+    )
+)

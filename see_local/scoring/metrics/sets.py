@@ -1,0 +1,79 @@
+# ruff: noqa: RUF001
+"""The metric for lists: the reply has the same items as an accepted answer, in any order."""
+
+import json
+import re
+from contextlib import suppress
+from functools import lru_cache
+
+from see_local.core.text import normalize, unfenced
+from see_local.programs import extraction
+from see_local.scoring.metrics.base import Matching, register
+
+Items = frozenset[str]
+
+NO_ITEMS = "none"
+
+_BULLET = re.compile(r"(?m)^[ \t]*+(?:(?:[-*+–]|\d++[.)])[ \t]|[•・])")
+# Brackets, quotes or emphasis around the whole list. One of the groups is the list.
+_WRAPPED = re.compile(
+    r'(?s)(?:\[([^\[\]]*)\]|\{([^{}]*)\}|\*\*([^*]+)\*\*|"([^"]+)"|“([^“”]+)”|「([^「」]+)」|`([^`]+)`)[.。]?'
+)
+_SEMICOLON = re.compile(r"[;；؛፤\n]")
+_COMMAS = ",，、､،፣၊"
+_THOUSANDS = r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d\d){0,8}(?:,\d{3})++(?!,?\d)"
+# An item runs to the next comma that is not in brackets or inside a number.
+_ITEM = re.compile(rf"(?:\([^()]*+\)|{_THOUSANDS}|[^{_COMMAS}])+")
+# If the items are separated in some other way, a comma between any two digits is inside a number.
+_SPACED_ITEM = re.compile(rf"(?:\([^()]*+\)|(?<=\d),(?=\d)|[^{_COMMAS}])+")
+_AND = re.compile(r"(?i)(?<!\S)(?:and|&)\s|\s(?:und|et|y|e|и|और|و)\s|\sو|(?<=.)(?:和|以及|及|与|と|และ)(?=.)")
+_MOST_ANDS = 4  # In one item, that are each tried as the separator.
+
+
+def _same_set(answer: str, gold: str) -> float:
+    return not _readings(answer, is_reply=True).isdisjoint(_readings(gold, is_reply=False))
+
+
+@lru_cache(maxsize=4096)
+def _readings(text: str, is_reply: bool) -> frozenset[Items]:
+    """Each set of items that the text may mean. "Oil, salt and pepper" has either two items or three."""
+    text = unfenced(text).strip()
+    parts = _json_items(text)
+    if parts is None:
+        if wrapped := _WRAPPED.fullmatch(text):
+            text = wrapped[wrapped.lastindex or 0]
+        parts = [part for part in _SEMICOLON.split(_BULLET.sub("", text)) if part.strip()]
+        if len(parts) < 2 and text.strip():
+            return _comma_readings(parts[0] if parts else text)
+        parts[-1:] = [re.sub(r"\A\s*+and\s", "", last) for last in parts[-1:]]
+    # Commas are inside these items, although a reply may mix its separators.
+    pieces = [piece for part in parts for piece in _SPACED_ITEM.findall(part)] if is_reply else parts
+    return frozenset([_items(parts), _items(pieces)])
+
+
+def _comma_readings(text: str) -> frozenset[Items]:
+    """Only the last item can have an "and" that separates."""
+    pattern = _SPACED_ITEM if re.search(rf",\s|[{_COMMAS[1:]}]|\d and \d", text) else _ITEM
+    *others, last = [piece for piece in pattern.findall(text) if piece.strip()] or [text]
+    ands = list(_AND.finditer(last))[:_MOST_ANDS]
+    endings = [[last], _AND.split(last), *([last[: at.start()], last[at.end() :]] for at in ands)]
+    return frozenset(_items(others + ending) for ending in endings)
+
+
+def _json_items(text: str) -> list[str] | None:
+    if text.startswith("["):
+        with suppress(ValueError, RecursionError):
+            items = json.loads(text, parse_int=str, parse_float=str)
+            return items if all(isinstance(item, str) for item in items) else None
+    return None
+
+
+def _items(pieces: list[str]) -> Items:
+    items = {normalize(piece) for piece in pieces if piece.strip()}
+    plain = frozenset(item.replace(",", "") if re.fullmatch(_THOUSANDS, item) else item for item in items)
+    return plain or frozenset([NO_ITEMS])
+
+
+register(
+    Matching(name="set", match=_same_set, rule=extraction.FIRST_PARAGRAPH, spare_tokens=16, joins_lists=True)
+)

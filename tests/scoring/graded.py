@@ -1,0 +1,19 @@
+"""Grades one reply by the path that a run takes: the task's decoding reads it, and its metric scores it."""
+
+from scripted import ScriptedEngine, bare_program
+
+from see_local.core.task import Row, Task
+
+
+def task_of(metric, *answers):
+    rows = tuple(Row((("input", f"#{n}"),), (answer,), f"line {n}") for n, answer in enumerate(answers))
+    return Task("task", rows, rows, rows, metric)
+
+
+def grade(metric, reply, *golds, labels=(), known=None):
+    """`known` has the train and dev answers, if the row's own are not among them."""
+    engine = ScriptedEngine(lambda request: reply)
+    evaluator, program = bare_program(task_of(metric, *(known or golds), *labels * 3), engine)
+    row = Row((("input", "?"),), golds)
+    evaluator.run([program], [row])
+    return evaluator.cells[program][row]
