@@ -39,7 +39,7 @@ def read_answers(cells: list[Any], columns: Columns, needs: Needs, emit: Emit) -
         _warn_of_separator([items[0] for items in lists if items], columns.answer, joins, emit)
     if joins:
         return Answers([(answer,) for answer in _joined(cells, lists, columns.answer, emit)], kind)
-    return Answers([tuple(items) or ("",) for items in lists], kind)
+    return Answers([items or ("",) for items in lists], kind)
 
 
 def _unwrapped(cells: list[Any], columns: Columns, needs: Needs, emit: Emit) -> Reading:
@@ -64,7 +64,7 @@ def _unwrapped(cells: list[Any], columns: Columns, needs: Needs, emit: Emit) -> 
 
 
 def _kind_of_lists(
-    cells: Sequence[Any], lists: list[list[str]], known: Kind | None, columns: Columns, emit: Emit
+    cells: Sequence[Any], lists: list[tuple[str, ...]], known: Kind | None, columns: Columns, emit: Emit
 ) -> Kind | None:
     """Says which reading was taken, and how to get the other."""
     column = repr(columns.answer)
@@ -102,7 +102,7 @@ def _warn_of_separator(answers: list[str], column: str, joins: bool, emit: Emit)
         )
 
 
-def _joined(cells: Sequence[Any], lists: list[list[str]], column: str, emit: Emit) -> list[str]:
+def _joined(cells: Sequence[Any], lists: list[tuple[str, ...]], column: str, emit: Emit) -> list[str]:
     """An empty list means no items. So does a blank cell, unless the file has another way to say that."""
     answers = [
         ", ".join(items) or (NONE if cell == [] else "") for cell, items in zip(cells, lists, strict=True)

@@ -39,7 +39,14 @@ Parts = dict[str, list[Record]]  # By split, or all under UNSPLIT.
 
 def column_names(records: Iterable[Record]) -> list[str]:
     """Nested objects give dotted paths, unless one is named as an answer."""
-    return list(dict.fromkeys(name for record in records for name in _paths(record.cells)))
+    names: dict[str, None] = {}
+    flat_keys = None
+    for record in records:
+        is_flat = dict not in map(type, record.cells.values())
+        if not (is_flat and record.cells.keys() == flat_keys):  # Most rows have the keys of the row before.
+            names |= dict.fromkeys(_paths(record.cells))
+            flat_keys = record.cells.keys() if is_flat else None
+    return list(names)
 
 
 def cell_text(cell: Any) -> str:

@@ -35,7 +35,8 @@ def cautions(
     """`records` gave the `rows`. `inferred` is whether the inputs were chosen for the user."""
     sample = [(records[place], rows[place]) for place in range(0, len(rows), 1 + len(rows) // SAMPLE)]
     free = sheet.free([*columns.inputs, columns.answer, columns.group, sheet.numbered_twin(columns.answer)])
-    yield from _unseen([name for name in sheet.substantial(free) if _adds(name, sample, prompt)], inferred)
+    filled = Sheet([record for record, _ in sample], sheet.file).substantial(free)
+    yield from _unseen([name for name in filled if _adds(name, sample, prompt)], inferred)
     for text in (
         *_placeholders(sheet, prompt),
         *_turns_as_text(rows[0]),
@@ -84,7 +85,7 @@ def _placeholders(sheet: Sheet, prompt: str) -> Iterator[str]:
 
 def _only_numbering(columns: Columns) -> Iterator[str]:
     if len(columns.inputs) == 1 and ID_NAME.fullmatch(column := columns.inputs[0]):
-        yield f"The only input is {column!r}, which seems to number the rows. Check that no column is missing."
+        yield f"The only input is {column!r}, which seems to number the rows. Is a column missing?"
 
 
 def _turns_as_text(row: Row) -> Iterator[str]:

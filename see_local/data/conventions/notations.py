@@ -107,9 +107,9 @@ def _unquoted(item: str) -> str:
     return text
 
 
-def items_of(cell: Any, separator: str | None) -> list[str]:
+def items_of(cell: Any, separator: str | None) -> tuple[str, ...]:
     """A list's items, or else the cell itself, split at the separator and without any that is blank."""
     items = list(map(cell_text, cell if isinstance(cell, list) else [cell]))
     if separator:
         items = [piece.strip() for item in items for piece in item.split(separator)]
-    return [item for item in items if item.strip()]
+    return tuple(filter(str.strip, items))

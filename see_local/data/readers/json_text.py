@@ -54,19 +54,20 @@ class Cursor:
 
     def value(self, source: str) -> Any:
         """The value that begins where `peek` stopped."""
-        for attempt in itertools.count():
+        blocks = 1
+        while True:
             try:
                 value, end = decoded(self._text, self._place)
             except json.JSONDecodeError as error:
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - LONGEST_TOKEN
-                if not (cut_off and self._read(4**attempt)):
+                if not (cut_off and self._read(blocks)):
                     raise refusal(source, self._described(error)) from error
+                blocks *= 4  # So that a long value is decoded only a few times.
             except UNREADABLE as error:
                 raise refusal(source, error) from error
             else:
-                break
-        self._move_to(end)
-        return value
+                self._move_to(end)
+                return value
 
     def _described(self, error: json.JSONDecodeError) -> str:
         line = self.line + self._text.count("\n", self._place, error.pos)
