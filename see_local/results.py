@@ -1,6 +1,6 @@
 """The types of what the Python API returns: plain dicts, with the keys of the command line's JSON."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class Example(TypedDict):
@@ -17,11 +17,24 @@ class Prompt(TypedDict):
     kept: list[str]
 
 
+class LabelScore(TypedDict):
+    rows: int
+    given: int
+    precision: float | None
+    recall: float
+
+
 class Tested(TypedDict):
     prompt: Prompt
     test: float
     tokens: int
     failures: dict[str, int]
+    labels: NotRequired[dict[str, LabelScore]]
+
+
+class Constant(TypedDict):
+    test: float
+    answer: str
 
 
 class Selected(Tested):
@@ -61,6 +74,8 @@ class Evaluation(_Scored):
 
 
 class Result(_Scored):
+    """A key that is not required is missing only from runs that an older see-local finished."""
+
     format: int
     version: str
     run_dir: str
@@ -73,7 +88,10 @@ class Result(_Scored):
     stop_reason: str
     verdict: Literal["improved", "no_proven_gain", "worse"]
     verdict_over_reference: Literal["improved", "no_proven_gain", "worse"]
-    recommended: Literal["best", "baseline"]
+    recommended: Literal["best", "baseline", "reference"]
+    ship: NotRequired[bool]
+    constant: NotRequired[Constant]
+    gain_over_constant: NotRequired[Gain]
     baseline: Selected
     best: Selected
     short: Selected

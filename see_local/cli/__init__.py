@@ -1,8 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
-import errno
 import gc
-import io
 import os
 import signal
 import sys
@@ -13,6 +11,7 @@ import click
 from see_local.cli.bundle import bundle
 from see_local.cli.check import check
 from see_local.cli.doctor import doctor
+from see_local.cli.errors import explain, for_command
 from see_local.cli.evaluate import evaluate
 from see_local.cli.export import export
 from see_local.cli.models import models
@@ -21,10 +20,7 @@ from see_local.cli.predict import predict
 from see_local.cli.report import report
 from see_local.cli.resume import resume
 from see_local.cli.tasks import tasks
-from see_local.core.errors import InputError, SeeLocalError
 from see_local.views.terminal import printable
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 class Commands(click.Group):
@@ -37,23 +33,12 @@ class Commands(click.Group):
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("SEE_LOCAL_DEBUG"):
                 raise
-            message, status = _explain(error)
+            message, status = explain(error)
+            message = for_command(
+                message, self.commands.get(ctx.invoked_subcommand or "", optimize), optimize
+            )
             click.echo(printable("\n".join([message, *getattr(error, "__notes__", [])])), err=True)
             ctx.exit(status)
-
-
-def _explain(error: BaseException) -> tuple[str, int]:
-    match error:
-        case KeyboardInterrupt():
-            return "Interrupted.", INTERRUPTED
-        case InputError():
-            return f"Error: {error}", BAD_INPUT
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
-            file = error.filename or "a file"
-            return f"Error: Can't write {file}: {error.strerror}. Free some space.", FAILED
-        case SeeLocalError() | OSError():
-            return f"Error: {error}", FAILED
-    return f"Error: {type(error).__name__}: {error}\nSet SEE_LOCAL_DEBUG=1 to see the traceback.", FAILED
 
 
 @click.group(
@@ -69,7 +54,18 @@ def cli() -> None:
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     gc.set_threshold(50_000)  # Rows are many and form no cycles, so frequent collection is wasted.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job scheduler's stop acts like Ctrl-C.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    cli(prog_name="see-local")
+    for name in ("SIGTERM", "SIGHUP"):  # Each acts like Ctrl-C, unless it is ignored, as under nohup.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    # Unbuffered, as with PYTHONUNBUFFERED, a write that only partly succeeds raises no error.
+    encoding = getattr(sys.stdout, "encoding", None)
+    sys.stdout = open(1, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    try:
+        cli(prog_name="see-local")
+    except OSError as error:  # While the help or the version is printed.
+        sys.exit(explain(error)[0])
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:  # It has been reported. Python would try again as it exits, and print a traceback.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

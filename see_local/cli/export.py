@@ -5,7 +5,8 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.views.terminal import print_verbatim
+from see_local.views.plain import note_text
+from see_local.views.terminal import verbatim_output
 
 FORMATS = "text to read (default); messages, the JSON that was scored; or vllm, a client for vLLM's server."
 
@@ -22,9 +23,11 @@ def export(run: Path, form: str, which: str) -> None:
     folder = RunFolder.existing(run)
     program = folder.program(which)
     if caveat := folder.caveat(which):
-        click.echo(caveat, err=True)
+        click.echo(note_text(caveat), err=True)
     if form == "text":
-        print_verbatim(export_text(program, folder.task().columns) + "\n")
-        return
-    exported = export_messages(program, folder)
-    print_verbatim(export_client(exported) if form == "vllm" else json.dumps(exported, indent=2) + "\n")
+        text = export_text(program, folder.task().columns) + "\n"
+    else:
+        exported = export_messages(program, folder)
+        text = export_client(exported) if form == "vllm" else json.dumps(exported, indent=2) + "\n"
+    with verbatim_output() as write:
+        write(text)

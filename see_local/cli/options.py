@@ -84,7 +84,7 @@ reading = together(
 data = together(
     reading,
     option("--answer-column C", "The column with the right answer."),
-    option("--answer-separator S", "What separates several accepted answers in a cell."),
+    option("--answer-separator S", "What separates accepted answers in a cell, or tags under --metric set."),
     option("--group-column C", "Rows that agree in this column stay in one split."),
     option("--split-seed N", "Seed for splitting one file. [default: 0]", NATURAL),
     option("--metric NAME", f"{USUAL_METRICS} or file.py:name. [default: inferred]"),

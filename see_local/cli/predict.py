@@ -1,24 +1,25 @@
-import os
-from collections import Counter
+import sys
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.errors import InputError
-from see_local.core.files import write_whole
 from see_local.core.settings import ModelSettings, settings_from
-from see_local.data import writers
-from see_local.data.writers import Labelled
+from see_local.data.writers import Writer
 from see_local.views import progress_view
-from see_local.views.terminal import counted, print_verbatim, printable
+from see_local.views.terminal import counted, printable, verbatim_output
 
-REMEDIES = {
+if TYPE_CHECKING:
+    from see_local.runs.outputs import Tally
+
+FAILURES = {
     "truncated": "cut off (raise --max-output-tokens)",
     "invalid": "with no valid answer",
     "too_long": "too long for the model (raise --max-model-len)",
+    "refused": "that the server refused",
     "no_input": "with no input",
 }
 
@@ -33,46 +34,49 @@ REMEDIES = {
 @options.max_output_tokens
 @options.as_json
 def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:
-    """Label each row of FILE with a run's prompt, and keep the file's other columns."""
-    from see_local.workflows import predict as workflow
+    """Label each row of FILE with a run's prompt, and keep the file's other columns.
 
-    suffix = _checked_suffix(output) if output else ".json" if as_json else ".csv"
-    data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
-    done: list[Labelled] = []
-    try:
-        with progress_view() as emit:
-            done.extend(workflow.predict(run, file, data, model, which, flags["max_output_tokens"], emit))
-    except BaseException as error:
-        if done:
-            error.add_note(f"Only the rows up to {done[-1].record.source} were labelled and written.")
-        raise
-    finally:
-        if done:
-            _deliver(done, suffix, output)
+    With --output, a job that was stopped goes on where it was when you give the same command again.
+    """
+    from see_local.runs.outputs import check_output, to_file, to_stream
+    from see_local.workflows.predict import Job
 
-
-def _checked_suffix(output: Path) -> str:
-    if output.suffix.lower() not in writers.SUFFIXES:
-        raise InputError(f"Can't write {output}. End --output with one of {', '.join(writers.SUFFIXES)}.")
-    if output.exists():
-        raise InputError(f"{output} exists. Delete it, or choose another --output.")
-    if not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
-        raise InputError(f"Can't write in {output.parent}. Create that folder, or choose another --output.")
-    return output.suffix.lower()
-
-
-def _deliver(predictions: list[Labelled], suffix: str, output: Path | None) -> None:
-    text, defused = writers.write(predictions, suffix)
     if output:
-        write_whole(output, text)
-    else:
-        print_verbatim(text)
-    where = f" in {output}" if output else ""
-    statuses = Counter(prediction.status for prediction in predictions)
-    lines = [f"Labelled {statuses['ok']:,} of {counted(len(predictions), 'row')}{where}."]
-    lines += [
-        f"{counted(statuses[name], 'row')} {what}." for name, what in REMEDIES.items() if statuses[name]
+        check_output(output)
+    data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    with ExitStack() as stack:
+        emit = stack.enter_context(progress_view(live=bool(output) or not sys.stdout.isatty()))
+        job = Job(run, file, data, model, which, flags["max_output_tokens"], emit)
+        writer = Writer(output.suffix.lower() if output else ".json" if as_json else ".csv", job.rows.names)
+        sink = (
+            to_file(output, writer, job.digest)
+            if output
+            else to_stream(stack.enter_context(verbatim_output()), writer)
+        )
+        opened = stack.enter_context(sink)
+        try:
+            job.run(opened)
+        except BaseException as error:
+            error.add_note(_summary(opened.tally, job.rows.count, output))
+            error.add_note(
+                "To go on, give the same command again."
+                if output
+                else "With --output, a job that stops can go on."
+            )
+            raise
+    click.echo(printable(_summary(opened.tally, job.rows.count, output)), err=True)
+
+
+def _summary(tally: "Tally", total: int, output: Path | None) -> str:
+    lines = [
+        f"Labelled {tally.statuses['ok']:,} of {counted(total, 'row')}{f' in {output}' if output else ''}."
     ]
-    if defused:
-        lines.append(f"An apostrophe keeps {counted(defused, 'cell')} from running as formulas.")
-    click.echo(printable("\n".join(lines)), err=True)
+    for status, what in FAILURES.items():
+        if count := tally.statuses[status]:
+            named = ", ".join(tally.first_rows[status]) + (
+                " and more" if count > len(tally.first_rows[status]) else ""
+            )
+            lines.append(f"{counted(count, 'row')} {what}: {named}.")
+    if tally.defused:
+        lines.append(f"An apostrophe keeps {counted(tally.defused, 'cell')} from running as formulas.")
+    return "\n".join(lines)

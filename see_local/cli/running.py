@@ -9,8 +9,9 @@ import click
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Event, RoundEnded, RunOpened
 from see_local.views import progress_view
+from see_local.views.advice import advice
 from see_local.views.summary import print_summary
-from see_local.views.terminal import print_json, results_console
+from see_local.views.terminal import print_json, printable, results_console
 
 
 def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
@@ -37,7 +38,9 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
         raise
     if as_json:
         for warning in result["warnings"]:
-            click.echo(f"Warning: {warning}", err=True)
+            click.echo(printable(f"Warning: {warning}"), err=True)
+        if not (given := advice(result)).ship:
+            click.echo(f"{given.action}. {given.reason}", err=True)
         print_json(result)
     else:
         print_summary(result, results_console())

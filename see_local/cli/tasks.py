@@ -8,7 +8,7 @@ from see_local.cli import options
 from see_local.cli.options import option
 from see_local.core.events import Activity, Progress
 from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_tasks, tasks_named
-from see_local.data.readers import read_records
+from see_local.data.readers import DataFile
 from see_local.data.task_file import TaskFile, bundled_tasks
 from see_local.views import progress_view
 from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
@@ -75,6 +75,6 @@ def pull(names: tuple[str, ...], copy: str | None, as_json: bool) -> None:
 def _entry(name: str, path: Path) -> dict[str, Any]:
     spec = TaskFile.read(path)
     files = spec.files(path.parent).values()
-    rows = sum(len(read_records(file, spec.encoding, spec.sheet)) for file in files)
+    rows = sum(1 for file in files for _ in DataFile(file, spec.encoding, spec.sheet).records())
     about = spec.model_dump(include={"metric", "description", "credit", "licence"})
     return {"name": name, "rows": rows, **about, "path": str(path.parent)}

@@ -24,10 +24,11 @@ class Activity:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the current download or batch has come."""
+    """How far the current work has come. With a `unit`, views show the rate and the time left."""
 
     done: int
     total: int
+    unit: str = ""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,11 @@ class Row:
         return tuple(" ".join(text.casefold().split()) for _, text in self.inputs)
 
     @property
+    def size(self) -> int:
+        """In bytes. No tokenizer gives more tokens than that."""
+        return len(self.text.encode())
+
+    @property
     def has_input(self) -> bool:
         return any(text.strip() for _, text in self.inputs)
 

@@ -104,8 +104,11 @@ def _warn_of_separator(answers: list[str], column: str, joins: bool, emit: Emit)
 
 def _joined(cells: Sequence[Any], lists: list[tuple[str, ...]], column: str, emit: Emit) -> list[str]:
     """An empty list means no items. So does a blank cell, unless the file has another way to say that."""
+    holds_separator = any("," in item or " and " in item for items in lists for item in items)
+    separator = "; " if holds_separator else ", "
     answers = [
-        ", ".join(items) or (NONE if cell == [] else "") for cell, items in zip(cells, lists, strict=True)
+        separator.join(items) or (NONE if cell == [] else "")
+        for cell, items in zip(cells, lists, strict=True)
     ]
     if NONE in map(str.lower, answers) or None in cells or not any(answers):
         return answers

@@ -13,6 +13,7 @@ class Columns(Strict):
     answer: str
     separator: str | None = None  # Between several accepted answers in one cell.
     group: str | None = None
+    class_names: bool = False  # Whether class numbers are read as the names that a file stores for them.
 
     def row(self, record: Record, answers: tuple[str, ...]) -> Row:
         group = cell_text(required(record, self.group)).strip() if self.group else ""

@@ -19,7 +19,7 @@ from see_local.data.conventions.notations import Kind
 from see_local.data.conventions.split_column import by_split_column, with_test_rows
 from see_local.data.conventions.starting_prompts import shared_column, starting_prompt
 from see_local.data.conventions.unlabelled import without_unlabelled
-from see_local.data.readers import json_rows, read_records
+from see_local.data.readers import DataFile, json_rows
 from see_local.data.records import UNSPLIT, Parts
 from see_local.data.sheet import Sheet
 from see_local.data.task_file import bundled_tasks, locate
@@ -51,13 +51,14 @@ def read_dataset(
     needs_of: Callable[[DataSettings], Needs],
 ) -> Dataset:
     """`usual` has an earlier run's columns, which are used if the source has them and no others are named."""
-    name, settings, files, parts = _records(source, flags, emit)
+    class_names = not usual or usual.class_names
+    name, settings, files, parts = _records(source, flags, class_names, emit)
     named = markup.fields_in(settings.instruction or "") or settings.input_columns
     parts, system = with_turns_as_columns(parts, named, usual, settings.answer_column, emit)
     first = next(iter(parts))
     sheet = Sheet(parts[first], str(files.get(first, first)))
     prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
-    columns = _columns(sheet, settings, usual, prompt_column, emit)
+    columns = _columns(sheet, settings, usual, prompt_column, emit).edit(class_names=class_names)
     if settings.instruction is None:
         origin = "system turn" if system else repr(prompt_column)
         settings = settings.edit(instruction=starting_prompt(system or shared, origin, files, emit))
@@ -77,7 +78,7 @@ def read_dataset(
 
 
 def _records(
-    source: Source | None, flags: DataSettings, emit: Emit
+    source: Source | None, flags: DataSettings, class_names: bool, emit: Emit
 ) -> tuple[str, DataSettings, dict[str, Path], Parts]:
     if not (source is None or isinstance(source, str | PathLike)):
         return "rows", flags, {}, _given_rows(source)
@@ -85,7 +86,7 @@ def _records(
     settings, files = spec.settings(folder, flags), spec.files(folder, emit)
     expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
     parts = {
-        part: read_records(path, settings.encoding, settings.sheet, expected, emit)
+        part: list(DataFile(path, settings.encoding, settings.sheet, expected, class_names).records(emit))
         for part, path in files.items()
     }
     return name, settings, files, parts

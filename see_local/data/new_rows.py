@@ -40,10 +40,12 @@ def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
 class NewRows:
     """A file's rows, for a prompt that reads `columns`. They are checked at once, and never all in memory."""
 
-    def __init__(self, path: Path, data: DataSettings, columns: Sequence[str], emit: Emit) -> None:
+    def __init__(
+        self, path: Path, data: DataSettings, columns: Sequence[str], emit: Emit, class_names: bool = True
+    ) -> None:
         self._columns = columns
         self._inputs = [name.strip() for name in data.input_columns or columns]
-        self._file = DataFile(path, data.encoding, data.sheet, self._inputs)
+        self._file = DataFile(path, data.encoding, data.sheet, self._inputs, class_names)
         self.count = 0
         names: dict[str, None] = {}
         for record, _ in self._rows(emit):
@@ -83,12 +85,6 @@ class NewRows:
         for name in self._inputs:
             if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
                 sheet.named(name, "Name the column to read in its place with --input-column.")
-
-
-def unlabelled_rows(
-    path: Path, data: DataSettings, columns: Sequence[str], emit: Emit
-) -> list[tuple[Record, Row]]:
-    return list(NewRows(path, data, columns, emit))
 
 
 def _renamed(row: Row, columns: Sequence[str]) -> Row:

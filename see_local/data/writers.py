@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from see_local.core.markup import plain
 from see_local.data.records import Record, cell_text, spell
@@ -21,36 +21,32 @@ class Labelled(NamedTuple):
     status: str
 
 
-class Written(NamedTuple):
-    text: str
-    defused: int = 0  # Cells that were given an apostrophe.
+class Writer:
+    """Turns batches of rows into text. `names` are the input file's own columns."""
 
+    def __init__(self, suffix: str, names: Sequence[str]) -> None:
+        taken, column = set(map(plain, names)), "prediction"
+        while {column, f"{column}_status"} & taken:
+            column = f"new_{column}"
+        self._suffix, self._added = suffix, (column, f"{column}_status")
+        self._names = [*names, *self._added]
+        self.ending = "\n]\n" if suffix == ".json" else ""
 
-def write(predictions: Sequence[Labelled], suffix: str) -> Written:
-    taken = {plain(name) for prediction in predictions for name in prediction.record.cells}
-    column = "prediction"
-    while {column, f"{column}_status"} & taken:
-        column = f"new_{column}"
-    rows = [
-        each.record.cells | {column: each.answer, f"{column}_status": each.status} for each in predictions
-    ]
-    if suffix == ".jsonl":
-        return Written("".join(f"{spell(row)}\n" for row in rows))
-    if suffix == ".json":
-        return Written("[\n" + ",\n".join(map(spell, rows)) + "\n]\n")
-    names = list(dict.fromkeys(name for prediction in predictions for name in prediction.record.cells))
-    return _table([*names, column, f"{column}_status"], rows, DELIMITERS[suffix])
+    def text(self, batch: Sequence[Labelled], is_first: bool) -> tuple[str, int]:
+        """The text, and how many of its cells were given an apostrophe."""
+        rows = [each.record.cells | dict(zip(self._added, each[1:], strict=True)) for each in batch]
+        if self._suffix == ".jsonl":
+            return "".join(f"{spell(row)}\n" for row in rows), 0
+        if self._suffix == ".json":
+            return ("[\n" if is_first else ",\n") + ",\n".join(map(spell, rows)), 0
+        lines = [[cell_text(row.get(name)) for name in self._names] for row in rows]
+        text, changed = io.StringIO(), 0
+        writer = csv.writer(text, delimiter=DELIMITERS[self._suffix])
+        for cells in [self._names, *lines] if is_first else lines:
+            writer.writerow(safe := list(map(defused, cells)))
+            changed += sum(map(str.__ne__, cells, safe))
+        return text.getvalue(), changed
 
 
 def defused(cell: str) -> str:
     return f"'{cell}" if FORMULA.match(cell) else cell
-
-
-def _table(names: list[str], rows: list[dict[str, Any]], delimiter: str) -> Written:
-    text, changed = io.StringIO(), 0
-    writer = csv.writer(text, delimiter=delimiter)
-    for cells in [names, *([cell_text(row.get(name)) for name in names] for row in rows)]:
-        safe = list(map(defused, cells))
-        changed += sum(map(str.__ne__, cells, safe))
-        writer.writerow(safe)
-    return Written(text.getvalue(), changed)

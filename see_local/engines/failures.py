@@ -14,11 +14,11 @@ MEMORY_REMEDIES = {
     ),
     "To serve at least one request": (
         "The model leaves too little GPU memory for one whole request. "
-        "Lower --max-model-len, or raise --gpu-memory-utilization."
+        "Raise --gpu-memory-utilization. Or lower --max-model-len."
     ),
     OUT_OF_MEMORY: (
-        "Out of memory. Lower --max-model-len or choose a smaller --model. With vLLM you can also "
-        "change --gpu-memory-utilization, set --quantization, or raise --tensor-parallel-size."
+        "Out of memory. Lower --max-model-len or choose a smaller --model. With vLLM, change "
+        "--gpu-memory-utilization or raise --tensor-parallel-size. Or set --quantization."
     ),
 }
 

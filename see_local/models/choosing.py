@@ -58,7 +58,7 @@ def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> s
     engine = settings.engine
     if engine == "vllm" and obstacle:
         raise InputError(
-            f"Can't use --engine vllm: {obstacle}. With an NVIDIA GPU, run `pip install '.[vllm]'` "
+            f"Can't use vLLM: {obstacle}. With an NVIDIA GPU, run `pip install '.[vllm]'` "
             "in see-local's folder. Without one, use --engine torch."
         )
     if engine == "auto":

@@ -58,7 +58,7 @@ def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = Fal
             raise InputError(
                 f"{model.hub_id} is not on this machine, and downloads are off. "
                 f"Run `see-local models pull {model.hub_id}` where there is a network, "
-                "copy the folder that it prints, and pass that as --model."
+                "and copy the folder that it prints. Pass the copy as --model."
             )
         folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit)
     if missing := missing_files(folder):

@@ -56,8 +56,7 @@ class Decoding(Strict):
 
     @cached_property
     def known_labels(self) -> frozenset[str]:
-        """Normalized afresh, because an earlier version may have stored them in another form."""
-        return frozenset(map(normalize, self.labels + self.choices))
+        return frozenset(self.labels)
 
     def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
         lead = " " if prompt.prefill else self.reply_lead  # A word's token includes the space before it.
@@ -68,7 +67,7 @@ class Decoding(Strict):
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long" or reply.finish == "refused":
             return Prediction(None, reply.finish, reply)
-        answer, match = self._answer_in(reply.text), self.validity.labels
+        answer, match = extract(reply.text, self.rule), self.validity.labels
         if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
             return Prediction(None, "truncated", reply)
         if not answer or (match == "mentions" and len(labels_mentioned(answer, self.known_labels)) > 1):
@@ -80,14 +79,6 @@ class Decoding(Strict):
     def _schema_constraint(self) -> Constraint | None:
         return Constraint.to_schema(self.json_schema) if self.json_schema else None
 
-    def _answer_in(self, text: str) -> str | None:
-        answer = extract(text, self.rule)
-        if answer and answer.endswith("**"):
-            before, _, after = text.rpartition(answer)
-            if before.count("**") % 2 and "**" not in after:  # An older run's rule drops only the first pair.
-                return answer.removesuffix("**")
-        return answer
-
     def _is_complete(self, answer: str, cut_off: str) -> bool:
         if self.reasoning or self.validity.cut_off == "none":
             return False  # The reasoning may have been leading to another answer.
@@ -95,7 +86,7 @@ class Decoding(Strict):
             return False
         if self.validity.cut_off == "json":
             return json_object(answer) is not None
-        return answer == self._answer_in(cut_off + "…")
+        return answer == extract(cut_off + "…", self.rule)
 
     def _may_be_thinking(self, answer: str, cut_off: str) -> bool:
         """Thinking has no opening tag if the chat template wrote it, and a server may not say so."""

@@ -12,18 +12,26 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from see_local.core.errors import InputError
+from see_local.core.events import Note
 from see_local.core.files import check_format, partial_of, read_text, write_whole
 from see_local.core.settings import validating
 from see_local.core.task import SPLITS, Row, Task
 from see_local.programs import Decoding, Program, Static, program_from_json
+from see_local.results import Result
 from see_local.runs.manifest import FORMAT, Manifest
+from see_local.runs.shapes import check_shape
 from see_local.search.methods import method_for
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
 RESULT, PREDICTIONS, REPORT = "result.json", "predictions.json", "report.html"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
+INSTEAD = {
+    "baseline": "No gain was proven, so this is the starting prompt.",
+    "reference": "The reference did better on the test rows, so this is the reference.",
+}
 RESTORE = "Restore it from a copy, or start a new run."
+REMEDIES = {RESULT: "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."}
 
 
 class RunFolder:
@@ -71,7 +79,7 @@ class RunFolder:
             lock.acquire()
         except Timeout as error:
             raise InputError(
-                f"{self.path} is in use by another see-local. Wait for it, or choose another --run-dir."
+                f"{self.path} is in use by another see-local. Wait for it. Or choose another --run-dir."
             ) from error
         except OSError as error:
             raise InputError(
@@ -108,7 +116,7 @@ class RunFolder:
 
     def task(self) -> Task:
         manifest = self.manifest()
-        with self._opened(ROWS) as stored:
+        with self.opened(ROWS) as stored:
             train, dev, test = (
                 tuple(Row.from_json(row, row["source"]) for row in stored[name]) for name in SPLITS
             )
@@ -118,15 +126,16 @@ class RunFolder:
         """The best programs so far, best first."""
         if not self.has(CANDIDATES):
             return []
-        with self._opened(CANDIDATES) as stored:
+        with self.opened(CANDIDATES) as stored:
             return [program_from_json(member, self._decoding()) for member in stored["pool"]]
 
     def program(self, which: str = "recommended") -> Program:
         """An unfinished run recommends its best so far."""
         if self.has(RESULT):
-            with self._opened(RESULT) as result:
-                which = result["recommended"] if which == "recommended" else which
-                return program_from_json(result[which], self._decoding())
+            result = self.result()
+            return program_from_json(
+                result[result[which] if which == "recommended" else which], self._decoding()
+            )
         if which in {"short", "reference"}:
             raise InputError(f"An unfinished run has no {which} prompt. Run `see-local resume {self.path}`.")
         if which != "baseline" and (leaders := self.leaders()):
@@ -138,32 +147,43 @@ class RunFolder:
         """A run that stopped before its model had loaded has none of its own."""
         return self.manifest().grading or Decoding()
 
-    def caveat(self, which: str) -> str:
+    def caveat(self, which: str) -> Note | None:
         """What someone who is about to use that prompt should know."""
         if not self.has(RESULT):
-            return "This run is unfinished, so its prompts are untested."
+            return Note("This run is unfinished, so its prompts are untested.", warning=True)
+        result = self.result()
+        if which not in {"recommended", result["recommended"]}:
+            return None
+        if not result.get("ship", True):
+            return Note(
+                "This prompt is not proven better than always giving the commonest answer.", warning=True
+            )
         if which == "recommended" and self.program() != self.program("best"):
-            return "No gain was proven, so this is the starting prompt. --prompt best gives the other."
-        return ""
+            return Note(f"{INSTEAD[result['recommended']]} --prompt best gives the search's winner.")
+        return None
 
     def result(self) -> dict[str, Any]:
         """The folder may have been moved since its result was written."""
-        return self.read(RESULT) | {"run_dir": str(self.path)}
+        with self.opened(RESULT) as stored:
+            check_shape(stored, Result)
+        return stored | {"run_dir": str(self.path)}
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
 
     def read(self, name: str) -> dict[str, Any]:
-        with self._opened(name) as stored:
+        with self.opened(name) as stored:
             return stored
 
     @contextmanager
-    def _opened(self, name: str) -> Iterator[dict[str, Any]]:
+    def opened(self, name: str) -> Iterator[dict[str, Any]]:
         """A file's JSON object. A parse error, or a key that the caller can't find, is reported as damage."""
         try:
             yield {**json.loads(read_text(self.path / name, remedy=RESTORE, most=None))}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{self.path / name} is damaged ({error!r}). {RESTORE}") from error
+            raise InputError(
+                f"{self.path / name} is damaged ({error!r}). {REMEDIES.get(name, RESTORE)}"
+            ) from error
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)

@@ -1,23 +1,24 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from see_local.core.task import Task
+from see_local.core.task import Row, Task
 from see_local.programs import Program
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
-from see_local.scoring.verdict import TestPass
+from see_local.scoring.symptoms import scores_by_label, symptoms
+from see_local.scoring.verdict import TestPass, Verdict
 from see_local.search.ledger import Candidate
 from see_local.search.state import Search
 
 
-def candidates_record(search: Search, task: Task) -> dict[str, Any]:
-    """The pool in full, and every candidate with its examples as positions in the train split."""
-    places = {row: place for place, row in enumerate(task.train)}
+def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, Any]:
+    """The pool in full, and every candidate with its examples as `places` in the train split."""
 
     def entry(candidate: Candidate) -> dict[str, Any]:
         program, scores = candidate.program, search.pool.scores
@@ -48,13 +49,20 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
 
 
 def result_record(
-    path: Path, manifest: Manifest, task: Task, search: Search, stop_reason: str, test: TestPass
+    path: Path,
+    manifest: Manifest,
+    task: Task,
+    search: Search,
+    stop_reason: str,
+    test: TestPass,
+    verdict: Verdict,
 ) -> dict[str, Any]:
     def tested(program: Program) -> dict[str, Any]:
         return program.to_json() | {
             "test": test.evaluator.score(program, task.test),
             "tokens": search.sizer.tokens(program),
             "failures": test.evaluator.failures(program, task.test),
+            "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
         }
 
     def selected(program: Program) -> dict[str, Any]:
@@ -63,7 +71,8 @@ def result_record(
 
     baseline, best, short, reference = test.programs
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
-    gain, gain_over_reference = test.gain_over(baseline), test.gain_over(reference)
+    gain, gain_over_reference = verdict.gain, verdict.gain_over_reference
+    constant = test.evaluator.metric.aggregate(verdict.constant)
     return {
         "format": FORMAT,
         "version": manifest.version,
@@ -83,20 +92,23 @@ def result_record(
         "stop_reason": stop_reason,
         "verdict": gain.verdict,
         "verdict_over_reference": gain_over_reference.verdict,
-        "recommended": test.recommended(gain),
+        "recommended": verdict.recommended,
+        "ship": verdict.ship,
         "baseline": selected(baseline),
         "best": selected(best),
         "short": selected(short),
         "reference": tested(reference),
+        "constant": {"test": constant, "answer": test.commonest},
         "gain": asdict(gain),
         "gain_over_reference": asdict(gain_over_reference),
+        "gain_over_constant": asdict(verdict.gain_over_constant),
         "usage": asdict(search.engine.usage) | effort,
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
         "discarded": dict(search.ledger.discarded),
         "findings": manifest.findings,
-        "warnings": search.ledger.warnings,
+        "warnings": [*search.ledger.warnings, *test.evaluator.refusals.warnings, *symptoms(test, verdict)],
     }
 
 
@@ -107,8 +119,7 @@ def predictions_record(test: TestPass) -> dict[str, Any]:
         answer, _, reply = cell.prediction
         return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score}
 
-    programs, cells = test.programs._asdict(), test.evaluator.cells
-    replies = {name: [entry(cells[program][row]) for row in test.test] for name, program in programs.items()}
+    replies = {name: list(map(entry, test.cells(each))) for name, each in test.programs._asdict().items()}
     return {"format": FORMAT, **replies}
 
 

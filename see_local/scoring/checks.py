@@ -15,6 +15,8 @@ from see_local.scoring.metrics import metric_for
 from see_local.scoring.stats import FEWEST_FIXED
 
 NAMED = 3  # Rows that a message names.
+IMBALANCED = 0.75  # The commonest label's share of the rows. With many labels, half of the rows is enough.
+OUTLIER_FACTOR, SMALLEST_OUTLIER = 5, 1000  # Times the usual row's size, and bytes.
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,14 @@ class Finding:
 
 
 def findings(task: Task) -> list[Finding]:
-    return [*_repeats(task), *_leaks(task), *_spellings(task), *unseen_labels(task)]
+    return [
+        *_repeats(task),
+        *_leaks(task),
+        *_spellings(task),
+        *unseen_labels(task),
+        *_imbalance(task),
+        *_outliers(task),
+    ]
 
 
 def label_counts(task: Task) -> dict[str, dict[str, int]]:
@@ -71,8 +80,14 @@ def long_rows(task: Task, program: Program, counter: TokenCounter) -> Iterator[F
             "too_long",
             rows,
             f"{_rows(rows)} too long for a context of {counter.context:,} tokens, and will score 0",
-            "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens.",
+            "Shorten them or the prompt. `optimize --max-model-len` sets the context.",
         )
+
+
+def outlier_size(task: Task) -> int:
+    """The size in bytes above which a row is an outlier. The usual row is at the 90th percentile."""
+    sizes = sorted(row.size for row in task.train + task.dev)
+    return max(SMALLEST_OUTLIER, OUTLIER_FACTOR * sizes[(len(sizes) - 1) * 9 // 10]) if sizes else 0
 
 
 def unseen_labels(task: Task) -> Iterator[Finding]:
@@ -85,6 +100,29 @@ def unseen_labels(task: Task) -> Iterator[Finding]:
             f"{_rows(rows)} in test with a label that train and dev lack, such as {rows[0].answer[:40]!r}",
             "A reply that is constrained to the labels can't give it. Add rows that have it, or correct it.",
         )
+
+
+def _outliers(task: Task) -> Iterator[Finding]:
+    limit = outlier_size(task)
+    if limit and (rows := [row for row in task.rows if row.size > limit]):
+        yield Finding.of(
+            "outliers",
+            rows,
+            f"{_rows(rows)} over {OUTLIER_FACTOR} times as long as the usual row",
+            "The search leaves such rows out. A test row that doesn't fit beside a prompt scores 0.",
+        )
+
+
+def _imbalance(task: Task) -> Iterator[Finding]:
+    counts = {label: sum(splits.values()) for label, splits in label_counts(task).items()}
+    if len(counts) > 1 and metric_for(task.metric).is_mean:
+        (label, count), *_ = counts.items()
+        if (share := count / len(task.rows)) >= (IMBALANCED if len(counts) < 4 else 0.5):
+            message = (
+                f"The labels are imbalanced: {share:.0%} of the rows are {label[:40]!r}, so a prompt can "
+                "score well and miss the rare labels. With `optimize --metric macro-f1`, all count equally."
+            )
+            yield Finding("imbalance", message, ())
 
 
 def _repeats(task: Task) -> Iterator[Finding]:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from see_local.core.events import ignore
 from see_local.core.task import Row
 from see_local.engines.protocol import Engine, LimitReached
 from see_local.programs import Prediction, Program, run_together
 from see_local.programs.decoding import Status
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
+from see_local.scoring.refusals import Refusals
 
 Job = tuple[Program, Row]
 
@@ -30,6 +32,10 @@ class Cell(NamedTuple):
     def status(self) -> Status:
         """An answer that the metric accepts is valid, even if it is not among the known labels."""
         return self.grade.status if self.score or self.prediction.status == "ok" else self.prediction.status
+
+
+def statistics_of(grades: Iterable[Grade]) -> Statistics:
+    return np.array([(grade.score, *grade.tallies) for grade in grades], dtype=np.float64)
 
 
 class Scores(ABC):
@@ -58,9 +64,8 @@ class Scores(ABC):
 
 
 class Evaluator(Scores):
-    def __init__(self, engine: Engine, metric: Metric) -> None:
-        self.engine = engine
-        self.metric = metric
+    def __init__(self, engine: Engine, metric: Metric, refusals: Refusals | None = None) -> None:
+        self.engine, self.metric, self.refusals = engine, metric, refusals or Refusals(ignore)
         self.cells: dict[Program, dict[Row, Cell]] = defaultdict(dict)
 
     def _compute(self, jobs: list[Job]) -> None:
@@ -72,6 +77,11 @@ class Evaluator(Scores):
                 self._grade(jobs, predictions)
             raise
         self._grade(jobs, predictions)
+        for program in dict.fromkeys(
+            jobs[place][0] for place in sorted(predictions) if predictions[place].status == "refused"
+        ):
+            own = {row: predictions[place] for place, (each, row) in enumerate(jobs) if each == program}
+            self.refusals.trace(program, own, self.engine)
 
     def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
         cases = [Case(jobs[place][1], prediction.answer) for place, prediction in predictions.items()]
@@ -85,8 +95,7 @@ class Evaluator(Scores):
 
     def statistics(self, program: Program, rows: Iterable[Row]) -> Statistics:
         cells = self.cells[program]
-        grades = (cells[row].grade for row in rows)
-        return np.array([(grade.score, *grade.tallies) for grade in grades], dtype=np.float64)
+        return statistics_of(cells[row].grade for row in rows)
 
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         return self.metric.aggregate(self.statistics(program, rows))
@@ -98,4 +107,4 @@ class Evaluator(Scores):
     def failures(self, program: Program, rows: Iterable[Row]) -> dict[str, int]:
         cells = self.cells[program]
         counts = Counter[str](cells[row].status for row in rows)
-        return {status: counts[status] for status in ("truncated", "invalid", "too_long")}
+        return {status: counts[status] for status in ("truncated", "invalid", "too_long", "refused")}

@@ -16,6 +16,7 @@ from see_local.scoring.metrics.base import Metric
 from see_local.scoring.schemas import infer_schema, spaced_like
 
 REASONING_TOKENS = 384
+MEASURED_ANSWERS = 30  # The longest in bytes. Each may be a request to a server.
 
 
 class Grading(NamedTuple):
@@ -26,18 +27,14 @@ class Grading(NamedTuple):
     def infer(cls, task: Task, counter: TokenCounter, limit: int | None, reasoning: bool = False) -> Self:
         """From the train and dev rows. `limit` is on a reply, which may have `reasoning` in it."""
         rows, schema, labels = task.train + task.dev, schema_of(task), labels_of(task)
-        metric = metric_for(task.metric, task.options, tuple(labels))
-        answers = {answer for row in rows for answer in row.answers}
-        rule, spare = metric.rule, metric.spare_tokens
-        if reasoning:
-            rule, spare = metric.reasoning_rule or rule, REASONING_TOKENS
-        if not metric.answer_form:  # An answer that has a form is read in the same way as a reply.
-            rule = fitted(rule, answers)
-        longest = max(reply_length(counter, text) for text in ["", *sorted(sorted(answers), key=len)[-200:]])
+        metric, answers = _fitted_metric(task, tuple(labels), reasoning), sorted(_answers(task))
+        longest = sorted(answers, key=lambda text: len(text.encode()))[-MEASURED_ANSWERS:]
+        spare = REASONING_TOKENS if reasoning else metric.spare_tokens
         free = reasoning or task.options.constraint == "none"
         decoding = Decoding(
-            max_output_tokens=limit or longest * 5 // 4 + spare,
-            rule=rule,
+            max_output_tokens=limit
+            or max(reply_length(counter, text) for text in longest or [""]) * 5 // 4 + spare,
+            rule=metric.rule,
             validity=metric.validity,
             reasoning=reasoning,
             labels=tuple(labels),
@@ -45,12 +42,24 @@ class Grading(NamedTuple):
             json_schema=None if free or not schema or "json" in counter.lacks else spaced_like(rows, schema),
             reply_lead=counter.reply_lead,
         )
-        return cls(replace(metric, rule=rule), decoding)
+        return cls(metric, decoding)
 
     @classmethod
     def restore(cls, task: Task, stored: Decoding) -> Self:
-        metric = metric_for(task.metric, task.options, tuple(stored.known_labels))
-        return cls(replace(metric, rule=stored.rule), stored.edit(validity=metric.validity))
+        """Replies are generated as they were stored. They are read by today's rules, which may be better."""
+        metric = _fitted_metric(task, labels := tuple(labels_of(task)), stored.reasoning)
+        return cls(metric, stored.edit(rule=metric.rule, validity=metric.validity, labels=labels))
+
+
+def _answers(task: Task) -> set[str]:
+    return {answer for row in task.train + task.dev for answer in row.answers}
+
+
+def _fitted_metric(task: Task, labels: tuple[str, ...], reasoning: bool) -> Metric:
+    metric = metric_for(task.metric, task.options, labels)
+    rule = (reasoning and metric.reasoning_rule) or metric.rule
+    # An answer that has a form is read in the same way as a reply, so the rule can't cut it.
+    return replace(metric, rule=rule if metric.answer_form else fitted(rule, _answers(task)))
 
 
 def labels_of(task: Task) -> dict[str, str]:

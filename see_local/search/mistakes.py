@@ -21,4 +21,6 @@ class Mistakes:
         """Those that are known so far."""
         cells = self._evaluator.cells[self.probe(member)]
         tried = ((row, cells[row]) for row in self._train if row in cells)
-        return {row: cell for row, cell in tried if cell.score < 1 and cell.status != "too_long"}
+        return {
+            row: cell for row, cell in tried if cell.score < 1 and cell.status not in {"too_long", "refused"}
+        }

@@ -1,6 +1,6 @@
 """What a finished search hands to the test pass."""
 
-import random
+from collections import Counter
 
 from see_local.core.task import Task
 from see_local.scoring.evaluator import Evaluator
@@ -10,10 +10,13 @@ from see_local.search.steps.shortening import shortest
 
 
 def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
-    baseline, pool = search.baseline.program, search.pool
-    shuffled = random.Random(f"reference {search.settings.seed}").sample(search.train, len(search.train))
-    reference = baseline.edit(examples=search.sizer.fitting(baseline, shuffled))
-    best = short = baseline
+    setup, pool = search.setup, search.pool
+    best = short = setup.baseline
     if pool.members:
         best, short = pool.best.program, shortest(pool, search.ledger, search.evaluator).program
-    return TestPass(evaluator, Contenders(baseline, best, short, reference), task.test, pool.rows or task.dev)
+    reference = None
+    while reference != setup.reference():  # It changes if the server turns out to refuse one of its examples.
+        evaluator.run([reference := setup.reference()], setup.dev[:1])
+    [(commonest, _)] = Counter(row.answer for row in task.train + task.dev).most_common(1)
+    programs = Contenders(setup.baseline, best, short, setup.reference())
+    return TestPass(evaluator, programs, commonest, task.test, pool.rows or setup.dev)

@@ -37,10 +37,10 @@ class Sampler:
     def grown(self, program: Program, most: int | None = None) -> Program:
         """The program with as many new examples added as the limits and the budget allow."""
         own = program.prompt.examples
-        examples = self._sizer.fitting(program, list(dict.fromkeys([*own, *self.covering_order()])))
+        examples = self._sizer.fitting(program, list(dict.fromkeys([*own, *self.covering_order()])), most)
         while len(examples) > max(2, len(own)) and self._is_too_slow(program, examples):
             examples = examples[: len(examples) * 7 // 8]
-        return program.edit(examples=examples[:most])
+        return program.edit(examples=examples)
 
     def _is_too_slow(self, parent: Program, examples: tuple[Row, ...]) -> bool:
         grown, is_ample = parent.edit(examples=examples), len(examples) > AMPLE_SETS * self.small_set

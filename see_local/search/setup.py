@@ -1,14 +1,21 @@
 """What is fixed before a search starts. A search is never given the test rows."""
 
+from random import Random
+
 from see_local.core.errors import InputError
+from see_local.core.events import Emit
 from see_local.core.settings import SearchSettings
-from see_local.core.task import Task
+from see_local.core.task import Row, Task
+from see_local.data.splits import by_answer
 from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Static
+from see_local.programs import Program, Static
+from see_local.scoring.checks import outlier_size
 from see_local.scoring.grading import Grading
+from see_local.scoring.refusals import Refusals
 from see_local.search.budget.lengths import Sizer
 from see_local.search.recipe import Method
 
+MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
 FEWEST_CELLS = 40  # A few rows for each of a few prompts.
 
 
@@ -20,21 +27,38 @@ class Setup:
         task: Task,
         counter: TokenCounter,
         grading: Grading | None,
+        emit: Emit,
     ) -> None:
         """A resumed run has its `grading` already."""
-        self.method, self.settings, self.train, self.dev = method, settings, task.train, task.dev
+        self.method, self.settings, self.refusals = method, settings, Refusals(emit)
+        limit = outlier_size(task)
+        self.train, self.dev = (
+            [row for row in rows if row.size <= limit] or list(rows) for rows in (task.train, task.dev)
+        )
         grading = grading or Grading.infer(task, counter, settings.max_output_tokens, method.reasoning)
         self.metric, decoding = grading
-        self.baseline = Static(method.baseline(task.instruction), decoding)
-        self.sizer = Sizer(counter, settings, self.baseline, task.dev)
+        self.baseline: Program = Static(method.baseline(task.instruction), decoding)
+        self.sizer = Sizer(counter, settings, self.baseline, self.dev, self.refusals.causes)
+        rng, most = (
+            Random(f"reference {settings.seed}"),
+            max(MOST_TRAIN_ROWS, 4 * settings.max_examples, 4 * len(decoding.labels)),
+        )
+        self.train = list(dict.fromkeys(self.train))
+        self._shuffled = rng.sample(self.train, min(most, len(self.train)))
+        if len(self.train) > most:
+            self.train = _sample(self.train, most, rng)
         self._refuse_impossible(counter)
+
+    def reference(self) -> Program:
+        """The baseline with as many random examples as fit. It needs no search."""
+        return self.baseline.edit(examples=self.sizer.fitting(self.baseline, self._shuffled))
 
     def _refuse_impossible(self, counter: TokenCounter) -> None:
         settings, sizer = self.settings, self.sizer
         for ability, flag in self.method.needs.items():
             if ability in counter.lacks:
                 raise InputError(f"The server can't {ABILITIES[ability]}. Leave out {flag}, or use vLLM.")
-        if all(map(sizer.overflows, self.dev)):
+        if not sizer.has_room:
             raise InputError(
                 "No dev row fits the model's context beside the prompt and a reply. "
                 "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
@@ -47,3 +71,11 @@ class Setup:
         least = round(FEWEST_CELLS * (tokens + sizer.typical_row)) + self.baseline.decoding.max_output_tokens
         if settings.max_tokens and settings.max_tokens < least:
             raise InputError(f"--max-tokens is too low to compare even a few prompts. Give {least} or more.")
+
+
+def _sample(rows: list[Row], size: int, rng: Random) -> list[Row]:
+    """About `size` rows with the same mix of answers. If the answers are labels, even the rarest is kept."""
+    groups = by_answer(rows, rng)
+    if len(groups) > size:
+        return rng.sample(rows, size)
+    return [row for group in groups for row in group[: max(2, round(len(group) * size / len(rows)))]]

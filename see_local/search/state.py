@@ -33,10 +33,10 @@ class Search:
     def __init__(
         self, setup: Setup, engine: MeteredEngine, evaluator: Evaluator, auxiliaries: Auxiliaries, emit: Emit
     ) -> None:
-        self.method, self.settings, self.sizer = setup.method, setup.settings, setup.sizer
+        self.setup, self.method, self.sizer = setup, setup.method, setup.sizer
         self.engine, self.evaluator, self.emit = engine, evaluator, emit
-        self.rng = random.Random(self.settings.seed)
-        self.train, self.dev = list(dict.fromkeys(setup.train)), stratified(setup.dev, self.rng)
+        self.rng = random.Random(setup.settings.seed)
+        self.train, self.dev = setup.train, stratified(setup.dev, self.rng)
         self.labels = setup.baseline.decoding.labels
         self.ledger = Ledger(self.sizer.tokens, lambda: engine.seconds)
         self.baseline = self.ledger.add(Draft(setup.baseline, move="baseline"))
@@ -44,7 +44,7 @@ class Search:
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
         self.sampler = Sampler(self.train, self.labels, self.rng, self.sizer, self.budget)
-        self.proposers = Proposers(engine, self.settings, auxiliaries, Screen(self.train), self.rng)
+        self.proposers = Proposers(engine, setup.settings, auxiliaries, Screen(self.train), self.rng)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
 

@@ -10,10 +10,10 @@ from see_local.views.terminal import progress_console
 
 
 @contextmanager
-def progress_view() -> Iterator[Emit]:
+def progress_view(live: bool = True) -> Iterator[Emit]:
     """Shows events on standard error: live on a terminal, and as lines anywhere else."""
     with progress_console() as console:
-        interactive = console.is_terminal and not console.is_dumb_terminal
+        interactive = live and console.is_terminal and not console.is_dumb_terminal
         view = LiveView(console) if interactive else PlainView(console)
         with closing(view):
             yield view

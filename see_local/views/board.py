@@ -14,6 +14,7 @@ from see_local.core.events import (
     SearchStarted,
     Spent,
 )
+from see_local.views.terminal import clock
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Board:
     activity: str = ""
     activity_began: float = field(default_factory=time.monotonic)
     progress: Progress | None = None
+    began_at: int = 0  # What was done when the activity first reported progress.
     note: str = ""  # The search's latest note, until there is progress.
 
     def update(self, event: Event) -> None:
@@ -36,6 +38,7 @@ class Board:
                 self.activity, self.activity_began, self.progress = label, time.monotonic(), None
                 self.note = ""
             case Progress() if event != self.progress:
+                self.began_at = self.began_at if self.progress else event.done
                 self.progress, self.note = event, ""
             case Note(text) if self.search:
                 self.note = text
@@ -51,6 +54,16 @@ class Board:
                 self.standing = event
                 self.rounds[self.round.phase] += 1
                 self.history.append((self.spent.share, leaders[0].dev))
+
+    @property
+    def pace(self) -> str:
+        """The activity's rate and the time that it has left, once they are known."""
+        progress, seconds = self.progress, time.monotonic() - self.activity_began
+        if not (progress and progress.unit and seconds and progress.done > self.began_at):
+            return ""
+        rate, unit = (progress.done - self.began_at) / seconds, progress.unit
+        left = clock((progress.total - progress.done) / rate)
+        return f"{progress.done:,} of {progress.total:,} {unit}, {rate:,.1f} {unit}/s, {left} left"
 
     @property
     def throughput(self) -> str:

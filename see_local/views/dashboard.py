@@ -40,7 +40,7 @@ def status_line(board: Board) -> RenderableType:
     if board.note:
         return _line(f"{_spinner()} {board.note}", "yellow")
     progress = board.progress
-    label = board.activity or f"Searching: {board.throughput or 'timing the model'}"
+    label = board.pace or board.activity or f"Searching: {board.throughput or 'timing the model'}"
     if progress:
         figure = f"{progress.done / progress.total:.0%}"
     else:

@@ -1,5 +1,7 @@
 """Progress as plain lines, for logs and pipes."""
 
+import time
+
 from rich.console import Console
 
 from see_local.core.events import (
@@ -15,6 +17,8 @@ from see_local.core.events import (
 from see_local.views.board import Board
 from see_local.views.terminal import clock, counted, printable
 
+PACE_SECONDS = 10  # Between lines that give a rate.
+
 
 def note_text(note: Note) -> str:
     return printable(f"Warning: {note.text}" if note.warning else note.text)
@@ -24,7 +28,7 @@ class PlainView:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._board = Board()
-        self._quarters = 0
+        self._quarters, self._pace_due = 0, 0.0
 
     def __call__(self, event: Event) -> None:
         self._board.update(event)
@@ -45,6 +49,10 @@ class PlainView:
             case Activity(label):
                 self._quarters = 0
                 return label
+            case Progress(unit=unit) if unit:
+                if board.pace and (now := time.monotonic()) >= self._pace_due:
+                    self._pace_due = now + PACE_SECONDS
+                    return f"  {board.pace}"
             case Progress(done, total) if board.activity and (quarters := 4 * done // total) > self._quarters:
                 self._quarters = quarters
                 return f"  {done / total:.0%}" if done < total else None

@@ -6,66 +6,74 @@ from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from see_local.core.prompt import Prompt
+from see_local.views.advice import (
+    NAMES,
+    VERDICTS,
+    advice,
+    compared,
+    gain_text,
+    names,
+    over_reference,
+    warnings,
+)
 from see_local.views.terminal import counted, one_line, plain_table, printable
 
-EXAMPLES_SHOWN = 3
-VERDICTS = {
-    "improved": ("Improved", "bold green"),
-    "no_proven_gain": ("No proven gain", "bold yellow"),
-    "worse": ("Worse", "bold red"),
-}
-NAMES = {
-    "baseline": "Starting prompt",
-    "reference": "Reference",
-    "best": "Best prompt",
-    "short": "Short prompt",
-}
+EXAMPLES_SHOWN, LABELS_SHOWN = 3, 12
+STYLES = {"improved": "bold green", "no_proven_gain": "bold yellow", "worse": "bold red"}
 
 
 def print_summary(result: dict[str, Any], console: Console) -> None:
     _print_prompt(Prompt.from_json(result["best"]["prompt"]), console)
     console.print(_scores(result))
-    console.print("* Inflated by selection. The reference is the start plus random examples.", style="dim")
-    console.print()
-    rows = result["splits"]["test"]
-    verdict = VERDICTS[result["verdict"]]
-    console.print(Text.assemble(verdict, f": {gain_text(result['gain'])} on {rows} test rows."))
+    console.print(f"* Inflated, because these {result['dev_rows']:,} dev rows chose the winner.", style="dim")
+    console.print("The reference is the starting prompt plus random examples.\n", style="dim")
+    if result["best"].get("labels"):
+        console.print(_recalls(result), "")
+    verdict, rows = result["verdict"], result["splits"]["test"]
+    headline = (VERDICTS[verdict], STYLES[verdict] if advice(result).ship else "bold")
+    console.print(Text.assemble(headline, f": {gain_text(result['gain'])} on {rows} test rows."))
     console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
     console.print(_effort(result), style="dim")
     for warning in warnings(result):
         console.print(Text(printable(warning), "yellow"))
-    run = printable(shlex.quote(result["run_dir"]))
-    export = f"see-local export {run} --format messages"
-    if result["recommended"] == "best":
-        console.print(f"\nShip the best prompt:\n  {export}", soft_wrap=True)
-        if "short" in names(result):
-            console.print("Or the short one, which is within noise of it on dev:")
-            console.print(f"  {export} --prompt short", soft_wrap=True)
-    else:
-        console.print("\nKeep the starting prompt. To see the other one:")
-        console.print(f"  {export} --prompt best", soft_wrap=True)
-    console.print(f"See what changed, row by row:\n  see-local report {run}", soft_wrap=True)
+    _print_next_steps(result, console)
 
 
-def names(result: dict[str, Any]) -> dict[str, str]:
-    """The prompts to show. The short one is left out if it is also the best or the baseline."""
-    is_another = result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]}
-    return {key: name for key, name in NAMES.items() if not (key == "short" and is_another)}
+def _print_next_steps(result: dict[str, Any], console: Console) -> None:
+    run, (ship, action, reason) = printable(shlex.quote(result["run_dir"])), advice(result)
+    export, steps = f"see-local export {run} --format messages", {}
+    console.print(
+        Text.assemble("\n", (f"{action}.", "bold" if ship else "bold red"), reason and f" {reason}")
+    )
+    if ship and result["recommended"] == "baseline":
+        steps["To see the other one"] = f"{export} --prompt best"
+    elif ship:
+        console.print(f"  {export}", soft_wrap=True)
+    if ship and result["recommended"] == "best" and "short" in names(result):
+        steps["Or the short one, which is within noise of it on dev"] = f"{export} --prompt short"
+    for purpose, command in (steps | {"See what changed, row by row": f"see-local report {run}"}).items():
+        console.print(f"{purpose}:\n  {command}", soft_wrap=True)
 
 
-def over_reference(result: dict[str, Any]) -> str:
-    """What to say when it is not proven that searching beat random examples."""
-    if result["verdict_over_reference"] == "improved" or not result["reference"]["prompt"]["examples"]:
-        return ""
-    if result["gain_over_reference"]["mean"] > 0:
-        return "The search's gain over the reference is not proven: random examples may do as well."
-    return "The search scored no better than the reference, which `--prompt reference` exports."
+def _recalls(result: dict[str, Any]) -> Table:
+    """With many labels, those that the recommended prompt finds least often."""
+    keys, labels = compared(result), result[result["recommended"]]["labels"]
+    figures = (Column(heading, justify="right") for heading in ("Test rows", *(NAMES[key] for key in keys)))
+    table = plain_table(Column("Recall", overflow="fold"), *figures)
+    shown = list(labels)
+    if len(shown) > LABELS_SHOWN:
+        shown = sorted(shown, key=lambda label: labels[label]["recall"])[:LABELS_SHOWN]
+        table.caption = f"The lowest {LABELS_SHOWN} of {len(labels):,} labels. The report has all."
+    for label in shown:
+        recalls = (f"{result[key]['labels'][label]['recall']:.2f}" for key in keys)
+        table.add_row(one_line(label), f"{labels[label]['rows']:,}", *recalls)
+    return table
 
 
 def failure_warnings(evaluation: dict[str, Any]) -> Iterator[str]:
@@ -74,6 +82,7 @@ def failure_warnings(evaluation: dict[str, Any]) -> Iterator[str]:
         "truncated": f"were cut off at {limit} tokens (raise --max-output-tokens)",
         "invalid": "held no valid answer",
         "too_long": "did not fit the context (raise --max-model-len)",
+        "refused": "were refused by the server",
     }
     if counts := [f"{count} of {rows} {causes[status]}" for status, count in failures.items() if count]:
         yield f"Replies: {'; '.join(counts)}."
@@ -109,17 +118,14 @@ def _scores(result: dict[str, Any]) -> Table:
             str(len(entry["prompt"]["examples"])),
             f"{entry['tokens']:,}",
             *(
-                f"{entry['failures'][name] / result['splits']['test']:.0%}"
+                f"{entry['failures'].get(name, 0) / result['splits']['test']:.0%}"
                 for name in ("truncated", "invalid")
             ),
             style="bold" if key == result["recommended"] else "",
         )
+    if "constant" in result:
+        table.add_row("Commonest answer", f"{result['constant']['test']:.2f}")
     return table
-
-
-def gain_text(gain: dict[str, Any]) -> str:
-    mean, low, high = (f"{100 * gain[key]:+.1f}" for key in ("mean", "low", "high"))
-    return f"{mean} points (95% interval {low} to {high})"
 
 
 def _effort(result: dict[str, Any]) -> str:
@@ -130,16 +136,3 @@ def _effort(result: dict[str, Any]) -> str:
         f"Searched for {usage['search_seconds']:.0f} s: {usable} of {counted(proposed, 'proposal')} usable, "
         f"{cached:.0%} of prompt tokens cached."
     )
-
-
-def warnings(result: dict[str, Any]) -> Iterator[str]:
-    yield from result["findings"]
-    yield from result["warnings"]
-    if result["stop_reason"] in {"max_time", "max_tokens"} and not all(result["rounds"]):
-        yield "The budget ran out before every phase had finished a round. Raise --max-time or --max-tokens."
-    if any(result[key]["failures"]["truncated"] for key in NAMES):
-        limit = result["max_output_tokens"]
-        yield f"A reply that is cut off at {limit} tokens scores 0. --max-output-tokens allows more."
-    for key, name in names(result).items():
-        if too_long := result[key]["failures"]["too_long"]:
-            yield f"{name}: {counted(too_long, 'test row')} did not fit, and scored 0. Raise --max-model-len."

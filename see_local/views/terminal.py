@@ -32,11 +32,20 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def print_verbatim(text: str) -> None:
-    """To a file or a pipe as UTF-8, byte for byte. On a terminal, control characters are escaped."""
+@contextmanager
+def verbatim_output() -> Iterator[Callable[[str], None]]:
+    """Writes UTF-8 to a copy of standard output, which is not redirected while an engine runs.
+
+    On a terminal, control characters are escaped.
+    """
     sys.stdout.flush()
-    sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
-    sys.stdout.buffer.flush()
+    with os.fdopen(os.dup(1), "wb") as file:
+
+        def write(text: str) -> None:
+            file.write((printable(text) if file.isatty() else text).encode())
+            file.flush()
+
+        yield write
 
 
 def plain_table(*columns: Column | str) -> Table:

@@ -28,7 +28,7 @@ def dry_run(
     task, _ = checked_task(dataset_of(source, data, emit), emit)
     model, counter = prepare_counter(model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
-    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None)
+    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None, ignore)
     phases, test = _forecast(one_cycle, task, counter)
     if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
         first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
@@ -69,7 +69,7 @@ def _forecast(setup: Setup, task: Task, counter: TokenCounter) -> tuple[list[Wor
     for candidate in search.ledger.candidates.values():
         phases[candidate.phase]["candidates"] += 1
     engine.work = Work()
-    final_test(search, AssumedEvaluator(journaled, setup.metric), task).run(ignore)
+    final_test(search, AssumedEvaluator(journaled, setup.metric), task).score(ignore)
     return phases, engine.work
 
 

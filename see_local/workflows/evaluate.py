@@ -18,6 +18,7 @@ from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.own_function import with_function
+from see_local.scoring.refusals import Refusals
 from see_local.scoring.requirements import refuse_unscorable
 from see_local.workflows.launching import launch_for, started
 from see_local.workflows.reuse import grading_of, model_of, program_of
@@ -52,7 +53,9 @@ def evaluate(
         else:
             grading = Grading.infer(task, engine, limit)
         program = replace(program, decoding=grading.decoding)
-        evaluator = Evaluator(JournaledEngine(engine, Journal(":memory:"), emit), grading.metric)
+        evaluator = Evaluator(
+            JournaledEngine(engine, Journal(":memory:"), emit), grading.metric, Refusals(emit)
+        )
         emit(Activity("Scoring the test rows"))
         evaluator.run([program], task.test)
     return {

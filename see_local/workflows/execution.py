@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.events import Emit, Event, Note, RoundEnded, RunOpened, SearchStarted
+from see_local.core.events import Activity, Emit, Event, Note, RoundEnded, RunOpened, SearchStarted
 from see_local.core.prompt import Prompt
 from see_local.core.task import Task
 from see_local.engines.launch.base import Launch
@@ -39,9 +39,11 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
     # A replay passes through earlier states, which must not replace what was saved.
     saved = len(folder.read(CANDIDATES)["candidates"]) if folder.has(CANDIDATES) else 0
 
+    places = {row: place for place, row in enumerate(task.train)}
+
     def save_and_emit(event: Event) -> None:
         if isinstance(event, RoundEnded) and len(search.ledger.candidates) >= saved:
-            folder.write(CANDIDATES, candidates_record(search, task))
+            folder.write(CANDIDATES, candidates_record(search, places))
         emit(event)
 
     def clock() -> float:
@@ -49,7 +51,7 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
 
     with launch.start(folder.log, emit) as engine:
         stored = Grading.restore(task, manifest.grading) if manifest.grading else None
-        setup = Setup(method_for(settings), settings, task, engine, stored)
+        setup = Setup(method_for(settings), settings, task, engine, stored, emit)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
         earlier = (replace(setup.baseline, prompt=p) for p in map(Prompt.from_json, manifest.earlier_prompts))
         with Journal.opened(folder.journal) as journal:
@@ -57,14 +59,15 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))
             journaled = JournaledEngine(engine, journal, emit)
             metered = MeteredEngine(journaled, *limits, emit, clock)
-            evaluator = Evaluator(metered, setup.metric)
+            evaluator = Evaluator(metered, setup.metric, setup.refusals)
             search = Search(setup, metered, evaluator, launch.auxiliary_info, save_and_emit)
             stop_reason = search.run(earlier)
-            folder.write(CANDIDATES, candidates_record(search, task))
-            test = final_test(search, Evaluator(journaled, setup.metric), task)
-            test.run(emit)
+            folder.write(CANDIDATES, candidates_record(search, places))
+            emit(Activity("Testing"))
+            test = final_test(search, Evaluator(journaled, setup.metric, setup.refusals), task)
+            verdict = test.run(emit)
         folder.write(PREDICTIONS, predictions_record(test))
-        folder.write(RESULT, result_record(folder.path, manifest, task, search, stop_reason, test))
+        folder.write(RESULT, result_record(folder.path, manifest, task, search, stop_reason, test, verdict))
     return folder.result()
 
 
@@ -75,7 +78,7 @@ def _with_engine(manifest: Manifest, task: Task, baseline: Program, engine: Engi
         emit(Note(message, warning=True))
     if decoding.constrained_to:
         form = f"the {len(decoding.choices)} labels" if decoding.choices else "a JSON Schema"
-        emit(Note(f"Replies are constrained to {form}. --constraint none allows free text."))
+        emit(Note(f"Replies are constrained to {form}. `optimize --constraint none` allows free text."))
     if not engine.has_system_turn:
         emit(Note("This model has no place for a system turn, so the instruction opens the first user turn."))
     stored = manifest.grading or StoredDecoding(metric=task.metric, **decoding.model_dump())

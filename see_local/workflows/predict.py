@@ -1,17 +1,23 @@
-"""Labels new rows with a run's program."""
+"""Labels new rows with a run's program, a batch at a time."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+import itertools
+import json
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from see_local.core.events import Activity, Emit, Progress
+from see_local.core.checksums import sha256
+from see_local.core.events import Activity, Emit, Note, Progress, ignore
 from see_local.core.settings import DataSettings, ModelSettings
-from see_local.data.new_rows import unlabelled_rows
+from see_local.data.new_rows import NewRows
 from see_local.data.writers import Labelled
 from see_local.engines.launch import prepare
+from see_local.engines.middleware.journal import JournaledEngine
 from see_local.engines.protocol import Reply
 from see_local.programs import Prediction
 from see_local.runs.folder import RunFolder
+from see_local.runs.outputs import Output
 from see_local.workflows.launching import started
 from see_local.workflows.reuse import grading_of, model_of, program_of
 
@@ -19,28 +25,53 @@ BATCH = 256  # Rows.
 NO_INPUT = Prediction(None, "no_input", Reply())
 
 
-def predict(
-    run: Path, file: Path, data: DataSettings, model: ModelSettings, which: str, limit: int | None, emit: Emit
-) -> Iterator[Labelled]:
-    """Each of the file's rows in order, a batch at a time. `limit` is on a reply's tokens."""
-    folder = RunFolder.existing(run)
-    program, manifest, task = program_of(folder, which, emit), folder.manifest(), folder.task()
-    rows = unlabelled_rows(file, data, task.columns, emit)
-    launch = prepare.prepare(model_of(manifest, model), emit)
-    done = 0
+class Job:
+    def __init__(
+        self,
+        run: Path,
+        file: Path,
+        data: DataSettings,
+        model: ModelSettings,
+        which: str,
+        limit: int | None,
+        emit: Emit,
+    ) -> None:
+        """Reads the run and checks the file. `limit` is on a reply's tokens."""
+        folder = RunFolder.existing(run)
+        self._program, self._manifest, self._task = (
+            program_of(folder, which, emit),
+            folder.manifest(),
+            folder.task(),
+        )
+        self._file, self._model, self._limit, self._emit = file, model_of(self._manifest, model), limit, emit
+        self.rows = NewRows(file, data, self._task.columns, emit, self._manifest.columns.class_names)
+        identity = [sha256(file), data.model_dump(), self._program.to_json(), self._model.model, limit]
+        self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
-    def watch(finished: Mapping[int, Reply]) -> None:
-        nonlocal done
-        done += len(finished)
-        emit(Progress(done, len(rows)))
+    def run(self, output: Output) -> None:
+        emit, total, done = self._emit, self.rows.count, output.tally.rows
+        if done:
+            emit(Note(f"Going on after the {done:,} rows that are already labelled."))
+        launch, rows = prepare.prepare(self._model, emit), itertools.islice(self.rows, done, None)
 
-    with started(launch, emit) as engine:
-        _, decoding = grading_of(manifest, task, launch.settings, engine, limit)
-        program = replace(program, decoding=decoding)
-        emit(Activity(f"Labelling {file}"))
-        for start in range(0, len(rows), BATCH):
-            batch, done = rows[start : start + BATCH], start
-            predictions = iter(program.run([row for _, row in batch if row.has_input], engine, watch))
-            for record, row in batch:
-                prediction = next(predictions) if row.has_input else NO_INPUT
-                yield Labelled(record, prediction.answer, prediction.status)
+        def watch(finished: Mapping[int, Reply]) -> None:
+            nonlocal done
+            emit(Progress(done := done + len(finished), total, "rows"))
+
+        with started(launch, emit) as loaded:
+            _, decoding = grading_of(self._manifest, self._task, launch.settings, loaded, self._limit)
+            program, engine = (
+                replace(self._program, decoding=decoding),
+                JournaledEngine(loaded, output.journal, ignore),
+            )
+            emit(Activity(f"Labelling {self._file}"))
+            watch({})
+            while batch := list(itertools.islice(rows, BATCH)):
+                answered = iter(program.run([row for _, row in batch if row.has_input], engine, watch))
+                predictions = (
+                    (record, next(answered) if row.has_input else NO_INPUT) for record, row in batch
+                )
+                output.write([Labelled(record, each.answer, each.status) for record, each in predictions])
+                output.journal.forget_replies()
+                done = output.tally.rows
+                watch({})

@@ -1,11 +1,11 @@
 """What `eval` and `predict` take from a run: a program, the model's settings and the grading."""
 
-from see_local.core.events import Emit, Note
+from see_local.core.events import Emit
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import Engine
 from see_local.programs import Program
-from see_local.runs.folder import RESULT, RunFolder
+from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.scoring.grading import Grading
 from see_local.search.methods import method_for
@@ -13,7 +13,7 @@ from see_local.search.methods import method_for
 
 def program_of(folder: RunFolder, which: str, emit: Emit) -> Program:
     if caveat := folder.caveat(which):
-        emit(Note(caveat, warning=not folder.has(RESULT)))
+        emit(caveat)
     return folder.program(which)
 
 

@@ -10,7 +10,9 @@ import pytest
 from scripted import write_rows
 
 from see_local.core.errors import InputError
+from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
+from see_local.data.columns import Columns
 from see_local.workflows.tasks import dataset_of, task_of
 
 QUEUES = ["billing", "shipping", "returns", "login"]
@@ -181,6 +183,11 @@ def test_tags_between_separators_are_named_with_the_flags_that_read_them(separat
     assert "read as no items" in read.warnings
 
 
+def test_tags_that_hold_a_comma_stay_whole():
+    read = Read(lambda n: {"text": f"q{n}", "tags": ["Paris, France", queue(n)]}, metric="set")
+    assert read.answers[0] == ("Paris, France; billing",)
+
+
 def test_the_responses_of_several_annotators_are_not_tags():
     read = Read(lambda n: {"text": f"q{n}", "label.responses": tags(n)}, answer_column="label.responses")
     assert read.answers[0] == ("billing", "shipping")
@@ -268,6 +275,14 @@ def test_a_hugging_face_folder_is_read_with_its_class_names_and_without_unlabell
     assert {row.answer for row in read.task.test} == {"shipping"}
     assert "not read: data/train-00001-of-00002.parquet." in read.warnings
     assert "10 in all" in read.warnings
+
+
+def test_a_run_that_read_class_numbers_as_they_are_goes_on_doing_so():
+    path = save_split("train", rows(lambda n: n % 4))
+    named = Read(path).dataset.columns
+    stored_without_the_key = Columns.model_validate({"inputs": ["text"], "answer": "label"})
+    for columns, answer in ((named, "shipping"), (stored_without_the_key, "1")):
+        assert dataset_of(path, DataSettings(), ignore, columns).rows[1].answer == answer
 
 
 def test_lists_of_class_numbers_are_tags_by_name():

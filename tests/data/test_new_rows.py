@@ -14,7 +14,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
 from see_local.data.new_rows import NewRows
-from see_local.data.readers import read_records, text
+from see_local.data.readers import DataFile, text
 
 
 def new_rows(name, columns=("input",), emit=ignore, **options):
@@ -61,9 +61,9 @@ def test_rows_are_streamed_and_not_kept(suffix):
 def test_a_row_may_lie_across_blocks(monkeypatch, suffix, block):
     rows = [{"input": f'Café 😀 "{n}"\r\nnext\\', "label": "x" * (n + 1)} for n in range(40)]
     path = save(rows, suffix)
-    whole = read_records(path)
+    whole = list(DataFile(path).records())
     monkeypatch.setattr(text, "BLOCK", block)
-    assert read_records(path) == whole
+    assert list(DataFile(path).records()) == whole
     assert [record.cells for record in whole] == rows
 
 

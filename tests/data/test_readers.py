@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scripted import load, write_rows
 
-from see_local.data.readers import read_records
+from see_local.data.readers import DataFile
 
 TABLE = [(f' Café {n}, "open"; late\ntonight', ["007", "1.50", "NA", "TRUE"][n % 4]) for n in range(30)]
 OBJECTS = [{"input": text, "label": label} for text, label in TABLE]
@@ -90,7 +90,7 @@ def test_a_table_reads_the_same_however_it_was_saved(see, way):
 def test_cells_come_back_as_they_were_written(cells, delimiter):
     with Path("rows.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("body", "queue"), *((cell, "x") for cell in cells)])
-    assert [record.cells["body"] for record in read_records(Path("rows.csv"))] == cells
+    assert [record.cells["body"] for record in DataFile(Path("rows.csv")).records()] == cells
 
 
 def test_spaces_after_separators_are_layout_if_the_header_has_them(see):

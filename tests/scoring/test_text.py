@@ -159,5 +159,5 @@ def test_a_run_that_stored_an_earlier_rule_and_earlier_labels_is_still_graded(re
     stored = Grading.infer(task, ScriptedEngine(), None).decoding.edit(rule=rule, labels=("北京。", "a", "b"))
     metric, decoding = Grading.restore(task, stored)
     prediction = decoding.read(Reply(reply))
-    assert (decoding.rule, decoding.labels, prediction.status) == (rule, stored.labels, "ok")
+    assert (decoding.labels, prediction.status) == (("a*", "b", "北京"), "ok")
     assert metric.grade([Case(Row((), (gold,)), prediction.answer)], None)[0].score == 1

@@ -32,8 +32,18 @@ def fill_the_disk():
 MISHAPS = {
     "SIGKILL": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "SIGTERM": lambda: os.kill(os.getpid(), signal.SIGTERM),
+    "SIGHUP": lambda: os.kill(os.getpid(), signal.SIGHUP),
     "full disk": fill_the_disk,
 }
+
+
+def after_requests(count, mishap):
+    """Runs this process's command line, with the mishap once that many requests are answered."""
+    engine = ScriptedEngine()
+    engine.before_step = lambda: MISHAPS[mishap]() if len(engine.requests) == count else None
+    prepare.prepare = engine.prepare
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    cli.main()
 
 
 def in_a_child(arguments, mishap=None, moment=0):
@@ -107,10 +117,11 @@ def survive(task, mishap, shares):
     for number, share in enumerate(shares):
         folder = f"run-{number}"
         broken = in_a_child(command(folder), mishap, -share if share < 0 else round(share * whole["moments"]))
-        begun = Path(folder, "manifest.json").exists()
+        begun, finished = (Path(folder, name).exists() for name in ("manifest.json", "result.json"))
         mended = in_a_child(["resume", folder] if begun else command(folder))
         yield broken | {
             "begun": begun,
+            "finished": finished,
             "resumed": mended["status"],
             "same": not mended["status"] and outcome(folder) == outcome("unbroken"),
             "lost": broken["requests"] + mended["requests"] - whole["requests"],

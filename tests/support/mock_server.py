@@ -27,7 +27,7 @@ class MockServer(ThreadingHTTPServer):
         self.kind, self.key, self.models = kind, key, models
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.model = ScriptedEngine(chatty, context=CONTEXT)
-        self.chats, self.keys = [], set()
+        self.chats, self.tokenized, self.keys = [], [], set()
         self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -46,6 +46,7 @@ class MockServer(ThreadingHTTPServer):
         if route == "/props" and self.kind == "llama":
             return 200, {"total_slots": 2, "default_generation_settings": {"n_ctx": CONTEXT}}
         if route == "/tokenize" and self.kind != "plain":
+            self.tokenized.append(body.get("prompt", ""))
             return 200, {"tokens": [0] * len(body.get("prompt", "").split())}
         if route == "/v1/chat/completions":
             return self.interfere(body) or self._chat(body)

@@ -42,7 +42,9 @@ def test_a_scheduler_stops_the_run(tickets):
 
 
 def test_the_disk_fills(tickets):
-    for run in suffer(tickets, "full disk", 10):
+    unfinished = [run for run in suffer(tickets, "full disk", 10) if not run["finished"]]
+    assert len(unfinished) >= 8  # The disk may fill after the last file is written.
+    for run in unfinished:
         assert run["status"] in {1, 2}
         assert "Can't write" in run["said"]
 

@@ -26,6 +26,7 @@ class DataFile:
     encoding: str | None = None
     sheet: str | None = None
     expected: Sequence[str] = ()
+    class_names: bool = True
 
     def records(self, emit: Emit = ignore) -> Iterator[Record]:
         """One pass over the file. Only a workbook, or JSON rows nested under a key, is loaded whole."""
@@ -48,7 +49,7 @@ class DataFile:
         if suffix in WORKBOOKS:
             return workbook.records(path, self.sheet, header)
         if suffix == ".parquet":
-            return parquet.records(path, emit)
+            return parquet.records(path, self.class_names, emit)
         if suffix in COMPRESSED:
             raise InputError(f"{path} is compressed. Unpack it, and name the data file that it holds.")
         raise InputError(f"Can't read {path}: save it as CSV, or as another of {', '.join(SUFFIXES)}.")
@@ -56,13 +57,3 @@ class DataFile:
     @cached_property
     def _text(self) -> TextFile:
         return TextFile(self.path, self.encoding or "utf-8")
-
-
-def read_records(
-    path: Path,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    expected: Sequence[str] = (),
-    emit: Emit = ignore,
-) -> list[Record]:
-    return list(DataFile(path, encoding, sheet, expected).records(emit))

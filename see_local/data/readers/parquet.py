@@ -15,11 +15,11 @@ BATCH = 256  # Rows.
 BUFFER = 2**20  # Bytes. Without one, Arrow reads a whole row group at once.
 
 
-def records(path: Path, emit: Emit) -> Iterator[Record]:
-    return json_rows.from_values(_rows(path, emit), str(path))
+def records(path: Path, class_names: bool, emit: Emit) -> Iterator[Record]:
+    return json_rows.from_values(_rows(path, class_names, emit), str(path))
 
 
-def _rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
+def _rows(path: Path, class_names: bool, emit: Emit) -> Iterator[dict[str, Any]]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -33,7 +33,7 @@ def _rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
             about, size = stored.metadata, 0
             limits.check_count(about.num_rows, limits.ROWS, "rows", path)
             limits.check_count(about.num_rows * about.num_columns, limits.CELLS, "cells", path)
-            classes = _class_names(stored.schema_arrow.metadata or {})
+            classes = _class_names(stored.schema_arrow.metadata or {}) if class_names else {}
             for name in classes:
                 emit(
                     Note(f"The numbers in {name!r} are read as the class names that {path} stores for them.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from see_local.core.errors import InputError, SeeLocalError
 from see_local.core.events import Emit, Progress
@@ -23,6 +23,10 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY, batch TEXT NOT NULL);
 """
+
+UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
+
+Stored = TypeVar("Stored", Reply, "Batch")
 
 _OPTIONS = attrgetter(*(part.name for part in fields(Request) if part.compare and part.name != "messages"))
 
@@ -58,29 +62,35 @@ class Journal:
         try:
             with closing(cls(path)) as journal:
                 yield journal
-        except sqlite3.OperationalError as error:
-            raise SeeLocalError(
-                f"Can't write {path} ({error}). Is the disk full? Free some space."
-            ) from error
         except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) % 256 in UNWRITABLE:
+                raise SeeLocalError(
+                    f"Can't write {path} ({error}). If the disk is full, free some space."
+                ) from error
             raise InputError(
-                f"{path} is damaged ({error}). "
-                "Start from the run's best prompts with `see-local optimize TASK --from RUN`."
+                f"{path} is damaged ({error}). Delete it, and its work is done again."
             ) from error
 
     def reply(self, key: str) -> Reply | None:
         found = self._database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return Reply(**_revive(found[0])) if found else None
+        return _revived(Reply, found[0]) if found else None
 
     def add_reply(self, key: str, reply: Reply) -> None:
         self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, _stored(reply)))
 
     def batch(self, number: int) -> Batch | None:
         found = self._database.execute("SELECT batch FROM batches WHERE number = ?", (number,)).fetchone()
-        return Batch(**_revive(found[0])) if found else None
+        return _revived(Batch, found[0]) if found else None
 
     def set_batch(self, number: int, batch: Batch) -> None:
         self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, _stored(batch)))
+        self.commit()
+
+    def has_replies(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM replies LIMIT 1").fetchone())
+
+    def forget_replies(self) -> None:
+        self._database.execute("DELETE FROM replies")
         self.commit()
 
     def commit(self) -> None:
@@ -142,6 +152,9 @@ def _stored(record: Reply | Batch) -> str:
     return json.dumps(vars(record) | {"usage": vars(record.usage)})
 
 
-def _revive(stored: str) -> dict[str, Any]:
-    record = json.loads(stored)
-    return {**record, "usage": Usage(**record["usage"])}
+def _revived(kind: type[Stored], stored: str) -> Stored:
+    try:
+        record = json.loads(stored)
+        return kind(**record | {"usage": Usage(**record["usage"])})
+    except (ValueError, LookupError, TypeError) as error:
+        raise sqlite3.DatabaseError("a record can't be read") from error

@@ -74,7 +74,7 @@ class MeteredEngine(Middleware):
         if logged and logged.digest != fresh.digest:
             raise InputError(
                 "The search no longer repeats its journal, so it can't be resumed. "
-                "Start from its best prompts with `see-local optimize --from RUN`."
+                "Start from its best prompts with `see-local optimize TASK --from RUN`."
             )
         if self.max_tokens and not logged:
             worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)

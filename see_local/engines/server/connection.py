@@ -5,9 +5,10 @@ import os
 import random
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import httpx2
@@ -45,6 +46,7 @@ class Connection:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{key_name} holds a character that no key has. Set it again.")
         self._timeout = timeout
+        self._thread = threading.local()
         self._has_answered = False
         self._quiet_until = 0.0
 
@@ -85,11 +87,27 @@ class Connection:
             trust_env=False,
         )
 
+    def _exchange(self, route: str, body: Any) -> httpx2.Response:
+        self._thread.deadline = time.monotonic() + self._timeout
+        method, url = "GET" if body is None else "POST", self.root + route
+        return self._client.request(method, url, json=body, extensions={"trace": self._bound_reads})
+
+    def _bound_reads(self, event: str, info: dict[str, Any]) -> None:
+        """The client's timeout starts again with each byte. This gives a socket's reads one deadline."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            stream = info["return_value"]
+            stream.read = partial(self._read_in_time, stream.read)
+
+    def _read_in_time(self, read: Callable[[int, float], bytes], max_bytes: int, timeout: object) -> bytes:
+        if (left := self._thread.deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return read(max_bytes, left)
+
     def _attempt(self, route: str, body: Any) -> dict[str, Any]:
         try:
-            response = self._client.request("GET" if body is None else "POST", self.root + route, json=body)
-        except httpx2.ReadTimeout:
-            raise _Fault(f"no reply in {self._timeout:g} s; --request-timeout allows longer") from None
+            response = self._exchange(route, body)
+        except (httpx2.ReadTimeout, TimeoutError):
+            raise _Fault(f"no reply in {self._timeout:g} s, which is the --request-timeout") from None
         except httpx2.RequestError as error:
             raise _Fault(self._quoted(str(error) or type(error).__name__)) from None
         self._has_answered = True

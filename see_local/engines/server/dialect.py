@@ -9,6 +9,7 @@ from typing import Any
 from see_local.core.errors import ServerError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Ability, Reply, Request, Usage
+from see_local.engines.server.connection import Refusal
 from see_local.engines.text.chat import TEMPLATE_OPTIONS
 
 Body = dict[str, Any]
@@ -74,8 +75,14 @@ class Dialect:
 
     def reply(self, request: Request, answer: Body) -> Reply:
         match answer:
+            case {"choices": [{"finish_reason": "content_filter"}]}:
+                raise Refusal("The server's content filter stopped a reply.")
             case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
-                text = str(message.get("content") or "")
+                thought = message.get("reasoning") or message.get("reasoning_content")
+                if message.get("content") is None and finish == "stop" and not thought:
+                    raise Refusal("The server sent a reply with no content.")
+                # JSON can hold half of a character, which no file can.
+                text = str(message.get("content") or "").encode(errors="replace").decode()
             case _:
                 raise ServerError("The server's answer is not a finished chat completion. Check its log.")
         if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.

@@ -29,6 +29,7 @@ from see_local.engines.protocol import (
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT
 from see_local.engines.server.probing import Capabilities
+from see_local.engines.server.refusals import Outcome, settle
 from see_local.engines.server.tokens import Ask, Tokenizer, score
 
 CONCURRENCY = 64
@@ -37,7 +38,6 @@ WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for thi
 OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
 
 Serve = Callable[[Ask, Request], Reply]
-Outcome = Reply | Exception
 
 
 class ServerEngine(BatchCalls):
@@ -61,8 +61,9 @@ class ServerEngine(BatchCalls):
         self._emit = emit
 
     def count(self, request: Request) -> int:
-        """Texts are measured apart, so that each is sent once. The sum may be off by a token for each."""
-        return self._length(request, self._tokenizer.length)
+        """Texts are measured separately, so each is sent once. The sum may be off by a token for each."""
+        texts = [*_shared_texts(request), request.messages[-1].content[request.lead :], request.continuation]
+        return self.capabilities.markers.around(request) + self._tokenizer.total(texts, self._concurrency)
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         needs = dict.fromkeys(ability for request in requests for ability in request.needs)
@@ -76,9 +77,9 @@ class ServerEngine(BatchCalls):
     def _require(self, ability: Ability) -> None:
         if ability in self.lacks:
             raise InputError(
-                f"The server at {self._connection.root} can't {ABILITIES[ability]}, which this needs. Use "
-                + ("--constraint none, or " if ability not in {"prefill", "score"} else "")
-                + "another server or engine."
+                f"The server at {self._connection.root} can't {ABILITIES[ability]}, which this needs. "
+                "Use another server or engine."
+                + ("" if ability in {"prefill", "score"} else " Or pass --constraint none.")
             )
 
     def _score(self, ask: Ask, request: Request) -> Reply:
@@ -92,29 +93,37 @@ class ServerEngine(BatchCalls):
         return reply
 
     def _steps(self, serve: Serve, requests: Sequence[Request]) -> Steps:
-        refused = {place: TOO_LONG for place, request in enumerate(requests) if self._overflows(request)}
-        yield refused
-        lanes = self._lanes(requests, [place for place in range(len(requests)) if place not in refused])
+        too_long = {place: TOO_LONG for place, request in enumerate(requests) if self._overflows(request)}
+        yield too_long
+        lanes = self._lanes(requests, [place for place in range(len(requests)) if place not in too_long])
         outcomes: queue.SimpleQueue[tuple[int, Outcome]] = queue.SimpleQueue()
         cancelled = threading.Event()
         ask = partial(self._connection.ask, cancelled=cancelled)
 
         def work() -> None:
             with suppress(IndexError):
-                while True:
+                while not cancelled.is_set():
                     for place in lanes.popleft():
                         outcomes.put((place, self._outcome(serve, ask, requests[place])))
                         if cancelled.is_set():
                             return
 
-        try:
+        def start_workers() -> None:
             for _ in range(min(self._concurrency, len(lanes))):
                 threading.Thread(target=work, daemon=True).start()  # So that Ctrl-C waits for no reply.
-            yield from self._collected(outcomes, len(requests) - len(refused))
+
+        try:
+            threading.Thread(target=start_workers, daemon=True).start()  # That is slow on a busy machine.
+            refusals: dict[int, Refusal] = {}  # Held back, so that none is stored if the server is at fault.
+            yield from self._collected(outcomes, len(requests) - len(too_long), refusals)
+            if refusals:
+                yield settle(refusals, requests, partial(self._outcome, serve, ask))
         finally:
             cancelled.set()
 
-    def _collected(self, outcomes: queue.SimpleQueue[tuple[int, Outcome]], left: int) -> Steps:
+    def _collected(
+        self, outcomes: queue.SimpleQueue[tuple[int, Outcome]], left: int, refusals: dict[int, Refusal]
+    ) -> Steps:
         """While the server only fails, the time is idle and doesn't count against the search's limit."""
         is_down = False
         while left:
@@ -131,8 +140,10 @@ class ServerEngine(BatchCalls):
                 is_down = True
             left -= len(came)
             yield {place: reply for place, reply in came.items() if isinstance(reply, Reply)}
-            for failure in came.values():
-                if isinstance(failure, Exception):
+            for place, failure in came.items():
+                if isinstance(failure, Refusal):
+                    refusals[place] = failure
+                elif isinstance(failure, Exception):
                     raise failure
 
     def _outcome(self, serve: Serve, ask: Ask, request: Request) -> Outcome:
@@ -154,11 +165,21 @@ class ServerEngine(BatchCalls):
         return lanes
 
     def _overflows(self, request: Request) -> bool:
-        """No text has more tokens than bytes, so most requests are not measured."""
+        """No text has more tokens than bytes, so most prompts and nearly all rows need not be tokenized."""
         room = self.context - (0 if request.continuation else request.max_tokens)
-        return self._length(request, lambda text: len(text.encode())) > room and self.count(request) > room
+        row = request.messages[-1].content[request.lead :] + request.continuation
+        spare, shared = (
+            room - self.capabilities.markers.around(request) - len(row.encode()),
+            _shared_texts(request),
+        )
+        if (
+            len("".join(shared).encode()) <= spare
+            or self._tokenizer.total(shared, self._concurrency) <= spare
+        ):
+            return False
+        return self.count(request) > room
 
-    def _length(self, request: Request, measure: Callable[[str], int]) -> int:
-        *earlier, last = (message.content for message in request.messages)
-        texts = [*earlier, last[: request.lead], last[request.lead :], request.prefill, request.continuation]
-        return self.capabilities.markers.around(request) + sum(map(measure, texts))
+
+def _shared_texts(request: Request) -> list[str]:
+    *earlier, last = (message.content for message in request.messages)
+    return [*earlier, last[: request.lead], request.prefill]

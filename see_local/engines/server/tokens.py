@@ -1,8 +1,9 @@
 """What needs a server's tokenizer: lengths, control markers and log-probabilities."""
 
 import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 from math import ceil
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from see_local.engines.server.dialect import Dialect, usage_of
 from see_local.engines.text.splicing import common_length
 
 BYTES_PER_TOKEN = 3  # Where there is no tokenizer to ask. It errs on the long side.
+REMEMBERED = 2**15  # Texts.
 MARKER_SHAPE = re.compile(r"<\|[^<>\s]{1,40}\|>|</?s>|\[/?[A-Z_]{4,20}\]|<(?:start|end)_of_turn>|<[be]os>")
 ZERO_WIDTH_SPACE = "\u200b"
 
@@ -27,7 +29,27 @@ class Tokenizer:
         self.is_exact = False
         with suppress(Refusal):
             self.is_exact = bool(self._tokens("?"))
-        self.length = lru_cache(maxsize=2**15)(self._length)
+        self._lengths: dict[str, int] = {"": 0}
+
+    def length(self, text: str) -> int:
+        if not self.is_exact:
+            return _estimate(text)
+        if (length := self._lengths.get(text)) is None:
+            if len(self._lengths) > REMEMBERED:
+                self._lengths = {"": 0}
+            try:
+                length = len(self._tokens(text))
+            except Refusal:  # A server that refuses a row may refuse to tokenize it too.
+                length = _estimate(text)
+            self._lengths[text] = length
+        return length
+
+    def total(self, texts: Sequence[str], concurrency: int) -> int:
+        """The sum of their lengths. Those that are not known yet are asked for at the same time."""
+        if self.is_exact and len(unknown := {text for text in texts if text not in self._lengths}) > 1:
+            with ThreadPoolExecutor(concurrency) as pool:
+                list(pool.map(self.length, unknown))
+        return sum(map(self.length, texts))
 
     def defused(self, text: str) -> str:
         """Put a gap in each control marker, so that a row which quotes one can't end its turn."""
@@ -38,15 +60,14 @@ class Tokenizer:
 
         return MARKER_SHAPE.sub(gapped, text)
 
-    def _length(self, text: str) -> int:
-        return (
-            len(self._tokens(text)) if text and self.is_exact else ceil(len(text.encode()) / BYTES_PER_TOKEN)
-        )
-
     def _tokens(self, text: str) -> list[int]:
         # vLLM reads `prompt`, and llama.cpp `content`.
         body = {"model": self._model, "prompt": text, "content": text, "add_special_tokens": False}
         return list(self._ask("/tokenize", body).get("tokens") or ())
+
+
+def _estimate(text: str) -> int:
+    return ceil(len(text.encode()) / BYTES_PER_TOKEN)
 
 
 def score(ask: Ask, dialect: Dialect, request: Request) -> Reply:

@@ -1,7 +1,9 @@
 """How long programs are, and how many examples the limits allow."""
 
-from collections.abc import Sequence
-from functools import cache
+from bisect import bisect_right
+from collections.abc import Container, Sequence
+from functools import cache, partial
+from statistics import fmean
 
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Row
@@ -9,44 +11,63 @@ from see_local.engines.protocol import TokenCounter
 from see_local.programs import Program
 
 NO_ROW = Row((("input", ""),), ())
+MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
+TYPICAL_ROWS = 12
+MOST_SKIPPED = 20  # Rows that don't fit, before a prompt is taken to be full.
 
 
 class Sizer:
-    """A program fits if it keeps to the user's limits and leaves room for a row and its reply."""
+    """A program fits if it keeps to the user's limits and leaves room for a row and its reply.
+
+    Each count may be a request to a server, so few rows are counted.
+    """
 
     def __init__(
-        self, counter: TokenCounter, settings: SearchSettings, baseline: Program, rows: Sequence[Row]
+        self,
+        counter: TokenCounter,
+        settings: SearchSettings,
+        baseline: Program,
+        rows: Sequence[Row],
+        refused: Container[Row],
     ) -> None:
         self._count = cache(lambda program, row: counter.count(program.request(row)))
-        self._baseline = baseline
         self._window = counter.context - baseline.decoding.max_output_tokens
-        self._max_examples = settings.max_examples
-        fitting = [row for row in rows if not self.overflows(row)]
-        lengths = [self._count(baseline, row) - self.tokens(baseline) for row in fitting]
-        self.typical_row = sum(lengths) / max(1, len(lengths))
-        self._room = min(settings.max_prompt_tokens, self._window - max(lengths, default=0))
+        self._max_examples, self._refused = settings.max_examples, refused
+        rows, bare = sorted(rows, key=lambda row: row.size), self.tokens(baseline)
+        rows = rows[: bisect_right(rows, self._window, key=partial(self._count, baseline))]
+        self.has_room = bool(rows)
+        longest = max((self._count(baseline, row) - bare for row in rows[-MEASURED_ROWS:]), default=0)
+        self._room = min(settings.max_prompt_tokens, self._window - longest)
+        self.typical_row = 0.0
+        if sample := rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)]:
+            self.typical_row = fmean(self._count(baseline, row) - bare for row in sample)
 
     def tokens(self, program: Program) -> int:
         """The program's prompt as templated, without a row."""
         return self._count(program, NO_ROW)
 
-    def overflows(self, row: Row) -> bool:
-        """Whether the row is too long even with no examples."""
-        return self._count(self._baseline, row) > self._window
-
     def fits(self, program: Program) -> bool:
-        return len(program.prompt.examples) <= self._max_examples and self.tokens(program) <= self._room
+        examples = program.prompt.examples
+        if len(examples) > self._max_examples or any(row in self._refused for row in examples):
+            return False
+        return self.tokens(program) <= self._room
 
-    def fitting(self, program: Program, rows: Sequence[Row]) -> tuple[Row, ...]:
+    def fitting(self, program: Program, rows: Sequence[Row], most: int | None = None) -> tuple[Row, ...]:
         """As many of the rows as fit in place of the program's examples. Oversized ones are skipped."""
+        most = min(self._max_examples, most or self._max_examples)
+        rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row not in self._refused]
+        if self.fits(program.edit(examples=(examples := tuple(rows[:most])))):
+            return examples
         bare = self.tokens(program.edit(examples=()))
-        examples: tuple[Row, ...] = ()
-        room = self._room - bare
-        for row in rows[: 2 * self._max_examples + 20]:
+        examples, room, skipped = (), self._room - bare, 0
+        for row in rows:
             length = self.tokens(program.edit(examples=(row,))) - bare
-            if length <= room and len(examples) < self._max_examples:
-                examples += (row,)
-                room -= length
+            if length <= room:
+                examples, room = (*examples, row), room - length
+            else:
+                skipped += 1
+            if len(examples) == most or skipped > MOST_SKIPPED:
+                break
         # Tokens can merge differently across examples, so the sum is only an estimate.
         while examples and not self.fits(program.edit(examples=examples)):
             examples = examples[:-1]

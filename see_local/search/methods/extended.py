@@ -25,6 +25,7 @@ EXTENDED = Method(
             # Examples and format come first, because without them every instruction may score 0.
             Round([examples.sample], until=0.2),
             Round([examples.grow, examples.reformat], until=0.375),
+            Round([examples.reference]),
             Round([labels.unlist], when=labels.are_listed),
             Round([operators.semantic_of_best, operators.lamarckian]),
             Round(see.INITIAL, when=last_round_was_empty),

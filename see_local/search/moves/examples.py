@@ -9,16 +9,18 @@ from see_local.engines.protocol import TokenCounter
 from see_local.programs import Program
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.budget.pricing import Budget
+from see_local.search.filters import FIRST_RUNG
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes
 from see_local.search.pool import Pool
 from see_local.search.recipe import move
 from see_local.search.sampling import Sampler
+from see_local.search.setup import Setup
 
 MISSED_AT_ONCE = 4
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_PREFILLS = ("This is about", "The answer is")  # A small model picks a label better to end a sentence.
-CHEAP_PREFIX = 0.02  # Of the budget.
+CHEAP_PREFIX, MOST_FOR_THE_REFERENCE = 0.02, 0.33  # Of the budget.
 
 
 @move("sample examples")
@@ -36,6 +38,14 @@ def sample(
         yield Draft(sampler.grown(parent.program.edit(examples=(), prefill=prefill), size), (parent,))
 
 
+@move("reference")
+def reference(setup: Setup, baseline: Candidate, budget: Budget) -> Iterator[Draft]:
+    """The reference, so that a search doesn't end below what needs no search."""
+    program = setup.reference()
+    if budget.prefix(program) + budget.rows(program, FIRST_RUNG) <= MOST_FOR_THE_REFERENCE:
+        yield Draft(program, (baseline,))
+
+
 @move("grow")
 def grow(pool: Pool, ledger: Ledger, sampler: Sampler, budget: Budget, rng: Random) -> Iterator[Draft]:
     """More examples at the end of the best prompt, where its cached prefix still serves.
@@ -43,7 +53,11 @@ def grow(pool: Pool, ledger: Ledger, sampler: Sampler, budget: Budget, rng: Rand
     Two smaller sets come before the largest. If the largest is expensive, its size is tried only once.
     """
     best, own = pool.best, pool.best.prompt.examples
-    longest = max(len(program.prompt.examples) for program in ledger.candidates)
+    longest = max(
+        len(program.prompt.examples)
+        for program, each in ledger.candidates.items()
+        if each.move != reference.name
+    )
     for draw in range(DRAWS):
         largest = sampler.grown(best.program)
         examples = largest.prompt.examples

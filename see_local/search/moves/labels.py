@@ -3,10 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from random import Random
 
 from see_local.core.task import Row
-from see_local.core.text import mentions, normalize
+from see_local.core.text import labels_mentioned, normalize
 from see_local.programs import Program
 from see_local.scoring.evaluator import Cell, Evaluator
 from see_local.search.budget.lengths import Sizer
@@ -21,7 +22,7 @@ IN_PLACE_OF_A_LIST = "those in the examples"
 
 
 @move("unlist")
-def unlist(pool: Pool, labels: Sequence[str]) -> Iterator[Draft]:
+def unlist(pool: Pool, labels: tuple[str, ...]) -> Iterator[Draft]:
     """Take the list of labels out of the instruction. It biases the model, and the examples show them."""
     yield Draft(pool.best.program.reworded(without_list(pool.best.prompt.wording, labels)), (pool.best,))
 
@@ -38,25 +39,29 @@ def rebalance(
             yield Draft(member.program.edit(examples=examples), (member,))
 
 
-def are_listed(pool: Pool, labels: Sequence[str]) -> bool:
+def are_listed(pool: Pool, labels: tuple[str, ...]) -> bool:
     """In the best program's instruction."""
     return without_list(pool.best.prompt.wording, labels) != pool.best.prompt.wording
 
 
-def are_shown(pool: Pool, labels: Sequence[str]) -> bool:
+def are_shown(pool: Pool, labels: tuple[str, ...]) -> bool:
     """In the best program's examples."""
     return bool(labels and pool.best.prompt.examples)
 
 
-def hides_a_label(program: Program, baseline: Candidate, labels: Sequence[str]) -> bool:
+def hides_a_label(program: Program, baseline: Candidate, labels: tuple[str, ...]) -> bool:
     """Whether the user's prompt lists a label that this one neither names nor shows."""
     original, prompt = baseline.prompt.wording, program.prompt
-    is_listed = without_list(original, labels) != original
-    unshown = {*labels} - {*map(_label, prompt.examples)} if is_listed else ()
-    return any(mentions(original, label) and not mentions(prompt.instruction, label) for label in unshown)
+    if without_list(original, labels) == original:
+        return False
+    unnamed = labels_mentioned(original, frozenset(labels)) - labels_mentioned(
+        prompt.instruction, frozenset(labels)
+    )
+    return bool(unnamed - set(map(_label, prompt.examples)))
 
 
-def without_list(wording: str, labels: Sequence[str]) -> str:
+@lru_cache
+def without_list(wording: str, labels: tuple[str, ...]) -> str:
     """Only a bare list of all the labels is removed. One that says anything about them stays."""
     names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     label = rf"""["'`]?(?<!\w)(?:{names})(?!\w)["'`]?"""

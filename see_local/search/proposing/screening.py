@@ -19,7 +19,7 @@ QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction b
 
 def written_text(reply: Reply) -> str:
     """What the model wrote, without its thinking or a tag that it repeated."""
-    text = reply.text.rpartition("</think>")[2].partition("<think>")[0]
+    text = ("" if reply.finish == "refused" else reply.text).rpartition("</think>")[2].partition("<think>")[0]
     return re.sub(r"</?(instruction|advice)>", "", text).strip()
 
 
@@ -44,7 +44,7 @@ class Screen:
         """Why the reply is no use as an instruction, given those that it was written from."""
         text, inherited = written_text(reply), "\n".join(parents)
         if reply.finish != "stop":
-            return "cut_off"
+            return "refused" if reply.finish == "refused" else "cut_off"
         if len(text) < 8 or (CHATTER.match(text) and not CHATTER.match(inherited)):
             return "not_an_instruction"
         if normalize(text) in map(normalize, parents):

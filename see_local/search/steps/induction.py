@@ -88,7 +88,7 @@ class AddExamples:
     def __call__(self, search: Search, pool: Pool) -> None:
         search.start_round(search.budget.after(self.share))
         drawn = (search.sampler.covering_order()[: 4 * self.examples] for _ in range(self.sets))
-        sets = dict.fromkeys(search.sizer.fitting(pool.best.program, rows)[: self.examples] for rows in drawn)
+        sets = dict.fromkeys(search.sizer.fitting(pool.best.program, rows, self.examples) for rows in drawn)
         programs = (pool.best.program.edit(examples=examples) for examples in sets if examples)
         drafts = [Draft(program, (pool.best,), move="examples") for program in programs]
         found = _entered(search, _affordable(search, drafts, search.until) or drafts[:1])

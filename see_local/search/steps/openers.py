@@ -51,7 +51,8 @@ class Openers:
         if not self._chains:
             ledger.warnings.append(
                 "No chain of thought ended in the right answer, so no opener could be ranked. Raise the "
-                "budget or --max-output-tokens, or ask in the instruction for a last line like 'Answer: ...'."
+                "budget or `optimize --max-output-tokens`, or have the instruction ask for a last line like "
+                "'Answer: ...'."
             )
             raise Stop("no_right_chain")
 

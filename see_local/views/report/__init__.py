@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from see_local.core.errors import InputError
 from see_local.core.prompt import Prompt
+from see_local.core.text import normalize
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.metrics import metric_for
 from see_local.search.methods import method_for
-from see_local.views import summary
+from see_local.views import advice
 from see_local.views.report import breakdown, charts
 from see_local.views.terminal import clock, counted, printable
 
@@ -21,30 +22,44 @@ from see_local.views.terminal import clock, counted, printable
 def render(folder: RunFolder) -> str:
     if not folder.has(RESULT):
         raise InputError(f"This run is unfinished. Finish it with `see-local resume {folder.path}`.")
-    result, search, labels = folder.result(), folder.read(CANDIDATES), folder.program().decoding.labels
-    outcomes = breakdown.outcomes(folder.task().test, folder.read(PREDICTIONS))
+    result, test, labels = (
+        folder.result(),
+        folder.task().test,
+        sorted(set(map(normalize, folder.program().decoding.labels))),
+    )
+    with folder.opened(PREDICTIONS) as predictions:
+        outcomes = breakdown.outcomes(test, predictions)
+        by_label = breakdown.by_label(test, predictions, advice.compared(result), labels) if labels else None
+    with folder.opened(CANDIDATES) as search:
+        lengths, lineage = (
+            charts.lengths(search["candidates"], result),
+            _lineage(search["candidates"], result["best"]["id"]),
+        )
+        progress = charts.progress(search["history"], result["usage"]["search_seconds"])
     script = _source("filter.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
     environment.trim_blocks = environment.lstrip_blocks = True
     return environment.from_string(_source("page.html")).render(
         result=result,
-        names=summary.names(result),
-        over_reference=summary.over_reference(result),
-        lengths=charts.lengths(search["candidates"], result),
-        verdict=summary.VERDICTS[result["verdict"]][0],
-        warnings=list(summary.warnings(result)),
+        names=advice.names(result),
+        over_reference=advice.over_reference(result),
+        lengths=lengths,
+        verdict=advice.VERDICTS[result["verdict"]],
+        advice=advice.advice(result),
+        by_label=by_label,
+        warnings=list(advice.warnings(result)),
         prompts={key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")},
         intervals=charts.intervals([result["gain"], result["gain_over_reference"]]),
-        progress=charts.progress(search["history"], result["usage"]["search_seconds"]),
+        progress=progress,
         by_logprob=method_for(folder.manifest().search).by_likelihood,
-        lineage=_lineage(search["candidates"], result["best"]["id"]),
+        lineage=lineage,
         confusion=breakdown.confusion(outcomes, labels) if labels else None,
         fields=breakdown.field_scores(outcomes) if metric_for(result["metric"]).has_fields else None,
         outcomes=outcomes,
         style=Markup(_source("style.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        gain_text=summary.gain_text,
+        gain_text=advice.gain_text,
         clock=clock,
         counted=counted,
     )

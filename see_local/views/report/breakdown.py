@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from see_local.core.task import Row
-from see_local.core.text import normalize
+from see_local.scoring.labels import LabelScore, confusions, label_scores
 from see_local.scoring.metrics.json_fields import compared
 
 MOST_LABELS = 20  # In a matrix.
@@ -47,10 +47,7 @@ def outcomes(test: Sequence[Row], predictions: dict[str, Any]) -> list[Outcome]:
 
 def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
     """The best prompt's confusion matrix. If there are many labels, it shows the most confused."""
-    pairs: Counter[tuple[str, str]] = Counter()
-    for row, _, after in outcomes:
-        true, given = normalize(row.answer), normalize(after["answer"] or "")
-        pairs[true, true if after["score"] == 1 else given] += 1
+    pairs = confusions(((row, after["answer"], after["score"]) for row, _, after in outcomes), labels)
     mistakes = Counter(label for pair in pairs.elements() if pair[0] != pair[1] for label in pair)
     every = sorted({*labels, *(true for true, _ in pairs)})
     shown = sorted(sorted(every, key=lambda label: -mistakes[label])[:MOST_LABELS])
@@ -58,6 +55,18 @@ def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
     lines = [[pairs[true, given] for given in shown] for true in shown]
     lines = [[*line, totals[true] - sum(line)] for true, line in zip(shown, lines, strict=True)]
     return Confusion(shown, lines, len(every) - len(shown))
+
+
+def by_label(
+    test: Sequence[Row], predictions: dict[str, Any], names: Sequence[str], labels: Sequence[str]
+) -> dict[str, dict[str, LabelScore]]:
+    """For each of the named prompts, each label's precision and recall."""
+
+    def scores(cells: list[dict[str, Any]]) -> dict[str, LabelScore]:
+        graded = ((row, cell["answer"], cell["score"]) for row, cell in zip(test, cells, strict=True))
+        return label_scores(confusions(graded, labels))
+
+    return {name: scores(predictions[name]) for name in names}
 
 
 def field_scores(outcomes: Sequence[Outcome]) -> list[FieldScore]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from mock_server import CONTEXT, MockServer
+from mock_server import CONTEXT
 from scripted import QUEUES
 
 from see_local.core.errors import InputError, ServerError
@@ -23,26 +23,6 @@ from see_local.models.addresses import KEY, PROPOSER_KEY
 
 BUDGET = ("--max-tokens", 12_000, "--max-examples", 4)
 LABELS = Constraint("choice", json.dumps([f" {queue}" for queue in QUEUES]))
-
-
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    monkeypatch.setattr(connection, "PAUSES", (0.01,) * 4)
-    for name in (KEY, PROPOSER_KEY):
-        monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def serve():
-    servers = []
-
-    def start(*arguments, **options):
-        servers.append(MockServer(*arguments, **options))
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        server.stop()
 
 
 def engine_on(server, **settings):
@@ -67,7 +47,7 @@ def test_a_whole_run_needs_no_local_model(serve, optimize, see, kind):
     assert (result["engine"], result["model"], result["constraint"]) == ("server", "m", "labels")
     assert result["best"]["test"] > result["baseline"]["test"]
     assert 0 < result["usage"]["cached_tokens"] < result["usage"]["prompt_tokens"] <= 12_000
-    assert json.loads(see("eval", "run", "--json").out)["score"] == result["best"]["test"]
+    assert json.loads(see("eval", "run", "--prompt", "best", "--json").out)["score"] == result["best"]["test"]
 
 
 @pytest.mark.parametrize("kind", ["vllm", "llama"])

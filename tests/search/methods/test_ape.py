@@ -81,7 +81,7 @@ def test_a_threshold_that_nothing_passes_brings_resampling_and_then_a_message(sc
 def test_with_no_usable_proposal_the_run_ends_and_says_so(script, optimize, see):
     script(write=lambda request: "Happy to help!")
     result = optimize(*APE)
-    assert (result["stop_reason"], result["recommended"]) == ("no_usable_proposal", "baseline")
+    assert (result["stop_reason"], result["recommended"]) == ("no_usable_proposal", "reference")
     assert "0 of 64 proposals usable" in see("resume", "run").out
 
 

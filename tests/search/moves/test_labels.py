@@ -90,7 +90,7 @@ def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script,
     assert len(result["best"]["prompt"]["examples"]) > 0
 
 
-@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 4), (INSTRUCTION, 3)])
+@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 5), (INSTRUCTION, 4)])
 def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instruction, rounds):
     script()
     assert optimize("--max-time", "1m", "--instruction", instruction)["rounds"][0] == rounds
@@ -102,7 +102,7 @@ def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instructi
 )
 def test_a_bare_list_is_found_however_it_is_written(listed):
     assert (
-        without_list(f"Pick {listed}. Go.", ["c++", "dark red", "red"]) == "Pick those in the examples. Go."
+        without_list(f"Pick {listed}. Go.", ("c++", "dark red", "red")) == "Pick those in the examples. Go."
     )
 
 
@@ -111,4 +111,4 @@ def test_a_bare_list_is_found_however_it_is_written(listed):
     ["Say red if hot, blue if cold, or green.", "Prefer red, blue or green to grey.", "red: hot\nblue: cold"],
 )
 def test_words_about_labels_stay(wording):
-    assert without_list(wording, ["blue", "green", "grey", "red"]) == wording
+    assert without_list(wording, ("blue", "green", "grey", "red")) == wording

@@ -1,0 +1,49 @@
+"""Turns a failure into a message and an exit status."""
+
+import errno
+import re
+
+import click
+
+from see_local.core.errors import InputError, SeeLocalError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+COMMAND = re.compile(r"`[^`]*`")
+SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z(`])")
+
+
+def explain(error: BaseException) -> tuple[str, int]:
+    match error:
+        case KeyboardInterrupt():
+            return "Interrupted.", INTERRUPTED
+        case InputError():
+            return f"Error: {error}", BAD_INPUT
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return (
+                f"Error: Can't write {error.filename or 'the output'}: {error.strerror}. Free some space.",
+                FAILED,
+            )
+        case SeeLocalError() | OSError():
+            return f"Error: {error}", FAILED
+    return f"Error: {type(error).__name__}: {error}\nSet SEE_LOCAL_DEBUG=1 to see the traceback.", FAILED
+
+
+def for_command(message: str, command: click.Command, optimize: click.Command) -> str:
+    """The message without advice that needs a flag which the command lacks.
+
+    Lower layers don't know the command, and name `optimize`'s flags. The first sentence always stays.
+    """
+    lacking = _flags(optimize) - _flags(command)
+    cause, *advice = SENTENCE_END.split(message)
+    usable = [sentence for sentence in advice if lacking.isdisjoint(FLAG.findall(COMMAND.sub("", sentence)))]
+    if usable != advice and command.name == "resume":
+        usable.append(
+            "To change the run's settings, start a new run with `see-local optimize TASK --from RUN`."
+        )
+    return " ".join([cause, *usable])
+
+
+def _flags(command: click.Command) -> set[str]:
+    parts = command.commands.values() if isinstance(command, click.Group) else [command]
+    return {name for part in parts for parameter in part.params for name in parameter.opts}
