@@ -14,6 +14,7 @@ COLLAPSED, EXCESS = 0.9, 0.1  # One answer has this share of the replies, and th
 SHARP = 0.2  # A difference between two programs' rates of one failure.
 FEW_DEV_ROWS = 20
 NAMED = 5  # Labels in a message.
+QUOTED = 60  # Characters of an answer in a message.
 
 
 def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:
@@ -48,7 +49,8 @@ def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
     [(answer, count)] = answers.most_common(1)
     [(_, due)] = Counter(normalize(row.answer) for row in test.test).most_common(1)
     if answer and (count == rows > due or count >= max(COLLAPSED * rows, due + EXCESS * rows)):
-        yield f"The {name} gave the same answer on {count:,} of {rows:,} test rows: {answer[:60]!r}."
+        quoted = answer if len(answer) <= QUOTED else f"{answer[:QUOTED]}…"
+        yield f"The {name} gave the same answer on {count:,} of {rows:,} test rows: {quoted!r}."
 
 
 def _labels_never_given(test: TestPass, program: Program, name: str) -> Iterator[str]:

@@ -45,7 +45,7 @@ def advice(result: dict[str, Any]) -> Advice:
         )
     remedies = ["a larger model", "a larger budget", "an instruction that explains the answers"]
     if gain["low"] <= 0 < gain["mean"]:
-        remedies.insert(0, "more labelled rows, which could prove the lead")
+        remedies.append("more labelled rows")
     return Advice(False, "Don't ship this", f"{reason} Try {'; '.join(remedies[:-1])}; or {remedies[-1]}.")
 
 
