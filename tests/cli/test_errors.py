@@ -37,7 +37,7 @@ def test_output_that_does_not_fit_the_disk_is_a_failure_even_when_unbuffered(com
     shutil.copytree(STORED / "finished-run", "run")
     with Path("out").open("wb") as file:
         ran = subprocess.run(
-            [sys.executable, "-m", "see_local", *command.split()],
+            [sys.executable, "-B", "-m", "see_local", *command.split()],  # The cap would truncate .pyc files.
             stdout=file,
             stderr=subprocess.PIPE,
             text=True,
