@@ -27,7 +27,7 @@ def read_text(
     most: int | None = limits.CELL_LENGTH,
 ) -> str:
     """The file's text, without a byte-order mark and with its line endings as they are."""
-    try:
+    with read_errors(path, encoding, remedy):
         with path.open("rb") as file:
             content = file.read(most + 1 if most else -1)  # A pipe or a device has no size to ask for.
         if most and len(content) > most:
@@ -35,6 +35,13 @@ def read_text(
                 f"{path} has more than {most:,} bytes, the limit. Check the path, or shorten it."
             )
         return content.decode(encoding).removeprefix("\ufeff")
+
+
+@contextmanager
+def read_errors(path: Path, encoding: str, remedy: str) -> Iterator[None]:
+    """Turns a failure to read or decode the file into an `InputError`. `remedy` is for a wrong encoding."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from see_local.core import limits
 from see_local.core.errors import InputError
-from see_local.core.files import read_text
+from see_local.core.files import read_errors, read_text
 
 BLOCK = 2**17  # Characters.
 REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
@@ -29,22 +29,16 @@ class TextFile:
 
     def blocks(self, newline: str | None = "", whole_lines: bool = False) -> Iterator[str]:
         """The text without a byte-order mark. `newline` is as for `open`."""
-        try:
-            with (
-                self.path.open(encoding=self._encoding, newline=newline)
-                if self._piped is None
-                else io.StringIO(self._piped, newline=newline)
-            ) as file:
-                block = file.read(BLOCK).removeprefix("\ufeff")
-                while block:
-                    yield block + file.readline() if whole_lines else block
-                    block = file.read(BLOCK)
-        except OSError as error:
-            raise InputError(f"Can't read {self.path}: {error.strerror}. Check the path.") from error
-        except UnicodeError as error:
-            raise InputError(f"{self.path} is not {self._encoding.upper()} text. {REMEDY}") from error
-        except LookupError as error:
-            raise InputError(f"Unknown encoding {self._encoding!r}. Try utf-8, cp1252 or utf-16.") from error
+        with (
+            read_errors(self.path, self._encoding, REMEDY),
+            self.path.open(encoding=self._encoding, newline=newline)
+            if self._piped is None
+            else io.StringIO(self._piped, newline=newline) as file,
+        ):
+            block = file.read(BLOCK).removeprefix("\ufeff")
+            while block:
+                yield block + file.readline() if whole_lines else block
+                block = file.read(BLOCK)
 
     def lines(self) -> Iterator[str]:
         """With their line endings as they are."""
