@@ -103,10 +103,8 @@ def read_chat(record: Record, key: str) -> Chat:
 
 def _turn(turn: dict[str, Any], key: str, source: str) -> Turn:
     role = cell_text(turn.get("role", turn.get("from"))).lower()
-    content, calls = (
-        turn.get("content", turn.get("value")),
-        turn.get("tool_calls") or turn.get("function_call"),
-    )
+    content = turn.get("content", turn.get("value"))
+    calls = turn.get("tool_calls") or turn.get("function_call")
     if isinstance(content, list):
         if not all(isinstance(part, dict) and "text" in part for part in content):
             raise InputError(f"{source}: {key!r} holds something other than text. Delete that, or the row.")

@@ -42,10 +42,8 @@ def scores_by_label(test: TestPass, program: Program) -> dict[str, LabelScore]:
 
 
 def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
-    answers, rows = (
-        Counter(normalize(cell.prediction.answer or "") for cell in test.cells(program)),
-        len(test.test),
-    )
+    answers = Counter(normalize(cell.prediction.answer or "") for cell in test.cells(program))
+    rows = len(test.test)
     [(answer, count)] = answers.most_common(1)
     [(_, due)] = Counter(normalize(row.answer) for row in test.test).most_common(1)
     if answer and (count == rows > due or count >= max(COLLAPSED * rows, due + EXCESS * rows)):

@@ -39,10 +39,8 @@ class Setup:
         self.metric, decoding = grading
         self.baseline: Program = Static(method.baseline(task.instruction), decoding)
         self.sizer = Sizer(counter, settings, self.baseline, self.dev, self.refusals.causes)
-        rng, most = (
-            Random(f"reference {settings.seed}"),
-            max(MOST_TRAIN_ROWS, 4 * settings.max_examples, 4 * len(decoding.labels)),
-        )
+        rng = Random(f"reference {settings.seed}")
+        most = max(MOST_TRAIN_ROWS, 4 * settings.max_examples, 4 * len(decoding.labels))
         self.train = list(dict.fromkeys(self.train))
         self._shuffled = rng.sample(self.train, min(most, len(self.train)))
         if len(self.train) > most:

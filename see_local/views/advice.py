@@ -30,11 +30,9 @@ def advice(result: dict[str, Any]) -> Advice:
         is_reference = result["recommended"] == "reference"
         reason = "On the test rows, it was proven better than the search's winner." if is_reference else ""
         return Advice(True, ACTIONS[result["recommended"]], reason)
-    name, own, constant = (
-        NAMES[result["recommended"]].lower(),
-        result[result["recommended"]],
-        result["constant"],
-    )
+    name = NAMES[result["recommended"]].lower()
+    own = result[result["recommended"]]
+    constant = result["constant"]
     gain, rows = result["gain_over_constant"], counted(result["splits"]["test"], "test row")
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."

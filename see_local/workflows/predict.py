@@ -38,11 +38,9 @@ class Job:
     ) -> None:
         """Reads the run and checks the file. `limit` is on a reply's tokens."""
         folder = RunFolder.existing(run)
-        self._program, self._manifest, self._task = (
-            program_of(folder, which, emit),
-            folder.manifest(),
-            folder.task(),
-        )
+        self._program = program_of(folder, which, emit)
+        self._manifest = folder.manifest()
+        self._task = folder.task()
         self._file, self._model, self._limit, self._emit = file, model_of(self._manifest, model), limit, emit
         self.rows = NewRows(file, data, self._task.columns, emit, self._manifest.columns.class_names)
         identity = [sha256(file), data.model_dump(), self._program.to_json(), self._model.model, limit]
@@ -60,10 +58,8 @@ class Job:
 
         with started(launch, emit) as loaded:
             _, decoding = grading_of(self._manifest, self._task, launch.settings, loaded, self._limit)
-            program, engine = (
-                replace(self._program, decoding=decoding),
-                JournaledEngine(loaded, output.journal, ignore),
-            )
+            program = replace(self._program, decoding=decoding)
+            engine = JournaledEngine(loaded, output.journal, ignore)
             emit(Activity(f"Labelling {self._file}"))
             watch({})
             while batch := list(itertools.islice(rows, BATCH)):

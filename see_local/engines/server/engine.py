@@ -168,10 +168,8 @@ class ServerEngine(BatchCalls):
         """No text has more tokens than bytes, so most prompts and nearly all rows need not be tokenized."""
         room = self.context - (0 if request.continuation else request.max_tokens)
         row = request.messages[-1].content[request.lead :] + request.continuation
-        spare, shared = (
-            room - self.capabilities.markers.around(request) - len(row.encode()),
-            _shared_texts(request),
-        )
+        spare = room - self.capabilities.markers.around(request) - len(row.encode())
+        shared = _shared_texts(request)
         if (
             len("".join(shared).encode()) <= spare
             or self._tokenizer.total(shared, self._concurrency) <= spare

@@ -22,19 +22,15 @@ from see_local.views.terminal import clock, counted, printable
 def render(folder: RunFolder) -> str:
     if not folder.has(RESULT):
         raise InputError(f"This run is unfinished. Finish it with `see-local resume {folder.path}`.")
-    result, test, labels = (
-        folder.result(),
-        folder.task().test,
-        sorted(set(map(normalize, folder.program().decoding.labels))),
-    )
+    result = folder.result()
+    test = folder.task().test
+    labels = sorted(set(map(normalize, folder.program().decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
         outcomes = breakdown.outcomes(test, predictions)
         by_label = breakdown.by_label(test, predictions, advice.compared(result), labels) if labels else None
     with folder.opened(CANDIDATES) as search:
-        lengths, lineage = (
-            charts.lengths(search["candidates"], result),
-            _lineage(search["candidates"], result["best"]["id"]),
-        )
+        lengths = charts.lengths(search["candidates"], result)
+        lineage = _lineage(search["candidates"], result["best"]["id"])
         progress = charts.progress(search["history"], result["usage"]["search_seconds"])
     script = _source("filter.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
