@@ -3,7 +3,7 @@
 The command line and the names below are the supported interface. The modules under this package are internal.
 """
 
-from see_local.api import evaluate, optimize, resume
+from see_local.api import Predictor, evaluate, load, optimize, resume
 from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError
 from see_local.results import Evaluation, Result
 
@@ -12,9 +12,11 @@ __all__ = [
     "Evaluation",
     "InputError",
     "MetricError",
+    "Predictor",
     "Result",
     "SeeLocalError",
     "evaluate",
+    "load",
     "optimize",
     "resume",
 ]

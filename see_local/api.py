@@ -1,25 +1,30 @@
 """The Python API. Its names, arguments and result keys keep working in every later release."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast, get_args
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast, get_args
 
 from see_local.core.errors import InputError
-from see_local.core.events import Emit, ignore
+from see_local.core.events import Emit, Event, Note, ignore
 from see_local.core.settings import (
     ConstraintName,
     DataSettings,
     DataType,
     EngineName,
     ModelSettings,
+    PredictSettings,
     PromptName,
     SearchSettings,
     settings_from,
 )
 from see_local.core.task import Source
 from see_local.results import Evaluation, Result
+
+if TYPE_CHECKING:
+    from see_local.workflows.shipping import Service
 
 Folder = str | PathLike[str]
 Metric = str | Callable[[str, dict[str, Any]], float | tuple[float, str]]
@@ -29,6 +34,7 @@ class Placement(TypedDict, total=False):
     gpu_memory_utilization: float | None
     tensor_parallel_size: int
     model: Folder | None
+    embedder: Folder | None
     replicas: int
     base_url: str | None
     concurrency: int | None
@@ -37,11 +43,20 @@ class Placement(TypedDict, total=False):
     trust_remote_code: bool
 
 
-class Scoring(Placement, total=False):
+class Loading(Placement, total=False):
     engine: EngineName
     dtype: DataType
     max_model_len: int | None
     quantization: str | None
+    max_output_tokens: int | None
+
+
+class Predicting(Loading, total=False):
+    confidence: bool
+    max_error: float | None
+
+
+class Scoring(Loading, total=False):
     instruction: str | None
     input_columns: Sequence[str]
     answer_column: str | None
@@ -55,14 +70,15 @@ class Scoring(Placement, total=False):
     judge: str | None
     constraint: ConstraintName
     json_schema: dict[str, Any] | None
-    max_output_tokens: int | None
 
 
 class Searching(Scoring, total=False):
     method: str
     proposers: Sequence[str]
     extensions: bool
+    adaptive: bool
     max_time: float | str | None
+    max_test_time: float | str | None
     max_tokens: int | None
     seed: int
     max_examples: int
@@ -106,8 +122,7 @@ def evaluate(
     given = _given(options, Scoring)
     if (run is None and task is None) or (run is not None and "instruction" in given):
         raise InputError("Give a run, or else a task and an instruction.")
-    if prompt not in get_args(PromptName):
-        raise InputError(f"There is no prompt {prompt!r}. Choose from {', '.join(get_args(PromptName))}.")
+    _check_prompt(prompt)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     limit = settings_from(SearchSettings, given).max_output_tokens
     with _view(progress) as emit:
@@ -126,6 +141,51 @@ def resume(
         return cast(Result, workflow.resume(Path(run), model, data, emit))
 
 
+class Predictor:
+    """A run's program with its models loaded. `close` frees them, and so does the end of a `with` block."""
+
+    def __init__(self, service: "Service") -> None:
+        self._service = service
+
+    def predict(self, rows: Iterable[Mapping[str, Any] | str]) -> list[dict[str, Any]]:
+        """Each row with the keys that `see-local predict` adds. A row of one field may be given as text."""
+        return self._service.predict(rows)
+
+    def close(self) -> None:
+        self._service.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[Predicting]) -> Predictor:
+    """Load a run's program for a service. The options are the flags of `see-local predict`.
+
+    The program carries labelled rows: its examples, or an adaptive program's whole bank. That and other notes
+    go to the logger `see_local`.
+    """
+    from see_local.workflows.labelling import Labeller
+    from see_local.workflows.shipping import Service
+
+    given = _given(options, Predicting)
+    _check_prompt(prompt)
+    model, settings = settings_from(ModelSettings, given), settings_from(PredictSettings, given)
+    return Predictor(Service(Labeller(Path(run), prompt, model, settings, _log), settings.rates, _log))
+
+
+def _log(event: Event) -> None:
+    if isinstance(event, Note):
+        logging.getLogger("see_local").log(logging.WARNING if event.warning else logging.INFO, event.text)
+
+
+def _check_prompt(prompt: str) -> None:
+    if prompt not in get_args(PromptName):
+        raise InputError(f"There is no prompt {prompt!r}. Choose from {', '.join(get_args(PromptName))}.")
+
+
 def _given(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     if unknown := sorted(options.keys() - kind.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
@@ -133,9 +193,7 @@ def _given(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     if callable(function := given.get("metric")):
         name = getattr(function, "__name__", type(function).__name__)
         given |= {"metric": f"function:{name}", "function": function}
-    if "model" in given:
-        given["model"] = str(given["model"])
-    return given
+    return given | {name: str(given[name]) for name in ("model", "embedder") if name in given}
 
 
 def _path(folder: Folder | None) -> Path | None:

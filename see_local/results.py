@@ -24,8 +24,18 @@ class LabelScore(TypedDict):
     recall: float
 
 
+class Adaptive(TypedDict):
+    embedder: str
+    bank: int
+    model_share: float
+    vote_weight: float | None
+    neighbours: dict[str, Any]
+    calibration: dict[str, Any] | None
+
+
 class Tested(TypedDict):
     prompt: Prompt
+    adaptive: NotRequired[Adaptive]
     test: float
     tokens: int
     failures: dict[str, int]
@@ -35,6 +45,18 @@ class Tested(TypedDict):
 class Constant(TypedDict):
     test: float
     answer: str
+
+
+class Classifier(TypedDict):
+    test: float
+    embedder: str
+    bank: int
+
+
+class Seconds(TypedDict):
+    load: float
+    search: float
+    test: float
 
 
 class Selected(Tested):
@@ -56,6 +78,15 @@ class Usage(TypedDict):
     output_tokens: int
     search_seconds: float
     candidates: int
+
+
+class SavedVerdict(TypedDict):
+    rows: int
+    baseline: float
+    best: float
+    gain: Gain
+    verdict: Literal["improved", "no_proven_gain", "worse"]
+    recommended: Literal["best", "baseline"]
 
 
 class _Scored(TypedDict):
@@ -92,6 +123,10 @@ class Result(_Scored):
     ship: NotRequired[bool]
     constant: NotRequired[Constant]
     gain_over_constant: NotRequired[Gain]
+    classifier: NotRequired[Classifier | None]
+    gain_over_classifier: NotRequired[Gain | None]
+    seconds: NotRequired[Seconds]
+    untested_rows: NotRequired[int]
     baseline: Selected
     best: Selected
     short: Selected

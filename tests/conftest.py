@@ -4,11 +4,15 @@ from types import SimpleNamespace
 
 import hypothesis
 import pytest
-from scripted import ScriptedEngine, write_tickets
+from mock_server import MockServer
+from scripted import ScriptedEngine, write_tickets, write_worded_tickets
 
 from see_local.cli import cli
 from see_local.core.events import ignore
 from see_local.engines.launch import prepare
+from see_local.engines.server import connection
+from see_local.models import embedders
+from see_local.models.addresses import KEY, PROPOSER_KEY
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights
 from see_local.workflows import execution
@@ -27,6 +31,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     for name in ("SEE_LOCAL_MODELS", "SEE_LOCAL_TASKS", "SEE_LOCAL_DEBUG", "NO_COLOR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(embedders, "local_weights", lambda model: None)  # Whatever this machine has pulled.
 
 
 @pytest.fixture
@@ -62,6 +67,28 @@ def tickets():
 
 
 @pytest.fixture
+def worded():
+    return write_worded_tickets(Path("worded"))
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts mock servers. A client doesn't wait long for one that fails."""
+    monkeypatch.setattr(connection, "PAUSES", (0.01,) * 4)
+    for name in (KEY, PROPOSER_KEY):
+        monkeypatch.delenv(name, raising=False)
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(MockServer(*arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
 def optimize(see, tickets):
     """Optimizes the tickets into the folder `run`, and returns the result."""
 
@@ -77,6 +104,12 @@ def optimize(see, tickets):
 def real_model():
     """SmolLM2-135M, which is downloaded on first use."""
     return fetch_weights(find_model("smollm2-135m"), offline=False, emit=ignore)
+
+
+@pytest.fixture(scope="session")
+def real_embedder():
+    """all-MiniLM-L6-v2, which is downloaded on first use."""
+    return fetch_weights(find_model("all-minilm-l6-v2"), offline=False, emit=ignore)
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ class Loaded(LocalLaunch):
     engine: Router
 
     @contextmanager
-    def start(self, log: Path, emit: Emit) -> Iterator[Router]:
+    def start(self, log: Path, emit: Emit, in_service: bool = False) -> Iterator[Router]:
         yield self.engine
 
 

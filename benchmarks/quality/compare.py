@@ -29,7 +29,7 @@ from see_local.engines.launch.prepare import counter_for, prepare_local
 from see_local.models.hardware import detect_hardware
 from see_local.scoring.grading import Grading
 
-USUAL = ["default", "a-fifth", "published", "ape", *PEERS]
+USUAL = ["default", "adaptive", "a-fifth", "published", "ape", *PEERS]
 
 Trial = tuple[int, str, str]  # A seed, a task and a method.
 
@@ -58,6 +58,10 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
         return {"test": result[name]["test"], "tokens": result[name]["tokens"]}
 
     others = {name: tested(name) for name in ("baseline", "reference", "short")}
+    if result["classifier"]:
+        others["classifier"] = {"test": result["classifier"]["test"], "tokens": 0}
+    if "adaptive" in result["best"]:
+        others["adaptive"] = result["best"]["adaptive"]
     return tested("best") | {
         "seconds": result["usage"]["search_seconds"],
         "machine": _machine(),

@@ -10,7 +10,7 @@ from see_local.core.events import ignore
 from see_local.core.files import read_instruction
 from see_local.core.settings import DataSettings, settings_from
 from see_local.core.task import Row, Task
-from see_local.data.splits import stratified
+from see_local.data.splits import by_answer, stratified
 from see_local.workflows.tasks import dataset_of, task_of
 
 INTENTS = (
@@ -24,6 +24,7 @@ class Entry:
     kind: str
     make: Callable[[], Task]
     metric: str = "exact"
+    sizes: tuple[int, int, int] = (100, 100, 150)  # The most train, dev and test rows.
     set_aside: bool = False  # Run only for the final table. No change to the search may follow from it.
 
 
@@ -47,6 +48,14 @@ def intents(others: bool) -> Task:
         f"Classify the customer's message as one of: {', '.join(labels)}. Answer with the label only."
     )
     return Task("", tuple(rest[:100]), tuple(rest[100:]), test, instruction=instruction)
+
+
+def ten_shot() -> Task:
+    """All of Banking77's intents, with seven train and three dev rows of each."""
+    whole = named("banking77")
+    groups = by_answer(whole.train + whole.dev, random.Random(0))
+    train, dev = (tuple(row for rows in groups for row in rows[part]) for part in (slice(7), slice(7, 10)))
+    return Task("", train, dev, whole.test, instruction="Classify the request. Answer with the label only.")
 
 
 def bookings() -> Task:
@@ -102,6 +111,7 @@ def bookings() -> Task:
 
 SUITE = {
     "banking10": Entry("Intents", lambda: intents(others=False)),
+    "banking77-10shot": Entry("Intents", ten_shot, sizes=(539, 231, 300)),
     "help-desk": Entry("Intents", lambda: named("demo")),
     "sentiment": Entry("Sentiment", lambda: named("sentiment")),
     "larger_animal": Entry("Induction", lambda: named("larger_animal")),
@@ -115,7 +125,6 @@ SUITE = {
         "BBH", lambda: named("boolean_expressions", "Evaluate this as True or False."), set_aside=True
     ),
 }
-SIZES = {"train": 100, "dev": 100, "test": 150}
 
 
 def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
@@ -124,8 +133,8 @@ def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
     if not (folder / "instruction.txt").exists():
         task = SUITE[name].make()
         folder.mkdir(parents=True, exist_ok=True)
-        for split, rows in task.splits.items():
-            _write(folder / f"{split}.jsonl", stratified(rows, random.Random(split))[: SIZES[split]])
+        for (split, rows), size in zip(task.splits.items(), SUITE[name].sizes, strict=True):
+            _write(folder / f"{split}.jsonl", stratified(rows, random.Random(split))[:size])
         (folder / "instruction.txt").write_text(task.instruction + "\n", encoding="utf-8")
     return folder, DataSettings(
         instruction=read_instruction(folder / "instruction.txt"), metric=SUITE[name].metric

@@ -10,15 +10,20 @@ from scipy import stats
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.quality.suite import SUITE
 
-PEERS = ("mipro", "gepa", "capo")
+PEERS = ("mipro", "gepa", "capo", "knn")
 TITLES = {
     **{"baseline": "Starting prompt", "reference": "Reference", "short": "Short prompt"},
     **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
     **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
+    **{"adaptive": "Adaptive", "classifier": "Classifier", "knn": "KNNFewShot"},
 }
-PARTS = {"default": ("baseline", "reference", "short"), "rewording": ("baseline",)}
+PARTS = {
+    "default": ("baseline", "reference", "short"),
+    "adaptive": ("baseline", "reference", "classifier"),
+    "rewording": ("baseline",),
+}
 
-Cells = dict[str, dict[str, list[dict[str, float]]]]  # By method and task, one record for each seed.
+Cells = dict[str, dict[str, list[dict[str, Any]]]]  # By method and task, one record for each seed.
 
 
 def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None:
@@ -26,7 +31,8 @@ def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None
     ours = next((method for _, _, method in records), "")  # The first is compared with the rest.
     for (_, task, method), record in records.items():
         for part in PARTS.get(method, ()) if method == ours else ():
-            cells[part][task].append(record[part])
+            if part in record:
+                cells[part][task].append(record[part])
         cells[method][task].append(record)
     for title, set_aside in (("Tuned on", False), ("Set aside", True)):
         if tasks := [
@@ -35,6 +41,9 @@ def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None
             if SUITE[name].set_aside == set_aside and any(name in each for each in cells.values())
         ]:
             _print_table(title, tasks, cells, ours)
+    for task, runs in cells["adaptive"].items():
+        shares = ", ".join(f"{record['adaptive']['model_share']:.0%}" for record in runs)
+        print(f"Adaptive's model share on {task}, by seed: {shares}.")
     machines = defaultdict(set)
     for (_, task, method), record in records.items():
         machines[record["machine"]].add(f"{method} on {task}")

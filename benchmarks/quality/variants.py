@@ -14,6 +14,7 @@ from see_local.search.steps.rounds import Round
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
+    "adaptive": {"adaptive": True},
     "a-fifth": {},  # Of the time.
     "published": {"extensions": False},
     "ape": {"method": "ape"},

@@ -15,7 +15,7 @@ from see_local.data.task_file import FORMAT, locate
 from see_local.models import verifying
 from see_local.models.aliases import known_models
 from see_local.models.resolving import find_model
-from see_local.models.weights import fetch_weights, model_files
+from see_local.models.weights import copy_model, fetch_weights
 
 Entries = dict[str, dict[str, Any]]
 
@@ -31,9 +31,7 @@ def copy_models(names: Sequence[str], bundle: Path, trusted: bool, emit: Emit) -
         if verifying.verify(source).state in {"changed", "missing"}:
             raise InputError(f"{alias} is damaged. `see-local models verify {model.hub_id}` names the files.")
         hub_id = f"local/{alias}" if Path(model.hub_id).expanduser().is_dir() else model.hub_id
-        (copy := bundle / "models" / hub_id).mkdir(parents=True)
-        for path in model_files(source):
-            shutil.copyfile(path, copy / path.name)
+        copy_model(source, copy := bundle / "models" / hub_id)
         verifying.record(copy)
         entries[alias] = model.model_dump(exclude_defaults=True) | {"hub_id": hub_id}
     (bundle / "models.toml").write_bytes(tomli_w.dumps({"models": entries}).encode())

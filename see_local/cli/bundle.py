@@ -13,13 +13,21 @@ from see_local.views.terminal import counted, print_json, printable
 @click.command()
 @click.argument("folder", type=PATH, default="see-local-bundle")
 @option("--model M", "An alias, a hub id or a folder.", name="models", multiple=True)
+@option("--embedder M", "The same, for --adaptive.", name="embedders", multiple=True)
 @option("--task TASK", "A public set or task, or your own.", name="tasks", multiple=True)
 @option("--vllm", "Add vLLM, for an NVIDIA GPU.")
 @option("--ray", "Add Ray, for --replicas.")
 @option("--parquet", "Add the reader for Parquet files.")
 @options.trust_remote_code
 @options.as_json
-def bundle(folder: Path, models: Sequence[str], tasks: Sequence[str], as_json: bool, **extras: bool) -> None:
+def bundle(
+    folder: Path,
+    models: Sequence[str],
+    embedders: Sequence[str],
+    tasks: Sequence[str],
+    as_json: bool,
+    **extras: bool,
+) -> None:
     """Write a FOLDER that installs see-local on a machine with no network.
 
     Run it on the same operating system, processor and Python version as that machine has.
@@ -29,7 +37,7 @@ def bundle(folder: Path, models: Sequence[str], tasks: Sequence[str], as_json: b
     trusted = bool(extras.pop("trust_remote_code"))
     wanted = [extra for extra, chosen in extras.items() if chosen]
     with progress_view() as emit:
-        manifest = write_bundle(folder, models, tasks, wanted, trusted, emit)
+        manifest = write_bundle(folder, [*models, *embedders], tasks, wanted, trusted, emit)
     if as_json:
         print_json(manifest | {"path": str(folder)})
         return

@@ -1,7 +1,8 @@
 import json
+from typing import Any
 
 import click
-from rich.table import Column
+from rich.table import Column, Table
 
 from see_local.cli import options
 from see_local.cli.options import option
@@ -29,7 +30,7 @@ def models() -> None:
 @models.command("list")
 @options.as_json
 def list_models(as_json: bool) -> None:
-    """Show the aliases that --model takes."""
+    """Show the aliases that --model and --embedder take."""
     entries = [
         {"alias": alias, **model.model_dump(), "downloaded": local_weights(model) is not None}
         for alias, model in known_models().items()
@@ -37,8 +38,15 @@ def list_models(as_json: bool) -> None:
     if as_json:
         print_json(entries)
         return
+    console = results_console()
+    for heading, are_embedders in (("Alias", False), ("Embedder", True)):
+        console.print(_table(heading, [each for each in entries if each["embedder"] == are_embedders]), "")
+    console.print(f"Add your own in {user_file()}", style="dim", soft_wrap=True)
+
+
+def _table(heading: str, entries: list[dict[str, Any]]) -> Table:
     figures = (Column(heading, justify="right") for heading in ("Context", "GB"))
-    table = plain_table(Column("Alias", no_wrap=True), Column("Hub id", overflow="fold"), *figures, "Weights")
+    table = plain_table(Column(heading, no_wrap=True), Column("Hub id", overflow="fold"), *figures, "Weights")
     for entry in entries:
         table.add_row(
             printable(entry["alias"]),
@@ -47,9 +55,7 @@ def list_models(as_json: bool) -> None:
             f"{entry['memory_gb']:g}" if entry["memory_gb"] else "",
             "here" if entry["downloaded"] else "gated" if entry["gated"] else "open",
         )
-    console = results_console()
-    console.print(table)
-    console.print(f"\nAdd your own in {user_file()}", style="dim", soft_wrap=True)
+    return table
 
 
 @models.command()

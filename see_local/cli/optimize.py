@@ -29,8 +29,10 @@ class MethodChoice(click.Choice[str]):
 @click.command()
 @click.argument("task", required=False)
 @options.instruction
+@option("--adaptive", "Give each row its own examples, and calibrate labels. It ships as a program.")
 @option("--max-time T", "Limit on the search, like 90s or 10m. [default: 5m]", duration)
 @option("--max-tokens N", "Limit on the search's tokens, cached or not.", POSITIVE)
+@option("--max-test-time T", "Test a random sample of rows that fits this time. [default: all]", duration)
 @options.model
 @options.data
 @option("--method NAME", "see or ape. [default: see]", MethodChoice())

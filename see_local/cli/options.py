@@ -68,6 +68,9 @@ which_prompt = option(
 )
 max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: from the answers]", POSITIVE)
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
+embedder = option(
+    "--embedder M|none", "What finds similar rows; none compares words. [default: one that suits]"
+)
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
 
 instruction = together(
@@ -101,6 +104,7 @@ placement = together(
     option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
     option("--concurrency N", "Server: requests at once. [default: its slots, or 64]", POSITIVE),
     option("--request-timeout T", "Server: longest wait for a reply. [default: 5m]", duration),
+    embedder,
     option("--offline", "Never download weights."),
     trust_remote_code,
 )

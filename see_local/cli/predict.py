@@ -7,7 +7,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.settings import ModelSettings, settings_from
+from see_local.core.settings import ModelSettings, PredictSettings, settings_from
 from see_local.data.writers import Writer
 from see_local.views import progress_view
 from see_local.views.terminal import counted, printable, verbatim_output
@@ -15,7 +15,9 @@ from see_local.views.terminal import counted, printable, verbatim_output
 if TYPE_CHECKING:
     from see_local.runs.outputs import Tally
 
+ERROR_RATE = click.FloatRange(0, 1, min_open=True, max_open=True)
 FAILURES = {
+    "unsure": "unsure",
     "truncated": "cut off (raise --max-output-tokens)",
     "invalid": "with no valid answer",
     "too_long": "too long for the model (raise --max-model-len)",
@@ -26,8 +28,10 @@ FAILURES = {
 
 @click.command()
 @click.argument("run", type=PATH)
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, default="-")
 @option("--output/-o F", "A new .csv, .tsv, .jsonl or .json file. [default: CSV on standard output]", PATH)
+@option("--confidence", "Add how likely each answer is to be right, from 0 to 1.")
+@option("--max-error E", "Mark rows unsure, so that at most this share of the rest is wrong.", ERROR_RATE)
 @options.which_prompt
 @options.model
 @options.reading
@@ -36,18 +40,24 @@ FAILURES = {
 def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:
     """Label each row of FILE with a run's prompt, and keep the file's other columns.
 
+    With no FILE, or with -, rows are read from standard input, as CSV with a header or as JSON Lines.
     With --output, a job that was stopped goes on where it was when you give the same command again.
     """
+    from see_local.data.readers.piped import standard_input
     from see_local.runs.outputs import check_output, to_file, to_stream
     from see_local.workflows.predict import Job
 
     if output:
         check_output(output)
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    settings = settings_from(PredictSettings, flags)
     with ExitStack() as stack:
+        if file == Path("-"):
+            file = stack.enter_context(standard_input(data.encoding))
         emit = stack.enter_context(progress_view(live=bool(output) or not sys.stdout.isatty()))
-        job = Job(run, file, data, model, which, flags["max_output_tokens"], emit)
-        writer = Writer(output.suffix.lower() if output else ".json" if as_json else ".csv", job.rows.names)
+        job = Job(run, file, data, model, which, settings, emit)
+        suffix = output.suffix.lower() if output else ".json" if as_json else ".csv"
+        writer = Writer(suffix, job.rows.names, settings.rates)
         sink = (
             to_file(output, writer, job.digest)
             if output

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from see_local.core.errors import InputError
-from see_local.core.events import Emit, Event, RoundEnded, RunOpened
+from see_local.core.events import Emit, Event, RoundEnded, RunOpened, VerdictSaved
 from see_local.views import progress_view
-from see_local.views.advice import advice
+from see_local.views.advice import advice, rivals_ahead, verdict_text
 from see_local.views.summary import print_summary
 from see_local.views.terminal import print_json, printable, results_console
 
@@ -30,14 +30,18 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
         opened = latest.get(RunOpened)
         if opened and (opened.path / MANIFEST).exists() and not isinstance(error, InputError):
             path = shlex.quote(str(opened.path))
-            if standing := latest.get(RoundEnded):
+            if saved := latest.get(VerdictSaved):
+                error.add_note(
+                    f"The verdict is saved. {verdict_text(saved.record)}\n  see-local export {path}"
+                )
+            elif standing := latest.get(RoundEnded):
                 score = standing.leaders[0].dev
                 error.add_note(f"The best prompt so far is saved ({score:.2f} on dev, not yet tested):")
                 error.add_note(f"  see-local export {path}")
             error.add_note(f"To continue:\n  see-local resume {path}")
         raise
     if as_json:
-        for warning in result["warnings"]:
+        for warning in [*result["warnings"], *rivals_ahead(result)]:
             click.echo(printable(f"Warning: {warning}"), err=True)
         if not (given := advice(result)).ship:
             click.echo(f"{given.action}. {given.reason}", err=True)

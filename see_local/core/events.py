@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from see_local.core.prompt import Prompt
 
@@ -60,6 +61,26 @@ class Spent:
 
 
 @dataclass(frozen=True)
+class SpeedMeasured:
+    """The search's first batch has been timed, so work can be priced."""
+
+
+@dataclass(frozen=True)
+class TestPriced:
+    """How long the test pass is expected to take."""
+
+    seconds: float
+    rows: int
+
+
+@dataclass(frozen=True)
+class VerdictSaved:
+    """The starting prompt and the best have been tested. Stopping now loses only the other scores."""
+
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class RoundStarted:
     """A round of a phase, which may run until `until` of the whole budget is used."""
 
@@ -74,6 +95,7 @@ class Leader:
     prompt: Prompt
     move: str
     dev: float
+    neighbours: int = 0
 
 
 @dataclass(frozen=True)
@@ -94,7 +116,8 @@ class RoundEnded:
     dev_rows: int
 
 
-Event = Note | Activity | Progress | RunOpened | SearchStarted | Spent | RoundStarted | RoundEnded
+SearchEvent = SearchStarted | Spent | SpeedMeasured | RoundStarted | RoundEnded
+Event = Note | Activity | Progress | RunOpened | SearchEvent | TestPriced | VerdictSaved
 Emit = Callable[[Event], None]
 
 

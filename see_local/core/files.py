@@ -50,14 +50,14 @@ def read_errors(path: Path, encoding: str, remedy: str) -> Iterator[None]:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
 
 
-def write_whole(path: Path, text: str, private: bool = True) -> None:
+def write_whole(path: Path, content: str | bytes, private: bool = True) -> None:
     """Write atomically: the path has either its old content or the new."""
     partial = partial_of(path)
     try:
         partial.unlink(missing_ok=True)
         partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
-            file.write(text.encode())
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

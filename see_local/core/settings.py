@@ -21,7 +21,7 @@ from see_local.core.errors import InputError
 ConstraintName = Literal["auto", "labels", "none"]
 EngineName = Literal["auto", "vllm", "torch", "server"]
 DataType = Literal["auto", "bfloat16", "float16", "float32"]
-PromptName = Literal["recommended", "best", "short", "baseline", "reference"]
+PromptName = Literal["recommended", "best", "short", "baseline", "reference", "classifier"]
 ScoreName = Literal["accuracy", "logprob"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
@@ -64,6 +64,9 @@ def _seconds(time: object) -> object:
     return duration(time) if isinstance(time, str) else time
 
 
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+
+
 class MetricOptions(Strict):
     """What a metric needs besides its name, and the form that replies are constrained to."""
 
@@ -91,6 +94,7 @@ class DataSettings(MetricOptions):
 
 class ModelSettings(Strict):
     model: str | None = None
+    embedder: str | None = None
     engine: EngineName = "auto"
     dtype: DataType = "auto"
     max_model_len: PositiveInt | None = None
@@ -100,7 +104,7 @@ class ModelSettings(Strict):
     replicas: PositiveInt = 1
     base_url: str | None = None
     concurrency: PositiveInt | None = None
-    request_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] = 300
+    request_timeout: Seconds = 300
     offline: bool = False
     trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
 
@@ -126,7 +130,9 @@ class SearchSettings(Strict):
     proposers: tuple[str, ...] = ()
     ape: ApeSettings = ApeSettings()
     extensions: bool = True
-    max_time: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] | None = None
+    adaptive: bool = False
+    max_time: Seconds | None = None
+    max_test_time: Seconds | None = None
     max_tokens: PositiveInt | None = None
     seed: NonNegativeInt = 0
     max_examples: NonNegativeInt = 100
@@ -141,6 +147,16 @@ class SearchSettings(Strict):
     @property
     def auxiliaries(self) -> tuple[str, ...]:
         return (*self.proposers, *filter(None, [self.ape.resampler]))
+
+
+class PredictSettings(Strict):
+    max_output_tokens: PositiveInt | None = None
+    confidence: bool = False
+    max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+    @property
+    def rates(self) -> bool:
+        return self.confidence or self.max_error is not None
 
 
 def settings_from(kind: type[Settings], flags: dict[str, Any]) -> Settings:

@@ -54,8 +54,9 @@ class Row:
         return {"input": dict(self.inputs), "answers": list(self.answers)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], source: str = "") -> Self:
-        return cls(tuple(stored["input"].items()), tuple(stored["answers"]), source)
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        inputs, answers = tuple(stored["input"].items()), tuple(stored["answers"])
+        return cls(inputs, answers, stored.get("source", ""), stored.get("group", ""))
 
 
 def first_with_each_answer(rows: Iterable[Row]) -> dict[str, Row]:

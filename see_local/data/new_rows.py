@@ -1,9 +1,10 @@
 """Rows that a finished run has not seen, with their inputs under the names that its prompt uses."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
@@ -13,7 +14,7 @@ from see_local.core.task import Row, Task
 from see_local.data import chats
 from see_local.data.columns import inputs_of
 from see_local.data.dataset import Dataset
-from see_local.data.readers import DataFile
+from see_local.data.readers import DataFile, json_rows
 from see_local.data.records import MISSING, UNSPLIT, Record
 from see_local.data.sheet import Sheet
 
@@ -85,6 +86,12 @@ class NewRows:
         for name in self._inputs:
             if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
                 sheet.named(name, "Name the column to read in its place with --input-column.")
+
+
+def given_rows(values: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> list[tuple[Record, Row]]:
+    """Rows that a program passes in as dicts."""
+    records = json_rows.from_values(values, "input")
+    return [(record, Row(inputs_of(record, columns), (), record.source)) for record in records]
 
 
 def _renamed(row: Row, columns: Sequence[str]) -> Row:

@@ -28,6 +28,16 @@ def stratified(rows: Sequence[Row], rng: random.Random) -> list[Row]:
     return [row for _, row in sorted(spread, key=lambda pair: pair[0])]
 
 
+def sample_by_answer(rows: Sequence[Row], size: int, rng: random.Random) -> list[Row]:
+    """About `size` rows with the same mix of answers. If the answers are labels, even the rarest is kept."""
+    if len(rows) <= size:
+        return list(rows)
+    groups = by_answer(rows, rng)
+    if len(groups) > size:
+        return rng.sample(rows, size)
+    return [row for group in groups for row in group[: max(2, round(len(group) * size / len(rows)))]]
+
+
 def split_off_test(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
     return _split(rows, min(round(TEST_SHARE * len(rows)), MOST_TEST_ROWS), random.Random(f"test {seed}"))
 
@@ -48,13 +58,16 @@ def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row
 
 
 def _families(rows: Sequence[Row]) -> list[list[Row]]:
-    """Rows that are linked, directly or through others, by the same input or the same group."""
+    families = defaultdict(list)
+    for row, family in zip(rows, family_numbers(rows), strict=True):
+        families[family].append(row)
+    return list(families.values())
+
+
+def family_numbers(rows: Sequence[Row]) -> list[int]:
+    """Rows share a number if they are linked, directly or through others, by their input or their group."""
     first: dict[object, int] = {}
     keys = ((place, key) for place, row in enumerate(rows) for key in (row.input_key, row.group) if key)
     links = [(place, first.setdefault(key, place)) for place, key in keys]
     graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(rows),) * 2)
-    families = defaultdict(list)
-    _, numbers = csgraph.connected_components(graph, directed=False)
-    for row, family in zip(rows, numbers.tolist(), strict=True):
-        families[family].append(row)
-    return list(families.values())
+    return list(csgraph.connected_components(graph, directed=False)[1].tolist())

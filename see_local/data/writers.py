@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from see_local.core.markup import plain
@@ -19,22 +19,31 @@ class Labelled(NamedTuple):
     record: Record
     answer: str | None
     status: str
+    confidence: float = 0
+
+
+def added_columns(names: Iterable[str], with_confidence: bool) -> list[str]:
+    """Names for an answer, its status and perhaps its confidence, that the rows' own columns don't have."""
+    added, taken = (
+        ["prediction", "prediction_status", *["confidence"] * with_confidence],
+        set(map(plain, names)),
+    )
+    while taken.intersection(added):
+        added = [f"new_{column}" for column in added]
+    return added
 
 
 class Writer:
     """Turns batches of rows into text. `names` are the input file's own columns."""
 
-    def __init__(self, suffix: str, names: Sequence[str]) -> None:
-        taken, column = set(map(plain, names)), "prediction"
-        while {column, f"{column}_status"} & taken:
-            column = f"new_{column}"
-        self._suffix, self._added = suffix, (column, f"{column}_status")
+    def __init__(self, suffix: str, names: Sequence[str], with_confidence: bool = False) -> None:
+        self._suffix, self._added = suffix, added_columns(names, with_confidence)
         self._names = [*names, *self._added]
         self.ending = "\n]\n" if suffix == ".json" else ""
 
     def text(self, batch: Sequence[Labelled], is_first: bool) -> tuple[str, int]:
         """The text, and how many of its cells were given an apostrophe."""
-        rows = [each.record.cells | dict(zip(self._added, each[1:], strict=True)) for each in batch]
+        rows = [each.record.cells | dict(zip(self._added, each[1:], strict=False)) for each in batch]
         if self._suffix == ".jsonl":
             return "".join(f"{spell(row)}\n" for row in rows), 0
         if self._suffix == ".json":

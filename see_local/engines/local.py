@@ -1,28 +1,48 @@
 """What the in-process engines share: requests go in as token ids, and replies come out step by step."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import TOO_LONG, BatchCalls, Call, Reply, Request, Steps, Usage, Watch, gather
 from see_local.engines.text.chat import THINK, ChatFormat
 from see_local.engines.text.counting import LocalCounter
+from see_local.engines.text.label_tree import LabelTree
 
 
 @dataclass(frozen=True)
 class Job:
-    """A request as token ids. One with a continuation is scored, and one without is generated."""
+    """A request as token ids. It is generated, unless it has a continuation to score or tokens to read."""
 
     place: int
     request: Request
     prompt: tuple[int, ...]
     continuation: tuple[int, ...] = ()
+    wanted: tuple[int, ...] = ()  # Tokens whose log-probability of coming next is read.
 
     @property
     def length(self) -> int:
         """The job's greatest possible length in tokens."""
-        return len(self.prompt) + (len(self.continuation) or self.request.max_tokens)
+        return len(self.prompt) + (1 if self.wanted else len(self.continuation) or self.request.max_tokens)
+
+
+@dataclass
+class LabelReading:
+    """A request for label scores. It becomes a job for each fork of its labels' tree."""
+
+    job: Job
+    tree: LabelTree
+    replies: dict[int, Reply] = field(default_factory=dict)  # By the fork's number.
+
+    @property
+    def reply(self) -> Reply:
+        forks = [self.replies[number] for number in range(len(self.tree.forks))]
+        cached = min(len(self.job.prompt), *(fork.usage.cached_tokens for fork in forks))
+        usage = Usage(len(self.job.prompt), cached, len(forks))
+        return Reply(usage=usage, logprobs=self.tree.logprobs([fork.logprobs for fork in forks]))
 
 
 class LocalEngine(LocalCounter, BatchCalls):
@@ -43,7 +63,33 @@ class LocalEngine(LocalCounter, BatchCalls):
         runnable = [job for job in jobs if job.length <= self.context]
         runnable.sort(key=lambda job: job.request.messages)  # So that those with one prefix run together.
         with explained_failures():
-            yield from self._steps(runnable)
+            yield from self._with_forks(runnable, first_place=len(jobs))
+
+    def _with_forks(self, jobs: list[Job], first_place: int) -> Steps:
+        """Run the jobs. All forks go in the same batch, where they share their row's tokens."""
+        expanded: list[Job] = []
+        forks: dict[int, tuple[LabelReading, int]] = {}
+        for job in jobs:
+            if not job.request.labels:
+                expanded.append(job)
+                continue
+            reading = LabelReading(job, LabelTree(list(map(self._label_ids, job.request.labels))))
+            for number, fork in enumerate(reading.tree.forks):
+                forks[place := first_place + len(forks)] = reading, number
+                expanded.append(Job(place, job.request, job.prompt + fork.prefix, wanted=fork.tokens))
+        with closing(self._steps(expanded)) as steps:
+            for finished in steps:
+                for place in finished.keys() & forks.keys():
+                    reading, number = forks[place]
+                    reading.replies[number] = finished.pop(place)
+                    if len(reading.replies) == len(reading.tree.forks):
+                        finished[reading.job.place] = reading.reply
+                yield finished
+
+    @cached_property
+    def _label_ids(self) -> Callable[[str], tuple[int, ...]]:
+        encode = self.chat.encode_continuation
+        return cache(lambda label: encode(Request((), continuation=label)))
 
     def _reply(self, job: Job, output: list[int], cached: int) -> Reply:
         """The reply that a job has if its output ends here."""

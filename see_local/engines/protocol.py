@@ -19,7 +19,7 @@ ABILITIES: dict[Ability, str] = {
     "prefill": "continue a prefilled reply",
     "prefilled choice": "constrain a prefilled reply to labels",
     "prefilled json": "constrain a prefilled reply to a schema",
-    "score": "give the log-probability of an answer",
+    "score": "give the probability of an answer or a label",
 }
 PREFILLED: dict[Ability, Ability] = {"choice": "prefilled choice", "json": "prefilled json"}
 
@@ -56,7 +56,10 @@ class Constraint(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """A conversation to continue. `generate` reads the sampling fields, and `score` the continuation."""
+    """A conversation to continue. `generate` reads the sampling fields, and `score` the continuation.
+
+    With two or more `labels`, `generate` writes nothing, and gives each one's probability instead.
+    """
 
     messages: tuple[Message, ...]
     prefill: str = ""
@@ -68,12 +71,16 @@ class Request:
     model: str = TASK_MODEL
     blank: tuple[str, str] | None = None  # Instead of messages: the text around a blank.
     constraint: Constraint | None = None
+    labels: tuple[str, ...] = ()
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
+    wants_logprob: bool = field(default=False, compare=False)  # Of the reply, if the engine can give it.
     purpose: Purpose = field(default="answer", compare=False)
 
     @property
     def needs(self) -> list[Ability]:
         """What an engine must be able to do, to generate it. A proposal works without its prefill."""
+        if self.labels:
+            return ["score"]
         constraints: list[Ability] = [self.constraint.kind] if self.constraint else []
         if self.purpose == "propose" or not self.prefill:
             return constraints
@@ -110,7 +117,8 @@ class Reply:
     text: str = ""
     finish: Literal["stop", "length", "too_long", "refused"] = "stop"
     usage: Usage = Usage()
-    logprob: float | None = None
+    logprob: float | None = None  # Of the continuation, or of the text.
+    logprobs: Sequence[float] = ()  # Of the request's labels. Their probabilities add up to 1.
 
 
 TOO_LONG = Reply(finish="too_long")
@@ -202,3 +210,15 @@ class BatchCalls(ABC):
 
     @abstractmethod
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]: ...
+
+
+class NoModel(BatchCalls):
+    """The engine for a program that makes no requests. Any request is an error."""
+
+    context, reply_lead, has_system_turn, lacks = 0, "", True, frozenset(ABILITIES)
+
+    def count(self, request: Request) -> int:
+        raise AssertionError("no model is loaded")
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        raise AssertionError("no model is loaded")

@@ -18,6 +18,8 @@ class Model(Strict):
     memory_gb: PositiveFloat | None = None
     gated: bool = False
     licence: str = ""
+    embedder: bool = False
+    prefix: str = ""  # What an embedder expects before each text.
     # Presets for vLLM:
     tensor_parallel_size: PositiveInt | None = None
     quantization: str | None = None
@@ -42,6 +44,10 @@ def known_models() -> dict[str, Model]:
             listed = ModelsFile.model_validate(read_toml(path)).models
         models |= {alias.lower(): model for alias, model in listed.items()}
     return models
+
+
+def language_models() -> dict[str, Model]:
+    return {alias: model for alias, model in known_models().items() if not model.embedder}
 
 
 def largest_that_fits(hardware: Hardware, aliases: dict[str, Model]) -> str | None:

@@ -7,7 +7,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.models.addresses import root_of
-from see_local.models.aliases import Model, known_models, largest_that_fits
+from see_local.models.aliases import Model, known_models, language_models, largest_that_fits
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import local_weights
@@ -15,6 +15,8 @@ from see_local.models.weights import local_weights
 
 def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:
     named = settings.model and find_model(settings.model)  # A typo is reported before torch's slow import.
+    if isinstance(named, Model) and named.embedder:
+        raise InputError(f"{settings.model} is an embedder. Give it as --embedder, and name a chat model.")
     if settings.replicas > 1 and not util.find_spec("ray"):
         raise InputError("--replicas needs Ray. Run `pip install '.[ray]'` in see-local's folder.")
     hardware = detect_hardware()
@@ -88,7 +90,7 @@ def vllm_builds() -> list[str]:
 def _choose_model(hardware: Hardware, offline: bool, emit: Emit) -> str:
     from huggingface_hub import is_offline_mode
 
-    ungated = {alias: model for alias, model in known_models().items() if not model.gated}
+    ungated = {alias: model for alias, model in language_models().items() if not model.gated}
     present = {alias: model for alias, model in ungated.items() if local_weights(model)}
     offline = offline or is_offline_mode()
     alias = largest_that_fits(hardware, present if offline else ungated)

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from see_local.models.aliases import known_models, largest_that_fits
+from see_local.models.aliases import language_models, largest_that_fits
 from see_local.models.choosing import vllm_builds, vllm_obstacle
 from see_local.models.hardware import Hardware, detect_hardware, free_bytes
 from see_local.models.weights import local_weights
@@ -41,7 +41,7 @@ def examine() -> dict[str, Any]:
                 "memory_gb": model.memory_gb,
                 "fits": hardware.holds(model.memory_gb) if model.memory_gb else None,
             }
-            for alias, model in known_models().items()
+            for alias, model in language_models().items()
         ],
     }
     found = _problems(facts, hardware, obstacle)
@@ -77,7 +77,7 @@ def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: str | None) -
         )
     present = [model for model in facts["models"] if model["present"]]
     if not any(model["fits"] is not False for model in present):
-        ungated = {alias: model for alias, model in known_models().items() if not model.gated}
+        ungated = {alias: model for alias, model in language_models().items() if not model.gated}
         alias = largest_that_fits(hardware, ungated) or "MODEL"
         yield (
             "No model that is here fits in memory."

@@ -26,7 +26,7 @@ class Verification:
 
 def verify(folder: Path) -> Verification:
     listed = read_sums(folder / SUMS) if (folder / SUMS).exists() else {}
-    present = {path.name for path in model_files(folder)}
+    present = {path.relative_to(folder).as_posix() for path in model_files(folder)}
     names = sorted({*listed, *present, *missing_files(folder)})
     return Verification(folder, {name: _state(folder / name, listed.get(name)) for name in names})
 

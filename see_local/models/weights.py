@@ -4,6 +4,7 @@ import fnmatch
 import hashlib
 import io
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from see_local.models.aliases import Model
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
+POOLING = "1_Pooling/config.json"
+FILES += [POOLING, "config_sentence_transformers.json"]  # An embedder's.
 CODE, WEIGHTS = "*.py", "model.safetensors"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
@@ -44,6 +47,12 @@ def model_files(folder: Path) -> list[Path]:
     """The files that loading may read, and the licence."""
     patterns = [*FILES, CODE, "LICENSE*"]
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir()})
+
+
+def copy_model(folder: Path, target: Path) -> None:
+    for path in model_files(folder):
+        (copy := target / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
 
 
 def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = False) -> Path:
@@ -139,7 +148,8 @@ def _download(hub_id: str, patterns: list[str], emit: Emit) -> Path:
 
     emit(Activity(f"Downloading {hub_id}"))
     try:
-        names = [file.rfilename for file in model_info(hub_id).siblings or () if "/" not in file.rfilename]
+        listed = (file.rfilename for file in model_info(hub_id).siblings or ())
+        names = [name for name in listed if "/" not in name or name == POOLING]
         for name in sorted({name for pattern in patterns for name in fnmatch.filter(names, pattern)}):
             emit(Activity(f"Downloading {hub_id}: {name}"))
             hf_hub_download(hub_id, name, tqdm_class=Bar)

@@ -1,5 +1,6 @@
 """What every program is, and how many programs share one batch."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,19 @@ class Program(ABC):
 
     def __hash__(self) -> int:
         return hash(self.prompt)
+
+    @property
+    def own_examples(self) -> int:
+        """How many examples each row gets besides the prompt's."""
+        return 0
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether any row may need the language model."""
+        return True
+
+    def prepare(self, rows: Sequence[Row]) -> None:  # noqa: B027
+        """Called with a batch's rows before their exchanges, for work that is faster in bulk."""
 
     @abstractmethod
     def exchange(self, row: Row) -> Exchange:
@@ -56,19 +70,25 @@ def run_together(
 
     If a limit cuts a batch off, the jobs that it finished are yielded before `LimitReached` is raised.
     """
+    for _, own in itertools.groupby(jobs, key=lambda job: id(job[0])):
+        programs, rows = zip(*own, strict=True)
+        programs[0].prepare(rows)
     exchanges = [program.exchange(row) for program, row in jobs]
-    requests = dict(enumerate(map(next, exchanges)))
-    while requests:
-        places, limit = list(requests), None
-        try:
-            replies = dict(enumerate(engine.generate(list(requests.values()), watch)))
-        except LimitReached as reached:
-            replies, limit = dict(reached.replies), reached
+    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))  # Sending None starts an exchange.
+    limit = None
+    while replies:
         requests = {}
-        for index, reply in replies.items():
+        for place, reply in replies.items():
             try:
-                requests[places[index]] = exchanges[places[index]].send(reply)
+                requests[place] = exchanges[place].send(reply)
             except StopIteration as finished:
-                yield places[index], finished.value
-        if limit:
-            raise limit
+                yield place, finished.value
+        if limit or not requests:
+            break
+        places = list(requests)
+        try:
+            replies = dict(zip(places, engine.generate(list(requests.values()), watch), strict=True))
+        except LimitReached as reached:
+            replies, limit = {places[index]: reply for index, reply in reached.replies.items()}, reached
+    if limit:
+        raise limit

@@ -12,11 +12,12 @@ from see_local.core.settings import Strict
 from see_local.core.text import json_object, labels_mentioned, normalize
 from see_local.engines.protocol import Constraint, Reply, Request
 from see_local.programs.extraction import WHOLE, Rule, extract
+from see_local.retrieval.index import Floats
 
-Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input"]
+Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input", "unsure"]
 
 # How a model starts a sentence when it is thinking aloud.
-_THINKING_ALOUD = re.compile(
+THINKING_ALOUD = re.compile(
     r"<think>|(?:^|[.?!。？！])[ \t]*+(?:嗯|好的|首先|用户|等等|(?:okay|ok|alright|so|first|well|actually),"  # noqa: RUF001
     r"|(?:hm+|(?:but |no, )?wait|(?:or )?maybe|let me (?!know)\w+|let's|(?:i|we) (?:need|should|have) to"
     r"|the (?:user|question|task) (?:is asking|asks|wants)|thinking process)\b)",
@@ -28,6 +29,8 @@ class Prediction(NamedTuple):
     answer: str | None
     status: Status
     reply: Reply
+    probabilities: Floats | None = None  # Of each label, from a program that scores labels.
+    used_model: bool = True
 
 
 class Validity(NamedTuple):
@@ -58,9 +61,12 @@ class Decoding(Strict):
     def known_labels(self) -> frozenset[str]:
         return frozenset(self.labels)
 
+    def lead(self, prompt: Prompt) -> str:
+        """What comes before an answer. A word's token includes the space before it."""
+        return " " if prompt.prefill else self.reply_lead
+
     def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
-        lead = " " if prompt.prefill else self.reply_lead  # A word's token includes the space before it.
-        constraint = _one_of(self.choices, lead) if self.choices else self._schema_constraint
+        constraint = _one_of(self.choices, self.lead(prompt)) if self.choices else self._schema_constraint
         limit, stop = self.max_output_tokens, prompt.stop
         return Request(messages, prompt.prefill, limit, stop=stop, constraint=constraint, lead=prompt.lead)
 
@@ -93,8 +99,8 @@ class Decoding(Strict):
         rest = cut_off.replace(answer, "", 1)
         if self.labels and self.validity.labels == "equals":
             named = labels_mentioned(rest, self.known_labels) | {normalize(answer)}
-            return len(named) > 1 or not named <= self.known_labels or bool(_THINKING_ALOUD.search(rest))
-        return bool(_THINKING_ALOUD.search(rest if self.validity.cut_off == "json" else cut_off))
+            return len(named) > 1 or not named <= self.known_labels or bool(THINKING_ALOUD.search(rest))
+        return bool(THINKING_ALOUD.search(rest if self.validity.cut_off == "json" else cut_off))
 
 
 @lru_cache

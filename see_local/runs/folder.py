@@ -3,9 +3,10 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,21 +18,27 @@ from see_local.core.files import check_format, partial_of, read_text, write_whol
 from see_local.core.settings import validating
 from see_local.core.task import SPLITS, Row, Task
 from see_local.programs import Decoding, Program, Static, program_from_json
-from see_local.results import Result
+from see_local.results import Result, SavedVerdict
+from see_local.retrieval.bank import Bank
+from see_local.retrieval.index import Embed, Floats
+from see_local.runs.bank_file import read_bank
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.runs.shapes import check_shape
+from see_local.scoring.calibrating import classifier_alone
 from see_local.search.methods import method_for
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
 RESULT, PREDICTIONS, REPORT = "result.json", "predictions.json", "report.html"
+BANK, VERDICT, CONFIDENCE = "bank.npz", "verdict.json", "confidence.json"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
 INSTEAD = {
     "baseline": "No gain was proven, so this is the starting prompt.",
     "reference": "The reference did better on the test rows, so this is the reference.",
 }
 RESTORE = "Restore it from a copy, or start a new run."
-REMEDIES = {RESULT: "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."}
+REWRITE = "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."
+REMEDIES = {RESULT: REWRITE, VERDICT: REWRITE}
 
 
 class RunFolder:
@@ -39,6 +46,7 @@ class RunFolder:
         self.path = path
         self.journal = path / JOURNAL
         self.log = path / LOG
+        self.embed: Embed | None = None  # What its bank embeds new rows with.
 
     @classmethod
     def for_new_run(cls, path: Path | None, task_name: str) -> Self:
@@ -66,7 +74,8 @@ class RunFolder:
                         f"{self.path} already holds a run. Continue it with `see-local resume {self.path}`, "
                         "or choose another --run-dir."
                     )
-        written = [self.path / name for name in ((LOCK, LOG, ROWS, MANIFEST) if self.has(LOG) else (LOCK,))]
+        early = (LOCK, LOG, ROWS, MANIFEST, BANK) if self.has(LOG) else (LOCK,)
+        written = [self.path / name for name in early]
         own = {*written, *map(partial_of, written)}
         if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
             raise InputError(f"{self.path} is not an empty folder. Choose another --run-dir.")
@@ -91,9 +100,10 @@ class RunFolder:
             lock.release()
 
     def begin(self, manifest: Manifest, task: Task) -> None:
-        rows = {
-            name: [r.to_json() | {"source": r.source} for r in rows] for name, rows in task.splits.items()
-        }
+        def stored(row: Row) -> dict[str, Any]:
+            return row.to_json() | {"source": row.source} | ({"group": row.group} if row.group else {})
+
+        rows = {name: list(map(stored, rows)) for name, rows in task.splits.items()}
         self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
         self.abandon()  # Otherwise a kill could leave the two files from different runs.
         self.log.touch(0o600)
@@ -102,7 +112,7 @@ class RunFolder:
 
     def abandon(self) -> None:
         """Free the folder of a run that could not start."""
-        for name in (MANIFEST, ROWS):
+        for name in (MANIFEST, ROWS, BANK):
             (self.path / name).unlink(missing_ok=True)
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -117,25 +127,35 @@ class RunFolder:
     def task(self) -> Task:
         manifest = self.manifest()
         with self.opened(ROWS) as stored:
-            train, dev, test = (
-                tuple(Row.from_json(row, row["source"]) for row in stored[name]) for name in SPLITS
-            )
+            train, dev, test = (tuple(map(Row.from_json, stored[name])) for name in SPLITS)
         return Task(manifest.task, train, dev, test, manifest.metric, manifest.instruction, manifest.options)
+
+    @cached_property
+    def bank(self) -> Bank[Row]:
+        return read_bank(self.path / BANK, self.task(), self._embedded)
+
+    def _embedded(self, texts: Sequence[str]) -> Floats:
+        assert self.embed, "the embedder is loaded before a program is run on new rows"
+        return self.embed(texts)
 
     def leaders(self) -> list[Program]:
         """The best programs so far, best first."""
         if not self.has(CANDIDATES):
             return []
         with self.opened(CANDIDATES) as stored:
-            return [program_from_json(member, self._decoding()) for member in stored["pool"]]
+            return list(map(self._revived, stored["pool"]))
 
     def program(self, which: str = "recommended") -> Program:
-        """An unfinished run recommends its best so far."""
+        """An unfinished run recommends its best so far, unless that has been tested and proved nothing."""
+        if which == "classifier":
+            if not (self.manifest().bank and self.bank.labels):
+                raise InputError("This run has no classifier. A new run on a task with labels has one.")
+            return classifier_alone(self.bank, self._decoding())
+        if which == "recommended" and (tested := self.tested()):
+            which = tested["recommended"]
         if self.has(RESULT):
-            result = self.result()
-            return program_from_json(
-                result[result[which] if which == "recommended" else which], self._decoding()
-            )
+            with self.opened(RESULT):
+                return self._revived(self.result()[which])
         if which in {"short", "reference"}:
             raise InputError(f"An unfinished run has no {which} prompt. Run `see-local resume {self.path}`.")
         if which != "baseline" and (leaders := self.leaders()):
@@ -143,15 +163,25 @@ class RunFolder:
         manifest = self.manifest()
         return Static(method_for(manifest.search).baseline(manifest.instruction), self._decoding())
 
+    def tested(self) -> dict[str, Any] | None:
+        """The result, or else the verdict that was saved before the rest of the test pass."""
+        if self.has(RESULT) or not self.has(VERDICT):
+            return self.result() if self.has(RESULT) else None
+        with self.opened(VERDICT) as stored:
+            check_shape(stored, SavedVerdict)
+            return stored
+
+    def _revived(self, stored: dict[str, Any]) -> Program:
+        return program_from_json(stored, self._decoding(), lambda: self.bank)
+
     def _decoding(self) -> Decoding:
         """A run that stopped before its model had loaded has none of its own."""
         return self.manifest().grading or Decoding()
 
     def caveat(self, which: str) -> Note | None:
         """What someone who is about to use that prompt should know."""
-        if not self.has(RESULT):
+        if not (result := self.tested()):
             return Note("This run is unfinished, so its prompts are untested.", warning=True)
-        result = self.result()
         if which not in {"recommended", result["recommended"]}:
             return None
         if not result.get("ship", True):

@@ -32,6 +32,12 @@ class StoredDecoding(Decoding):
     metric: str
 
 
+class BankFacts(Strict):
+    embedder: str
+    weights: str = ""  # The embedder's fingerprint.
+    seconds_a_row: float = 0  # To embed it, once that is known.
+
+
 class Manifest(Strict):
     format: int = FORMAT
     version: str
@@ -46,6 +52,7 @@ class Manifest(Strict):
     data_files: dict[str, str]
     pins: dict[str, str]
     findings: tuple[str, ...]  # Of the checks on the rows.
+    bank: BankFacts | None = None  # For an adaptive search, and for any task with labels.
     # Known once the model has loaded:
     grading: StoredDecoding | None = None
     has_system_turn: bool = True

@@ -34,7 +34,7 @@ class Tally(BaseModel):
 
     def add(self, batch: Sequence[Labelled], defused: int) -> None:
         self.defused += defused
-        for record, _, status in batch:
+        for record, _, status, _ in batch:
             self.statuses[status] += 1
             if self.statuses[status] <= NAMED:
                 self.first_rows.setdefault(status, []).append(record.source)

@@ -4,11 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from see_local.core.task import Row, Task
-from see_local.programs import Program
+from see_local.programs import Adaptive, Program
+from see_local.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
+from see_local.scoring.confidence import Scale, can_rate, evidence_for
 from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
 from see_local.scoring.symptoms import scores_by_label, symptoms
@@ -25,6 +28,7 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
         rows = search.evaluator.scored(program, search.dev)
         examples = [places[row] if row in places else row.to_json() for row in program.prompt.examples]
         read = scores.cells[program] if isinstance(scores, Likelihood) else {}
+        shown = search.evaluator if isinstance(scores, Likelihood) else scores
         logprob = scores.score(program, read) if read else -math.inf
         return {
             "id": candidate.id,
@@ -34,7 +38,8 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
             "parents": candidate.parents,
             "phase": candidate.phase,
             "seconds": candidate.seconds,
-            "dev": search.evaluator.score(program, rows) if rows else None,
+            **({"neighbours": program.own_examples} if program.own_examples else {}),
+            "dev": shown.score(program, rows) if rows else None,
             "dev_rows": len(rows),
             "logprob": _finite(logprob),
             "logprob_rows": len(read),
@@ -42,10 +47,22 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
 
     return {
         "format": FORMAT,
-        "pool": [entry(member) | member.program.to_json() for member in search.pool.members],
+        "pool": [
+            entry(member) | search.pool.scores.finished(member.program, search.dev).to_json()
+            for member in search.pool.members
+        ],
         "candidates": [entry(candidate) for candidate in search.ledger.candidates.values()],
         "history": [vars(each) | {"score": _finite(each.score)} for each in search.ledger.history],
     }
+
+
+def verdict_record(test: TestPass) -> dict[str, Any]:
+    gain, recommended = test.main_verdict()
+    scores = {
+        name: test.evaluator.score(getattr(test.programs, name), test.test) for name in ("baseline", "best")
+    }
+    verdict = {"gain": asdict(gain), "verdict": gain.verdict, "recommended": recommended}
+    return {"format": FORMAT, "rows": len(test.test), **scores, **verdict}
 
 
 def result_record(
@@ -57,21 +74,37 @@ def result_record(
     test: TestPass,
     verdict: Verdict,
 ) -> dict[str, Any]:
+    def banked(bank: Bank[Row]) -> dict[str, Any]:
+        return {"embedder": manifest.bank and manifest.bank.embedder, "bank": len(bank.rows)}
+
     def tested(program: Program) -> dict[str, Any]:
-        return program.to_json() | {
-            "test": test.evaluator.score(program, task.test),
-            "tokens": search.sizer.tokens(program),
-            "failures": test.evaluator.failures(program, task.test),
+        stored = program.to_json()
+        if isinstance(program, Adaptive):
+            stored["adaptive"] |= banked(program.bank) | {
+                "model_share": fmean(cell.prediction.used_model for cell in test.cells(program)),
+                "vote_weight": float(program.bank.fit.weights[1]) if program.calibration else None,
+            }
+        return stored | {
+            "test": test.evaluator.score(program, test.test),
+            "tokens": search.sizer.length(program),
+            "failures": test.evaluator.failures(program, test.test),
             "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
         }
 
     def selected(program: Program) -> dict[str, Any]:
         dev = test.evaluator.score(program, test.dev)
-        return {"id": search.ledger.candidates[program].id, **tested(program), "dev": dev}
+        return {
+            "id": search.ledger.candidates.get(program, search.baseline).id,
+            **tested(program),
+            "dev": dev,
+        }
 
     baseline, best, short, reference = test.programs
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     gain, gain_over_reference = verdict.gain, verdict.gain_over_reference
+    classifier = None
+    if test.classifier and search.setup.bank:
+        classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.setup.bank)}
     constant = test.evaluator.metric.aggregate(verdict.constant)
     return {
         "format": FORMAT,
@@ -85,7 +118,8 @@ def result_record(
         "proposers": manifest.search.proposers,
         "metric": task.metric,
         "seed": manifest.search.seed,
-        "splits": task.sizes,
+        "splits": task.sizes | {"test": len(test.test)},
+        "untested_rows": len(task.test) - len(test.test),
         "dev_rows": len(test.dev),
         "max_output_tokens": best.decoding.max_output_tokens,
         "constraint": best.decoding.constrained_to,
@@ -99,7 +133,9 @@ def result_record(
         "short": selected(short),
         "reference": tested(reference),
         "constant": {"test": constant, "answer": test.commonest},
+        "classifier": classifier,
         "gain": asdict(gain),
+        "gain_over_classifier": verdict.gain_over_classifier and asdict(verdict.gain_over_classifier),
         "gain_over_reference": asdict(gain_over_reference),
         "gain_over_constant": asdict(verdict.gain_over_constant),
         "usage": asdict(search.engine.usage) | effort,
@@ -112,15 +148,25 @@ def result_record(
     }
 
 
-def predictions_record(test: TestPass) -> dict[str, Any]:
-    """Each tested program's replies, in the order of the test rows."""
+def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> dict[str, Any]:
+    """Each tested program's replies, for the test rows at the places in `rows`."""
 
     def entry(cell: Cell) -> dict[str, Any]:
-        answer, _, reply = cell.prediction
+        answer, reply = cell.prediction.answer, cell.prediction.reply
         return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score}
 
     replies = {name: list(map(entry, test.cells(each))) for name, each in test.programs._asdict().items()}
-    return {"format": FORMAT, **replies}
+    best = [cell.prediction for cell in test.cells(test.programs.best)]
+    places = {id(row): place for place, row in enumerate(task.test)}
+    confidences = None
+    if can_rate(best, bank):
+        confidences = list(map(Scale().confidence, evidence_for(test.test, best, bank)))
+    return {
+        "format": FORMAT,
+        "rows": [places[id(row)] for row in test.test],
+        "confidences": confidences,
+        **replies,
+    }
 
 
 def _finite(score: float) -> float | None:

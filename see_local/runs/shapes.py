@@ -1,12 +1,16 @@
 """Checks stored JSON against the types that describe it."""
 
-from typing import Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 
 def check_shape(value: Any, kind: Any, name: str = "the file") -> None:
     """Raises ValueError for a missing key or a wrong type. Extra keys are allowed."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if is_typeddict(kind):
+    if origin in (Union, UnionType):  # Always of one type and None.
+        if value is not None:
+            check_shape(value, arguments[0], name)
+    elif is_typeddict(kind):
         check_shape(value, dict, name)
         if missing := sorted(kind.__required_keys__ - value.keys()):
             raise ValueError(f"{name} has no {missing[0]!r}")

@@ -54,6 +54,10 @@ class Scores(ABC):
         if new := [(program, row) for program, row in dict.fromkeys(jobs) if row not in self.cells[program]]:
             self._compute(new)
 
+    def finished(self, program: Program, rows: Iterable[Row]) -> Program:
+        """The program as it is shipped, with whatever is fitted to its scores on those rows."""
+        return program
+
     @abstractmethod
     def _compute(self, jobs: list[Job]) -> None:
         """Fill in the jobs' cells, in one batch."""

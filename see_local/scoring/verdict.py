@@ -25,6 +25,7 @@ class Contenders(NamedTuple):
 class Verdict(NamedTuple):
     gain: Gain  # The best program's, over the baseline.
     gain_over_reference: Gain
+    gain_over_classifier: Gain | None
     recommended: Recommended
     constant: Statistics  # The grades for always giving the commonest answer.
     gain_over_constant: Gain  # The recommended program's.
@@ -35,48 +36,52 @@ class Verdict(NamedTuple):
 class TestPass:
     evaluator: Evaluator
     programs: Contenders
+    classifier: Program | None  # For labels: the program that needs no language model.
     commonest: str  # The commonest answer in the train and dev rows.
     test: Sequence[Row]
     dev: Sequence[Row]  # The rows that selected the winner.
 
-    def score(self, emit: Emit) -> None:
-        for name, program, rows in (
-            ("the reference", self.programs.reference, self.test),
-            ("the best prompt", self.programs.best, [*self.test, *self.dev]),
-            ("the short prompt", self.programs.short, [*self.test, *self.dev]),
-            ("the starting prompt", self.programs.baseline, [*self.test, *self.dev]),
-        ):
-            emit(Activity(f"Testing {name}"))
-            self.evaluator.run([program], rows)
+    def score_main(self, emit: Emit) -> None:
+        """All that the gain needs. It comes first, so that stopping later loses only the extras."""
+        self._score("the best prompt", [self.programs.best], self.test, emit)
+        self._score("the starting prompt", [self.programs.baseline], self.test, emit)
 
-    def run(self, emit: Emit) -> Verdict:
-        self.score(emit)
-        metric, programs = self.evaluator.metric, self.programs._asdict()
-        grades = {name: self.evaluator.statistics(programs[name], self.test) for name in programs}
-        gain, over_reference = (
-            paired_gain(grades[name], grades["best"], metric) for name in ("baseline", "reference")
-        )
-        # Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough.
+    def score_extras(self, emit: Emit) -> None:
+        baseline, best, short, reference = self.programs
+        self.evaluator.run(filter(None, [reference, self.classifier]), self.test)
+        self._score("the short prompt", [short], self.test, emit)
+        self._score("on the dev rows", [short, best, baseline], self.dev, emit)
+
+    def main_verdict(self) -> tuple[Gain, Recommended]:
+        """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough."""
+        gain = self._gain_over(self.programs.baseline)
         unopposed = not self.programs.baseline.prompt.outline and gain.mean >= 0
-        recommended: Recommended = "best" if gain.verdict == "improved" or unopposed else "baseline"
-        if (
-            over_reference.verdict == "worse" and over_reference.mean < gain.mean - 1e-9
-        ):  # It is above the baseline too.
+        return gain, "best" if gain.verdict == "improved" or unopposed else "baseline"
+
+    def verdict(self) -> Verdict:
+        (gain, recommended), over_reference = self.main_verdict(), self._gain_over(self.programs.reference)
+        is_above_baseline = over_reference.mean < gain.mean - 1e-9
+        if over_reference.verdict == "worse" and is_above_baseline:
             recommended = "reference"
-        answer = self.programs.best.decoding.read(Reply(self.commonest)).answer
+        metric, program = self.evaluator.metric, getattr(self.programs, recommended)
+        answer = program.decoding.read(Reply(self.commonest)).answer
         constant = statistics_of(
             metric.grade([Case(row, answer) for row in self.test], self.evaluator.engine)
         )
-        over_constant = paired_gain(constant, grades[recommended], metric)
-        varies = len({cell.prediction.answer for cell in self.cells(programs[recommended])}) > 1
-        return Verdict(
-            gain,
-            over_reference,
-            recommended,
-            constant,
-            over_constant,
-            over_constant.verdict == "improved" and varies,
-        )
+        over_constant = paired_gain(constant, self.evaluator.statistics(program, self.test), metric)
+        varies = len({cell.prediction.answer for cell in self.cells(program)}) > 1
+        over_classifier = self._gain_over(self.classifier) if self.classifier else None
+        ship = over_constant.verdict == "improved" and varies
+        return Verdict(gain, over_reference, over_classifier, recommended, constant, over_constant, ship)
 
     def cells(self, program: Program) -> list[Cell]:
         return [self.evaluator.cells[program][row] for row in self.test]
+
+    def _score(self, name: str, programs: Sequence[Program], rows: Sequence[Row], emit: Emit) -> None:
+        if any(self.evaluator.unscored(program, rows) for program in programs):
+            emit(Activity(f"Testing {name}"))
+            self.evaluator.run(programs, rows)
+
+    def _gain_over(self, rival: Program) -> Gain:
+        before, after = (self.evaluator.statistics(each, self.test) for each in (rival, self.programs.best))
+        return paired_gain(before, after, self.evaluator.metric)

@@ -95,6 +95,7 @@ class Race(Halving):
     """Halving that also drops any program that trails the pool's leader by more than a standard error."""
 
     leader: Program | None = None
+    bonus: float = 1  # More examples usually help, but a few rows can't show it. This is for each doubling.
 
     def for_pool(self, pool: Pool) -> Filter:
         leader = pool.best.program if pool.members else None
@@ -111,9 +112,9 @@ class Race(Halving):
         return min(programs, self.finalists) if is_last_rung else super()._kept(programs, is_last_rung)
 
     def _merit(self, scores: Scores, program: Program, rows: Sequence[Row]) -> float:
-        """More examples usually help, but a few rows can't show it. Each doubling counts as one right row."""
+        """The bonus is in right rows."""
         doublings = math.log2(max(1, len(program.prompt.examples) / SMALL_SET))
-        return scores.score(program, rows) + doublings / len(rows)
+        return scores.score(program, rows) + self.bonus * doublings / len(rows)
 
     def _bar(self, scores: Scores, rows: Sequence[Row]) -> float:
         return (

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from see_local.core.prompt import Prompt
 from see_local.engines.protocol import Ability, Auxiliaries, ModelInfo
+from see_local.scoring.evaluator import Scores
 from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft
 from see_local.search.proposing.proposers import require_chat
@@ -45,11 +46,12 @@ class Method:
     between_cycles: Sequence[Step] = ()
     filter: Filter = NO_FILTER  # Drops weak candidates before they are scored on all the dev rows.
     by_likelihood: bool = False  # Whether the right answer's log-probability ranks them, and not the metric.
+    scores: Callable[..., Scores] = lambda evaluator: evaluator  # What ranks them otherwise.
     checks: Mapping[str, Condition] = field(default_factory=dict)  # Further reasons to discard a `program`.
+    last_steps: Sequence[Step] = ()  # They run even when a limit ends the search, so they make no requests.
     # Known before the search starts:
+    adaptive: bool = False  # Whether its programs have a bank.
     baseline: Callable[[str], Prompt] = Prompt.written  # From the user's text.
     reasoning: bool = False  # Whether replies have a chain of thought.
-    needs: Mapping[Ability, str] = field(
-        default_factory=dict
-    )  # Of the engine, with the flag that needs each.
+    needs: Mapping[Ability, str] = field(default_factory=dict)  # Of the engine, each with its flag.
     check_proposers: Callable[[Sequence[ModelInfo], Auxiliaries], None] = require_chat

@@ -1,14 +1,18 @@
 """What is fixed before a search starts. A search is never given the test rows."""
 
+from dataclasses import replace
 from random import Random
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
-from see_local.data.splits import by_answer
+from see_local.data.splits import sample_by_answer
 from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Program, Static
+from see_local.programs import Adaptive, Program, Static
+from see_local.programs.neighbours import RIVALS
+from see_local.retrieval.bank import Bank
+from see_local.scoring.calibrating import FEW_LABELS, split_by_doubt, uncalibrated
 from see_local.scoring.checks import outlier_size
 from see_local.scoring.grading import Grading
 from see_local.scoring.refusals import Refusals
@@ -28,8 +32,10 @@ class Setup:
         counter: TokenCounter,
         grading: Grading | None,
         emit: Emit,
+        bank: Bank[Row] | None = None,
     ) -> None:
-        """A resumed run has its `grading` already."""
+        """A resumed run has its `grading` already. Every task with labels has a `bank`."""
+        self.bank = bank
         self.method, self.settings, self.refusals = method, settings, Refusals(emit)
         limit = outlier_size(task)
         self.train, self.dev = (
@@ -43,19 +49,40 @@ class Setup:
         most = max(MOST_TRAIN_ROWS, 4 * settings.max_examples, 4 * len(decoding.labels))
         self.train = list(dict.fromkeys(self.train))
         self._shuffled = rng.sample(self.train, min(most, len(self.train)))
-        if len(self.train) > most:
-            self.train = _sample(self.train, most, rng)
+        self.train = sample_by_answer(self.train, most, rng)
+        self.start: Program = self.baseline  # The baseline, as the kind of program that the method searches.
+        self.calibrates = method.adaptive and bool(decoding.labels) and task.options.constraint != "none"
         self._refuse_impossible(counter)
+        if method.adaptive and bank:
+            self._adapt(Adaptive(self.baseline.prompt, decoding, bank))
+
+    @property
+    def shortlists(self) -> bool:
+        """Whether the labels are too many to score, or to show in one set of examples."""
+        return self.calibrates and len(self.baseline.decoding.labels) > FEW_LABELS
 
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
         return self.baseline.edit(examples=self.sizer.fitting(self.baseline, self._shuffled))
+
+    def _adapt(self, start: Adaptive) -> None:
+        """With many labels, the search starts from the nearest row of each of the likeliest."""
+        if self.calibrates:
+            start = replace(start, calibration=uncalibrated(start.bank))
+            self.train, self.dev = split_by_doubt(start.bank, self.train, self.dev)
+        shown = start.with_neighbours(count=RIVALS, labels=RIVALS)
+        self.start = shown if self.shortlists and self.sizer.fits(shown) else start
 
     def _refuse_impossible(self, counter: TokenCounter) -> None:
         settings, sizer = self.settings, self.sizer
         for ability, flag in self.method.needs.items():
             if ability in counter.lacks:
                 raise InputError(f"The server can't {ABILITIES[ability]}. Leave out {flag}, or use vLLM.")
+        if self.calibrates and "score" in counter.lacks:
+            raise InputError(
+                "The server can't give each label's probability, which --adaptive needs. Use vLLM. "
+                "Or add --constraint none, which gives each row its own examples but calibrates nothing."
+            )
         if not sizer.has_room:
             raise InputError(
                 "No dev row fits the model's context beside the prompt and a reply. "
@@ -69,11 +96,3 @@ class Setup:
         least = round(FEWEST_CELLS * (tokens + sizer.typical_row)) + self.baseline.decoding.max_output_tokens
         if settings.max_tokens and settings.max_tokens < least:
             raise InputError(f"--max-tokens is too low to compare even a few prompts. Give {least} or more.")
-
-
-def _sample(rows: list[Row], size: int, rng: Random) -> list[Row]:
-    """About `size` rows with the same mix of answers. If the answers are labels, even the rarest is kept."""
-    groups = by_answer(rows, rng)
-    if len(groups) > size:
-        return rng.sample(rows, size)
-    return [row for group in groups for row in group[: max(2, round(len(group) * size / len(rows)))]]

@@ -36,14 +36,16 @@ class Search:
         self.setup, self.method, self.sizer = setup, setup.method, setup.sizer
         self.engine, self.evaluator, self.emit = engine, evaluator, emit
         self.rng = random.Random(setup.settings.seed)
-        self.train, self.dev = setup.train, stratified(setup.dev, self.rng)
+        self.train, self.dev = setup.train, setup.dev if setup.calibrates else stratified(setup.dev, self.rng)
         self.labels = setup.baseline.decoding.labels
-        self.ledger = Ledger(self.sizer.tokens, lambda: engine.seconds)
-        self.baseline = self.ledger.add(Draft(setup.baseline, move="baseline"))
-        self.pool = Pool(evaluator, Likelihood(engine) if self.method.by_likelihood else evaluator)
+        self.ledger = Ledger(self.sizer.length, lambda: engine.seconds)
+        self.baseline = self.ledger.add(Draft(setup.start, move="baseline"))
+        scores = Likelihood(engine) if self.method.by_likelihood else self.call(self.method.scores)
+        self.pool = Pool(evaluator, scores)
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
-        self.sampler = Sampler(self.train, self.labels, self.rng, self.sizer, self.budget)
+        covered = () if setup.shortlists else self.labels
+        self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
         self.proposers = Proposers(engine, setup.settings, auxiliaries, Screen(self.train), self.rng)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
@@ -53,6 +55,12 @@ class Search:
         for program in earlier:
             if self.sizer.fits(program) and program not in self.ledger.candidates:
                 self.ledger.add(Draft(program, move="earlier run"))
+        stop_reason = self._run_cycles()
+        for step in self.method.last_steps:
+            self.call(step)
+        return stop_reason
+
+    def _run_cycles(self) -> str:
         first, *later = enumerate(self.method.phases.values())
         try:
             self._run_phases([first])
@@ -109,7 +117,10 @@ class Search:
         improved = pool.score(pool.best) > before
         ledger.end_round([member for member in pool.members if member in challengers])
         ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows), improved)
-        leaders = (Leader(each.id, each.prompt, each.move, pool.score(each)) for each in pool.members)
+        leaders = (
+            Leader(each.id, each.prompt, each.move, pool.score(each), each.program.own_examples)
+            for each in pool.members
+        )
         self.emit(RoundEnded(tuple(leaders), ledger.yields(), len(pool.rows)))
         return improved
 

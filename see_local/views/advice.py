@@ -29,7 +29,10 @@ def advice(result: dict[str, Any]) -> Advice:
     if result.get("ship", True):
         is_reference = result["recommended"] == "reference"
         reason = "On the test rows, it was proven better than the search's winner." if is_reference else ""
-        return Advice(True, ACTIONS[result["recommended"]], reason)
+        is_program = "adaptive" in result[result["recommended"]]
+        return Advice(
+            True, "Ship the adaptive program" if is_program else ACTIONS[result["recommended"]], reason
+        )
     name = NAMES[result["recommended"]].lower()
     own = result[result["recommended"]]
     constant = result["constant"]
@@ -63,20 +66,79 @@ def gain_text(gain: dict[str, Any]) -> str:
     return f"{mean} points (95% interval {low} to {high})"
 
 
+def verdict_text(saved: dict[str, Any]) -> str:
+    scores = f"{saved['baseline']:.2f} → {saved['best']:.2f} on {counted(saved['rows'], 'test row')}"
+    return f"{VERDICTS[saved['verdict']]}: {scores}, {gain_text(saved['gain'])}."
+
+
 def over_reference(result: dict[str, Any]) -> str:
     """What to say when it is not proven that searching beat random examples."""
     is_settled = result["verdict_over_reference"] == "improved" or result["recommended"] == "reference"
-    if is_settled or not result["reference"]["prompt"]["examples"]:
+    if (
+        is_settled
+        or not result["reference"]["prompt"]["examples"]
+        or result["gain_over_reference"]["mean"] < 0
+    ):
         return ""
     if result["gain_over_reference"]["mean"] > 0:
         return "The search's gain over the reference is not proven: random examples may do as well."
     return "The search scored no better than the reference, which `export --prompt reference` gives."
 
 
+def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
+    """What needs no search or no language model, and still beat the winner, with what to try."""
+    best, classifier = result["best"], result.get("classifier")
+
+    def lead(rival: dict[str, Any], gain: dict[str, Any]) -> str:
+        noise = "" if gain["high"] < 0 else ", though that may be noise"
+        return f"beat the search's winner, {rival['test']:.2f} to {best['test']:.2f}{noise}."
+
+    if classifier and classifier["test"] > best["test"]:
+        remedy = "a larger model or budget" if "adaptive" in best else "--adaptive, which combines the two"
+        yield (
+            f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])} "
+            f"Try {remedy}. `predict --prompt classifier` uses it as it is."
+        )
+    if result["reference"]["test"] > best["test"] and result["reference"]["prompt"]["examples"]:
+        yield (
+            f"The reference {lead(result['reference'], result['gain_over_reference'])} "
+            "Try a larger budget. `export --prompt reference` gives it as it is."
+        )
+
+
+def adaptation(result: dict[str, Any]) -> str:
+    """What an adaptive winner does beyond its prompt."""
+    if not (own := result["best"].get("adaptive")):
+        return ""
+    count, share = own["neighbours"]["count"], own["model_share"]
+    bank = f"a bank of {counted(own['bank'], 'row')} ({compared_by(own['embedder'])})"
+    if not own["calibration"]:
+        return (
+            f"Each row also gets its {count} nearest from {bank}." if count else f"No row from {bank} helped."
+        )
+    if not own["calibration"]["reach"]:
+        return f"A classifier on {bank} answers every row, since the language model added nothing to it."
+    model = f"The language model weighed in on {share:.0%} of the test rows"
+    return f"A classifier on {bank} answers first. {model}{f', each with {count} neighbours' * bool(count)}."
+
+
+def example_count(tested: dict[str, Any]) -> str:
+    """Those that all rows share, plus those that each gets for itself."""
+    own = tested.get("adaptive", {}).get("neighbours", {}).get("count")
+    return f"{len(tested['prompt']['examples'])}{f'+{own}' if own else ''}"
+
+
+def compared_by(embedder: str) -> str:
+    return "by words" if embedder == "none" else embedder
+
+
 def warnings(result: dict[str, Any]) -> Iterator[str]:
     yield from result["findings"]
     yield from result["warnings"]
-    if result["stop_reason"] in {"max_time", "max_tokens"} and not all(result["rounds"]):
+    yield from rivals_ahead(result)
+    # An adaptive search tries every kind of move in its first phase.
+    rounds = result["rounds"][:1] if "adaptive" in result["best"] else result["rounds"]
+    if result["stop_reason"] in {"max_time", "max_tokens"} and not all(rounds):
         yield "The budget ran out before every phase had finished a round. Give `optimize` a larger one."
     if any(result[key]["failures"].get("truncated") for key in NAMES):
         limit = result["max_output_tokens"]

@@ -13,7 +13,10 @@ from see_local.core.events import (
     RoundStarted,
     SearchStarted,
     Spent,
+    TestPriced,
+    VerdictSaved,
 )
+from see_local.views.advice import verdict_text
 from see_local.views.terminal import clock
 
 
@@ -30,6 +33,8 @@ class Board:
     activity_began: float = field(default_factory=time.monotonic)
     progress: Progress | None = None
     began_at: int = 0  # What was done when the activity first reported progress.
+    test: TestPriced | None = None
+    verdict: str = ""  # Once it is saved.
     note: str = ""  # The search's latest note, until there is progress.
 
     def update(self, event: Event) -> None:
@@ -44,6 +49,10 @@ class Board:
                 self.note = text
             case SearchStarted():
                 self.search, self.activity = event, ""
+            case TestPriced():
+                self.test = event
+            case VerdictSaved(record):
+                self.verdict = verdict_text(record)
             case Spent():
                 self.spent = event
             case RoundStarted():

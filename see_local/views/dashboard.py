@@ -14,13 +14,13 @@ from see_local.views.terminal import clock, counted, one_line
 ACCENT = "cyan"
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 LEVELS = "▁▂▃▄▅▆▇█"
-FIXED_LINES = 11  # All but the leaders' and the moves' own rows, and the blank lines between sections.
+FIXED_LINES = 8  # All but the rows of the phases, leaders and moves, and the blank lines between sections.
 
 
 def dashboard(board: Board, width: int, height: int, finished: bool = False) -> RenderableType:
     columns = 2 if width >= 78 else 1
     move_lines = -(-len(board.standing.yields) // columns)
-    spare = height - FIXED_LINES - move_lines
+    spare = height - FIXED_LINES - len(board.search.phases if board.search else ()) - move_lines
     gap = [Text()] if spare >= 6 else []
     status = _line(board.throughput, "dim") if finished else status_line(board)
     return Group(
@@ -28,6 +28,7 @@ def dashboard(board: Board, width: int, height: int, finished: bool = False) -> 
         status,
         *gap,
         _gauges(board, width, finished),
+        *([] if finished else [_test_pass(board)]),
         *gap,
         _leaders(board, max(1, min(5, spare - 3 * len(gap)))),
         *gap,
@@ -80,6 +81,18 @@ def _gauges(board: Board, width: int, finished: bool) -> Table:
     return table
 
 
+def _test_pass(board: Board) -> Text:
+    if board.verdict:
+        return Text(f"Verdict saved  {board.verdict}", no_wrap=True, overflow="ellipsis")
+    if not board.test:
+        return Text()
+    return Text(
+        f"Test pass      about {clock(board.test.seconds)}, for {counted(board.test.rows, 'row')}",
+        "dim",
+        no_wrap=True,
+    )
+
+
 def _budget_left(board: Board) -> str:
     search, spent = board.search, board.spent
     assert search
@@ -110,7 +123,8 @@ def _leaders(board: Board, count: int) -> Table:
     for leader in board.standing.leaders[:count]:
         text = leader.prompt.prefill if "opener" in leader.move else leader.prompt.instruction
         instruction = _line(text) if text else Text("(none)", "dim")
-        table.add_row(f"{leader.dev:.2f}", str(len(leader.prompt.examples)), _line(leader.move), instruction)
+        examples = f"{len(leader.prompt.examples)}{f'+{leader.neighbours}' if leader.neighbours else ''}"
+        table.add_row(f"{leader.dev:.2f}", examples, _line(leader.move), instruction)
     return table
 
 

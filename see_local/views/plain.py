@@ -13,6 +13,8 @@ from see_local.core.events import (
     RoundStarted,
     RunOpened,
     SearchStarted,
+    TestPriced,
+    VerdictSaved,
 )
 from see_local.views.board import Board
 from see_local.views.terminal import clock, counted, printable
@@ -58,12 +60,18 @@ class PlainView:
                 return f"  {done / total:.0%}" if done < total else None
             case SearchStarted(engine=engine):
                 return f"Searching with the {engine} engine"
+            case TestPriced(seconds, rows):
+                return f"The test pass will take about {clock(seconds)}, for {counted(rows, 'row')}."
+            case VerdictSaved():
+                return f"{board.verdict} Saved: stopping now loses only the other scores."
             case RoundStarted(phase, cycle) if board.search:
                 again = f" (cycle {cycle})" if cycle > 1 else ""
                 return f"{stamp} Phase {phase}, {board.search.phases[phase]}{again}"
             case RoundEnded([best, *_], dev_rows=rows):
+                nearest = f" and {best.neighbours} nearest" if best.neighbours else ""
                 return (
                     f"{stamp}   best {best.dev:.2f} on {rows} dev rows, "
-                    f"{counted(len(best.prompt.examples), 'example')}, by {best.move}; {board.throughput}"
+                    f"{counted(len(best.prompt.examples), 'example')}{nearest}, "
+                    f"by {best.move}; {board.throughput}"
                 )
         return None

@@ -13,8 +13,11 @@ from see_local.core.prompt import Prompt
 from see_local.views.advice import (
     NAMES,
     VERDICTS,
+    adaptation,
     advice,
     compared,
+    compared_by,
+    example_count,
     gain_text,
     names,
     over_reference,
@@ -28,15 +31,24 @@ STYLES = {"improved": "bold green", "no_proven_gain": "bold yellow", "worse": "b
 
 def print_summary(result: dict[str, Any], console: Console) -> None:
     _print_prompt(Prompt.from_json(result["best"]["prompt"]), console)
+    if adapted := adaptation(result):
+        console.print(printable(adapted) + "\n")
     console.print(_scores(result))
     console.print(f"* Inflated, because these {result['dev_rows']:,} dev rows chose the winner.", style="dim")
-    console.print("The reference is the starting prompt plus random examples.\n", style="dim")
+    console.print("The reference is the starting prompt plus random examples.", style="dim")
+    if classifier := result.get("classifier"):
+        source = printable(compared_by(classifier["embedder"]))
+        console.print(f"The classifier uses no language model ({source}).", style="dim")
+    console.print()
     if result["best"].get("labels"):
         console.print(_recalls(result), "")
     verdict, rows = result["verdict"], result["splits"]["test"]
     headline = (VERDICTS[verdict], STYLES[verdict] if advice(result).ship else "bold")
-    console.print(Text.assemble(headline, f": {gain_text(result['gain'])} on {rows} test rows."))
+    sampled = f", drawn from {rows + untested:,}" if (untested := result.get("untested_rows")) else ""
+    console.print(Text.assemble(headline, f": {gain_text(result['gain'])} on {rows} test rows{sampled}."))
     console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
+    if over_classifier := result.get("gain_over_classifier"):
+        console.print(f"Against the classifier: {gain_text(over_classifier)}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
     console.print(_effort(result), style="dim")
@@ -47,7 +59,8 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
 
 def _print_next_steps(result: dict[str, Any], console: Console) -> None:
     run, (ship, action, reason) = printable(shlex.quote(result["run_dir"])), advice(result)
-    export, steps = f"see-local export {run} --format messages", {}
+    form = "python --output program" if "adaptive" in result["best"] else "messages"
+    export, steps = f"see-local export {run} --format {form}", {}
     console.print(
         Text.assemble("\n", (f"{action}.", "bold" if ship else "bold red"), reason and f" {reason}")
     )
@@ -115,7 +128,7 @@ def _scores(result: dict[str, Any]) -> Table:
             name,
             f"{entry['test']:.2f}",
             f"{entry['dev']:.2f}" if "dev" in entry else "",
-            str(len(entry["prompt"]["examples"])),
+            example_count(entry),
             f"{entry['tokens']:,}",
             *(
                 f"{entry['failures'].get(name, 0) / result['splits']['test']:.0%}"
@@ -123,6 +136,8 @@ def _scores(result: dict[str, Any]) -> Table:
             ),
             style="bold" if key == result["recommended"] else "",
         )
+    if classifier := result.get("classifier"):
+        table.add_row("Classifier alone", f"{classifier['test']:.2f}")
     if "constant" in result:
         table.add_row("Commonest answer", f"{result['constant']['test']:.2f}")
     return table
@@ -132,7 +147,8 @@ def _effort(result: dict[str, Any]) -> str:
     usage = result["usage"]
     proposed, usable = (sum(entry[key] for entry in result["operators"]) for key in ("proposed", "usable"))
     cached = usage["cached_tokens"] / max(1, usage["prompt_tokens"])
+    seconds = result.get("seconds")
     return (
         f"Searched for {usage['search_seconds']:.0f} s: {usable} of {counted(proposed, 'proposal')} usable, "
         f"{cached:.0%} of prompt tokens cached."
-    )
+    ) + (f" Loading took {seconds['load']:.0f} s, and testing {seconds['test']:.0f} s." if seconds else "")

@@ -15,6 +15,7 @@ from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, W
 from see_local.search.outcome import final_test
 from see_local.search.setup import Setup
 from see_local.search.state import Search
+from see_local.workflows.banks import new_bank
 from see_local.workflows.optimize import checked_method, checked_task
 from see_local.workflows.tasks import dataset_of
 
@@ -28,7 +29,8 @@ def dry_run(
     task, _ = checked_task(dataset_of(source, data, emit), emit)
     model, counter = prepare_counter(model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
-    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None, ignore)
+    bank = new_bank(task, False, None, ignore)[0] if method.adaptive else None  # A sample, by its words.
+    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None, ignore, bank)
     phases, test = _forecast(one_cycle, task, counter)
     if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
         first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
@@ -69,7 +71,9 @@ def _forecast(setup: Setup, task: Task, counter: TokenCounter) -> tuple[list[Wor
     for candidate in search.ledger.candidates.values():
         phases[candidate.phase]["candidates"] += 1
     engine.work = Work()
-    final_test(search, AssumedEvaluator(journaled, setup.metric), task).score(ignore)
+    test = final_test(search, AssumedEvaluator(journaled, setup.metric), task)
+    test.score_main(ignore)
+    test.score_extras(ignore)
     return phases, engine.work
 
 

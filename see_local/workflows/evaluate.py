@@ -11,7 +11,7 @@ from see_local.core.settings import DataSettings, MetricOptions, ModelSettings
 from see_local.core.task import Source, Task
 from see_local.data.new_rows import held_out_rows
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.programs import Decoding, Static
+from see_local.programs import Adaptive, Decoding, Static
 from see_local.runs.folder import RunFolder
 from see_local.scoring import checks
 from see_local.scoring.evaluator import Evaluator
@@ -21,7 +21,7 @@ from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.refusals import Refusals
 from see_local.scoring.requirements import refuse_unscorable
 from see_local.workflows.launching import launch_for, started
-from see_local.workflows.reuse import grading_of, model_of, program_of
+from see_local.workflows.reuse import check_engine, connect_bank, grading_of, model_of, program_of
 from see_local.workflows.tasks import dataset_of, task_of
 
 
@@ -37,6 +37,8 @@ def evaluate(
     """Score a run's program, or else the instruction in `data`. `limit` is on a reply's tokens."""
     if folder := run and RunFolder.existing(run):
         program, task = program_of(folder, which, emit), _retargeted(folder, source, data, emit)
+        if isinstance(program, Adaptive):
+            connect_bank(folder, model, emit)
         model = model_of(folder.manifest(), model)
     else:
         task = task_of(dataset_of(source, data, emit), emit)
@@ -49,6 +51,7 @@ def evaluate(
     task, launch = launch_for(with_function(task), model, emit)
     with started(launch, emit) as engine:
         if folder:
+            check_engine(program, folder.manifest(), launch.settings, engine, emit)
             grading = grading_of(folder.manifest(), task, launch.settings, engine, limit)
         else:
             grading = Grading.infer(task, engine, limit)

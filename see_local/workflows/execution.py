@@ -4,15 +4,27 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.events import Activity, Emit, Event, Note, RoundEnded, RunOpened, SearchStarted
+from see_local.core.events import (
+    Activity,
+    Emit,
+    Event,
+    Note,
+    RoundEnded,
+    RunOpened,
+    SearchStarted,
+    SpeedMeasured,
+)
 from see_local.core.prompt import Prompt
-from see_local.core.task import Task
+from see_local.core.task import Row, Task
 from see_local.engines.launch.base import Launch
 from see_local.engines.middleware.journal import Journal, JournaledEngine
+from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import Engine
 from see_local.programs import Program
-from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
+from see_local.retrieval.bank import Bank
+from see_local.runs.bank_file import read_bank, write_bank
+from see_local.runs.folder import BANK, CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.runs.manifest import Manifest, StoredDecoding
 from see_local.runs.records import candidates_record, predictions_record, result_record
 from see_local.scoring.checks import long_rows
@@ -23,6 +35,8 @@ from see_local.search.outcome import final_test
 from see_local.search.proposing.proposers import models_named
 from see_local.search.setup import Setup
 from see_local.search.state import Search
+from see_local.workflows.banks import load_embedder, new_bank
+from see_local.workflows.testing import announce_price, run_test_pass
 
 
 def with_launch(manifest: Manifest, task: Task, launch: Launch) -> Manifest:
@@ -44,16 +58,20 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
     def save_and_emit(event: Event) -> None:
         if isinstance(event, RoundEnded) and len(search.ledger.candidates) >= saved:
             folder.write(CANDIDATES, candidates_record(search, places))
+        if isinstance(event, SpeedMeasured) and len(search.engine.batches) == 1:
+            announce_price(search, len(task.test), manifest, emit)
         emit(event)
 
     def clock() -> float:
         return time.monotonic() - engine.idle_seconds
 
+    began = time.monotonic()
+    bank, manifest = _with_bank(folder, manifest, task, emit)
     with launch.start(folder.log, emit) as engine:
         stored = Grading.restore(task, manifest.grading) if manifest.grading else None
-        setup = Setup(method_for(settings), settings, task, engine, stored, emit)
+        setup = Setup(method_for(settings), settings, task, engine, stored, emit, bank)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
-        earlier = (replace(setup.baseline, prompt=p) for p in map(Prompt.from_json, manifest.earlier_prompts))
+        earlier = (replace(setup.start, prompt=p) for p in map(Prompt.from_json, manifest.earlier_prompts))
         with Journal.opened(folder.journal) as journal:
             limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))
@@ -61,14 +79,32 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
             metered = MeteredEngine(journaled, *limits, emit, clock)
             evaluator = Evaluator(metered, setup.metric, setup.refusals)
             search = Search(setup, metered, evaluator, launch.auxiliary_info, save_and_emit)
+            seconds = {"load": time.monotonic() - began}
             stop_reason = search.run(earlier)
+            seconds["search"], began = metered.seconds, time.monotonic()
             folder.write(CANDIDATES, candidates_record(search, places))
             emit(Activity("Testing"))
-            test = final_test(search, Evaluator(journaled, setup.metric, setup.refusals), task)
-            verdict = test.run(emit)
-        folder.write(PREDICTIONS, predictions_record(test))
-        folder.write(RESULT, result_record(folder.path, manifest, task, search, stop_reason, test, verdict))
+            test = final_test(search, Evaluator(WithLogprobs(journaled), setup.metric, setup.refusals), task)
+            test = run_test_pass(test, search, manifest, folder, emit)
+            result = result_record(folder.path, manifest, task, search, stop_reason, test, test.verdict())
+        folder.write(PREDICTIONS, predictions_record(test, task, bank))
+        folder.write(RESULT, result | {"seconds": seconds | {"test": time.monotonic() - began}})
     return folder.result()
+
+
+def _with_bank(
+    folder: RunFolder, manifest: Manifest, task: Task, emit: Emit
+) -> tuple[Bank[Row] | None, Manifest]:
+    """A resumed run reads the bank that it built, so that every row gets the same neighbours again."""
+    if not (facts := manifest.bank):
+        return None, manifest
+    embedder = load_embedder(facts, manifest.model, emit)
+    if folder.has(BANK):
+        return read_bank(folder.path / BANK, task, embedder), manifest
+    bank, seconds = new_bank(task, manifest.search.adaptive, embedder, emit)
+    folder.write_manifest(manifest := manifest.edit(bank=facts.edit(seconds_a_row=seconds)))
+    write_bank(folder.path / BANK, bank, task)
+    return bank, manifest
 
 
 def _with_engine(manifest: Manifest, task: Task, baseline: Program, engine: Engine, emit: Emit) -> Manifest:

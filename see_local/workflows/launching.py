@@ -27,10 +27,10 @@ def launch_for(
 
 
 @contextmanager
-def started(launch: Launch, emit: Emit) -> Iterator[Engine]:
+def started(launch: Launch, emit: Emit, in_service: bool = False) -> Iterator[Engine]:
     """An engine outside a run. Its log is kept only after a failure."""
     with tempfile.NamedTemporaryFile(prefix="see-local-", suffix=".log", delete=False) as file:
         log = Path(file.name)
-    with launch.start(log, emit) as engine:
+    with launch.start(log, emit, in_service) as engine:
         yield engine
     log.unlink()

@@ -21,6 +21,7 @@ from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.requirements import refuse_unscorable
 from see_local.search.methods import method_for
 from see_local.search.recipe import Method
+from see_local.workflows.banks import plan_bank
 from see_local.workflows.execution import execute, with_launch
 from see_local.workflows.launching import launch_for
 from see_local.workflows.tasks import dataset_of, task_of, too_few
@@ -40,6 +41,7 @@ def optimize(
 ) -> dict[str, Any]:
     """Search for a better prompt, test it, and return `result.json`. A `launch` overrides `model`."""
     checked_method(search)
+    model = model.edit(embedder=stored_name(model.embedder)) if model.embedder else model
     dataset = dataset_of(source, data, emit)
     task, findings = checked_task(dataset, emit)
     task = with_function(task)
@@ -59,6 +61,7 @@ def optimize(
         data_files=hash_files(dataset.files),
         pins=search_pins(task),
         findings=findings,
+        bank=plan_bank(task, search.adaptive, model, emit),
     )
     try:
         if launch is None:

@@ -1,20 +1,40 @@
 """What `eval` and `predict` take from a run: a program, the model's settings and the grading."""
 
-from see_local.core.events import Emit
+from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import Engine
-from see_local.programs import Program
+from see_local.programs import Adaptive, Program
 from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.scoring.grading import Grading
 from see_local.search.methods import method_for
+from see_local.workflows.banks import load_embedder
 
 
 def program_of(folder: RunFolder, which: str, emit: Emit) -> Program:
     if caveat := folder.caveat(which):
         emit(caveat)
     return folder.program(which)
+
+
+def connect_bank(folder: RunFolder, changes: ModelSettings, emit: Emit) -> None:
+    """Load the embedder that the run's bank needs for new rows. `changes` may say where it is."""
+    if facts := (run := folder.manifest()).bank:
+        folder.embed = load_embedder(facts, run.model.under(changes), emit)
+
+
+def check_engine(program: Program, run: Manifest, model: ModelSettings, engine: Engine, emit: Emit) -> None:
+    if not (isinstance(program, Adaptive) and program.calibration and program.needs_model):
+        return
+    if "score" in engine.lacks:
+        raise InputError(
+            "The server can't give each label's probability, which this program needs. Use vLLM. "
+            "Or pass --prompt classifier, which needs no language model."
+        )
+    if not model.is_served and model.model != run.model.model:
+        emit(Note(f"This program was calibrated for {run.model.model}, and may suit no other.", warning=True))
 
 
 def model_of(run: Manifest, changes: ModelSettings) -> ModelSettings:

@@ -1,6 +1,7 @@
 """What every engine promises, checked on a real model."""
 
 import json
+import math
 from contextlib import closing
 from dataclasses import replace
 
@@ -115,6 +116,47 @@ def test_scores_are_the_models_log_probabilities(engine, real_model):
     wanted = list(map(PlainTransformers(real_model).score, requests))
     # The engine may be running in 16 bits.
     assert [reply.logprob for reply in engine.score(requests)] == pytest.approx(wanted, rel=0.05, abs=0.1)
+
+
+def test_label_scores_are_the_models_probabilities_among_the_labels(engine, real_model):
+    labels, plain = (
+        (" Paris", " Paris, Texas", " the old town", " the old port", " Tokyo"),
+        PlainTransformers(real_model),
+    )
+    request = capitals()[0]
+
+    def chance(text, after=""):
+        scores = [
+            plain.score(replace(request, continuation=each)) if each else 0 for each in (after + text, after)
+        ]
+        return math.exp(scores[0] - scores[1])
+
+    paris, the, tokyo = (
+        chance(word) / sum(map(chance, (" Paris", " the", " Tokyo"))) for word in (" Paris", " the", " Tokyo")
+    )
+    comma, town, port = chance(",", " Paris"), chance(" town", " the old"), chance(" port", " the old")
+    wanted = [
+        paris * (1 - comma),
+        paris * comma,
+        the * town / (town + port),
+        the * port / (town + port),
+        tokyo,
+    ]
+    scored, free, other = engine.generate(
+        [replace(request, labels=labels), capitals()[2], replace(capitals()[1], labels=labels)]
+    )
+    assert scored.logprobs == pytest.approx(list(map(math.log, wanted)), rel=0.05, abs=0.15)
+    assert sum(map(math.exp, scored.logprobs)) == pytest.approx(1)
+    assert (scored.usage.prompt_tokens, scored.usage.output_tokens) == (engine.count(request), 3)
+    assert "Rome" in free.text
+    assert max(other.logprobs) == other.logprobs[-1]
+
+
+def test_a_reply_has_its_log_probability_when_that_is_wanted(engine, real_model):
+    request = replace(capitals()[0], max_tokens=2)
+    rated, plain = engine.generate([replace(request, wants_logprob=True), request])
+    wanted = PlainTransformers(real_model).score(replace(request, continuation=rated.text))
+    assert (rated.logprob, plain.logprob) == (pytest.approx(wanted, abs=0.1), None)
 
 
 def test_a_request_that_does_not_fit_spoils_no_other(engine):

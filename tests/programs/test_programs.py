@@ -65,5 +65,5 @@ def test_a_limit_keeps_the_predictions_that_were_finished():
 
 def test_a_program_survives_json():
     program = ONCE.edit(examples=tuple(ROWS), prefill="Answer:", layout="message")
-    restored = program_from_json(json.loads(json.dumps(program.to_json())), program.decoding)
+    restored = program_from_json(json.loads(json.dumps(program.to_json())), program.decoding, bank=None)
     assert {program: "found"}[restored] == "found"

@@ -13,6 +13,8 @@ DIGESTS = json.loads(Path(__file__).parents[1].joinpath("released", "searches.js
 SEARCHES = {
     "default": ["--instruction", f"Send the ticket to {', '.join(QUEUES)}."],
     "default without labels": ["--metric", "f1"],
+    # With labels, its requests depend on floating-point sums, which differ between machines.
+    "adaptive without labels": ["--adaptive", "--embedder", "none", "--metric", "f1"],
     "published": ["--no-extensions"],
     "ape": ["--method", "ape"],
     "ape by likelihood": ["--method", "ape", "--filter", "ucb", "--score", "logprob"],

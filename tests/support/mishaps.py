@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import sklearn.feature_extraction.text  # noqa: F401 (Imported once, for every child.)
 from scripted import ScriptedEngine
 
 import see_local
@@ -111,7 +112,7 @@ def survive(task, mishap, shares):
     mcnemar(2, 1, 10)  # So that scipy loads once.
 
     def command(folder):
-        return ["optimize", task, "--run-dir", folder, "--max-tokens", str(TOKENS)]
+        return ["optimize", task, "--run-dir", folder, "--max-tokens", str(TOKENS), "--embedder", "none"]
 
     whole = in_a_child(command("unbroken"), moment=-1)
     for number, share in enumerate(shares):

@@ -18,11 +18,14 @@ def chatty(request):
 
 
 class MockServer(ThreadingHTTPServer):
-    """`kind` is vllm, llama, or plain: one that has no tokenizer and silently ignores every extra."""
+    """`kind` is vllm, llama, or plain: one that has no tokenizer and silently ignores every extra.
+
+    With `scores`, it gives log-probabilities as vLLM does.
+    """
 
     request_queue_size = 256
 
-    def __init__(self, kind="vllm", key=None, models=("m",), port=0):
+    def __init__(self, kind="vllm", key=None, models=("m",), port=0, scores=False):
         super().__init__(("127.0.0.1", port), Handler)
         self.kind, self.key, self.models = kind, key, models
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -30,6 +33,7 @@ class MockServer(ThreadingHTTPServer):
         self.chats, self.tokenized, self.keys = [], [], set()
         self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
         self.lock = threading.Lock()
+        self.scores, self._words, self._conversations = scores, {}, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
@@ -45,12 +49,42 @@ class MockServer(ThreadingHTTPServer):
             return 200, {"data": [{"id": name, **extra} for name in self.models]}
         if route == "/props" and self.kind == "llama":
             return 200, {"total_slots": 2, "default_generation_settings": {"n_ctx": CONTEXT}}
+        if route == "/tokenize" and self.scores and "messages" in body:
+            return 200, {"tokens": self._tokens(body["messages"])}
+        if route == "/v1/completions" and self.scores:
+            return self.interfere(body) or self._next_token(body)
         if route == "/tokenize" and self.kind != "plain":
             self.tokenized.append(body.get("prompt", ""))
             return 200, {"tokens": [0] * len(body.get("prompt", "").split())}
         if route == "/v1/chat/completions":
             return self.interfere(body) or self._chat(body)
         return 404, {"detail": "Not Found"}
+
+    def _ids(self, text):
+        with self.lock:
+            return [self._words.setdefault(word, len(self._words)) for word in re.findall(r"[^\s_]+|_", text)]
+
+    def _tokens(self, messages):
+        turns = [Message(**message) for message in messages]
+        prefill = turns.pop().content if turns[-1].role == "assistant" else ""
+        tokens = self._ids(
+            " ".join(f"<{role}> {content}" for role, content in turns) + f" <assistant> {prefill}"
+        )
+        self._conversations[tuple(tokens)] = Request(tuple(turns), prefill)
+        return tokens
+
+    def _next_token(self, body):
+        """The scripted reply's next token is likely, and every other is not."""
+        prompt, wanted = body["prompt"], body["logprob_token_ids"]
+        if len(wanted) > 20 or body["logprobs"] != len(wanted) or len(prompt) >= CONTEXT:
+            return 400, {"error": {"message": f"This model's maximum context length is {CONTEXT} tokens."}}
+        length = max(n for n in range(len(prompt) + 1) if tuple(prompt[:n]) in self._conversations)
+        with self.lock:
+            [reply] = self.model.generate([self._conversations[tuple(prompt[:length])]])
+        likely = self._ids(reply.text)[len(prompt) - length :][:1]
+        logprobs = {f"token_id:{token}": -0.3 if token in likely else -4.0 for token in wanted}
+        usage = {"prompt_tokens": len(prompt), "completion_tokens": 1}
+        return 200, {"choices": [{"logprobs": {"top_logprobs": [logprobs]}}], "usage": usage}
 
     def _chat(self, body):
         messages, prefill = [Message(**message) for message in body["messages"]], ""
@@ -74,7 +108,9 @@ class MockServer(ThreadingHTTPServer):
             "prompt_tokens_details": {"cached_tokens": reply.usage.cached_tokens},
         }
         message = {"content": prefill + text if self.kind == "llama" else text}
-        return 200, {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
+        logprobs = {"content": [{"logprob": -0.25}] * 2} if self.scores and body.get("logprobs") else None
+        choice = {"message": message, "finish_reason": reply.finish, "logprobs": logprobs}
+        return 200, {"choices": [choice], "usage": usage}
 
     def _choices(self, body):
         if self.kind == "llama":

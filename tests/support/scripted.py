@@ -1,6 +1,7 @@
 """A stand-in for a model, and a task for it. A word is a token, and only computing tokens takes time."""
 
 import json
+import math
 import random
 import re
 from contextlib import nullcontext
@@ -35,6 +36,30 @@ def write_tickets(folder):
     folder.mkdir()
     for split, first in (("train", 0), ("dev", 100), ("test", 200)):
         write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + 60)))
+    (folder / "task.toml").write_text(f'instruction = "{INSTRUCTION}"')
+    return folder
+
+
+CUES = {
+    "billing": ["invoice", "charged", "payment"],
+    "shipping": ["parcel", "courier", "delivery"],
+    "returns": ["exchange", "refund", "faulty"],
+    "accounts": ["password", "login", "profile"],
+}
+
+
+def worded_ticket(number):
+    """In two tickets of three, words tell a classifier the queue. A scripted model reads the number."""
+    queue, rng = QUEUES[number % len(QUEUES)], random.Random(number)
+    words = rng.sample(CUES[queue], 2) if number % 3 else ["some", "matter"]
+    return {"input": f"ticket no{number} is about {' '.join(words)}", "output": queue}
+
+
+def write_worded_tickets(folder, rows=90):
+    folder.mkdir()
+    for split, first in (("train", 1000), ("dev", 2000), ("test", 3000)):
+        numbers = random.Random(split).sample(range(first, first + 1000), rows)
+        write_rows(folder / f"{split}.jsonl", map(worded_ticket, numbers))
     (folder / "task.toml").write_text(f'instruction = "{INSTRUCTION}"')
     return folder
 
@@ -90,7 +115,7 @@ class ScriptedEngine:
         self.now = self.idle_seconds = 0.0
         self.lacks = frozenset()
         self.reply_lead = ""
-        self.auxiliaries = {}
+        self.auxiliaries, self.favour = {}, {}
         self.requests = []  # Those that were answered.
         self.before_step = lambda: None
         self.start_error = None
@@ -104,7 +129,7 @@ class ScriptedEngine:
             settings=settled, pins=self.pins, auxiliary_info=self.auxiliaries, start=self._start
         )
 
-    def _start(self, log, emit):
+    def _start(self, log, emit, in_service=False):
         if self.start_error:
             raise self.start_error
         return nullcontext(self)
@@ -138,6 +163,10 @@ class ScriptedEngine:
             return TOO_LONG
         reply = (self._write if request.temperature else self._reply)(request)
         reply = Reply(reply) if isinstance(reply, str) else reply
+        if request.labels:
+            usage = Usage(self.count(request), self._cached(request), 1)
+            self.now += usage.computed / self._speed
+            return Reply(usage=usage, logprobs=self.label_scores(request, reply.text))
         if request.continuation:
             usage = Usage(self.count(request), self._cached(request))
             self.now += usage.computed / self._speed
@@ -146,7 +175,14 @@ class ScriptedEngine:
         output = min(request.max_tokens, len(reply.text.split()) + 1)
         usage = Usage(self.count(request), self._cached(request), output)
         self.now += usage.computed / self._speed
-        return Reply(reply.text, reply.finish, usage)
+        return Reply(reply.text, reply.finish, usage, -0.1 if request.wants_logprob else None)
+
+    def label_scores(self, request, reply):
+        """Most goes to the label that `reply` says. `favour` multiplies a label's odds."""
+        odds = [
+            self.favour.get(each.strip(), 1) * (12 if each.strip() == reply else 1) for each in request.labels
+        ]
+        return tuple(math.log(each / sum(odds)) for each in odds)
 
     def _cached(self, request):
         cached, prefix = 0, None

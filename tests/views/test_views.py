@@ -80,7 +80,17 @@ def on_a_terminal(tickets, **environment):
     )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    command = [sys.executable, "-c", program, "optimize", tickets, "--max-tokens", "50000"]
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        "optimize",
+        tickets,
+        "--max-tokens",
+        "50000",
+        "--embedder",
+        "none",
+    ]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | environment) as process:
         os.close(theirs)
         shown = b""

@@ -1,10 +1,11 @@
-"""GEPA, DSPy's MIPROv2 and promptolution's CAPO, each with the settings that serve a small model best.
+"""GEPA, DSPy's MIPROv2 and KNNFewShot, and promptolution's CAPO, with settings that suit a small model.
 
 Each has its replies constrained to the labels, as see-local's are. None starts a step after the deadline.
 """
 
 import json
 import random
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -22,8 +23,13 @@ from benchmarks.quality.peers.setup import (
     Setup,
     Winner,
 )
+from see_local.core.events import ignore
 from see_local.core.prompt import Prompt
+from see_local.core.settings import ModelSettings
 from see_local.core.task import Row
+from see_local.models.embedders import default_embedder
+
+NEIGHBOURS = 4
 
 # GEPA's own template is too long for a small model to follow.
 SHORT_REFLECTION = (
@@ -100,46 +106,94 @@ def run_gepa(setup: Setup) -> Winner:
     return Winner(partial(predict, best), _turns(best, ""))
 
 
+class DspyTask:
+    """A task in DSPy's terms, with the JSON adapter under a constraint that the server enforces."""
+
+    def __init__(self, setup: Setup) -> None:
+        import dspy
+
+        class SchemaLM(dspy.LM):  # type: ignore[misc]
+            """DSPy does not know that a self-hosted model takes a schema."""
+
+            supports_response_schema = True
+            supported_params = frozenset({"response_format"})
+
+        class ConstrainedLM(dspy.LM):  # type: ignore[misc]
+            """It gets the labels as a constraint. As a Literal they end every request, and mislead it."""
+
+            supported_params: frozenset[str] = frozenset()
+
+        self._is_json, choices = setup.grading.metric.has_fields, setup.grading.decoding.choices
+        served = {"model": f"openai/{MODEL}", "api_base": f"{setup.server.url}/v1", "api_key": "none"}
+        self.model = partial(SchemaLM, **served)
+        wrapped = [json.dumps({"label": choice}, indent=2) for choice in choices]
+        constrained = partial(ConstrainedLM, **served, extra_body={"structured_outputs": {"choice": wrapped}})
+        self.task_model = (constrained if choices else self.model)(
+            temperature=0, max_tokens=setup.grading.decoding.max_output_tokens + WRAPPING_TOKENS
+        )
+        self.adapter = dspy.JSONAdapter()
+        dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
+        dspy.configure(lm=self.task_model, adapter=self.adapter)
+        outputs = {
+            name: (type(value), dspy.OutputField()) for name, value in self._outputs(setup.train[0]).items()
+        }
+        self.program = dspy.Predict(
+            dspy.Signature({"text": (str, dspy.InputField()), **outputs}, setup.instruction)
+        )
+
+    def examples(self, rows: Sequence[Row]) -> list[Any]:
+        import dspy
+
+        return [dspy.Example(text=row.text, **self._outputs(row)).with_inputs("text") for row in rows]
+
+    def answer(self, prediction: Any) -> str:
+        return json.dumps(prediction.toDict()) if self._is_json else str(prediction.label)
+
+    def winner(self, program: Any, demos: list[Any]) -> Winner:
+        import dspy
+
+        def one(row: Row) -> str:
+            try:
+                return self.answer(program(text=row.text))
+            except dspy.utils.exceptions.AdapterParseError:
+                return ""
+
+        def predict(rows: Sequence[Row]) -> list[str]:
+            with ThreadPoolExecutor(THREADS) as pool:
+                return list(pool.map(one, rows))
+
+        return Winner(predict, self.adapter.format(program.signature, demos, {"text": ""}))
+
+    def _outputs(self, row: Row) -> dict[str, Any]:
+        return dict(json.loads(row.answer)) if self._is_json else {"label": row.answer}
+
+
+def run_knn(setup: Setup) -> Winner:
+    """DSPy's KNNFewShot, on the train and dev rows, with the embedder that see-local takes. It has no search."""
+    import dspy
+
+    from see_local.engines.torch.embedder import Embedder
+
+    task, rows = DspyTask(setup), [*setup.train, *setup.dev]
+    assert (files := default_embedder([row.text for row in rows], ModelSettings(), ignore))
+    embedder, lock = Embedder(files.folder), threading.Lock()
+
+    def embed(texts: list[str]) -> Any:
+        with lock:
+            return embedder([text.removeprefix("text: ") for text in texts])
+
+    # Bootstrapping would ask the model about each neighbour of each row. Their labels are shown as they are.
+    examples, shown = task.examples(rows), {"max_bootstrapped_demos": 0, "max_labeled_demos": NEIGHBOURS}
+    optimizer = dspy.KNNFewShot(NEIGHBOURS, examples, dspy.Embedder(embed, caching=False), **shown)
+    return task.winner(optimizer.compile(task.program), examples[:NEIGHBOURS])
+
+
 def run_mipro(setup: Setup) -> Winner:
-    """With the JSON adapter under a schema that the server enforces, and proposers that fit the clock."""
+    """With proposers that fit the clock."""
     import dspy
     import optuna
 
-    class SchemaLM(dspy.LM):  # type: ignore[misc]
-        """DSPy does not know that a self-hosted model takes a schema."""
-
-        supports_response_schema = True
-        supported_params = frozenset({"response_format"})
-
-    class ConstrainedLM(dspy.LM):  # type: ignore[misc]
-        """It gets the labels as a constraint. As a Literal they end every request, and mislead the model."""
-
-        supported_params: frozenset[str] = frozenset()
-
-    is_json, choices = setup.grading.metric.has_fields, setup.grading.decoding.choices
-    served = {"model": f"openai/{MODEL}", "api_base": f"{setup.server.url}/v1", "api_key": "none"}
-    model = partial(SchemaLM, **served)
-    wrapped = [json.dumps({"label": choice}, indent=2) for choice in choices]
-    constrained = partial(ConstrainedLM, **served, extra_body={"structured_outputs": {"choice": wrapped}})
-    task_model = (constrained if choices else model)(
-        temperature=0, max_tokens=setup.grading.decoding.max_output_tokens + WRAPPING_TOKENS
-    )
-    dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
-    dspy.configure(lm=task_model, adapter=(adapter := dspy.JSONAdapter()))
-
-    def outputs(row: Row) -> dict[str, Any]:
-        return dict(json.loads(row.answer)) if is_json else {"label": row.answer}
-
-    def answer(prediction: Any) -> str:
-        return json.dumps(prediction.toDict()) if is_json else str(prediction.label)
-
-    fields = {name: (type(value), dspy.OutputField()) for name, value in outputs(setup.train[0]).items()}
-    program = dspy.Predict(dspy.Signature({"text": (str, dspy.InputField()), **fields}, setup.instruction))
-    by_text = {row.text: row for row in (*setup.train, *setup.dev)}
-    train, dev = (
-        [dspy.Example(text=row.text, **outputs(row)).with_inputs("text") for row in rows]
-        for rows in (setup.train, setup.dev[:30])
-    )
+    task, by_text = DspyTask(setup), {row.text: row for row in (*setup.train, *setup.dev)}
 
     def until_the_deadline(
         study: Any, objective: Any, n_trials: int, optimize: Any = optuna.Study.optimize
@@ -147,9 +201,9 @@ def run_mipro(setup: Setup) -> Winner:
         optimize(study, objective, n_trials=n_trials, timeout=max(1, setup.seconds_left))
 
     optimizer = dspy.MIPROv2(
-        lambda example, prediction, trace=None: setup.score(by_text[example.text], answer(prediction)),
-        prompt_model=model(temperature=PROPOSAL_TEMPERATURE, max_tokens=PROPOSAL_TOKENS),
-        task_model=task_model,
+        lambda example, prediction, trace=None: setup.score(by_text[example.text], task.answer(prediction)),
+        prompt_model=task.model(temperature=PROPOSAL_TEMPERATURE, max_tokens=PROPOSAL_TOKENS),
+        task_model=task.task_model,
         auto=None,
         num_candidates=3,
         max_bootstrapped_demos=1,  # It finds them a request at a time, which can take all of its time.
@@ -161,26 +215,15 @@ def run_mipro(setup: Setup) -> Winner:
     )
     with mock.patch.object(optuna.Study, "optimize", until_the_deadline):  # MIPROv2 has no clock of its own.
         best = optimizer.compile(
-            program,
-            trainset=train,
-            valset=dev,
+            task.program,
+            trainset=task.examples(setup.train),
+            valset=task.examples(setup.dev[:30]),
             num_trials=200,
             minibatch=False,
             program_aware_proposer=False,
             data_aware_proposer=False,
         )
-
-    def one(row: Row) -> str:
-        try:
-            return answer(best(text=row.text))
-        except dspy.utils.exceptions.AdapterParseError:
-            return ""
-
-    def predict(rows: Sequence[Row]) -> list[str]:
-        with ThreadPoolExecutor(THREADS) as pool:
-            return list(pool.map(one, rows))
-
-    return Winner(predict, adapter.format(best.signature, best.demos, {"text": ""}))
+    return task.winner(best, best.demos)
 
 
 def run_capo(setup: Setup) -> Winner:
@@ -248,4 +291,4 @@ def run_capo(setup: Setup) -> Winner:
     )
 
 
-PEERS = {"gepa": run_gepa, "mipro": run_mipro, "capo": run_capo}
+PEERS = {"gepa": run_gepa, "mipro": run_mipro, "capo": run_capo, "knn": run_knn}

@@ -21,7 +21,7 @@ OFFLINE = {
     "NO_PROXY": "127.0.0.1",
     "no_proxy": "127.0.0.1",
 }
-IMPORTS = {"gepa": "gepa", "mipro": "dspy", "capo": "promptolution.optimizers.capo"}
+IMPORTS = {"gepa": "gepa", "mipro": "dspy", "knn": "dspy", "capo": "promptolution.optimizers.capo"}
 
 
 def main() -> None:

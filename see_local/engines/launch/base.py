@@ -4,7 +4,7 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,14 +40,16 @@ class Launch(ABC):
         return {model.info.name: model.info for model in self.auxiliaries}
 
     @contextmanager
-    def start(self, log: Path, emit: Emit) -> Iterator[Router]:
+    def start(self, log: Path, emit: Emit, in_service: bool = False) -> Iterator[Router]:
+        """This process's output goes to the log. A service gets it back once the model has loaded."""
         emit(Activity(f"Loading {self.settings.model}"))
         try:
-            with (
-                _output_sent_to(log),
-                closing(Router(lambda: self.load(emit), self.auxiliaries, emit)) as engine,
-            ):
-                yield engine
+            with ExitStack() as logging:
+                logging.enter_context(output_sent_to(log))
+                with closing(Router(lambda: self.load(emit), self.auxiliaries, emit)) as engine:
+                    if in_service:
+                        logging.close()
+                    yield engine
         except ServerError:
             raise  # Its log is the server's.
         except EngineError as error:
@@ -55,7 +57,7 @@ class Launch(ABC):
 
 
 @contextmanager
-def _output_sent_to(log: Path) -> Iterator[None]:
+def output_sent_to(log: Path) -> Iterator[None]:
     """Native libraries write straight to descriptors 1 and 2, so those are what must be moved."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     try:

@@ -155,6 +155,7 @@ def _stored(record: Reply | Batch) -> str:
 def _revived(kind: type[Stored], stored: str) -> Stored:
     try:
         record = json.loads(stored)
-        return kind(**record | {"usage": Usage(**record["usage"])})
+        lists = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}
+        return kind(**record | lists | {"usage": Usage(**record["usage"])})
     except (ValueError, LookupError, TypeError) as error:
         raise sqlite3.DatabaseError("a record can't be read") from error

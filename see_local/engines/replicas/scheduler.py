@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from see_local.engines.prefixes import Prefix, by_prefix, own_work, shared_work
 from see_local.engines.protocol import Request
-from see_local.engines.text.splicing import common_length
+from see_local.engines.text.sequences import common_length
 
 SMALLEST_CHUNK = 8
 REMEMBERED = 32  # Of a replica's latest prefixes.

@@ -1,6 +1,7 @@
 """How a request is sent to one server, and how its answer is read. Servers differ in both."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -51,6 +52,7 @@ class Dialect:
     has_system_turn: bool = True
     takes_prefill: bool = True
     echoes_prefill: bool = False
+    gives_logprobs: bool = True
     spellings: Mapping[Ability, str] = field(default_factory=dict)
 
     def conversation(self, messages: tuple[Message, ...], prefill: str) -> Body:
@@ -68,6 +70,8 @@ class Dialect:
             body["seed"] = request.seed
         if request.stop:
             body["stop"] = request.stop
+        if request.wants_logprob and self.gives_logprobs:
+            body["logprobs"] = True
         if request.constraint:
             kind, text = request.constraint
             body |= SPELLINGS[kind][self.spellings[kind]](json.loads(text))
@@ -88,8 +92,15 @@ class Dialect:
         if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.
             text = re.sub(rf"\A\s*{re.escape(request.prefill)}", "", text) if request.prefill else text
         if stops := [text.index(stop) for stop in request.stop if stop in text]:
-            return Reply(text[: min(stops)], "stop", usage_of(answer))
-        return Reply(text, finish, usage_of(answer))
+            text, finish = text[: min(stops)], "stop"
+        return Reply(text, finish, usage_of(answer), _logprob_of(answer))
+
+
+def _logprob_of(answer: Body) -> float | None:
+    try:
+        return math.fsum(token["logprob"] for token in answer["choices"][0]["logprobs"]["content"])
+    except (LookupError, TypeError):
+        return None
 
 
 def usage_of(answer: Body) -> Usage:

@@ -28,9 +28,10 @@ from see_local.engines.protocol import (
 )
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT
+from see_local.engines.server.logprobs import Logprobs
 from see_local.engines.server.probing import Capabilities
 from see_local.engines.server.refusals import Outcome, settle
-from see_local.engines.server.tokens import Ask, Tokenizer, score
+from see_local.engines.server.tokens import Ask, Tokenizer
 
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between checks of the time limit.
@@ -58,6 +59,7 @@ class ServerEngine(BatchCalls):
         self.idle_seconds = 0.0
         self._connection, self._tokenizer, self._dialect = connection, tokenizer, capabilities.dialect
         self._concurrency = concurrency or capabilities.slots or CONCURRENCY
+        self._logprobs = Logprobs(self._dialect)
         self._emit = emit
 
     def count(self, request: Request) -> int:
@@ -69,7 +71,8 @@ class ServerEngine(BatchCalls):
         needs = dict.fromkeys(ability for request in requests for ability in request.needs)
         for ability in needs if call == "generate" else [call]:
             self._require(ability)
-        return gather(self._steps(self._generate if call == "generate" else self._score, requests), watch)
+        serve = self._generate if call == "generate" else self._logprobs.of_continuation
+        return gather(self._steps(serve, requests), watch)
 
     def close(self) -> None:
         self._connection.close()
@@ -82,10 +85,9 @@ class ServerEngine(BatchCalls):
                 + ("" if ability in {"prefill", "score"} else " Or pass --constraint none.")
             )
 
-    def _score(self, ask: Ask, request: Request) -> Reply:
-        return score(ask, self._dialect, request)
-
     def _generate(self, ask: Ask, request: Request) -> Reply:
+        if request.labels:
+            return self._logprobs.of_labels(ask, request)
         reply = self._dialect.reply(request, ask(CHAT, self._dialect.body(request)))
         if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
             usage = replace(reply.usage, prompt_tokens=self.count(request))

@@ -10,7 +10,8 @@ from see_local.core.prompt import Message
 from see_local.engines.protocol import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import CHAT, SPELLINGS, Dialect
-from see_local.engines.server.tokens import Tokenizer, score
+from see_local.engines.server.logprobs import Logprobs
+from see_local.engines.server.tokens import Tokenizer
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")
@@ -75,7 +76,8 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
     if not (greeted := _tried(connection, dialect, GREETING)):
         dialect = replace(dialect, takes_further_options=False)
         greeted = dialect.reply(GREETING, connection.ask(CHAT, dialect.body(GREETING)))
-    turns, instructed, prefilled = (_tried(connection, dialect, each) for each in (TURNS, INSTRUCTED, BEGUN))
+    trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True)
+    turns, instructed, prefilled, rated = (_tried(connection, dialect, each) for each in trials)
 
     def added(reply: Reply | None) -> int:
         return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
@@ -85,6 +87,7 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
         has_system_turn=added(instructed) > 0,
         takes_prefill=added(prefilled) in {1, 2},  # A turn that is closed, not continued, adds its markers.
         echoes_prefill=bool(prefilled and prefilled.text.startswith(ONE_TOKEN)),
+        gives_logprobs=bool(rated and rated.logprob is not None),
     )
     dialect = replace(dialect, spellings=_spellings(connection, dialect))
     word, properties = tokenizer.length(USER.content), _properties(connection)
@@ -133,7 +136,7 @@ def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
         working = (kind for kind in dialect.spellings if _obeys(connection, dialect, kind, ONE_TOKEN))
         found.update(PREFILLED[kind] for kind in working)
         with suppress(Refusal):
-            score(connection.ask, dialect, replace(GREETING, continuation=UNLIKELY[0]))
+            Logprobs(dialect).of_continuation(connection.ask, replace(GREETING, continuation=UNLIKELY[0]))
             found.add("score")
     return found
 

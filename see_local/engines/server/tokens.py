@@ -1,4 +1,4 @@
-"""What needs a server's tokenizer: lengths, control markers and log-probabilities."""
+"""What needs a server's tokenizer: lengths and control markers."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,7 @@ from contextlib import suppress
 from math import ceil
 from typing import Any, Protocol
 
-from see_local.engines.protocol import Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
-from see_local.engines.server.dialect import Dialect, usage_of
-from see_local.engines.text.splicing import common_length
 
 BYTES_PER_TOKEN = 3  # Where there is no tokenizer to ask. It errs on the long side.
 REMEMBERED = 2**15  # Texts.
@@ -68,24 +65,3 @@ class Tokenizer:
 
 def _estimate(text: str) -> int:
     return ceil(len(text.encode()) / BYTES_PER_TOKEN)
-
-
-def score(ask: Ask, dialect: Dialect, request: Request) -> Reply:
-    """A request for each token, since vLLM's own scoring of a prompt reads nothing from its prefix cache."""
-    prompt, whole = (
-        ask("/tokenize", dialect.conversation(request.messages, opening)).get("tokens") or []
-        for opening in (request.prefill, request.prefill + request.continuation)
-    )
-    if not prompt:
-        raise Refusal("The server does not tokenize conversations.")
-    logprobs, usages = [], []
-    for place in range(common_length(prompt, whole), len(whole)):
-        body = {"model": dialect.model, "prompt": whole[:place], "max_tokens": 1, "temperature": 0}
-        wanted = {"logprobs": 1, "logprob_token_ids": [whole[place]], "return_tokens_as_token_ids": True}
-        answer = ask("/v1/completions", body | wanted)
-        try:
-            logprobs.append(answer["choices"][0]["logprobs"]["top_logprobs"][0][f"token_id:{whole[place]}"])
-        except (LookupError, TypeError):
-            raise Refusal("The server left out a log-probability that it was asked for.") from None
-        usages.append(usage_of(answer))
-    return Reply(usage=Usage(len(whole), usages[0].cached_tokens if usages else 0), logprob=sum(logprobs))

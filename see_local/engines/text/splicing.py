@@ -1,6 +1,8 @@
 """Tokenizes a long shared text once, and then only its end again with each text that follows it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+
+from see_local.engines.text.sequences import common_length
 
 OVERLAPS = (8, 32)  # Characters. The shorter, the more prompts share it, and so the ids of each row.
 
@@ -31,12 +33,3 @@ class Surround:
         if changed >= self._agreed:
             return None
         return self._opening_ids[: len(self._opening_ids) - changed] + ids[kept:]
-
-
-def common_length(one: Iterable[object], other: Iterable[object]) -> int:
-    length = 0
-    for mine, theirs in zip(one, other, strict=False):
-        if mine != theirs:
-            break
-        length += 1
-    return length

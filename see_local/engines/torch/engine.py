@@ -16,7 +16,7 @@ from see_local.engines.local import Job, LocalEngine
 from see_local.engines.protocol import Reply, Steps, Usage
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Grammars
-from see_local.engines.text.splicing import common_length
+from see_local.engines.text.sequences import common_length
 from see_local.engines.torch.cpu_linear import prepack
 from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
 from see_local.engines.torch.prefix_tree import PrefixTree
@@ -174,7 +174,11 @@ class TorchEngine(LocalEngine):
         return tuple(output.logits[0].split([len(rows) for rows in read]))
 
     def _advance(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
-        return (self._read_logprobs if sequence.job.continuation else self._write)(sequence, logits.float())
+        job, logits = sequence.job, logits.float()
+        if job.wanted:
+            logprobs = logits[0].log_softmax(-1)[list(job.wanted)].tolist()
+            return Reply(usage=Usage(len(job.prompt), sequence.cached), logprobs=logprobs)
+        return (self._read_logprobs if job.continuation else self._write)(sequence, logits)
 
     def _read_logprobs(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
         job = sequence.job
@@ -190,6 +194,8 @@ class TorchEngine(LocalEngine):
         while (written := sequence.tokens[start:]) == sequence.guess[: len(written)]:
             sequence.choose(logits[len(written)])
             reply = self._reply(job, sequence.tokens[len(job.prompt) :], sequence.cached)
+            if sequence.logprobs:
+                reply = replace(reply, logprob=sum(sequence.logprobs))
             if sequence.guide and sequence.guide.is_finished:
                 return replace(reply, finish="stop")
             if reply.finish == "stop" or reply.usage.output_tokens == job.request.max_tokens:

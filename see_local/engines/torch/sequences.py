@@ -32,6 +32,8 @@ class Sequence:
             self.tokens.append(int(torch.multinomial(chances, 1, generator=self.generator)))
         else:
             self.tokens.append(int(logits.argmax()))
+        if self.job.request.wants_logprob:
+            self.logprobs.append(float(logits.log_softmax(-1)[self.tokens[-1]]))
         if self.guide:  # Forced tokens, such as a JSON key's, are computed together in the next step.
             self.tokens += self.guide.take(self.tokens[-1], self.job.length - len(self.tokens))
 

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -130,8 +130,12 @@ class VllmEngine(LocalEngine):
                     completion, cached = output.outputs[0], output.num_cached_tokens or 0
                     if completion.finish_reason not in {"stop", "length"}:
                         raise EngineError(f"vLLM ended a request with {completion.finish_reason!r}.")
-                    if not job.continuation:
-                        finished[job.place] = self._reply(job, list(completion.token_ids), cached)
+                    if job.wanted:
+                        logprobs = [completion.logprobs[0][token].logprob for token in job.wanted]
+                        finished[job.place] = Reply(usage=Usage(len(job.prompt), cached), logprobs=logprobs)
+                    elif not job.continuation:
+                        written = self._reply(job, list(completion.token_ids), cached)
+                        finished[job.place] = replace(written, logprob=completion.cumulative_logprob)
                     elif rest := readings[job.place].take(job, run, completion, cached):
                         pending[self._submit(job, rest)] = job, rest
                     elif reply := readings[job.place].reply(job):
@@ -145,6 +149,8 @@ class VllmEngine(LocalEngine):
         """vLLM's own scoring reads nothing from the prefix cache. So a run of a continuation is decoded
         instead, from among its own tokens, with their log-probabilities reported at each step.
         """
+        if job.wanted:
+            return self._add(job.prompt, max_tokens=1, logprob_token_ids=list(job.wanted))
         if job.continuation:
             tokens = sorted(set(job.continuation[run.start : run.stop]))
             prompt = job.prompt + job.continuation[: run.start]
@@ -156,6 +162,7 @@ class VllmEngine(LocalEngine):
             temperature=request.temperature,
             seed=request.seed if request.temperature and self._seeds_each_request else None,
             stop=list(request.stop),
+            logprobs=0 if request.wants_logprob else None,
             stop_token_ids=sorted(self.chat.end_tokens),
             structured_outputs=_structured(request.constraint) if request.constraint else None,
         )

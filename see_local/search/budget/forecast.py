@@ -32,6 +32,7 @@ class CountingEngine(BatchCalls):
         self.work = work
         words = baseline.prompt.wording.split()
         self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
+        self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
 
@@ -45,6 +46,9 @@ class CountingEngine(BatchCalls):
     def _reply(self, request: Request) -> Reply:
         if request.continuation:
             return Reply(usage=Usage(self.count(request)), logprob=-1.0)
+        if request.labels:
+            logprobs = [-self._rng.random() for _ in request.labels]
+            return Reply(usage=Usage(self.count(request), output_tokens=1), logprobs=logprobs)
         text = "word " * (request.max_tokens // 2) if self._reasoning else next(self._answers).answer
         text = {"answer": text, "judge": "yes", "propose": f"{self._filler} {request.seed}"}[request.purpose]
         length = min(self._length(text) + 1, request.max_tokens)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Container, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from statistics import fmean
 
 from see_local.core.settings import SearchSettings
@@ -38,35 +38,45 @@ class Sizer:
         self.has_room = bool(rows)
         longest = max((self._count(baseline, row) - bare for row in rows[-MEASURED_ROWS:]), default=0)
         self._room = min(settings.max_prompt_tokens, self._window - longest)
-        self.typical_row = 0.0
-        if sample := rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)]:
-            self.typical_row = fmean(self._count(baseline, row) - bare for row in sample)
+        self._baseline = baseline
+        self._sample = tuple(rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)])
+        self.typical_row = fmean([self._count(baseline, row) - bare for row in self._sample] or [0])
 
     def tokens(self, program: Program) -> int:
         """The program's prompt as templated, without a row."""
         return self._count(program, NO_ROW)
 
+    def length(self, program: Program) -> int:
+        """The same, with the examples that a typical row gets for itself."""
+        own = program.own_examples and round(program.own_examples * self._typical_example)
+        return self.tokens(program) + own
+
+    @cached_property
+    def _typical_example(self) -> float:
+        added = self.tokens(self._baseline.edit(examples=self._sample)) - self.tokens(self._baseline)
+        return added / len(self._sample)
+
     def fits(self, program: Program) -> bool:
         examples = program.prompt.examples
-        if len(examples) > self._max_examples or any(row in self._refused for row in examples):
+        if len(examples) + program.own_examples > self._max_examples:
             return False
-        return self.tokens(program) <= self._room
+        return not any(row in self._refused for row in examples) and self.length(program) <= self._room
 
     def fitting(self, program: Program, rows: Sequence[Row], most: int | None = None) -> tuple[Row, ...]:
         """As many of the rows as fit in place of the program's examples. Oversized ones are skipped."""
-        most = min(self._max_examples, most or self._max_examples)
+        most = max(0, min(self._max_examples - program.own_examples, most or self._max_examples))
         rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row not in self._refused]
         if self.fits(program.edit(examples=(examples := tuple(rows[:most])))):
             return examples
-        bare = self.tokens(program.edit(examples=()))
+        bare = self.length(program.edit(examples=()))
         examples, room, skipped = (), self._room - bare, 0
         for row in rows:
-            length = self.tokens(program.edit(examples=(row,))) - bare
+            length = self.length(program.edit(examples=(row,))) - bare
             if length <= room:
                 examples, room = (*examples, row), room - length
             else:
                 skipped += 1
-            if len(examples) == most or skipped > MOST_SKIPPED:
+            if len(examples) >= most or skipped > MOST_SKIPPED:
                 break
         # Tokens can merge differently across examples, so the sum is only an estimate.
         while examples and not self.fits(program.edit(examples=examples)):

@@ -83,14 +83,21 @@ class Budget:
         for place, draft in enumerate(drafts):
             known = () if draft.request or cached is None else [*cached, *programs[:place]]
             price += self.prefix(draft.program, known)
-        programs.sort(key=self._sizer.tokens, reverse=True)
+        programs.sort(key=self._sizer.length, reverse=True)
         return price + sum(map(self.rows, programs, filter.expected_rows(len(drafts), rows)))
 
     def rows(self, program: Program, count: float, reply: float | None = None) -> float:
         """Scoring `count` rows with a program whose prefix is cached."""
-        own = self._sizer.typical_row + (reply or self._reply(program))
+        own = self._own_tokens(program, reply)
         each = self._meter.share(self._seconds(own + TURN_TOKENS, program), self._sizer.tokens(program) + own)
         return count * self._evaluator.metric.calls * each
+
+    def seconds(self, program: Program, rows: float) -> float:
+        """The time to score that many rows with a program whose prefix is not cached."""
+        # A constrained reply has the same length with and without examples.
+        reply = max(self._reply_tokens.values(), default=None) if program.decoding.constrained_to else None
+        each = self._evaluator.metric.calls * (self._own_tokens(program, reply) + TURN_TOKENS)
+        return self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
 
     def prefix(self, program: Program, cached: Iterable[Program] = ()) -> float:
         """The extra cost of a prompt's first use. Under a token limit there is none."""
@@ -112,6 +119,11 @@ class Budget:
             return self._meter.share((tokens - cached) * self._proposer_rate, tokens)
         steps = max(lengths, default=0)
         return self._meter.share((tokens - cached) * self._token_seconds + steps * self._step_seconds, tokens)
+
+    def _own_tokens(self, program: Program, reply: float | None) -> float:
+        """What is computed for each row: its own examples, itself and its reply."""
+        examples = self._sizer.length(program) - self._sizer.tokens(program)
+        return examples + self._sizer.typical_row + (reply or self._reply(program))
 
     def _seconds(self, tokens: float, program: Program) -> float:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from see_local.core.errors import InputError
 from see_local.core.settings import SearchSettings
-from see_local.search.methods import ape, extended, see
+from see_local.search.methods import adaptive, ape, extended, see
 from see_local.search.recipe import Method
 
 RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
@@ -16,4 +16,8 @@ RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
 def method_for(settings: SearchSettings) -> Method:
     if settings.method not in RECIPES:
         raise InputError(f"There is no method {settings.method!r}. Choose from {', '.join(RECIPES)}.")
-    return RECIPES[settings.method](settings)
+    if not settings.adaptive:
+        return RECIPES[settings.method](settings)
+    if settings.method != "see" or not settings.extensions:
+        raise InputError("--adaptive extends the default method. Leave out --method and --no-extensions.")
+    return adaptive.ADAPTIVE

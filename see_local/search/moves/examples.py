@@ -20,7 +20,7 @@ from see_local.search.setup import Setup
 MISSED_AT_ONCE = 4
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_PREFILLS = ("This is about", "The answer is")  # A small model picks a label better to end a sentence.
-CHEAP_PREFIX, MOST_FOR_THE_REFERENCE = 0.02, 0.33  # Of the budget.
+CHEAP_PREFIX = 0.02  # Of the budget.
 
 
 @move("sample examples")
@@ -39,10 +39,14 @@ def sample(
 
 
 @move("reference")
-def reference(setup: Setup, baseline: Candidate, budget: Budget) -> Iterator[Draft]:
-    """The reference, so that a search doesn't end below what needs no search."""
-    program = setup.reference()
-    if budget.prefix(program) + budget.rows(program, FIRST_RUNG) <= MOST_FOR_THE_REFERENCE:
+def reference(setup: Setup, baseline: Candidate, budget: Budget, most: float = 0.33) -> Iterator[Draft]:
+    """The reference, so that a search doesn't end below what needs no search. `most` is of the budget."""
+    usable = set(setup.train)
+    examples = tuple(
+        row for row in setup.reference().prompt.examples if not setup.calibrates or row in usable
+    )
+    program = baseline.program.edit(examples=examples)
+    if budget.prefix(program) + budget.rows(program, FIRST_RUNG) <= most:
         yield Draft(program, (baseline,))
 
 

@@ -62,12 +62,17 @@ def hides_a_label(program: Program, baseline: Candidate, labels: tuple[str, ...]
 
 @lru_cache
 def without_list(wording: str, labels: tuple[str, ...]) -> str:
-    """Only a bare list of all the labels is removed. One that says anything about them stays."""
+    """Only a bare list of all the labels is removed. One that says anything about them stays.
+
+    So does a list of numbers or letters, which is a scale or a set of options, and part of its sentence.
+    """
+    if all(len(label) < 2 or not any(map(str.isalpha, label)) for label in labels):
+        return wording
     names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     label = rf"""["'`]?(?<!\w)(?:{names})(?!\w)["'`]?"""
     gap = r"(?:,? (?:and|or) |\s*[,;/|]\s*)"
     whole = rf"{label}(?:{gap}{label}){{{max(2, len(labels) - 1)},}}"
-    return re.sub(whole, IN_PLACE_OF_A_LIST, wording, flags=re.IGNORECASE) if labels else wording
+    return re.sub(whole, IN_PLACE_OF_A_LIST, wording, flags=re.IGNORECASE)
 
 
 def _factors(cells: Mapping[Row, Cell]) -> dict[str, float]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from see_local.core.events import SpeedMeasured
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.protocol import ModelInfo, Request
@@ -43,6 +44,7 @@ class Openers:
         while len(self._chains) < CHAINS and (batch := list(itertools.islice(rows, ROWS_AT_ONCE))):
             began = budget.spent
             search.evaluator.run([plain], batch)
+            search.emit(SpeedMeasured())
             right = {row: cells[row].prediction.reply.text.strip() for row in batch if cells[row].score == 1}
             self._chains |= {row: " ".join(text.split(" ")[:SCORED_WORDS]) for row, text in right.items()}
             if 2 * budget.spent - began > (REASONED if self._chains else 1):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
+from see_local.core.events import SpeedMeasured
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.programs import Program
@@ -30,6 +31,7 @@ class MeasureSpeed:
     def __call__(self, search: Search, baseline: Candidate, sampler: Sampler) -> None:
         search.start_round(self.until)
         search.evaluator.run([_typical(baseline, sampler, self.example_sets)], search.dev[:TIMED_ROWS])
+        search.emit(SpeedMeasured())
 
 
 @dataclass(frozen=True)

@@ -18,20 +18,28 @@ from see_local.views import advice
 from see_local.views.report import breakdown, charts
 from see_local.views.terminal import clock, counted, printable
 
+RIVALS = {"starting prompt": "gain", "reference": "gain_over_reference", "classifier": "gain_over_classifier"}
+
 
 def render(folder: RunFolder) -> str:
     if not folder.has(RESULT):
-        raise InputError(f"This run is unfinished. Finish it with `see-local resume {folder.path}`.")
-    result = folder.result()
-    test = folder.task().test
-    labels = sorted(set(map(normalize, folder.program().decoding.labels)))
+        saved = f" Its verdict is saved. {advice.verdict_text(tested)}" if (tested := folder.tested()) else ""
+        raise InputError(f"This run is unfinished.{saved} Finish it with `see-local resume {folder.path}`.")
+    result, task = folder.result(), folder.task()
+    labels = sorted(set(map(normalize, folder.program("baseline").decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
+        test = [task.test[place] for place in predictions.get("rows", range(len(task.test)))]
+        wrong = [cell["score"] < 1 for cell in predictions["best"]]
+        coverage = (
+            charts.coverage(predictions["confidences"], wrong) if predictions.get("confidences") else None
+        )
         outcomes = breakdown.outcomes(test, predictions)
         by_label = breakdown.by_label(test, predictions, advice.compared(result), labels) if labels else None
     with folder.opened(CANDIDATES) as search:
         lengths = charts.lengths(search["candidates"], result)
         lineage = _lineage(search["candidates"], result["best"]["id"])
         progress = charts.progress(search["history"], result["usage"]["search_seconds"])
+    gains = {name: result[key] for name, key in RIVALS.items() if result.get(key)}
     script = _source("filter.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
     environment.trim_blocks = environment.lstrip_blocks = True
@@ -45,7 +53,12 @@ def render(folder: RunFolder) -> str:
         by_label=by_label,
         warnings=list(advice.warnings(result)),
         prompts={key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")},
-        intervals=charts.intervals([result["gain"], result["gain_over_reference"]]),
+        gains=gains,
+        intervals=charts.intervals(list(gains.values())),
+        coverage=coverage,
+        adaptation=advice.adaptation(result),
+        example_count=advice.example_count,
+        compared_by=advice.compared_by,
         progress=progress,
         by_logprob=method_for(folder.manifest().search).by_likelihood,
         lineage=lineage,

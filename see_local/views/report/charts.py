@@ -48,6 +48,33 @@ class Lengths(NamedTuple):
     tokens: list[tuple[float, int]]  # Ticks, as (position, value).
 
 
+class Point(NamedTuple):
+    """The answers with at least this confidence: their share of the rows, and how many of them are wrong."""
+
+    x: float
+    y: float
+    share: float
+    error: float
+
+
+class Coverage(NamedTuple):
+    points: list[Point]
+    errors: list[tuple[float, float]]  # Ticks, as (position, value).
+
+
+def coverage(confidences: Sequence[float], wrong: Sequence[bool]) -> Coverage:
+    """Error against the share answered. Fewer rows than a tenth say too little to be drawn."""
+    ranked = sorted(zip(confidences, wrong, strict=True), key=lambda pair: -pair[0])
+    mistakes = list(itertools.accumulate(is_wrong for _, is_wrong in ranked))
+    ends = [n for n in range(1, len(ranked)) if ranked[n][0] < ranked[n - 1][0] and n >= len(ranked) / 10]
+    rates = {n / len(ranked): mistakes[n - 1] / n for n in [*ends[:: 1 + len(ends) // 200], len(ranked)]}
+    top = max(1, math.ceil(25 * max(rates.values()))) / 25
+    points = [
+        Point(_place(share, 0, 1), _place(error, top, 0), share, error) for share, error in rates.items()
+    ]
+    return Coverage(points, [(25 * quarter, top * (1 - quarter / 4)) for quarter in range(5)])
+
+
 def lengths(candidates: Sequence[dict[str, Any]], result: dict[str, Any]) -> Lengths:
     """Dev score against length, on a scale that doubles. The prompts that were tested are drawn last."""
     roles = {result[role]["id"]: role for role in ("short", "baseline", "best")}

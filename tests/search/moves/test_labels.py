@@ -112,3 +112,9 @@ def test_a_bare_list_is_found_however_it_is_written(listed):
 )
 def test_words_about_labels_stay(wording):
     assert without_list(wording, ("blue", "green", "grey", "red")) == wording
+
+
+@pytest.mark.parametrize("scale", ["1, 2, 3, 4 or 5", "-1, 0 or 1", "0.5, 1.0, 1.5", "A, B, C or D"])
+def test_a_scale_or_a_list_of_options_stays(scale):
+    labels = tuple(scale.lower().replace(" or ", ", ").split(", "))
+    assert without_list(f"Rate it {scale}.", labels) == f"Rate it {scale}."

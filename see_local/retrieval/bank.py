@@ -1,0 +1,131 @@
+"""Looks rows up in a bank. A row never meets itself, its duplicates or the rows of its group."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from see_local.retrieval.index import Floats, Index, Integers
+
+NEAREST = 128  # Rows that vote, and that examples are chosen from.
+CELLS = 2**24  # Similarities that are held at once.
+REMEMBERED = 2**14  # Matches.
+NO_FAMILY = -1
+VOTE_WIDTH = 0.12  # Of the spread. A row that is less similar by this much has 1/e of the say.
+LEAST_OUTPUT, LEAST_VOTE = 0.03, 0.003  # Added before a logarithm is taken.
+
+
+class Query(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def group(self) -> str: ...
+
+
+Entry = TypeVar("Entry", bound=Query)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What was learned from a bank's rows. For a task without labels, the classifier's parts are empty."""
+
+    families: Integers  # Each row's. Duplicates share one, and so do the rows of a group.
+    spread: Floats  # One minus the mean similarity of two rows. It is the unit of distance.
+    familiar: Floats  # The nearest neighbour's similarity at which familiarity is 0, and at which it is 1.
+    # The classifier weighs three signals: kernel ridge regression, the neighbours' vote, and frequency.
+    labels: Integers  # Each row's.
+    frequencies: Floats
+    support: Integers  # The texts of the index that the regression was fitted on.
+    coefficients: Floats  # A line for each of those, and a column for each label.
+    held_out: Integers  # The rows whose family is in the support.
+    held_out_outputs: Floats  # What the regression gives each of them when it is fitted without that family.
+    weights: Floats
+
+
+class Match(NamedTuple):
+    """What a bank knows about one row."""
+
+    family: int
+    neighbours: Integers  # Nearest first.
+    nearest: float  # The first one's similarity.
+    signals: Floats  # A line for each of the classifier's signals, and a column for each label.
+
+
+class Bank(Generic[Entry]):
+    """The index has each row's text, followed by each label's name."""
+
+    def __init__(self, rows: Sequence[Entry], labels: Sequence[str], index: Index, fit: Fit) -> None:
+        self.rows, self.labels, self.index, self.fit = rows, labels, index, fit
+        self._places = {key_of(row.text): place for place, row in enumerate(rows)}
+        self._groups = {row.group: place for place, row in enumerate(rows) if row.group}
+        self._held_out = dict(zip(fit.held_out.tolist(), fit.held_out_outputs, strict=True))
+        self._matches: dict[tuple[str, str], Match] = {}
+
+    def look_up(self, rows: Iterable[Query]) -> None:
+        """Match many rows in one batch, which is much faster than one at a time."""
+        if len(self._matches) > REMEMBERED:
+            self._matches = {}
+        queries = dict.fromkeys((row.text, row.group) for row in rows)
+        places = {each: self._places.get(key_of(each[0])) for each in queries if each not in self._matches}
+        step = max(1, CELLS // len(self.rows))
+        for are_new in (False, True):
+            waiting = [query for query, place in places.items() if (place is None) == are_new]
+            for start in range(0, len(waiting), step):
+                batch = waiting[start : start + step]
+                if are_new:
+                    vectors = self.index.encode([text for text, _ in batch])
+                else:
+                    vectors = self.index.vectors[[places[query] for query in batch]]
+                for query, similarities in zip(batch, self.index.similarities(vectors), strict=True):
+                    self._matches[query] = self._match(similarities, places[query], query[1])
+
+    def match(self, row: Query) -> Match:
+        if (row.text, row.group) not in self._matches:
+            self.look_up([row])
+        return self._matches[row.text, row.group]
+
+    def family(self, row: Query) -> int:
+        return self._family(self._places.get(key_of(row.text)), row.group)
+
+    def prior(self, match: Match) -> Floats:
+        """The classifier's log-probability for each label."""
+        return log_softmax(self.fit.weights @ match.signals)
+
+    def familiarity(self, match: Match) -> float:
+        """From 1 for a row like the bank's, down to 0 for one that is far from all of them."""
+        return float(np.interp(match.nearest, self.fit.familiar, (0, 1)))
+
+    def _family(self, place: int | None, group: str) -> int:
+        place = self._groups.get(group) if place is None else place
+        return NO_FAMILY if place is None else int(self.fit.families[place])
+
+    def _match(self, similarities: Floats, place: int | None, group: str) -> Match:
+        fit, family = self.fit, self._family(place, group)
+        near = np.flatnonzero(fit.families != family)
+        if len(near) > NEAREST:
+            near = near[np.argpartition(-similarities[near], NEAREST)[:NEAREST]]
+        near = near[np.lexsort((near, -similarities[near].round(5)))]  # Rounding errors break no ties.
+        nearest = float(similarities[near].max(initial=0))
+        if not self.labels:
+            return Match(family, near, nearest, np.zeros((0, 0)))
+        if (outputs := self._held_out.get(place)) is None:
+            outputs = kernel(similarities[fit.support], fit.spread) @ fit.coefficients
+        says = np.exp((similarities[near] - nearest) / (VOTE_WIDTH * fit.spread))
+        votes = np.bincount(fit.labels[near], says / says.sum(), len(self.labels))
+        regression = np.maximum(outputs + fit.frequencies, 0) + LEAST_OUTPUT
+        return Match(family, near, nearest, np.log([regression, votes + LEAST_VOTE, fit.frequencies]))
+
+
+def key_of(text: str) -> str:
+    """Equal for texts that differ only in case or spacing."""
+    return " ".join(text.casefold().split())
+
+
+def kernel(similarities: Floats, spread: Floats) -> Floats:
+    return np.exp((similarities - 1) / spread)
+
+
+def log_softmax(logits: Floats) -> Floats:
+    return np.asarray(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))

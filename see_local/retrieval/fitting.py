@@ -1,0 +1,105 @@
+"""Builds a bank from labelled rows, and fits its classifier. Each row is predicted without its own family."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from see_local.core.task import Row
+from see_local.core.text import normalize
+from see_local.data.splits import family_numbers, sample_by_answer
+from see_local.retrieval.bank import Bank, Fit, kernel
+from see_local.retrieval.index import Floats, Index, Integers, dense
+from see_local.retrieval.softmax import Weight, fit_softmax
+
+MOST_SUPPORT = 4000  # Rows. The regression's cost grows with their cube. All rows still vote.
+MOST_MEASURED = 1500  # Rows that the weights and the usual distances are fitted on.
+RIDGE = 0.2
+UNUSUAL = 0.05  # This share of the bank's own rows is far enough from the rest to lose some familiarity.
+ASSUMED = [Weight(1, 1, least=0.01), Weight(0, 1), Weight(0, 1, least=None)]
+
+
+def texts_of(rows: Sequence[Row], labels: Sequence[str]) -> list[str]:
+    """What a bank's index holds. A label's name often describes it, so it counts as one more row."""
+    return [*(row.text for row in rows), *(label.replace("_", " ") for label in labels)]
+
+
+def build_bank(rows: Sequence[Row], labels: Sequence[str], index: Index | None = None) -> Bank[Row]:
+    """`labels` are spelled as they are answered. With no `index`, rows are compared by their words."""
+    index = index or Index(texts_of(rows, labels), None, None)
+    places, rng = {id(row): place for place, row in enumerate(rows)}, Random(0)
+    support = np.array(
+        [places[id(row)] for row in sample_by_answer(rows, MOST_SUPPORT if labels else 200, rng)]
+    )
+    fit = _regression(index, np.array(family_numbers(rows)), right_labels(rows, labels), support)
+    measured = rng.sample(rows, min(len(rows), MOST_MEASURED))
+    (draft := Bank(rows, labels, index, fit)).look_up(measured)
+    matches = [draft.match(row) for row in measured]
+    unusual, usual = np.quantile([match.nearest for match in matches], [UNUSUAL, 0.5])
+    fit = replace(fit, familiar=np.array([unusual - (usual - unusual) / 2, unusual]) - [2e-4, 1e-4])
+    if labels:
+        signals, options = (
+            np.array([match.signals for match in matches]),
+            np.indices((len(measured), len(labels)))[1],
+        )
+        fit = replace(
+            fit, weights=fit_softmax(signals, options, right_labels(measured, labels), ASSUMED, 0).weights
+        )
+    return Bank(rows, labels, index, fit)
+
+
+def right_labels(rows: Sequence[Row], labels: Sequence[str]) -> NDArray[np.bool_]:
+    """A line for each row, which marks the labels that it accepts."""
+    numbers: Mapping[str, int] = {normalize(label): number for number, label in enumerate(labels)}
+    right = np.zeros((len(rows), len(labels)), bool)
+    for line, row in zip(right, rows if labels else (), strict=False):
+        line[[numbers[label] for label in map(normalize, row.answers) if label in numbers]] = True
+    return right
+
+
+def _regression(index: Index, families: Integers, right: NDArray[np.bool_], support: Integers) -> Fit:
+    (rows, labels), sampled = right.shape, len(support)
+    targets = np.vstack(
+        [right[support] / np.maximum(1, right[support].sum(1, keepdims=True)), np.eye(labels)]
+    )
+    frequencies = (right.sum(0) + 1) / (right.sum() + labels)
+    support = np.concatenate([support, rows + np.arange(labels)])
+    columns = index.vectors[support].T
+    similarities = dense(index.vectors[support] @ columns)
+    spread = np.array(max(0.01, 1 - float(similarities[:sampled, :sampled].mean())))
+    inverse = np.linalg.inv(kernel(similarities, spread) + RIDGE * np.eye(len(support)))
+    coefficients = inverse @ (targets - frequencies)
+
+    # Leaving a family out has a closed form, so no regression is fitted again.
+    in_support, members = _by_family(families[support[:sampled]]), _by_family(families)
+    outputs: dict[int, Floats] = {}
+    for family, own in in_support.items() if labels else ():
+        correction = np.linalg.solve(inverse[np.ix_(own, own)], coefficients[own])
+        if len(own) == len(members[family]):
+            outputs.update(zip(support[own].tolist(), targets[own] - frequencies - correction, strict=True))
+        else:
+            lines = kernel(dense(index.vectors[members[family]] @ columns), spread)
+            without = lines @ coefficients - lines @ inverse[:, own] @ correction
+            outputs.update(zip(members[family], without, strict=True))
+    return Fit(
+        families=families,
+        spread=spread,
+        familiar=np.zeros(2),
+        labels=right.argmax(1) if labels else np.zeros(0, int),
+        frequencies=frequencies,
+        support=support,
+        coefficients=coefficients.astype(np.float32),
+        held_out=np.array(list(outputs), int),
+        held_out_outputs=np.array(list(outputs.values()), np.float32),
+        weights=np.zeros(0),
+    )
+
+
+def _by_family(families: Integers) -> dict[int, list[int]]:
+    places = defaultdict(list)
+    for place, family in enumerate(families.tolist()):
+        places[family].append(place)
+    return places

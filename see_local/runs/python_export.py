@@ -1,0 +1,141 @@
+"""Writes a program as a folder that needs no see-local: one Python file, and its data."""
+
+import ast
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from see_local.core.errors import InputError
+from see_local.core.files import staged
+from see_local.core.prompt import Message, Prompt, fold_system_turn
+from see_local.core.task import Row
+from see_local.engines.server.dialect import FURTHER_OPTIONS, SPELLINGS, STANDARD_OPTIONS
+from see_local.engines.server.engine import OVER_LONG
+from see_local.engines.server.tokens import MARKER_SHAPE
+from see_local.engines.text.chat import TEMPLATE_OPTIONS
+from see_local.models.embedders import EmbedderFiles
+from see_local.models.weights import copy_model
+from see_local.programs import Adaptive, Program
+from see_local.programs.decoding import THINKING_ALOUD
+from see_local.runs.folder import BANK, RunFolder
+from see_local.runs.manifest import FORMAT, Manifest
+
+STATIC = ["runs/client/server", "runs/client/static"]
+RETRIEVAL = ["retrieval/index", "retrieval/bank", "programs/neighbours", "programs/calibration"]
+ADAPTIVE = ["engines/text/sequences", "engines/text/label_tree", "runs/client/adaptive"]
+SLOT = "\ufdd0slot-{}\ufdd0"  # Stands for a field while a prompt is rendered.
+HEADER = '''"""A prompt program for vLLM's server. Its folder carries labelled rows, so guard it well.
+
+    vllm serve MODEL --host 127.0.0.1 --generation-config vllm --structured-outputs-config.backend guidance
+    python program.py --base-url http://127.0.0.1:8000 < rows.jsonl
+
+Or import it, and call Program(base_url, model, api_key).predict(rows). program.json names the model and the
+columns, and requirements.txt what to install.
+"""
+'''
+
+
+def write_program(program: Program, run: RunFolder, embedder: EmbedderFiles | None, output: Path) -> Path:
+    if not (manifest := run.manifest()).grading:
+        raise InputError(f"This run stopped before its model loaded. Run `see-local resume {run.path}`.")
+    settings, modules, needs = _settings(program, manifest, run.task().columns), STATIC, []
+    with staged(output.resolve()) as draft:
+        draft.chmod(0o700)
+        if isinstance(program, Adaptive):
+            settings["adaptive"] = program.to_json()["adaptive"] | {
+                "label_lead": program.decoding.lead(program.prompt),
+                "embedder": embedder and {"prefix": embedder.model.prefix},
+            }
+            bank = program.bank
+            names = bank.index.texts[len(bank.rows) :]
+            _write_json(draft / "bank.json", {"rows": list(map(_entry, bank.rows)), "names": names})
+            shutil.copyfile(run.path / BANK, draft / BANK)
+            if embedder:
+                copy_model(embedder.folder, draft / "embedder")
+            modules = [*STATIC, *RETRIEVAL, *(["engines/torch/embedder"] if embedder else []), *ADAPTIVE]
+            needs = ["numpy", *(["torch", "transformers>=5"] if embedder else ["scikit-learn"])]
+        _write_json(draft / "program.json", settings)
+        (draft / "requirements.txt").write_text(
+            "".join(f"{line}\n" for line in ["# Python 3.11 or later", *needs])
+        )
+        ending = f'Program = {type(program).__name__}\n\nif __name__ == "__main__":\n    main(Program)\n'
+        (draft / "program.py").write_text(_joined([*modules, "runs/client/main"], ending), encoding="utf-8")
+    return output / "program.py"
+
+
+def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> dict[str, Any]:
+    prompt, decoding = program.prompt, program.decoding
+    request = decoding.request(prompt, ())
+    sampling = STANDARD_OPTIONS | FURTHER_OPTIONS | {"temperature": 0, "max_tokens": request.max_tokens}
+    sampling["stop"] = request.stop
+    if request.constraint:
+        kind, text = request.constraint
+        sampling |= SPELLINGS[kind]["structured_outputs"](json.loads(text))
+    is_free = decoding.validity.labels == "equals" and not decoding.choices
+    return {
+        "format": FORMAT,
+        "model": manifest.model.model,
+        "columns": columns,
+        **_parts(prompt, columns, manifest.has_system_turn),
+        "examples": list(map(_entry, prompt.examples)),
+        "prefill": prompt.prefill,
+        "sampling": sampling,
+        "chat_template_kwargs": TEMPLATE_OPTIONS,
+        "extraction": decoding.rule,
+        "only_labels": decoding.labels if is_free else [],
+        "cut_off": "none" if decoding.reasoning else decoding.validity.cut_off,
+        "thinking": f"(?im){THINKING_ALOUD.pattern}",
+        "marker_shape": MARKER_SHAPE.pattern,
+        "over_long": OVER_LONG.pattern,
+    }
+
+
+def _parts(prompt: Prompt, columns: Sequence[str], has_system_turn: bool) -> dict[str, Any]:
+    """The turns that open the prompt, show an example and ask. Adjacent turns of one role are one message."""
+    inputs = tuple((column, SLOT.format(place)) for place, column in enumerate(columns))
+    row = Row(inputs, (SLOT.format(len(columns)),))
+    [question] = replace(prompt, instruction="", examples=()).messages(row)
+
+    def before_question(other: Prompt) -> list[Message]:
+        *earlier, last = other.messages(row) if has_system_turn else fold_system_turn(other.messages(row))
+        return [*earlier, last._replace(content=last.content.removesuffix(question.content))]
+
+    def in_pieces(messages: list[Message]) -> list[Any]:
+        split = ((role, re.split(SLOT.format(r"(\d+)"), content)) for role, content in messages if content)
+        return [
+            [role, [int(each) if odd % 2 else each for odd, each in enumerate(pieces)]]
+            for role, pieces in split
+        ]
+
+    return {
+        "opening": in_pieces(before_question(replace(prompt, examples=()))),
+        "example": in_pieces(before_question(replace(prompt, instruction="", examples=(row,)))),
+        "question": in_pieces([question]),
+    }
+
+
+def _entry(row: Row) -> list[Any]:
+    return [dict(row.inputs), row.answer]
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _joined(modules: Sequence[str], ending: str) -> str:
+    """The modules' source as one file, with their outside imports at its top."""
+    imports: set[str] = set()
+    bodies = []
+    for module in modules:
+        source = files("see_local").joinpath(f"{module}.py").read_text(encoding="utf-8")
+        tree = ast.parse(source)
+        own = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports.update(line for line in map(ast.unparse, own) if not line.startswith("from see_local"))
+        body = "\n".join(source.splitlines()[own[-1].end_lineno :]).strip()
+        bodies.append(f"# {ast.get_docstring(tree)}\n\n{body}")
+    return "\n\n\n".join([HEADER + "\n" + "\n".join(sorted(imports)), *bodies, ending])
