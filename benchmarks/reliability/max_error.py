@@ -81,7 +81,8 @@ def main() -> None:
     parser.add_argument("--wrong-labels", type=float, nargs="+", default=[0, 0.04], help="shares to corrupt")
     given, rng = parser.parse_args(), random.Random(0)
     rows = list({row.text: row for row in named("banking77").rows if row.answer in INTENTS}.values())
-    assert (files := named_embedder(SMALL, ModelSettings(), ignore))
+    files = named_embedder(SMALL, ModelSettings(), ignore)
+    assert files
     texts = texts_of(rows, LABELS)
     vectors = dict(zip(texts, LoadedEmbedder(files, False, ignore)(texts), strict=True))
     print_header("Labels made wrong", "Draws with a threshold", "Mean share answered", "Draws over the rate")

@@ -10,6 +10,7 @@ row takes long on a CPU, so the embedder is timed on a sample, and the bank's ot
 import argparse
 import json
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -68,7 +69,9 @@ def main() -> None:
         for embedder in given.embedders:
             for size in given.rows:
                 flags = [f"--rows={size}", f"--embedders={embedder}", f"--write={file.name}"]
-                _, peak = run_measured([sys.executable, "-m", "benchmarks.speed.retrieval", *flags], None)
+                _, peak = run_measured(
+                    [sys.executable, "-m", "benchmarks.speed.retrieval", *flags], subprocess.DEVNULL
+                )
                 print_row(embedder, f"{size:,}", *json.loads(Path(file.name).read_text()), round(peak / 1e6))
 
 

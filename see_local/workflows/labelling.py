@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from see_local.core.events import Emit
-from see_local.core.settings import ModelSettings, PredictSettings
-from see_local.core.task import Row
+from see_local.core.settings import MetricOptions, ModelSettings, PredictSettings
+from see_local.core.task import Row, Task
 from see_local.data.records import Record
 from see_local.data.writers import Labelled
 from see_local.engines.launch import prepare
@@ -22,7 +22,6 @@ from see_local.retrieval.bank import Bank
 from see_local.runs.folder import RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
-from see_local.scoring.metrics.base import Metric
 from see_local.scoring.metrics.own_function import with_function
 from see_local.workflows import banks, rating
 from see_local.workflows.launching import launch_for, started
@@ -52,9 +51,9 @@ class Labeller:
     def started(self, in_service: bool = False) -> Iterator[Engine]:
         """A program whose classifier answers every row loads no language model."""
         bank, settings, emit = self._bank(), self._settings, self._emit
-        task = with_function(self.task) if settings.rates else self.task  # Only confidence needs the metric.
+        task = self._graded_task()
         if not self.program.needs_model:
-            self._fit(Grading.restore(task, self.program.decoding).metric, bank, NoModel(), None)
+            self._fit(task, bank, NoModel(), None)
             yield NoModel()
             return
         if settings.rates:
@@ -63,12 +62,11 @@ class Labeller:
             launch = prepare.prepare(self._model, emit)
         with started(launch, emit, in_service) as loaded:
             check_engine(self.program, self.manifest, launch.settings, loaded, emit)
-            metric, decoding = grading_of(
-                self.manifest, task, launch.settings, loaded, settings.max_output_tokens
-            )
+            limit = settings.max_output_tokens
+            _, decoding = grading_of(self.manifest, self.task, launch.settings, loaded, limit)
             self.program = replace(self.program, decoding=decoding)
             engine = WithLogprobs(loaded) if settings.rates else loaded
-            self._fit(metric, bank, engine, launch)
+            self._fit(task, bank, engine, launch)
             yield engine
 
     def label(
@@ -84,6 +82,14 @@ class Labeller:
             Labelled(record, each.answer, each.status, confidence) for record, each, confidence in results
         ]
 
+    def _graded_task(self) -> Task:
+        """Only confidence needs a metric. A label is right if it matches, so that takes no code or judge."""
+        if not self._settings.rates:
+            return self.task
+        if self.program.decoding.choices:
+            return replace(self.task, metric="exact", options=MetricOptions())
+        return with_function(self.task)
+
     def _bank(self) -> Bank[Row] | None:
         """A static program needs one only for its confidence. If its run has none, one is built."""
         if not (isinstance(self.program, Adaptive) or self._settings.rates):
@@ -98,7 +104,7 @@ class Labeller:
             self.task, False, banks.load_embedder(facts, self._changes, self._emit), self._emit
         )[0]
 
-    def _fit(self, metric: Metric, bank: Bank[Row] | None, engine: Engine, launch: Launch | None) -> None:
+    def _fit(self, task: Task, bank: Bank[Row] | None, engine: Engine, launch: Launch | None) -> None:
         if not self._settings.rates:
             return
         max_error, facts, emit = self._settings.max_error, self.manifest.bank, self._emit
@@ -106,6 +112,7 @@ class Labeller:
         key = self.digest(
             len(rows), facts and facts.weights, launch and [launch.pins, launch.settings.engine]
         )
+        metric = Grading.restore(task, self.program.decoding).metric
         evaluator = Evaluator(JournaledEngine(engine, Journal(":memory:"), emit), metric)
         outcomes = rating.remembered(
             self._folder, key, lambda: rating.outcomes_of(self.program, rows, bank, evaluator, emit)

@@ -52,7 +52,7 @@ class Service:
 
     def predict(self, rows: Iterable[Mapping[str, Any] | str]) -> list[dict[str, Any]]:
         columns = self._labeller.task.columns
-        if isinstance(rows, str | Mapping):
+        if isinstance(rows, str | Mapping) or hasattr(rows, "columns"):  # A data frame gives its headings.
             raise InputError(f"Pass a list of rows, such as [{dict.fromkeys(columns, '…')}].")
         values: list[Any] = [
             {columns[0]: row} if isinstance(row, str) and len(columns) == 1 else row for row in rows

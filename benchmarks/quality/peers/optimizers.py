@@ -169,13 +169,14 @@ class DspyTask:
 
 
 def run_knn(setup: Setup) -> Winner:
-    """DSPy's KNNFewShot, on the train and dev rows, with the embedder that see-local takes. It has no search."""
+    """DSPy's KNNFewShot, on the train and dev rows, with the embedder that see-local takes."""
     import dspy
 
     from see_local.engines.torch.embedder import Embedder
 
     task, rows = DspyTask(setup), [*setup.train, *setup.dev]
-    assert (files := default_embedder([row.text for row in rows], ModelSettings(), ignore))
+    files = default_embedder([row.text for row in rows], ModelSettings(), ignore)
+    assert files
     embedder, lock = Embedder(files.folder), threading.Lock()
 
     def embed(texts: list[str]) -> Any:

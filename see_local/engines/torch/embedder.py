@@ -49,6 +49,8 @@ class Embedder:
                 self._device, self._model = "cpu", self._model.to("cpu")
                 continue
             progress(done := done + len(places))
+        if self._device == "cuda":
+            torch.cuda.empty_cache()  # vLLM sizes its cache by what is free.
         return vectors
 
     def _tokens(self, texts: list[str]) -> Any:

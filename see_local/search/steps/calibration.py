@@ -13,6 +13,7 @@ from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.pool import Pool
 from see_local.search.setup import Setup
+from see_local.search.state import Search
 
 FEWEST_ROWS, AMPLE_ROWS = 48, 96  # To fit a calibration on.
 STAKE = 0.9  # Of the remaining budget. Rows that are scored before a limit cuts a batch off still count.
@@ -39,9 +40,10 @@ def leaves_enough(setup: Setup, pool: Pool, budget: Budget, dev: Sequence[Row]) 
     return budget.rows(pool.best.program, rows) <= STAKE * (1 - budget.spent)
 
 
-def score_best(setup: Setup, pool: Pool, budget: Budget, evaluator: Evaluator, dev: Sequence[Row]) -> None:
+def score_best(search: Search, pool: Pool, budget: Budget, evaluator: Evaluator, dev: Sequence[Row]) -> None:
     """Score the leader on more rows than the pool uses, since a calibration needs more than a comparison."""
-    if setup.calibrates:
+    if search.setup.calibrates:
+        search.end_round([])  # Saves and shows the pool's scores on the rows now in use.
         best = pool.best.program
         rows = evaluator.unscored(best, dev[:AMPLE_ROWS])
         evaluator.run(
