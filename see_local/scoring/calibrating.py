@@ -1,5 +1,6 @@
 """Fits a calibration to the label scores that a program got on rows which it doesn't show."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,13 +22,13 @@ from see_local.retrieval.softmax import Weight, fit_softmax
 from see_local.scoring.evaluator import Evaluator, Job, Scores
 
 FEW_LABELS = 12  # With no more than these, all are scored.
-SHORTEST_LIST, LONGEST_LIST, COVERED = 4, 20, 0.98  # A shortlist has the right label for this share of rows.
+SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.
 SHRINKAGE = 6  # Rows. A label's mean score counts as its bias only once it has been seen more often.
 # The classifier is calibrated already. The model's scores, with and without their means, have unit variance.
 ASSUMED, BIAS_DEVIATION = [Weight(1, 0.3), Weight(0, 1.5), Weight(0, 0.4, least=None)], 0.3
 USUAL_SWINGS = 0.9  # The model's reach covers this share of them.
 LONGEST_REACH = 5  # In log-odds. The classifier is then wrong on about one row in 150.
-FEWEST_ROWS = 32
+FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
 
 
 class Calibrated(NamedTuple):
@@ -47,12 +48,13 @@ def model_share(program: Program) -> float:
 
 
 def uncalibrated(bank: Bank[Row]) -> Calibration:
-    """The model's scores as they are, on a shortlist that nearly always has the right label."""
+    """The model's scores as they are, on a shortlist if the classifier can rule out half of the labels."""
     if len(bank.labels) <= FEW_LABELS:
         return Calibration(len(bank.labels))
     rows, priors = _priors(bank)
     ranks = np.take_along_axis(right_labels(rows, bank.labels), np.argsort(-priors), axis=1).argmax(axis=1)
-    return Calibration(int(np.clip(np.quantile(ranks, COVERED) + 1, SHORTEST_LIST, LONGEST_LIST)))
+    needed = max(SHORTEST_LIST, int(np.quantile(ranks, COVERED)) + 1)
+    return Calibration(needed if 2 * needed <= len(bank.labels) else len(bank.labels))
 
 
 def split_by_doubt(bank: Bank[Row], train: Sequence[Row], dev: Sequence[Row]) -> tuple[list[Row], list[Row]]:
@@ -64,12 +66,9 @@ def split_by_doubt(bank: Bank[Row], train: Sequence[Row], dev: Sequence[Row]) ->
     bank.look_up([*train, *dev])
     margins = {row: margin(bank.prior(bank.match(row))) for row in [*train, *dev]}
     groups = (sorted(group, key=margins.__getitem__) for group in by_answer(train, Random(0)))
-    doubted = sorted(
-        [*dev, *(row for own in groups for row in own[: len(own) // 2])], key=margins.__getitem__
-    )
-    doubted = [
-        row for place, row in enumerate(doubted) if place < FEWEST_ROWS or margins[row] < LONGEST_REACH
-    ]
+    doubted = [*dev, *(row for own in groups for row in own[: len(own) // 2])]
+    doubted.sort(key=margins.__getitem__)
+    del doubted[max(FEWEST_ROWS, bisect_left(doubted, LONGEST_REACH, key=margins.__getitem__)) :]
     taken = set(doubted)
     return [row for row in train if row not in taken] or list(train), doubted
 

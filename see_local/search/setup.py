@@ -12,7 +12,7 @@ from see_local.engines.protocol import ABILITIES, TokenCounter
 from see_local.programs import Adaptive, Program, Static
 from see_local.programs.neighbours import RIVALS
 from see_local.retrieval.bank import Bank
-from see_local.scoring.calibrating import FEW_LABELS, split_by_doubt, uncalibrated
+from see_local.scoring.calibrating import split_by_doubt, uncalibrated
 from see_local.scoring.checks import outlier_size
 from see_local.scoring.grading import Grading
 from see_local.scoring.refusals import Refusals
@@ -52,23 +52,20 @@ class Setup:
         self.train = sample_by_answer(self.train, most, rng)
         self.start: Program = self.baseline  # The baseline, as the kind of program that the method searches.
         self.calibrates = method.adaptive and bool(decoding.labels) and task.options.constraint != "none"
+        self.shortlists = False
         self._refuse_impossible(counter)
         if method.adaptive and bank:
             self._adapt(Adaptive(self.baseline.prompt, decoding, bank))
-
-    @property
-    def shortlists(self) -> bool:
-        """Whether the labels are too many to score, or to show in one set of examples."""
-        return self.calibrates and len(self.baseline.decoding.labels) > FEW_LABELS
 
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
         return self.baseline.edit(examples=self.sizer.fitting(self.baseline, self._shuffled))
 
     def _adapt(self, start: Adaptive) -> None:
-        """With many labels, the search starts from the nearest row of each of the likeliest."""
+        """With a shortlist of labels, the search starts from the nearest row of each of the likeliest."""
         if self.calibrates:
-            start = replace(start, calibration=uncalibrated(start.bank))
+            start = replace(start, calibration=(calibration := uncalibrated(start.bank)))
+            self.shortlists = calibration.shortlist < len(start.bank.labels)
             self.train, self.dev = split_by_doubt(start.bank, self.train, self.dev)
         shown = start.with_neighbours(count=RIVALS, labels=RIVALS)
         self.start = shown if self.shortlists and self.sizer.fits(shown) else start

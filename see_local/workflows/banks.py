@@ -29,15 +29,11 @@ def plan_bank(task: Task, adaptive: bool, model: ModelSettings, emit: Emit) -> B
     texts = [row.text for row in rows_for(task, adaptive)]
     if model.embedder:
         files = named_embedder(model.embedder, model, emit)
+    elif adaptive:
+        files = embedders.default_embedder(texts, model, emit)
     else:
-        files = (
-            embedders.default_embedder(texts, model, emit) if adaptive else embedders.present_embedder(texts)
-        )
-    return (
-        BankFacts(embedder=files.name, weights=fingerprints(files.folder)["weights"])
-        if files
-        else BankFacts(embedder=WORDS)
-    )
+        files = embedders.present_embedder(texts)
+    return BankFacts(embedder=files.name if files else WORDS, weights=_fingerprint(files))
 
 
 def rows_for(task: Task, adaptive: bool) -> Sequence[Row]:
@@ -48,7 +44,7 @@ def rows_for(task: Task, adaptive: bool) -> Sequence[Row]:
 def embedder_files(facts: BankFacts, model: ModelSettings, emit: Emit) -> embedders.EmbedderFiles | None:
     """The bank's own embedder. `model.embedder` may say where that is now."""
     files = named_embedder(model.embedder or facts.embedder, model, emit)
-    if (fingerprints(files.folder)["weights"] if files else "") != facts.weights:
+    if _fingerprint(files) != facts.weights:
         raise InputError(
             f"This run's bank was made with --embedder {facts.embedder}, and "
             f"{model.embedder or 'that model now'} has other weights. "
@@ -72,3 +68,7 @@ def new_bank(
     index = Index(texts, embedder.showing_progress(emit)(texts) if embedder else None, embedder)
     seconds = (time.monotonic() - began) / len(texts) if embedder else 0
     return build_bank(rows, labels, index), seconds
+
+
+def _fingerprint(files: embedders.EmbedderFiles | None) -> str:
+    return fingerprints(files.folder)["weights"] if files else ""

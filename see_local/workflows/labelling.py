@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from see_local.core.errors import InputError
 from see_local.core.events import Emit
 from see_local.core.settings import MetricOptions, ModelSettings, PredictSettings
 from see_local.core.task import Row, Task
@@ -74,13 +75,13 @@ class Labeller:
     ) -> list[Labelled]:
         rows = [row for _, row in batch if row.has_input]
         predictions = self.program.run(rows, engine, watch)
-        rated = iter(
-            self._rater.rate(rows, predictions) if self._rater else ((each, 0.0) for each in predictions)
-        )
-        results = ((record, *(next(rated) if row.has_input else (NO_INPUT, 0.0))) for record, row in batch)
-        return [
-            Labelled(record, each.answer, each.status, confidence) for record, each, confidence in results
-        ]
+        unrated = ((each, 0.0) for each in predictions)
+        rated = iter(self._rater.rate(rows, predictions) if self._rater else unrated)
+        labelled = []
+        for record, row in batch:
+            prediction, confidence = next(rated) if row.has_input else (NO_INPUT, 0.0)
+            labelled.append(Labelled(record, prediction.answer, prediction.status, confidence))
+        return labelled
 
     def _graded_task(self) -> Task:
         """Only confidence needs a metric. A label is right if it matches, so that takes no code or judge."""
@@ -88,6 +89,11 @@ class Labeller:
             return self.task
         if self.program.decoding.choices:
             return replace(self.task, metric="exact", options=MetricOptions())
+        if self.task.metric.startswith("function:"):
+            raise InputError(
+                "Confidence needs the run's metric, and a run can't store a function. "
+                "Optimize again with the metric in a file, named as file.py:name."
+            )
         return with_function(self.task)
 
     def _bank(self) -> Bank[Row] | None:
@@ -100,9 +106,8 @@ class Labeller:
         if not (facts := banks.plan_bank(self.task, False, self._changes, self._emit)):
             return None
         self.manifest = self.manifest.edit(bank=facts)
-        return banks.new_bank(
-            self.task, False, banks.load_embedder(facts, self._changes, self._emit), self._emit
-        )[0]
+        embedder = banks.load_embedder(facts, self._changes, self._emit)
+        return banks.new_bank(self.task, False, embedder, self._emit)[0]
 
     def _fit(self, task: Task, bank: Bank[Row] | None, engine: Engine, launch: Launch | None) -> None:
         if not self._settings.rates:

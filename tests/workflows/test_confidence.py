@@ -8,6 +8,8 @@ from statistics import fmean
 import pytest
 from scripted import answer, luck, numbers_in, worded_ticket, write_rows, write_worded_tickets
 
+import see_local
+
 KINDS = {"static": ["--max-examples", 8], "adaptive": ["--adaptive", "--embedder", "none"]}
 
 
@@ -107,6 +109,17 @@ def test_free_text_needs_a_server_that_gives_log_probabilities(serve, optimize, 
     assert (
         "Error against the share answered" in Path(see("report", "run").out.strip()).read_text()
     ) == scores
+
+
+def test_a_metric_that_is_a_function_is_needed_only_without_labels(script, worded):
+    script(fair)
+    for folder, constraint in (("labels", "auto"), ("text", "none")):
+        options = {"metric": lambda reply, row: 1, "constraint": constraint, "max_tokens": 10_000}
+        see_local.optimize(worded, run_dir=folder, **options)
+    with see_local.load("labels", confidence=True) as program:
+        assert 0 < program.predict([worded_ticket(4001)])[0]["confidence"] < 1
+    with pytest.raises(see_local.InputError, match="can't store a function"):
+        see_local.load("text", confidence=True)
 
 
 @pytest.mark.parametrize("rate", ["0", "1", "5%", "nan"])

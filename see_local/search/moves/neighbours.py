@@ -1,9 +1,10 @@
 """Moves on the examples that each row gets from the bank."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from see_local.programs import Adaptive
-from see_local.programs.neighbours import RIVALS
+from see_local.programs.neighbours import RIVALS, Neighbours
 from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft
@@ -43,7 +44,8 @@ def vary(pool: Pool, sizer: Sizer, budget: Budget) -> Iterator[Draft]:
         base.edit(examples=()),
         base.with_neighbours(count=min(2 * count, MOST_NEIGHBOURS)),
         base.with_neighbours(order="nearest first" if order == "nearest last" else "nearest last"),
-        base.with_neighbours(count=count // 2, labels=min(count // 2, labels)),
+        base.with_neighbours(count=max(1, count // 2)),
+        replace(base, neighbours=Neighbours()),
     ]
     for program in filter(is_usable, map(fitted, variants)):
         yield Draft(program, (pool.best,))

@@ -11,7 +11,7 @@ from see_local.engines.protocol import Reply
 from see_local.runs.folder import RunFolder
 
 ADAPTIVE = ("--adaptive", "--embedder", "none")
-BUDGET = ("--max-tokens", 150_000)
+BUDGET = ("--max-tokens", 100_000)
 
 
 def mostly_right(request):
@@ -103,6 +103,17 @@ def test_with_many_labels_only_a_shortlist_is_scored(script, optimize):
         <= 20
     )
     assert result["best"]["test"] > 0.9 > result["classifier"]["test"]
+
+
+def test_all_of_many_labels_are_scored_when_the_classifier_rules_none_out(script, optimize):
+    def queue(number):
+        return f"queue{int(30 * luck(number))}"
+
+    script(lambda request: queue(numbers_in(request)[-1]))
+    rows = [{"input": f"ticket no{number}", "output": queue(number)} for number in range(500)]
+    best = optimize(*ADAPTIVE, "--max-tokens", 50_000, task=write_rows(Path("rows.jsonl"), rows))["best"]
+    assert (best["adaptive"]["calibration"]["shortlist"], best["adaptive"]["model_share"]) == (30, 1)
+    assert best["test"] > 0.97
 
 
 def test_a_row_that_does_not_fit_gets_fewer_neighbours_and_then_the_classifier(script, optimize, see, worded):
