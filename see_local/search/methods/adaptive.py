@@ -10,14 +10,13 @@ from see_local.search.moves import examples, neighbours, operators
 from see_local.search.recipe import Method
 from see_local.search.steps import calibration
 from see_local.search.steps.calibration import leaves_enough
-from see_local.search.steps.rounds import Evolve, Round, StartRound, stop_if_perfect
-from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, find_mistakes
+from see_local.search.steps.rounds import Evolve, Round, stop_if_perfect
+from see_local.search.steps.sizes import find_mistakes
 
 ADAPTIVE = Method(
     phases={
         "Initialise": [
-            calibration.explain_scores,
-            MeasureSpeed(until=0.6),
+            calibration.measure_speed,
             choose_dev_rows,
             size_pool,
             Round([], when=neighbours.are_at_the_start),
@@ -29,8 +28,6 @@ ADAPTIVE = Method(
             Round([operators.semantic_of_best, operators.lamarckian], when=leaves_enough),
         ],
         "Adapt": [
-            StartRound(until=0.9),
-            ChooseDevRows(vectors=5),
             calibration.score_best,
             Evolve([neighbours.vary, examples.sample], share=0.3, tolerance=2, before=[size_pool]),
         ],

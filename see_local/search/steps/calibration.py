@@ -1,6 +1,6 @@
 """Steps for a search that calibrates label scores. Its candidates are uncalibrated until the last step.
 
-In a search that generates its answers, these do nothing.
+In a search that generates its answers, they leave the default method's behaviour as it is.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.pool import Pool
 from see_local.search.setup import Setup
 from see_local.search.state import Search
+from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed
 
 FEWEST_ROWS, AMPLE_ROWS = 48, 96  # To fit a calibration on.
 STAKE = 0.9  # Of the remaining budget. Rows that are scored before a limit cuts a batch off still count.
@@ -23,13 +24,11 @@ def scores(setup: Setup, evaluator: Evaluator) -> Scores:
     return CalibratedScores(evaluator) if setup.calibrates else evaluator
 
 
-def explain_scores(setup: Setup, emit: Emit) -> None:
+def measure_speed(search: Search, setup: Setup, emit: Emit) -> None:
+    """A prompt with no examples may get long replies, which would make all work seem slow. Labels don't."""
     if setup.calibrates:
-        emit(
-            Note(
-                "Dev scores are the right label's probability, on the rows that the classifier finds hardest."
-            )
-        )
+        emit(Note("Dev scores are the right label's probability, on the classifier's hardest rows."))
+    search.call(MeasureSpeed(until=0.6, example_sets=0 if setup.calibrates else 1))
 
 
 def leaves_enough(setup: Setup, pool: Pool, budget: Budget, dev: Sequence[Row]) -> bool:
@@ -41,9 +40,11 @@ def leaves_enough(setup: Setup, pool: Pool, budget: Budget, dev: Sequence[Row]) 
 
 
 def score_best(search: Search, pool: Pool, budget: Budget, evaluator: Evaluator, dev: Sequence[Row]) -> None:
-    """Score the leader on more rows than the pool uses, since a calibration needs more than a comparison."""
+    """Score the pool on more rows and its leader on still more, since a calibration needs many."""
     if search.setup.calibrates:
-        search.end_round([])  # Saves and shows the pool's scores on the rows now in use.
+        search.start_round(max(STAKE, budget.spent))
+        search.call(ChooseDevRows(vectors=5))
+        search.end_round([])
         best = pool.best.program
         rows = evaluator.unscored(best, dev[:AMPLE_ROWS])
         evaluator.run(

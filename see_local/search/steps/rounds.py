@@ -86,16 +86,6 @@ class Evolve(Round):
                 return
 
 
-@dataclass(frozen=True)
-class StartRound:
-    """Opens a phase whose first steps are not rounds, so that the views show it."""
-
-    until: float
-
-    def __call__(self, search: Search) -> None:
-        search.start_round(max(self.until, search.budget.spent))
-
-
 def last_round_was_empty(ledger: Ledger) -> bool:
     return not ledger.last_round
 
