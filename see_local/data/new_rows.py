@@ -82,7 +82,7 @@ class NewRows:
 
     def _check_columns(self, first: Record) -> None:
         """Refuse a column that the file lacks. One that only some rows lack is reported with its row."""
-        sheet = Sheet([first], format(self._file.path))
+        sheet = Sheet([first], str(self._file.path))
         for name in self._inputs:
             if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
                 sheet.named(name, "Name the column to read in its place with --input-column.")

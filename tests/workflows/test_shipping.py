@@ -200,6 +200,7 @@ def test_a_loaded_program_answers_as_predict_does_and_leaves_the_output_alone(
         ('{"input": "ticket no1"}\n{"input": "ticket no2"}\n', 2),
         (' [{"input": "ticket no1"}]', 1),
         ("", "standard input"),
+        ("id,input\n1,ticket no1\n2,too,many\n", "standard input line 3"),
         ('{"input": "ticket no1"}\n{"text": "x"}\n', "standard input line 2"),
     ],
 )

@@ -14,8 +14,11 @@ from see_local.core.files import read_errors
 class _Copy(type(Path())):  # type: ignore[misc]
     """Messages name it for what it holds, and the system opens it by its path."""
 
-    def __format__(self, _: str) -> str:
+    def __str__(self) -> str:
         return "standard input"
+
+    def __fspath__(self) -> str:
+        return str(super().__str__())
 
 
 @contextmanager
