@@ -27,7 +27,7 @@ SHRINKAGE = 6  # Rows. A label's mean score counts as its bias only once it has 
 # The classifier is calibrated already. The model's scores, with and without their means, have unit variance.
 ASSUMED, BIAS_DEVIATION = [Weight(1, 0.3), Weight(0, 1.5), Weight(0, 0.4, least=None)], 0.3
 USUAL_SWINGS = 0.9  # The model's reach covers this share of them.
-LONGEST_REACH = 5  # In log-odds. The classifier is then wrong on about one row in 150.
+LONGEST_REACH = 5.0  # In log-odds. The classifier is then wrong on about one row in 150.
 FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
 
 
