@@ -157,6 +157,9 @@ def test_a_reply_has_its_log_probability_when_that_is_wanted(engine, real_model)
     rated, plain = engine.generate([replace(request, wants_logprob=True), request])
     wanted = PlainTransformers(real_model).score(replace(request, continuation=rated.text))
     assert (rated.logprob, plain.logprob) == (pytest.approx(wanted, abs=0.1), None)
+    cities = Constraint("choice", json.dumps([" Tokyo", " Paris"]))
+    [constrained] = engine.generate([replace(request, constraint=cities, wants_logprob=True, max_tokens=8)])
+    assert (constrained.text, -math.inf < constrained.logprob <= 0) == (" Paris", True)
 
 
 def test_a_request_that_does_not_fit_spoils_no_other(engine):
