@@ -34,6 +34,7 @@ class ModelInfo:
     name: str
     context: int
     kind: Literal["chat", "infill", "completion"] = "chat"
+    can_think: bool = False
 
     def require_chat(self, use: str) -> None:
         if self.kind != "chat":
@@ -72,6 +73,7 @@ class Request:
     blank: tuple[str, str] | None = None  # Instead of messages: the text around a blank.
     constraint: Constraint | None = None
     labels: tuple[str, ...] = ()
+    thinking: bool = False  # Whether the model's own thinking mode is on.
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
     wants_logprob: bool = field(default=False, compare=False)  # Of the reply, if the engine can give it.
     purpose: Purpose = field(default="answer", compare=False)
@@ -171,6 +173,10 @@ class TokenCounter(Protocol):
     def lacks(self) -> frozenset[Ability]:
         """The abilities that it doesn't have. Only a server lacks any."""
 
+    @property
+    def can_think(self) -> bool:
+        """Whether the chat template has a thinking mode that a request can turn on."""
+
     def count(self, request: Request) -> int:
         """The request's length in tokens, once templated."""
 
@@ -215,7 +221,7 @@ class BatchCalls(ABC):
 class NoModel(BatchCalls):
     """The engine for a program that makes no requests. Any request is an error."""
 
-    context, reply_lead, has_system_turn, lacks = 0, "", True, frozenset(ABILITIES)
+    context, reply_lead, has_system_turn, lacks, can_think = 0, "", True, frozenset(ABILITIES), False
 
     def count(self, request: Request) -> int:
         raise AssertionError("no model is loaded")

@@ -8,7 +8,7 @@ from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.prompt import Message, fold_system_turn
-from see_local.engines.text.chat import TEMPLATE_OPTIONS
+from see_local.engines.text.chat import template_options
 from see_local.programs import Program
 from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import FORMAT
@@ -28,7 +28,7 @@ def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
         "prefill": request.prefill,
         "constraint": request.constraint and {request.constraint.kind: json.loads(request.constraint.text)},
         "sampling": {"temperature": 0.0, "max_tokens": request.max_tokens, "stop": list(request.stop)},
-        "chat_template_kwargs": TEMPLATE_OPTIONS,
+        "chat_template_kwargs": template_options(),
         "extraction": [step._asdict() for step in program.decoding.rule],
     }
 

@@ -17,7 +17,7 @@ from see_local.core.task import Row
 from see_local.engines.server.dialect import FURTHER_OPTIONS, SPELLINGS, STANDARD_OPTIONS
 from see_local.engines.server.engine import OVER_LONG
 from see_local.engines.server.tokens import MARKER_SHAPE
-from see_local.engines.text.chat import TEMPLATE_OPTIONS
+from see_local.engines.text.chat import template_options
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.weights import copy_model
 from see_local.programs import Adaptive, Program
@@ -85,7 +85,7 @@ def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> d
         "examples": list(map(_entry, prompt.examples)),
         "prefill": prompt.prefill,
         "sampling": sampling,
-        "chat_template_kwargs": TEMPLATE_OPTIONS,
+        "chat_template_kwargs": template_options(),
         "extraction": decoding.rule,
         "only_labels": decoding.labels if is_free else [],
         "cut_off": "none" if decoding.reasoning else decoding.validity.cut_off,

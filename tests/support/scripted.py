@@ -114,7 +114,7 @@ class ScriptedEngine:
         self.context, self.has_system_turn = context, has_system_turn
         self.now = self.idle_seconds = 0.0
         self.lacks = frozenset()
-        self.reply_lead = ""
+        self.reply_lead, self.can_think = "", False
         self.auxiliaries, self.favour = {}, {}
         self.requests = []  # Those that were answered.
         self.before_step = lambda: None

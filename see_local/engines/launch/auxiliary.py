@@ -53,7 +53,7 @@ class LocalAuxiliary:
         form, context = self.counter.chat, self.counter.context
         if isinstance(form, PlainTextFormat):
             return ModelInfo(self.name, context, "infill" if form.markers else "completion")
-        return ModelInfo(self.name, context, "chat")
+        return ModelInfo(self.name, context, "chat", form.can_think)
 
     @property
     def fingerprints(self) -> dict[str, str]:

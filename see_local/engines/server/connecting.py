@@ -56,7 +56,7 @@ class ServedAuxiliary:
 
     @property
     def info(self) -> ModelInfo:
-        return ModelInfo(self.name, self.counter.context)
+        return ModelInfo(self.name, self.counter.context, can_think=self.counter.can_think)
 
     @property
     def fingerprints(self) -> dict[str, str]:

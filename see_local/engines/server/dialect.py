@@ -11,7 +11,7 @@ from see_local.core.errors import ServerError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Ability, Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
-from see_local.engines.text.chat import TEMPLATE_OPTIONS
+from see_local.engines.text.chat import THINK, template_options
 
 Body = dict[str, Any]
 CHAT = "/v1/chat/completions"
@@ -20,7 +20,7 @@ CHAT = "/v1/chat/completions"
 STANDARD_OPTIONS = {"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}
 FURTHER_OPTIONS = {
     **{"top_k": 0, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1},
-    **{"cache_prompt": True, "chat_template_kwargs": TEMPLATE_OPTIONS},
+    **{"cache_prompt": True, "chat_template_kwargs": template_options()},
 }
 
 
@@ -70,6 +70,8 @@ class Dialect:
             body["seed"] = request.seed
         if request.stop:
             body["stop"] = request.stop
+        if request.thinking and self.takes_further_options:
+            body["chat_template_kwargs"] = template_options(thinking=True)
         if request.wants_logprob and self.gives_logprobs:
             body["logprobs"] = True
         if request.constraint:
@@ -85,8 +87,10 @@ class Dialect:
                 thought = message.get("reasoning") or message.get("reasoning_content")
                 if message.get("content") is None and finish == "stop" and not thought:
                     raise Refusal("The server sent a reply with no content.")
-                # JSON can hold half of a character, which no file can.
-                text = str(message.get("content") or "").encode(errors="replace").decode()
+                text = str(message.get("content") or "")
+                if request.thinking and thought:  # The server took it out of the reply.
+                    text = f"{THINK}{thought}" + (text and f"</think>{text}")
+                text = text.encode(errors="replace").decode()  # JSON can hold half of a character.
             case _:
                 raise ServerError("The server's answer is not a finished chat completion. Check its log.")
         if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.

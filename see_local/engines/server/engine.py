@@ -56,6 +56,7 @@ class ServerEngine(BatchCalls):
         self.reply_lead = capabilities.reply_lead
         self.has_system_turn = capabilities.dialect.has_system_turn
         self.lacks = capabilities.lacks
+        self.can_think = capabilities.can_think
         self.idle_seconds = 0.0
         self._connection, self._tokenizer, self._dialect = connection, tokenizer, capabilities.dialect
         self._concurrency = concurrency or capabilities.slots or CONCURRENCY

@@ -20,6 +20,7 @@ GREETING = Request((USER,), max_tokens=1)
 TURNS = Request((USER, ASSISTANT, USER), max_tokens=1)
 INSTRUCTED = Request((SYSTEM, USER), max_tokens=1)
 BEGUN = Request((USER,), ONE_TOKEN, max_tokens=1)
+THINKING = Request((USER,), max_tokens=1, thinking=True)
 UNLIKELY = ["zq7", "qz9"]  # No model says these unless it is made to.
 TRIALS: dict[Ability, Constraint] = {
     "choice": Constraint("choice", json.dumps(UNLIKELY)),
@@ -48,6 +49,7 @@ class Capabilities:
     lacks: frozenset[Ability]
     markers: Markers
     reply_lead: str
+    can_think: bool
     weights: str  # Whatever it says that tells one model from another.
     context: int | None
     slots: int | None  # llama.cpp serves this many requests at once, each from a cache of its own.
@@ -76,8 +78,8 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
     if not (greeted := _tried(connection, dialect, GREETING)):
         dialect = replace(dialect, takes_further_options=False)
         greeted = dialect.reply(GREETING, connection.ask(CHAT, dialect.body(GREETING)))
-    trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True)
-    turns, instructed, prefilled, rated = (_tried(connection, dialect, each) for each in trials)
+    trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True), THINKING
+    turns, instructed, prefilled, rated, thinking = (_tried(connection, dialect, each) for each in trials)
 
     def added(reply: Reply | None) -> int:
         return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
@@ -102,6 +104,7 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
             turn=max(0, added(turns) / 2 - word),
         ),
         reply_lead=" " if greeted.text.startswith(" ") else "",
+        can_think=added(thinking) != 0,
         weights=json.dumps([model["id"], (model.get("meta") or {}).get("size")]),
         context=model.get("max_model_len") or properties.get("default_generation_settings", {}).get("n_ctx"),
         slots=properties.get("total_slots"),

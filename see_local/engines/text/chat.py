@@ -4,7 +4,7 @@ import re
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from see_local.core.errors import InputError
 from see_local.core.prompt import Message, fold_system_turn
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 PINNED_DAY = date(2024, 7, 26)
-TEMPLATE_OPTIONS = {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": False}
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
 GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
 THINK = "<think>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
+
+
+def template_options(thinking: bool = False) -> dict[str, Any]:
+    return {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": thinking}
 
 
 def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":
@@ -55,6 +58,7 @@ class ChatFormat:
         self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
         # If so, a reply starts inside the model's thinking, and has no opening tag of its own.
         self.opens_thinking = self._render(question).rstrip().endswith(THINK)
+        self.can_think = self._render(question, thinking=True) != self._render(question)
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         any_marker = "|".join(map(re.escape, markers)) or "(?!)"
         self._marker_start = re.compile(f"(?={any_marker})(.)")
@@ -77,14 +81,14 @@ class ChatFormat:
         if self._copies_text and (own := content[request.lead :].strip()):
             start = content.index(own, request.lead)
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
-            surround = self._surround((*request.messages[:-1], gapped), request.prefill)
+            surround = self._surround((*request.messages[:-1], gapped), request.prefill, request.thinking)
             if surround and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
                 return ids
         return self.encode_whole(request)
 
     def encode_whole(self, request: Request) -> tuple[int, ...]:
         """The same ids, with nothing reused."""
-        return self._ids(self._text(request.messages, request.prefill))
+        return self._ids(self._text(request.messages, request.prefill, request.thinking))
 
     def encode_continuation(self, request: Request) -> tuple[int, ...]:
         pieces = self._defuse(request.continuation).split(SEAM) if request.continuation else ()
@@ -93,15 +97,17 @@ class ChatFormat:
     def decode(self, tokens: list[int]) -> str:
         return str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))
 
-    def _surround_afresh(self, messages: tuple[Message, ...], prefill: str) -> Surround | None:
-        opening, *rest = self._text(messages, prefill).split(GAP)
+    def _surround_afresh(
+        self, messages: tuple[Message, ...], prefill: str, thinking: bool
+    ) -> Surround | None:
+        opening, *rest = self._text(messages, prefill, thinking).split(GAP)
         return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
 
-    def _text(self, messages: tuple[Message, ...], prefill: str) -> str:
+    def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool) -> str:
         if not self.has_system_turn:
             messages = fold_system_turn(messages)
         defused = [Message(role, self._defuse(content)) for role, content in messages]
-        return self._render(defused, self._defuse(prefill))
+        return self._render(defused, self._defuse(prefill), thinking)
 
     def _ids(self, text: str) -> tuple[int, ...]:
         first, *rest = text.split(SEAM)
@@ -111,7 +117,7 @@ class ChatFormat:
         """Put a seam inside each control marker, so that a row which quotes one can't end its turn."""
         return self._marker_start.sub(rf"\1{SEAM}", text)
 
-    def _render(self, messages: list[Message], prefill: str = "") -> str:
+    def _render(self, messages: list[Message], prefill: str = "", thinking: bool = False) -> str:
         if prefill:
             messages = [*messages, Message("assistant", prefill)]
         rendered = self.tokenizer.apply_chat_template(
@@ -120,7 +126,7 @@ class ChatFormat:
             add_generation_prompt=not prefill,
             continue_final_message=bool(prefill),
             chat_template=self._template,
-            **TEMPLATE_OPTIONS,  # type: ignore[arg-type]
+            **template_options(thinking),
         )
         return cast(str, rendered)
 

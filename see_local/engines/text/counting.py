@@ -11,6 +11,7 @@ class Format(Protocol):
     """Turns requests into a model's token ids, and its ids back into text."""
 
     has_system_turn: bool
+    can_think: bool
     reply_lead: str
     end_tokens: set[int]
 
@@ -31,6 +32,7 @@ class LocalCounter:
         self.context = context
         self.reply_lead = chat.reply_lead
         self.has_system_turn = chat.has_system_turn
+        self.can_think = chat.can_think
 
     def count(self, request: Request) -> int:
         return len(self.chat.encode(request)) + len(self.chat.encode_continuation(request))
@@ -43,6 +45,7 @@ class RoughCounter:
     context: int
     reply_lead: str = ""
     lacks: frozenset[Ability] = frozenset()
+    can_think: bool = False
 
     def count(self, request: Request) -> int:
         texts = [*(message.content for message in request.messages), request.prefill, request.continuation]

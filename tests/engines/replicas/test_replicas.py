@@ -19,7 +19,9 @@ from see_local.core.prompt import Message
 from see_local.engines.protocol import Reply, Request
 from see_local.engines.replicas import cluster, engine
 
-MEASURE = SimpleNamespace(chat=SimpleNamespace(reply_lead="", has_system_turn=True), context=100)
+MEASURE = SimpleNamespace(
+    chat=SimpleNamespace(reply_lead="", has_system_turn=True, can_think=False), context=100
+)
 ROWS = [f"row {number}" for number in range(64)]
 
 
