@@ -17,6 +17,7 @@ from see_local.core.settings import (
     ModelSettings,
     PredictSettings,
     PromptName,
+    ReasoningName,
     SearchSettings,
     settings_from,
 )
@@ -77,6 +78,7 @@ class Searching(Scoring, total=False):
     proposers: Sequence[str]
     extensions: bool
     adaptive: bool
+    reasoning: ReasoningName
     max_time: float | str | None
     max_test_time: float | str | None
     max_tokens: int | None

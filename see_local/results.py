@@ -6,6 +6,12 @@ from typing import Any, Literal, NotRequired, TypedDict
 class Example(TypedDict):
     input: dict[str, str]
     answers: list[str]
+    worked: NotRequired[str]
+
+
+class Reasoning(TypedDict):
+    mode: Literal["steps", "thinking"]
+    tokens: int
 
 
 class Prompt(TypedDict):
@@ -15,6 +21,9 @@ class Prompt(TypedDict):
     layout: Literal["turns", "message"]
     frame: str
     kept: list[str]
+    guide: NotRequired[dict[str, str]]
+    rules: NotRequired[list[str]]
+    reasoning: NotRequired[Reasoning | None]
 
 
 class LabelScore(TypedDict):
@@ -38,6 +47,7 @@ class Tested(TypedDict):
     adaptive: NotRequired[Adaptive]
     test: float
     tokens: int
+    output_tokens: NotRequired[float]
     failures: dict[str, int]
     labels: NotRequired[dict[str, LabelScore]]
 
@@ -78,6 +88,30 @@ class Usage(TypedDict):
     output_tokens: int
     search_seconds: float
     candidates: int
+
+
+class Change(TypedDict):
+    move: str
+    added: list[str]
+    removed: list[str]
+    rows: int
+    fixed: list[int]
+    broken: list[int]
+
+
+class ReasoningTrial(TypedDict):
+    mode: Literal["steps", "thinking"]
+    outcome: Literal["chosen", "no_gain", "no_room_to_gain", "too_expensive"]
+    rows: int
+    fixed: int
+    broken: int
+    output_tokens: float
+    output_tokens_before: float
+
+
+class ReasoningChoice(TypedDict):
+    setting: Literal["auto", "on", "off"]
+    trials: list[ReasoningTrial]
 
 
 class SavedVerdict(TypedDict):
@@ -127,6 +161,8 @@ class Result(_Scored):
     gain_over_classifier: NotRequired[Gain | None]
     seconds: NotRequired[Seconds]
     untested_rows: NotRequired[int]
+    changes: NotRequired[list[Change]]
+    reasoning: NotRequired[ReasoningChoice]
     baseline: Selected
     best: Selected
     short: Selected

@@ -21,7 +21,13 @@ def keys_in(value, path):
     """Dotted paths. Those that depend on the data or on the machine are left out."""
     if isinstance(value, list):
         return {key for item in value for key in keys_in(item, path)}
-    if not isinstance(value, dict) or path.rpartition(".")[2] in {"input", "labels", "discarded", "problems"}:
+    if not isinstance(value, dict) or path.rpartition(".")[2] in {
+        "input",
+        "labels",
+        "guide",
+        "discarded",
+        "problems",
+    }:
         return set()
     return {
         key for name, item in value.items() for key in {f"{path}.{name}", *keys_in(item, f"{path}.{name}")}

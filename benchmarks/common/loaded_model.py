@@ -1,7 +1,7 @@
 """Runs many searches on one model that stays loaded."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
+from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.router import Router
-from see_local.engines.protocol import Reply, Request, Watch, unwatched
+from see_local.engines.protocol import Reply, Request, RunningEngine, Watch, unwatched
+from see_local.models.hardware import detect_hardware
 from see_local.runs.folder import RESULT, RunFolder
 from see_local.views import progress_view
 from see_local.workflows.optimize import optimize
@@ -23,12 +25,17 @@ if TYPE_CHECKING:
 
 
 class LoadedModel:
-    """Each search starts with an empty prefix cache. Test passes are not timed, and share replies."""
+    """Each search starts with an empty prefix cache.
 
-    def __init__(self, name: str, remember: bool = False) -> None:
-        """With `remember`, searches share replies too. That is only fair if they have no time limit."""
-        self._settings = ModelSettings(model=name)
-        self._remember = remember
+    Test passes share replies, and so do searches without a time limit. The file `replies` keeps them.
+    """
+
+    def __init__(self, name: str, replies: Path | None = None, int8: bool = False) -> None:
+        self._settings, self._replies, self._int8 = ModelSettings(model=name), replies, int8
+
+    @property
+    def precision(self) -> str:
+        return "int8" if self._int8 else detect_hardware().dtype
 
     def optimize(
         self, task: str, search: SearchSettings, folder: Path, data: DataSettings | None = None
@@ -36,31 +43,36 @@ class LoadedModel:
         if (folder / RESULT).exists():
             return RunFolder(folder).result()
         shutil.rmtree(folder, ignore_errors=True)
-        self._engine.forget()
-        self._router.remembers = self._remember
+        self._bare.forget()
+        self.engine.remembers = search.seconds is None
         with progress_view() as view:
 
             def emit(event: Event) -> None:
-                self._router.remembers |= isinstance(event, Activity) and event.label.startswith("Testing")
+                self.engine.remembers |= isinstance(event, Activity) and event.label.startswith("Testing")
                 view(event)
 
-            launch = Loaded(**vars(self._launch), engine=self._router)
+            launch = Loaded(**vars(self._launch), engine=self.engine)
             return optimize(task, data or DataSettings(), self._settings, search, folder, None, emit, launch)
 
+    @cached_property
+    def engine(self) -> "Remembering":
+        return Remembering(lambda: self._bare, Journal(self._replies or ":memory:"))
+
     def close(self) -> None:
-        self._router.close()
+        if engine := vars(self).pop("engine", None):
+            engine.close()
 
     @cached_property
     def _launch(self) -> LocalLaunch:
         return prepare_local(self._settings, ignore)
 
     @cached_property
-    def _engine(self) -> "TorchEngine | VllmEngine":
-        return cast("TorchEngine | VllmEngine", self._launch.load_here())
+    def _bare(self) -> "TorchEngine | VllmEngine":
+        if not self._int8:
+            return cast("TorchEngine | VllmEngine", self._launch.load_here())
+        from benchmarks.common.int8 import load_in_8_bits
 
-    @cached_property
-    def _router(self) -> "_Remembering":
-        return _Remembering(lambda: self._engine, (), ignore)
+        return load_in_8_bits(self._launch.folder)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,18 +84,21 @@ class Loaded(LocalLaunch):
         yield self.engine
 
 
-class _Remembering(Router):
-    remembers = False
+class Remembering(Router):
+    """While it `remembers`, a repeated request is answered from the journal."""
 
-    @cached_property
-    def _replies(self) -> dict[Request, Reply]:
-        return {}
+    def __init__(self, load: Callable[[], RunningEngine], journal: Journal) -> None:
+        super().__init__(load, (), ignore)
+        self.remembers = True
+        self._journaled = JournaledEngine(load(), journal, ignore)
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         if not self.remembers:
             return super().generate(requests, watch)
-        new = [request for request in requests if request not in self._replies]
-        self._replies.update(zip(new, super().generate(new), strict=True))
-        replies = [self._replies[request] for request in requests]
+        replies = self._journaled.generate(requests)
         watch(dict(enumerate(replies)))
         return replies
+
+    def close(self) -> None:
+        super().close()
+        self._journaled.journal.close()

@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--task", action="append", metavar="TASK", help="an instruction-induction task")
     parser.add_argument("--model", default="smollm2-1.7b")
     arguments = parser.parse_args()
-    model, table = LoadedModel(arguments.model, remember=True), {}
+    model, table = LoadedModel(arguments.model), {}
     for task in arguments.task or TASKS:
         rows, scores = without_test_rows(task, arguments.out / "rows" / task), []
         for name, change in VARIANTS.items():

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ INTENTS = (
     *("card_arrival", "card_not_working", "exchange_rate", "pin_blocked", "change_pin"),
     *("terminate_account", "request_refund", "lost_or_stolen_card", "top_up_failed", "pending_transfer"),
 )
+GSM8K = "Solve the problem. Reply with the number only."
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,22 @@ def bookings() -> Task:
     )
 
 
-SUITE = {
+def coded() -> Task:
+    """The usual ten intents, under codes that say nothing of them."""
+    task = intents(others=False)
+    codes = {label: f"Q{number}" for number, label in enumerate(random.Random(0).sample(INTENTS, 10), 11)}
+    train, dev, test = (
+        tuple(Row(row.inputs, (codes[row.answer],)) for row in rows) for rows in task.splits.values()
+    )
+    instruction = f"Route the message to one of these queues: {', '.join(sorted(codes.values()))}."
+    return Task("", train, dev, test, instruction=f"{instruction} Answer with the code only.")
+
+
+def supplied() -> Task:
+    sys.exit("This task can't be pulled. Put its folder in DIR/tasks/, as docs/quality.md describes.")
+
+
+GENERAL = {
     "banking10": Entry("Intents", lambda: intents(others=False)),
     "banking77-10shot": Entry("Intents", ten_shot, sizes=(539, 231, 300)),
     "help-desk": Entry("Intents", lambda: named("demo")),
@@ -124,6 +141,14 @@ SUITE = {
     "boolean_expressions": Entry(
         "BBH", lambda: named("boolean_expressions", "Evaluate this as True or False."), set_aside=True
     ),
+}
+# Tasks for the written instruction and for reasoning. They run only when they are named.
+SUITE = GENERAL | {
+    "banking10-codes": Entry("Intents", coded, sizes=(100, 100, 80)),
+    "bbq-age": Entry("A rule to discover", supplied),
+    "scone": Entry("Negation", supplied),
+    "facility-support": Entry("JSON", supplied, "json"),
+    "gsm8k": Entry("Arithmetic", lambda: named("gsm8k", GSM8K), "number", sizes=(100, 100, 20)),
 }
 
 

@@ -15,6 +15,7 @@ TITLES = {
     **{"baseline": "Starting prompt", "reference": "Reference", "short": "Short prompt"},
     **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
     **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
+    **{"a-quarter": "No examples, with a quarter of the tokens"},
     **{"adaptive": "Adaptive", "classifier": "Classifier", "knn": "KNNFewShot"},
 }
 PARTS = {
@@ -44,6 +45,7 @@ def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None
     for task, runs in cells["adaptive"].items():
         shares = ", ".join(f"{record['adaptive']['model_share']:.0%}" for record in runs)
         print(f"Adaptive's model share on {task}, by seed: {shares}.")
+    _print_attribution(cells["rewording"])
     machines = defaultdict(set)
     for (_, task, method), record in records.items():
         machines[record["machine"]].add(f"{method} on {task}")
@@ -74,6 +76,15 @@ def _print_table(title: str, tasks: Sequence[str], cells: Cells, ours: str) -> N
             ]
         print_row(TITLES.get(method, method), *(shown(method, task) for task in tasks), *totals)
     print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.\n")
+
+
+def _print_attribution(runs: Mapping[str, list[dict[str, Any]]]) -> None:
+    parts = ("wording", "format", "reasoning")
+    if split := {task: records for task, records in runs.items() if all("without" in r for r in records)}:
+        print_header("Points lost without", *parts)
+    for task, records in split.items():
+        losses = (fmean(each["test"] - each["without"][part] for each in records) for part in parts)
+        print_row(task, *(f"{100 * loss:.0f}" for loss in losses))
 
 
 def _with_interval(leads: Sequence[float]) -> str:

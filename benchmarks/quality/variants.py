@@ -8,18 +8,20 @@ from see_local.core.settings import SearchSettings
 from see_local.search.filters import NO_FILTER
 from see_local.search.methods import RECIPES
 from see_local.search.methods.extended import EXTENDED
-from see_local.search.moves import examples, labels
+from see_local.search.moves import examples, guides, labels, rules
 from see_local.search.recipe import Method, Move
 from see_local.search.steps.rounds import Round
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "adaptive": {"adaptive": True},
-    "a-fifth": {},  # Of the time.
+    "a-fifth": {},
+    "a-quarter": {"max_examples": 0},
     "published": {"extensions": False},
     "ape": {"method": "ape"},
     "rewording": {"max_examples": 0},
 }
+SHARES = {"a-fifth": 1 / 5, "a-quarter": 1 / 4}  # Of the budget.
 
 
 def _with_rounds(edit: Callable[[Round], Round]) -> Method:
@@ -32,10 +34,8 @@ def _with_rounds(edit: Callable[[Round], Round]) -> Method:
 
 def _without(*moves: Move, sample: Move = examples.sample) -> Method:
     def edit(step: Round) -> Round:
-        return replace(
-            step,
-            moves=[sample if move == examples.sample else move for move in step.moves if move not in moves],
-        )
+        kept = (each for each in step.moves if each.name not in {move.name for move in moves})
+        return replace(step, moves=[sample if move == examples.sample else move for move in kept])
 
     return _with_rounds(edit)
 
@@ -46,12 +46,16 @@ ABLATIONS = {
     "no-balance": _without(labels.unlist, labels.rebalance),
     "no-missed-rows": _without(examples.add_missed, examples.swap_missed),
     "no-remixing": _without(examples.cross, examples.reorder, examples.prune),
+    "no-guide": _without(guides.write, guides.sharpen),
+    "no-rules": _without(rules.add, rules.revise, rules.think, rules.merge),
     "no-racing": replace(EXTENDED, filter=NO_FILTER),
     "no-thrift": _with_rounds(lambda step: replace(step, rewording_limit=1)),
 }
 RECIPES.update(dict.fromkeys(ABLATIONS, lambda settings: ABLATIONS[settings.method]))
 
 
-def settings_for(method: str, seconds: float, seed: int) -> SearchSettings:
-    options = VARIANTS.get(method, {"method": method})
-    return SearchSettings(max_time=seconds / (5 if method == "a-fifth" else 1), seed=seed, **options)
+def settings_for(method: str, seconds: float, tokens: int | None, seed: int) -> SearchSettings:
+    """A limit on tokens takes the place of the one on time."""
+    options, share = VARIANTS.get(method, {"method": method}), SHARES.get(method, 1)
+    limit = {"max_tokens": round(share * tokens)} if tokens else {"max_time": share * seconds}
+    return SearchSettings(seed=seed, **limit, **options)

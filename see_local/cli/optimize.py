@@ -1,16 +1,18 @@
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from see_local.cli import ape_options, options
 from see_local.cli.options import NATURAL, PATH, POSITIVE, option
 from see_local.cli.running import show_run
-from see_local.core.settings import ModelSettings, SearchSettings, duration, settings_from
+from see_local.core.settings import ModelSettings, ReasoningName, SearchSettings, duration, settings_from
 from see_local.views import progress_view
 from see_local.views.plan import print_plan
 from see_local.views.terminal import show
+
+REASONING = click.Choice(get_args(ReasoningName))
 
 
 class MethodChoice(click.Choice[str]):
@@ -30,6 +32,9 @@ class MethodChoice(click.Choice[str]):
 @click.argument("task", required=False)
 @options.instruction
 @option("--adaptive", "Give each row its own examples, and calibrate labels. It ships as a program.")
+@option(
+    "--reasoning auto|on|off", "Reason before answering. auto does where it pays. [default: auto]", REASONING
+)
 @option("--max-time T", "Limit on the search, like 90s or 10m. [default: 5m]", duration)
 @option("--max-tokens N", "Limit on the search's tokens, cached or not.", POSITIVE)
 @option("--max-test-time T", "Test a random sample of rows that fits this time. [default: all]", duration)

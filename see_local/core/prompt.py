@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, Self
@@ -11,11 +11,26 @@ from see_local.core import markup
 from see_local.core.task import Row
 
 Layout = Literal["turns", "message"]
+ReasoningMode = Literal["steps", "thinking"]
+
+LONG_WORDING = 600  # Characters.
+LAST_LINE = 'with a line that reads "Answer: " and the answer.'
+CUES: dict[ReasoningMode, str] = {
+    "steps": f"\n\nReason it through first, in a few short sentences. Then end {LAST_LINE}",
+    "thinking": f"\n\nEnd {LAST_LINE}",
+}
 
 
 class Message(NamedTuple):
     role: str
     content: str
+
+
+class Reasoning(NamedTuple):
+    """What a model writes before its answer: steps that it is asked for, or its own thinking mode."""
+
+    mode: ReasoningMode
+    tokens: int  # The most that it may take.
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Prompt:
 
     `turns` puts the instruction in a system turn and each example in a user and an assistant turn.
     `message` puts everything in one user turn. In both the row comes last, so that the rest is cached.
+
+    `instruction` is the whole text. It ends with the `guide` and the `rules`, which a search edits by line.
     """
 
     instruction: str = ""
@@ -32,6 +49,9 @@ class Prompt:
     layout: Layout = "turns"
     frame: str = ""  # The user's own text around each row's fields. It is never searched.
     kept: tuple[str, ...] = ()  # Passages of the instruction that every rewording carries over.
+    guide: tuple[tuple[str, str], ...] = ()  # Labels or JSON fields, each with a line about it.
+    rules: tuple[str, ...] = ()
+    reasoning: Reasoning | None = None
 
     def __hash__(self) -> int:
         """Only the last examples are hashed. Hashing them all would take half of a search's own time."""
@@ -44,8 +64,23 @@ class Prompt:
 
     @property
     def wording(self) -> str:
-        """The part of the instruction that a search may change, which is all that its operators see."""
-        return self._without_kept(self.instruction)
+        """The part of the instruction that SEE's operators see and rewrite."""
+        return self._without_kept(self._before_lines)
+
+    @property
+    def is_long(self) -> bool:
+        """A model that rewrites so long a wording loses parts of it."""
+        return len(self.wording) > LONG_WORDING
+
+    @property
+    def lines(self) -> list[str]:
+        """The guide and the rules, as the instruction shows them."""
+        return [*(f"{subject}: {line}" for subject, line in self.guide), *self.rules]
+
+    @property
+    def suits_reasoning(self) -> bool:
+        """A prefill, or an example that gives a bare answer, would make the model skip its reasoning."""
+        return self.layout == "turns" and not self.prefill and all(row.worked for row in self.examples)
 
     @property
     def outline(self) -> str:
@@ -54,25 +89,38 @@ class Prompt:
 
     def reworded(self, wording: str) -> Self:
         """Kept passages that open the instruction stay in front, and the others follow the new wording."""
-        rest, opening = self.instruction, 0
+        rest, opening = self._before_lines, 0
         while opening < len(self.kept) and rest.startswith(self.kept[opening]):
             rest, opening = rest.removeprefix(self.kept[opening]).lstrip(), opening + 1
         parts = [*self.kept[:opening], self._without_kept(wording), *self.kept[opening:]]
-        return replace(self, instruction="\n\n".join(filter(None, parts)))
+        return replace(self, instruction=_paragraphs(*parts, self._listed))
+
+    def with_guide(self, guide: Mapping[str, str]) -> Self:
+        return self._with_lines(replace(self, guide=tuple(sorted(guide.items()))))
+
+    def with_rules(self, rules: Sequence[str]) -> Self:
+        return self._with_lines(replace(self, rules=tuple(dict.fromkeys(rules))))
+
+    def with_reasoning(self, reasoning: Reasoning | None) -> Self:
+        """The examples and the format go, where they don't suit the new way to answer."""
+        if reasoning == self.reasoning:
+            return self
+        return replace(self, reasoning=reasoning, examples=(), prefill="", layout="turns")
 
     def shown(self, row: Row) -> str:
         pieces = _row_pieces(self.frame, self.layout, tuple(column for column, _ in row.inputs))
         return "".join(piece if isinstance(piece, str) else row.inputs[piece][1] for piece in pieces)
 
     def messages(self, row: Row) -> tuple[Message, ...]:
-        return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row)))
+        return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row) + self._cue))
 
     def template(self, columns: Sequence[str]) -> tuple[Message, ...]:
         """The messages with `{{column}}` for each field. The same text elsewhere gets a backslash."""
         placeholders = ["{{" + column + "}}" for column in columns]
         escape = partial(re.compile(f"(?={'|'.join(map(re.escape, placeholders))})").sub, r"\\")
         *earlier, (_, opening) = self._shared
-        runs = itertools.groupby([opening, *_row_pieces(self.frame, self.layout, tuple(columns))], type)
+        pieces = _row_pieces(self.frame, self.layout, tuple(columns))
+        runs = itertools.groupby([opening, *pieces, self._cue], type)
         content = "".join(
             escape("".join(map(str, run))) if kind is str else "".join(placeholders[int(p)] for p in run)
             for kind, run in runs
@@ -93,7 +141,10 @@ class Prompt:
         turns = []
         for example in self.examples:
             reply = f"{self.prefill} {example.answer}" if self.prefill else example.answer
-            turns += [Message("user", self.shown(example)), Message("assistant", reply)]
+            turns += [
+                Message("user", self.shown(example) + self._cue),
+                Message("assistant", example.worked or reply),
+            ]
         first, *rest = (*turns, Message("user", ""))
         if self.frame or not self.instruction:  # A prompt with fields was written as one message.
             return (Message("user", self._headed(first.content)), *rest)
@@ -106,13 +157,38 @@ class Prompt:
 
     def to_json(self) -> dict[str, Any]:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
-        return parts | {"examples": [row.to_json() for row in self.examples], "kept": list(self.kept)}
+        return parts | {
+            "examples": [row.to_json() for row in self.examples],
+            "kept": list(self.kept),
+            "guide": dict(self.guide),
+            "rules": list(self.rules),
+            "reasoning": self.reasoning and self.reasoning._asdict(),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         examples, kept = tuple(map(Row.from_json, stored["examples"])), tuple(stored["kept"])
         prefill, layout, frame = stored["prefill"], stored["layout"], stored["frame"]
-        return cls(stored["instruction"], examples, prefill, layout, frame, kept)
+        guide, rules = tuple(stored.get("guide", {}).items()), tuple(stored.get("rules", ()))
+        reasoning = Reasoning(**stored["reasoning"]) if stored.get("reasoning") else None
+        return cls(stored["instruction"], examples, prefill, layout, frame, kept, guide, rules, reasoning)
+
+    @property
+    def _cue(self) -> str:
+        """It follows the row, where it outweighs an instruction to give the answer alone."""
+        return CUES[self.reasoning.mode] if self.reasoning else ""
+
+    @property
+    def _listed(self) -> str:
+        lines, guided = self.lines, len(self.guide)
+        return _paragraphs("\n".join(lines[:guided]), "\n".join(lines[guided:]))
+
+    @property
+    def _before_lines(self) -> str:
+        return self.instruction.removesuffix(self._listed).rstrip()
+
+    def _with_lines(self, edited: Self) -> Self:
+        return replace(edited, instruction=_paragraphs(self._before_lines, edited._listed))
 
     def _headed(self, text: str) -> str:
         gap = self.frame.removesuffix(self.frame.lstrip()) or "\n\n"
@@ -122,6 +198,10 @@ class Prompt:
         for passage in self.kept:
             text = re.sub(rf"{re.escape(passage)}\s*", "", text, count=1)
         return text.strip()
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 @lru_cache

@@ -23,6 +23,7 @@ EngineName = Literal["auto", "vllm", "torch", "server"]
 DataType = Literal["auto", "bfloat16", "float16", "float32"]
 PromptName = Literal["recommended", "best", "short", "baseline", "reference", "classifier"]
 ScoreName = Literal["accuracy", "logprob"]
+ReasoningName = Literal["auto", "on", "off"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
 MetricFunction = Callable[[str, dict[str, Any]], Any]
@@ -131,6 +132,7 @@ class SearchSettings(Strict):
     ape: ApeSettings = ApeSettings()
     extensions: bool = True
     adaptive: bool = False
+    reasoning: ReasoningName = "auto"
     max_time: Seconds | None = None
     max_test_time: Seconds | None = None
     max_tokens: PositiveInt | None = None

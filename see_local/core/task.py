@@ -23,6 +23,7 @@ class Row:
     answers: tuple[str, ...]
     source: str = field(default="", compare=False)
     group: str = field(default="", compare=False)  # Rows of one group stay in one split.
+    worked: str = field(default="", compare=False)  # In a worked example: a reply that reasons to the answer.
 
     @property
     def text(self) -> str:
@@ -51,12 +52,15 @@ class Row:
         return any(text.strip() for _, text in self.inputs)
 
     def to_json(self) -> dict[str, Any]:
-        return {"input": dict(self.inputs), "answers": list(self.answers)}
+        worked = {"worked": self.worked} if self.worked else {}
+        return {"input": dict(self.inputs), "answers": list(self.answers), **worked}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         inputs, answers = tuple(stored["input"].items()), tuple(stored["answers"])
-        return cls(inputs, answers, stored.get("source", ""), stored.get("group", ""))
+        return cls(
+            inputs, answers, stored.get("source", ""), stored.get("group", ""), stored.get("worked", "")
+        )
 
 
 def first_with_each_answer(rows: Iterable[Row]) -> dict[str, Row]:

@@ -24,7 +24,7 @@ ABILITIES: dict[Ability, str] = {
 PREFILLED: dict[Ability, Ability] = {"choice": "prefilled choice", "json": "prefilled json"}
 
 Call = Literal["generate", "score"]
-Purpose = Literal["answer", "judge", "propose"]
+Purpose = Literal["answer", "reason", "judge", "propose"]
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,10 @@ class Program(ABC):
         return replace(self, prompt=replace(self.prompt, **parts))
 
     def reworded(self, wording: str) -> Self:
-        return replace(self, prompt=self.prompt.reworded(wording))
+        return self.with_prompt(self.prompt.reworded(wording))
+
+    def with_prompt(self, prompt: Prompt) -> Self:
+        return replace(self, prompt=prompt)
 
     def to_json(self) -> dict[str, Any]:
         """The decoding is left out, because a run stores it once for all its programs."""

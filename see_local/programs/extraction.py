@@ -57,6 +57,12 @@ WHOLE: Rule = (*VISIBLE, *MARKED, _UNFENCED)
 FIRST_LINE: Rule = (*VISIBLE, *MARKED, _FIRST_BLOCK, _FIRST_LINE, _UNFENCED, _UNEXCLAIMED)
 FIRST_PARAGRAPH: Rule = (*VISIBLE, *MARKED, _FIRST_BLOCK, _FIRST_PARAGRAPH, _UNFENCED)
 CONCLUSION: Rule = (*VISIBLE, *MARKED, _ANSWER_IS, _FIRST_BLOCK, _FIRST_LINE, _UNFENCED, _UNEXCLAIMED)
+# What follows the last marker, in a reply that was asked to end with one.
+AFTER_REASONING: Rule = (
+    *VISIBLE,
+    Step(rf"(?s)\A.*{ANSWER}\**+ ?[:：]\**+\s*+(.*)", required=True),
+    Step(r"(?s)\A([^*]*+)\*\*\s*+\Z"),
+)
 
 _TRIMMING = frozenset(CONCLUSION + FIRST_PARAGRAPH) - frozenset(VISIBLE)
 _MAY_BE_CUT = re.compile(r"[\n:：!！]|(?i:answer is)")  # Those steps leave any other text whole.

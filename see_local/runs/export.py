@@ -7,9 +7,12 @@ from importlib.resources import files
 from typing import Any
 
 from see_local.core.errors import InputError
-from see_local.core.prompt import Message, fold_system_turn
+from see_local.core.prompt import Message, Prompt, fold_system_turn
+from see_local.engines.protocol import Request
 from see_local.engines.text.chat import template_options
-from see_local.programs import Program
+from see_local.programs import Decoding, Program
+from see_local.programs.extraction import AFTER_REASONING, Rule
+from see_local.programs.reasoning import FOLLOW_UP
 from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import FORMAT
 
@@ -19,6 +22,7 @@ def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
     if not manifest.grading:
         raise InputError(f"This run stopped before its model loaded. Run `see-local resume {folder.path}`.")
     request = program.template(columns)
+    reasons = bool(program.prompt.reasoning)
     messages = request.messages if manifest.has_system_turn else fold_system_turn(request.messages)
     return {
         "format": FORMAT,
@@ -26,11 +30,23 @@ def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
         "messages": [message._asdict() for message in messages],
         "variables": list(columns),
         "prefill": request.prefill,
+        **_generation(request, (AFTER_REASONING if reasons else ()) + program.decoding.rule),
+        "follow_up": _follow_up(program.decoding) if reasons else None,
+    }
+
+
+def _generation(request: Request, rule: Rule) -> dict[str, Any]:
+    return {
         "constraint": request.constraint and {request.constraint.kind: json.loads(request.constraint.text)},
         "sampling": {"temperature": 0.0, "max_tokens": request.max_tokens, "stop": list(request.stop)},
-        "chat_template_kwargs": template_options(),
-        "extraction": [step._asdict() for step in program.decoding.rule],
+        "chat_template_kwargs": template_options(request.thinking),
+        "extraction": [step._asdict() for step in rule],
     }
+
+
+def _follow_up(decoding: Decoding) -> dict[str, Any]:
+    """The turn that gets the answer, if the reasoning doesn't end in a valid one."""
+    return {"message": FOLLOW_UP, **_generation(decoding.request(Prompt(), ()), decoding.rule)}
 
 
 def export_client(exported: dict[str, Any]) -> str:

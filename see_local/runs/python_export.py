@@ -12,7 +12,7 @@ from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.files import staged
-from see_local.core.prompt import Message, Prompt, fold_system_turn
+from see_local.core.prompt import Message, Prompt, Reasoning, fold_system_turn
 from see_local.core.task import Row
 from see_local.engines.server.dialect import FURTHER_OPTIONS, SPELLINGS, STANDARD_OPTIONS
 from see_local.engines.server.engine import OVER_LONG
@@ -20,8 +20,10 @@ from see_local.engines.server.tokens import MARKER_SHAPE
 from see_local.engines.text.chat import template_options
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.weights import copy_model
-from see_local.programs import Adaptive, Program
+from see_local.programs import Adaptive, Decoding, Program
 from see_local.programs.decoding import THINKING_ALOUD
+from see_local.programs.extraction import AFTER_REASONING
+from see_local.programs.reasoning import AROUND_A_LABEL, FOLLOW_UP
 from see_local.runs.folder import BANK, RunFolder
 from see_local.runs.manifest import FORMAT, Manifest
 
@@ -83,6 +85,7 @@ def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> d
         "columns": columns,
         **_parts(prompt, columns, manifest.has_system_turn),
         "examples": list(map(_entry, prompt.examples)),
+        "reasoning": prompt.reasoning and _reasoning(prompt.reasoning, decoding),
         "prefill": prompt.prefill,
         "sampling": sampling,
         "chat_template_kwargs": template_options(),
@@ -92,6 +95,19 @@ def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> d
         "thinking": f"(?im){THINKING_ALOUD.pattern}",
         "marker_shape": MARKER_SHAPE.pattern,
         "over_long": OVER_LONG.pattern,
+    }
+
+
+def _reasoning(reasoning: Reasoning, decoding: Decoding) -> dict[str, Any]:
+    sampling = {"temperature": 0, "max_tokens": reasoning.tokens}
+    thinking = {"chat_template_kwargs": template_options(reasoning.mode == "thinking")}
+    return {
+        "sampling": STANDARD_OPTIONS | FURTHER_OPTIONS | sampling | thinking,
+        "extraction": AFTER_REASONING,
+        "choices": decoding.choices,
+        "around_a_label": AROUND_A_LABEL,
+        "always_follows_up": bool(decoding.json_schema),
+        "follow_up": FOLLOW_UP,
     }
 
 
@@ -120,7 +136,7 @@ def _parts(prompt: Prompt, columns: Sequence[str], has_system_turn: bool) -> dic
 
 
 def _entry(row: Row) -> list[Any]:
-    return [dict(row.inputs), row.answer]
+    return [dict(row.inputs), row.worked or row.answer]
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:

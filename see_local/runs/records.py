@@ -16,6 +16,7 @@ from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
 from see_local.scoring.symptoms import scores_by_label, symptoms
 from see_local.scoring.verdict import TestPass, Verdict
+from see_local.search.changes import changes
 from see_local.search.ledger import Candidate
 from see_local.search.state import Search
 
@@ -26,7 +27,10 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
     def entry(candidate: Candidate) -> dict[str, Any]:
         program, scores = candidate.program, search.pool.scores
         rows = search.evaluator.scored(program, search.dev)
-        examples = [places[row] if row in places else row.to_json() for row in program.prompt.examples]
+        examples = [
+            places[row] if row in places and not row.worked else row.to_json()
+            for row in program.prompt.examples
+        ]
         read = scores.cells[program] if isinstance(scores, Likelihood) else {}
         shown = search.evaluator if isinstance(scores, Likelihood) else scores
         logprob = scores.score(program, read) if read else -math.inf
@@ -87,6 +91,7 @@ def result_record(
         return stored | {
             "test": test.evaluator.score(program, test.test),
             "tokens": search.sizer.length(program),
+            "output_tokens": test.evaluator.output_tokens(program, test.test),
             "failures": test.evaluator.failures(program, test.test),
             "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
         }
@@ -142,6 +147,11 @@ def result_record(
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
+        "changes": _changes_record(search, best, task),
+        "reasoning": {
+            "setting": manifest.search.reasoning,
+            "trials": list(map(asdict, search.ledger.trials)),
+        },
         "discarded": dict(search.ledger.discarded),
         "findings": manifest.findings,
         "warnings": [*search.ledger.warnings, *test.evaluator.refusals.warnings, *symptoms(test, verdict)],
@@ -167,6 +177,19 @@ def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> di
         "confidences": confidences,
         **replies,
     }
+
+
+def _changes_record(search: Search, best: Program, task: Task) -> list[dict[str, Any]]:
+    """Rows are given as their places in the dev split."""
+    places = {row: place for place, row in enumerate(task.dev)}
+    winner = next((each for each in search.pool.members if each.prompt == best.prompt), search.baseline)
+    return [
+        change._asdict()
+        | {name: [places[row] for row in getattr(change, name)] for name in ("fixed", "broken")}
+        for change in changes(
+            winner, search.ledger, search.evaluator, [row for row in search.dev if row in places]
+        )
+    ]
 
 
 def _finite(score: float) -> float | None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -107,6 +108,11 @@ class Evaluator(Scores):
     def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
         """SEE's performance vector."""
         return self.statistics(program, rows)[:, 0]
+
+    def output_tokens(self, program: Program, rows: Iterable[Row]) -> float:
+        """For a row, on average."""
+        cells = self.cells[program]
+        return fmean(cells[row].prediction.reply.usage.output_tokens for row in rows)
 
     def failures(self, program: Program, rows: Iterable[Row]) -> dict[str, int]:
         cells = self.cells[program]

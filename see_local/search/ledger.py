@@ -1,12 +1,12 @@
 """The record of a search: each candidate with its parents and its move, and what each move has yielded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from see_local.core.events import Yield
-from see_local.core.prompt import Prompt
+from see_local.core.prompt import Prompt, ReasoningMode
 from see_local.engines.protocol import Request
 from see_local.programs import Program
 
@@ -27,27 +27,52 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A proposed candidate. If it has a request, a proposer has yet to write its `part`.
+class Edit:
+    """A text that a proposer has yet to write, and its place in a program.
 
-    If it also has `then`, the first reply is advice, and `then` turns that into the final request.
+    With `then`, the first reply is advice, and `then` turns that into the final request.
     """
+
+    request: Request
+    then: Callable[[str], Request] | None = None
+    part: Literal["wording", "prefill", "line"] = "wording"
+    inherited: tuple[str, ...] = ()  # The texts that it is written from.
+    put: Callable[[Prompt, str], Prompt] = Prompt.reworded
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposed candidate: its program, once the edits are made."""
 
     program: Program
     parents: tuple[Candidate, ...] = ()
-    request: Request | None = None
-    then: Callable[[str], Request] | None = None
-    part: Literal["wording", "prefill"] = "wording"
+    edits: tuple[Edit, ...] = ()
     move: str = ""
 
-    @property
-    def inherited(self) -> list[str]:
-        """Each parent's text for the part that is being written."""
-        return [getattr(parent.prompt, self.part) for parent in self.parents]
+    @classmethod
+    def rewritten(
+        cls, parents: Sequence[Candidate], request: Request, then: Callable[[str], Request] | None = None
+    ) -> Self:
+        """The first parent, with the wording that the request gets."""
+        edit = Edit(request, then, inherited=tuple(parent.prompt.wording for parent in parents))
+        return cls(parents[0].program, tuple(parents), (edit,))
 
-    def completed(self, text: str) -> "Draft":
-        program = self.program.edit(prefill=text) if self.part == "prefill" else self.program.reworded(text)
-        return Draft(program, self.parents, move=self.move)
+    def addressed(self, model: str) -> Self:
+        edits = (replace(edit, request=replace(edit.request, model=model)) for edit in self.edits)
+        return replace(self, edits=tuple(edits))
+
+
+@dataclass(frozen=True)
+class ReasoningTrial:
+    """A prompt with and without reasoning, on the same dev rows."""
+
+    mode: ReasoningMode
+    outcome: Literal["chosen", "no_gain", "no_room_to_gain", "too_expensive"]
+    rows: int = 0
+    fixed: int = 0
+    broken: int = 0
+    output_tokens: float = 0  # For a row.
+    output_tokens_before: float = 0
 
 
 @dataclass(frozen=True)
@@ -74,6 +99,7 @@ class Ledger:
         self.rounds: Counter[int] = Counter()  # Finished, by phase.
         self.last_round: list[Candidate] = []
         self.history: list[Standing] = []
+        self.trials: list[ReasoningTrial] = []
         self.warnings: list[str] = []  # For the summary.
 
     @property
@@ -96,6 +122,13 @@ class Ledger:
     def record_leader(self, leader: Candidate, score: float, dev_rows: int, improved: bool) -> None:
         self.improved[leader.move] += improved
         self.history.append(Standing(self._clock(), self.phase, leader.id, score, dev_rows))
+
+    def lineage(self, candidate: Candidate) -> list[Candidate]:
+        """The candidate and all its ancestors, oldest first."""
+        family = {candidate.id}
+        for each in reversed(self.candidates.values()):
+            family.update(each.parents if each.id in family else ())
+        return [each for each in self.candidates.values() if each.id in family]
 
     def promise(self, move: str) -> float:
         """The expected value of one more draft from a move. It falls with each draft that fails."""

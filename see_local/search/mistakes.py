@@ -1,11 +1,27 @@
-"""The train rows that a candidate gets wrong. Feedback is drawn from these, and never from dev rows."""
+"""The train rows that a candidate gets wrong. A proposer is shown these, and never dev rows."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from see_local.core.task import Row
+from see_local.core.text import normalize
 from see_local.programs import Program
 from see_local.scoring.evaluator import Cell, Evaluator
+from see_local.scoring.metrics.json_fields import compared
 from see_local.search.ledger import Candidate
+
+
+class Mistake(NamedTuple):
+    """A wrong answer, or one wrong field of a JSON answer."""
+
+    row: Row
+    wanted: str
+    given: str
+    field: str = ""
+    feedback: str = ""
 
 
 class Mistakes:
@@ -17,10 +33,60 @@ class Mistakes:
         most = len(self._train) - len(self._train) // 8
         return member.program.edit(examples=member.prompt.examples[:most])
 
-    def of(self, member: Candidate) -> dict[Row, Cell]:
-        """Those that are known so far."""
+    def tried(self, member: Candidate) -> dict[Row, Cell]:
+        """The train rows that it has been run on so far."""
         cells = self._evaluator.cells[self.probe(member)]
-        tried = ((row, cells[row]) for row in self._train if row in cells)
-        return {
-            row: cell for row, cell in tried if cell.score < 1 and cell.status not in {"too_long", "refused"}
-        }
+        return {row: cells[row] for row in self._train if row in cells}
+
+    def of(self, member: Candidate) -> dict[Row, Cell]:
+        return {row: cell for row, cell in self.tried(member).items() if _is_mistake(cell)}
+
+    def groups(self, member: Candidate) -> list[list[Mistake]]:
+        """Mistakes of one kind, the largest group first. Those with no like are pooled by their field."""
+        kinds = defaultdict[Hashable, list[Mistake]](list)
+        for row, cell in self.of(member).items():
+            for mistake in self._mistakes_in(row, cell):
+                kinds[_kind(mistake, member)].append(mistake)
+        groups = defaultdict[Hashable, list[Mistake]](list)
+        for kind, alike in kinds.items():
+            groups[kind if len(alike) > 1 else alike[0].field] += alike
+        return sorted(groups.values(), key=len, reverse=True)
+
+    def everywhere(self, program: Program) -> list[Mistake]:
+        """On dev rows too. These may be counted, to find what is confused, but never shown."""
+        cells = self._evaluator.cells[program].items()
+        return [each for row, cell in cells if _is_mistake(cell) for each in self._mistakes_in(row, cell)]
+
+    def _mistakes_in(self, row: Row, cell: Cell) -> Iterator[Mistake]:
+        answer = cell.prediction.answer
+        if self._evaluator.metric.has_fields and cell.status == "ok":
+            for field in (each for each in compared(row, answer) if not each.right):
+                yield Mistake(row, as_text(field.wanted), as_text(field.given), field.path)
+        else:
+            given = answer or cell.prediction.reply.text.strip()
+            feedback = "The reply was too long." if cell.status == "truncated" else cell.grade.feedback
+            yield Mistake(row, row.answer, given, feedback=feedback)
+
+
+def as_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def option_named(answer: str, row: Row) -> str | None:
+    """If the answer is the letter or number of one of the row's options, that option's text."""
+    if len(marker := answer.strip("() ")) != 1:
+        return None
+    found = re.search(rf"(?m)^ *\(?{re.escape(marker)}[.):] +(.+)", row.text)
+    return found and found[1].strip()
+
+
+def _is_mistake(cell: Cell) -> bool:
+    return cell.score < 1 and cell.status not in {"too_long", "refused"}
+
+
+def _kind(mistake: Mistake, member: Candidate) -> Hashable:
+    """An option's letter means something else in each row, so it says nothing of the mistake."""
+    is_label = member.program.decoding.labels and not option_named(mistake.wanted, mistake.row)
+    if is_label or mistake.field:
+        return mistake.field, normalize(mistake.wanted), normalize(mistake.given)
+    return "", mistake.feedback

@@ -41,6 +41,18 @@ class Pool:
         vectors = [self._evaluator.vector(candidate.program, rows) for candidate in (one, other)]
         return float(np.abs(vectors[0] - vectors[1]).mean())
 
+    def rivals(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Those that beat the best on some row and were scored on half of the rows, strongest first."""
+
+        def wins_a_row(candidate: Candidate) -> bool:
+            rows = self._evaluator.scored(candidate.program, self.rows)
+            if not rows or 2 * len(rows) < len(self.rows):
+                return False
+            own, best = (self._evaluator.vector(each.program, rows) for each in (candidate, self.best))
+            return bool((own > best).any())
+
+        return sorted(filter(wins_a_row, candidates), key=self.margin, reverse=True)
+
     def margin(self, candidate: Candidate) -> float:
         """How a candidate compares with the best, on whichever dev rows it has been scored on."""
         rows = self._evaluator.scored(candidate.program, self.rows)

@@ -49,9 +49,11 @@ class Method:
     scores: Callable[..., Scores] = lambda evaluator: evaluator  # What ranks them otherwise.
     checks: Mapping[str, Condition] = field(default_factory=dict)  # Further reasons to discard a `program`.
     last_steps: Sequence[Step] = ()  # They run even when a limit ends the search, so they make no requests.
+    edits_long_wording: bool = False  # A line at a time, and so leaves out the moves that rewrite it whole.
     # Known before the search starts:
     adaptive: bool = False  # Whether its programs have a bank.
     baseline: Callable[[str], Prompt] = Prompt.written  # From the user's text.
-    reasoning: bool = False  # Whether replies have a chain of thought.
+    chain_of_thought: bool = False  # Whether every reply has one.
+    may_reason: bool = False  # Whether `--reasoning` applies.
     needs: Mapping[Ability, str] = field(default_factory=dict)  # Of the engine, each with its flag.
     check_proposers: Callable[[Sequence[ModelInfo], Auxiliaries], None] = require_chat

@@ -5,6 +5,7 @@ from random import Random
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit
+from see_local.core.prompt import Prompt, Reasoning, ReasoningMode
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
 from see_local.data.splits import sample_by_answer
@@ -20,6 +21,7 @@ from see_local.search.budget.lengths import Sizer
 from see_local.search.recipe import Method
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
+REASONING_TOKENS: dict[ReasoningMode, int] = {"steps": 512, "thinking": 2048}
 FEWEST_CELLS = 40  # A few rows for each of a few prompts.
 
 
@@ -41,7 +43,7 @@ class Setup:
         self.train, self.dev = (
             [row for row in rows if row.size <= limit] or list(rows) for rows in (task.train, task.dev)
         )
-        grading = grading or Grading.infer(task, counter, settings.max_output_tokens, method.reasoning)
+        grading = grading or Grading.infer(task, counter, settings.max_output_tokens, method.chain_of_thought)
         self.metric, decoding = grading
         self.baseline: Program = Static(method.baseline(task.instruction), decoding)
         self.sizer = Sizer(counter, settings, self.baseline, self.dev, self.refusals.causes)
@@ -53,13 +55,32 @@ class Setup:
         self.start: Program = self.baseline  # The baseline, as the kind of program that the method searches.
         self.calibrates = method.adaptive and bool(decoding.labels) and task.options.constraint != "none"
         self.shortlists = False
+        self.reasoning = self._ways_to_reason(counter)
         self._refuse_impossible(counter)
+        self.start = self.adopted(self.baseline.prompt)
         if method.adaptive and bank:
             self._adapt(Adaptive(self.baseline.prompt, decoding, bank))
 
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
         return self.baseline.edit(examples=self.sizer.fitting(self.baseline, self._shuffled))
+
+    def adopted(self, prompt: Prompt) -> Program:
+        """The prompt as a program of this search, which reasons only as `--reasoning` allows."""
+        reasoning = self.reasoning.get(prompt.reasoning.mode) if prompt.reasoning else None
+        if self.settings.reasoning == "on":
+            reasoning = reasoning or self.reasoning.get("steps")
+        if reasoning and prompt.reasoning:  # It keeps its worked examples.
+            return self.start.with_prompt(replace(prompt, reasoning=reasoning))
+        return self.start.with_prompt(prompt.with_reasoning(reasoning))
+
+    def _ways_to_reason(self, counter: TokenCounter) -> dict[ReasoningMode, Reasoning]:
+        if not self.method.may_reason or self.settings.reasoning == "off":
+            return {}
+        most = min(self.settings.max_output_tokens or counter.context, self.sizer.reasoning_room // 2)
+        modes = [mode for mode in REASONING_TOKENS if mode == "steps" or counter.can_think]
+        ways = {mode: Reasoning(mode, min(most, REASONING_TOKENS[mode])) for mode in modes}
+        return {mode: way for mode, way in ways.items() if 8 * way.tokens >= REASONING_TOKENS[mode]}
 
     def _adapt(self, start: Adaptive) -> None:
         """With a shortlist of labels, the search starts from the nearest row of each of the likeliest."""
@@ -84,6 +105,11 @@ class Setup:
             raise InputError(
                 "No dev row fits the model's context beside the prompt and a reply. "
                 "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
+            )
+        if settings.reasoning == "on" and self.method.may_reason and not self.reasoning:
+            raise InputError(
+                "A reply has no room for reasoning. Raise --max-output-tokens or --max-model-len, "
+                "or leave out --reasoning on."
             )
         if (tokens := sizer.tokens(self.baseline)) > settings.max_prompt_tokens:
             raise InputError(

@@ -46,7 +46,8 @@ class Search:
         self.mistakes = Mistakes(evaluator, self.train)
         covered = () if setup.shortlists else self.labels
         self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
-        self.proposers = Proposers(engine, setup.settings, auxiliaries, Screen(self.train), self.rng)
+        screen = Screen(self.train)
+        self.proposers = Proposers(engine, setup.settings, auxiliaries, screen, self.budget, self.rng)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
 

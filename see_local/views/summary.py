@@ -23,6 +23,7 @@ from see_local.views.advice import (
     over_reference,
     warnings,
 )
+from see_local.views.reasoning import reasoning_notes
 from see_local.views.terminal import counted, one_line, plain_table, printable
 
 EXAMPLES_SHOWN, LABELS_SHOWN = 3, 12
@@ -51,6 +52,8 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
         console.print(f"Against the classifier: {gain_text(over_classifier)}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
+    for note in reasoning_notes(result):
+        console.print(note)
     console.print(_effort(result), style="dim")
     for warning in warnings(result):
         console.print(Text(printable(warning), "yellow"))
@@ -105,7 +108,8 @@ def _print_prompt(prompt: Prompt, console: Console) -> None:
     layout = "as chat turns" if prompt.layout == "turns" else "in one message"
     details = f"{counted(len(prompt.examples), 'example')} {layout}" if prompt.examples else "no examples"
     opener = f", reply opens with “{one_line(prompt.prefill)}”" if prompt.prefill else ""
-    console.print(Text.assemble(("Best prompt", "bold"), f" ({details}{opener})"))
+    reasoning = ", with reasoning" if prompt.reasoning else ""
+    console.print(Text.assemble(("Best prompt", "bold"), f" ({details}{opener}{reasoning})"))
     instruction = printable(prompt.outline) or "(no instruction)"
     console.print(Text(textwrap.indent(instruction, "  ")), soft_wrap=True)
     for example in prompt.examples[:EXAMPLES_SHOWN]:

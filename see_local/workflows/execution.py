@@ -1,7 +1,6 @@
 """Runs the search and the test pass. A new run and a resumed one take the same path."""
 
 import time
-from dataclasses import replace
 from typing import Any
 
 from see_local.core.events import (
@@ -71,7 +70,7 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
         stored = Grading.restore(task, manifest.grading) if manifest.grading else None
         setup = Setup(method_for(settings), settings, task, engine, stored, emit, bank)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
-        earlier = (replace(setup.start, prompt=p) for p in map(Prompt.from_json, manifest.earlier_prompts))
+        earlier = map(setup.adopted, map(Prompt.from_json, manifest.earlier_prompts))
         with Journal.opened(folder.journal) as journal:
             limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))

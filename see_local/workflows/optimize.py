@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -118,8 +119,9 @@ def _earlier_prompts(folder: RunFolder, task: Task) -> list[Prompt]:
     train, start = set(task.train), Prompt.written(task.instruction)
 
     def adapted(prompt: Prompt) -> Prompt:
-        instruction = (prompt if prompt.kept == start.kept else start.reworded(prompt.wording)).instruction
+        moved = start.reworded(prompt.wording).with_guide(dict(prompt.guide)).with_rules(prompt.rules)
+        instruction = (prompt if prompt.kept == start.kept else moved).instruction
         examples = tuple(example for example in prompt.examples if example in train)
-        return Prompt(instruction, examples, prompt.prefill, prompt.layout, start.frame, start.kept)
+        return replace(prompt, instruction=instruction, examples=examples, frame=start.frame, kept=start.kept)
 
     return [adapted(program.prompt) for program in folder.leaders() or [folder.program()]]

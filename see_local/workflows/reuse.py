@@ -52,5 +52,5 @@ def grading_of(run: Manifest, task: Task, model: ModelSettings, engine: Engine, 
     stored = (run.model.model, run.metric, run.options.constraint, run.options.json_schema)
     if run.grading and not limit and asked == stored:
         return Grading.restore(task, run.grading)
-    reasoning = method_for(run.search).reasoning
+    reasoning = method_for(run.search).chain_of_thought
     return Grading.infer(task, engine, limit or run.search.max_output_tokens, reasoning)

@@ -32,6 +32,7 @@ class MockServer(ThreadingHTTPServer):
         self.model = ScriptedEngine(chatty, context=CONTEXT)
         self.chats, self.tokenized, self.keys = [], [], set()
         self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
+        self.can_think = False
         self.lock = threading.Lock()
         self.scores, self._words, self._conversations = scores, {}, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -97,17 +98,20 @@ class MockServer(ThreadingHTTPServer):
         if reply.finish == "too_long":
             return 400, {"error": {"message": f"This model's maximum context length is {CONTEXT} tokens."}}
         choices = self._choices(body)
+        thinks = self.can_think and body["chat_template_kwargs"]["enable_thinking"]
         text = (
             next((each for each in choices if each.strip() == reply.text), choices[0])
             if choices
             else reply.text
         )
         usage = {
-            "prompt_tokens": reply.usage.prompt_tokens,
+            "prompt_tokens": reply.usage.prompt_tokens + thinks,
             "completion_tokens": reply.usage.output_tokens,
             "prompt_tokens_details": {"cached_tokens": reply.usage.cached_tokens},
         }
         message = {"content": prefill + text if self.kind == "llama" else text}
+        if thinks:  # As with a reasoning parser, which takes the thinking out of the reply.
+            message["reasoning"] = "Hmm."
         logprobs = {"content": [{"logprob": -0.25}] * 2} if self.scores and body.get("logprobs") else None
         choice = {"message": message, "finish_reason": reply.finish, "logprobs": logprobs}
         return 200, {"choices": [choice], "usage": usage}

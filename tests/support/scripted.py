@@ -13,6 +13,7 @@ from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings
 from see_local.engines.protocol import TOO_LONG, Reply, Usage, unwatched
 from see_local.programs import Static
+from see_local.programs.reasoning import FOLLOW_UP
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.workflows.tasks import dataset_of, task_of
@@ -100,6 +101,16 @@ def learner(request):
     *examples, row = numbers_in(request) or [0]
     skill = 0.15 + 0.03 * min(len(examples), 16) + 0.25 * ("carefully" in text_of(request))
     return answer(request, luck(row) < skill + 0.2 * (luck(request.messages) - 0.5))
+
+
+def reasoner(request):
+    """Right if it is asked to reason. Every third reply ends without an answer, and needs a follow-up."""
+    if request.messages[-1].content == FOLLOW_UP:
+        return answer(request, right=True)
+    if "Answer: " not in request.messages[-1].content:
+        return answer(request, luck(numbers_in(request)[-1]) < 0.3)
+    ending = f"\n**Answer:** {answer(request, right=True).title()}." if numbers_in(request)[-1] % 3 else ""
+    return f"First one thing, and then another.{ending}"
 
 
 def writer(request):

@@ -1,6 +1,6 @@
 """GEPA, DSPy's MIPROv2 and KNNFewShot, and promptolution's CAPO, with settings that suit a small model.
 
-Each has its replies constrained to the labels, as see-local's are. None starts a step after the deadline.
+Each has its replies constrained to the labels, as see-local's are. None starts a step after its limit.
 """
 
 import json
@@ -14,9 +14,7 @@ from unittest import mock
 
 from benchmarks.quality.peers.setup import (
     MODEL,
-    MOST_EXAMPLES,
     PROPOSAL_TEMPERATURE,
-    PROPOSAL_TOKENS,
     THREADS,
     WRAPPING_TOKENS,
     Messages,
@@ -30,6 +28,7 @@ from see_local.core.task import Row
 from see_local.models.embedders import default_embedder
 
 NEIGHBOURS = 4
+DEV_ROWS = 30  # On all of them, the budget would pay for only a few candidates.
 
 # GEPA's own template is too long for a small model to follow.
 SHORT_REFLECTION = (
@@ -87,21 +86,21 @@ def run_gepa(setup: Setup) -> Winner:
 
         def batch_complete(self, conversations: list[Messages]) -> list[str]:
             return setup.server.chat(
-                conversations, max_tokens=PROPOSAL_TOKENS, temperature=PROPOSAL_TEMPERATURE
+                conversations, max_tokens=setup.proposal_tokens, temperature=PROPOSAL_TEMPERATURE
             )
 
     best = gepa.optimize(
         seed_candidate={"instruction": setup.instruction},
         trainset=list(setup.train),
-        valset=list(setup.dev),
+        valset=list(setup.dev[: None if setup.is_small else DEV_ROWS]),
         adapter=Adapter(),
         reflection_lm=Reflector(),
         reflection_minibatch_size=3,
-        reflection_prompt_template=SHORT_REFLECTION,
+        reflection_prompt_template=SHORT_REFLECTION if setup.is_small else None,
         sampling_strategy=PxNSampling(1, 4),
         seed=setup.seed,
         cache_evaluation=False,
-        stop_callbacks=[lambda state: setup.seconds_left < 0],
+        stop_callbacks=[lambda state: setup.is_spent],
     ).best_candidate["instruction"]
     return Winner(partial(predict, best), _turns(best, ""))
 
@@ -196,29 +195,28 @@ def run_mipro(setup: Setup) -> Winner:
 
     task, by_text = DspyTask(setup), {row.text: row for row in (*setup.train, *setup.dev)}
 
-    def until_the_deadline(
-        study: Any, objective: Any, n_trials: int, optimize: Any = optuna.Study.optimize
-    ) -> None:
-        optimize(study, objective, n_trials=n_trials, timeout=max(1, setup.seconds_left))
+    def until_spent(study: Any, objective: Any, n_trials: int, optimize: Any = optuna.Study.optimize) -> None:
+        optimize(study, objective, n_trials=n_trials, callbacks=[lambda *_: setup.is_spent and study.stop()])
 
     optimizer = dspy.MIPROv2(
         lambda example, prediction, trace=None: setup.score(by_text[example.text], task.answer(prediction)),
-        prompt_model=task.model(temperature=PROPOSAL_TEMPERATURE, max_tokens=PROPOSAL_TOKENS),
+        prompt_model=task.model(temperature=PROPOSAL_TEMPERATURE, max_tokens=setup.proposal_tokens),
         task_model=task.task_model,
         auto=None,
         num_candidates=3,
-        max_bootstrapped_demos=1,  # It finds them a request at a time, which can take all of its time.
-        max_labeled_demos=MOST_EXAMPLES,
+        # It finds these a request at a time, which can take all of its time.
+        max_bootstrapped_demos=min(1, setup.most_examples),
+        max_labeled_demos=setup.most_examples,
         init_temperature=PROPOSAL_TEMPERATURE,
         num_threads=THREADS,
         max_errors=10**6,
         seed=setup.seed,
     )
-    with mock.patch.object(optuna.Study, "optimize", until_the_deadline):  # MIPROv2 has no clock of its own.
+    with mock.patch.object(optuna.Study, "optimize", until_spent):  # MIPROv2 has no limit of its own.
         best = optimizer.compile(
             task.program,
             trainset=task.examples(setup.train),
-            valset=task.examples(setup.dev[:30]),
+            valset=task.examples(setup.dev[:DEV_ROWS]),
             num_trials=200,
             minibatch=False,
             program_aware_proposer=False,
@@ -240,7 +238,7 @@ def run_capo(setup: Setup) -> Winner:
 
     class Clock(BaseCallback):  # type: ignore[misc]
         def on_step_end(self, optimizer: Any) -> bool:
-            return setup.seconds_left > 0
+            return not setup.is_spent
 
     def model(max_tokens: int, **options: Any) -> Any:
         return APILLM(
@@ -262,7 +260,7 @@ def run_capo(setup: Setup) -> Winner:
     predictor = MarkerBasedPredictor(
         model(setup.grading.decoding.max_output_tokens + WRAPPING_TOKENS, temperature=0, **constrained)
     )
-    proposer = model(PROPOSAL_TOKENS, temperature=PROPOSAL_TEMPERATURE)
+    proposer = model(setup.proposal_tokens, temperature=PROPOSAL_TEMPERATURE)
     starts = [setup.instruction] * 2 + create_prompt_variation([setup.instruction] * 2, proposer)
     task = ClassificationTask(
         table(setup.dev),
@@ -279,12 +277,12 @@ def run_capo(setup: Setup) -> Winner:
         proposer,
         prompts,
         max_n_blocks_eval=5,
-        upper_shots=min(MOST_EXAMPLES, len(setup.train)),
+        upper_shots=min(setup.most_examples, len(setup.train)),
         df_few_shots=table(setup.train),
         callbacks=[Clock()],
     )
     best = optimizer.optimize(n_steps=10**6)[0].construct_prompt()
-    if setup.seconds_left > 0:
+    if not setup.is_spent:
         raise RuntimeError("CAPO swallowed an error, which its log shows.")
     return Winner(
         lambda rows: list(predictor.predict([best] * len(rows), [row.text for row in rows])[0]),

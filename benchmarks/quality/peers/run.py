@@ -1,6 +1,7 @@
 """One run of one peer, from a cold prefix cache. `compare.py` starts this in the peers' own environment."""
 
 import json
+import math
 import os
 import sys
 import tempfile
@@ -30,17 +31,18 @@ def main() -> None:
     __import__(IMPORTS[order["method"]])  # Before the clock starts.
     task, server = load(order["task"], Path(order["tasks"])), Server(order["url"])
     server.post("/reset_prefix_cache")
-    began = time.monotonic()
+    began, first_token = time.monotonic(), server.tokens()
     grading = Grading.restore(task, Decoding.model_validate(order["decoding"]))
-    setup = Setup(
-        server, task.instruction, task.train, task.dev, grading, order["seed"], began + order["seconds"]
-    )
+    limits = began + (order["seconds"] or math.inf), first_token + (order["tokens"] or math.inf)
+    given = server, task.instruction, task.train, task.dev, grading, order["seed"]
+    setup = Setup(*given, *limits, order["most_examples"], order["is_small"])
     winner = PEERS[order["method"]](setup)
-    seconds = time.monotonic() - began
+    seconds, spent = time.monotonic() - began, server.tokens() - first_token
     record = {
         "test": fmean(map(setup.score, task.test, winner.predict(task.test))),
         "tokens": server.post("/tokenize", messages=winner.messages)["count"],
         "seconds": seconds,
+        "search_tokens": spent,
         "machine": order["machine"],
     }
     write_whole(Path(order["record"]), json.dumps(record), private=False)

@@ -1,6 +1,7 @@
-"""What every peer optimizer is given: a local vLLM server, a task's rows, its metric and a deadline."""
+"""What every peer optimizer is given: a local server, a task's rows, its metric and a limit."""
 
 import json
+import re
 import time
 import urllib.request
 from collections.abc import Callable, Sequence
@@ -14,9 +15,8 @@ from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.base import RowMetric
 
 MODEL, THREADS = "m", 64
-PROPOSAL_TOKENS, PROPOSAL_TEMPERATURE = 200, 0.7
+PROPOSAL_TEMPERATURE = 0.7
 WRAPPING_TOKENS = 20  # For a peer's tags or JSON around an answer.
-MOST_EXAMPLES = 24
 
 Messages = list[dict[str, str]]
 
@@ -24,6 +24,11 @@ Messages = list[dict[str, str]]
 class Winner(NamedTuple):
     predict: Callable[[Sequence[Row]], list[str]]  # In the peer's own rendering, through its own parser.
     messages: Messages  # That rendering with no row.
+
+
+def _read(request: urllib.request.Request | str) -> str:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=3600) as reply:
+        return str(reply.read().decode())
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,14 @@ class Server:
             json.dumps({"model": MODEL, **body}).encode(),
             {"Content-Type": "application/json"},
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request, timeout=1800
-        ) as reply:
-            return json.loads(reply.read() or "{}")
+        return json.loads(_read(request) or "{}")
+
+    def tokens(self) -> float:
+        """All that it has read and written, cached or not."""
+        counters = re.findall(
+            r"(?m)^vllm:(?:prompt|generation)_tokens_total\S* (\S+)", _read(f"{self.url}/metrics")
+        )
+        return sum(map(float, counters))
 
     def chat(self, conversations: Sequence[Messages], **options: Any) -> list[str]:
         def one(messages: Messages) -> str:
@@ -63,10 +72,17 @@ class Setup:
     grading: Grading
     seed: int
     deadline: float
+    last_token: float  # By the server's count.
+    most_examples: int
+    is_small: bool  # Whether the model is too small for a peer's own meta-prompts.
 
     @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+    def is_spent(self) -> bool:
+        return time.monotonic() > self.deadline or self.server.tokens() >= self.last_token
+
+    @property
+    def proposal_tokens(self) -> int:
+        return 200 if self.is_small else 512
 
     def score(self, row: Row, reply: object) -> float:
         """By the metric that see-local's own prompts get."""

@@ -58,7 +58,20 @@ class Static:
         return {**fields, "prediction": answer, "prediction_status": status}
 
     def answer(self, row: Row) -> tuple[str | None, str]:
-        return self.generate(self.messages(self.examples, row))
+        messages = self.messages(self.examples, row)
+        return self.reason(messages) if self.settings["reasoning"] else self.generate(messages)
+
+    def reason(self, messages: Messages) -> tuple[str | None, str]:
+        """A second, constrained request is made only if the reasoning doesn't end in a valid answer."""
+        reasoning = self.settings["reasoning"]
+        body = self.conversation(messages, "") | reasoning["sampling"]
+        choice = self.server.post("/v1/chat/completions", body)["choices"][0]
+        reply = choice["message"]["content"] or ""
+        if choice["finish_reason"] == "stop" and (answer := self._conclusion(reply)):
+            return answer, "ok"
+        apart = choice["message"].get("reasoning") or choice["message"].get("reasoning_content") or ""
+        thought = {"role": "assistant", "content": re.sub("</?think>", "", apart + reply).strip()}
+        return self.generate([*messages, thought, {"role": "user", "content": reasoning["follow_up"]}])
 
     def messages(self, examples: Sequence[Row], row: Row) -> Messages:
         """A part's pieces are text, or the place of a field. The answer comes after the fields."""
@@ -89,8 +102,17 @@ class Static:
             return None, "truncated"
         return answer, "ok" if answer and self._is_allowed(answer) else "invalid"
 
-    def _extract(self, reply: str) -> str | None:
-        for pattern, required in self.settings["extraction"]:
+    def _conclusion(self, reply: str) -> str | None:
+        reasoning = self.settings["reasoning"]
+        text = self._extract(reply, reasoning["extraction"]) or ""
+        if reasoning["choices"]:
+            said = {text.casefold(), text.casefold().strip(reasoning["around_a_label"])}
+            text = next((choice for choice in reasoning["choices"] if choice.casefold() in said), "")
+        answer = None if reasoning["always_follows_up"] else self._extract(text)
+        return answer if answer and self._is_allowed(answer) else None
+
+    def _extract(self, reply: str, rule: Sequence[tuple[str, bool]] = ()) -> str | None:
+        for pattern, required in rule or self.settings["extraction"]:
             if found := re.search(pattern, reply):
                 reply = found[1]
             elif required:

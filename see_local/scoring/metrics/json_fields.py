@@ -17,6 +17,8 @@ class Field(NamedTuple):
     path: str
     weight: float
     right: bool
+    wanted: Any
+    given: Any
 
 
 class JsonFields(RowMetric):
@@ -42,7 +44,7 @@ def _score(fields: list[Field]) -> float:
 def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field]:
     """An absent field equals a null one, and an extra field is wrong."""
     if not (isinstance(wanted, dict) and wanted):
-        yield Field(path, weight, _comparable(given) == _comparable(wanted))
+        yield Field(path, weight, _comparable(given) == _comparable(wanted), wanted, given)
         return
     given = given if isinstance(given, dict) else {}
     keys = wanted | {key: value for key, value in given.items() if value is not None}

@@ -49,8 +49,13 @@ class CountingEngine(BatchCalls):
         if request.labels:
             logprobs = [-self._rng.random() for _ in request.labels]
             return Reply(usage=Usage(self.count(request), output_tokens=1), logprobs=logprobs)
-        text = "word " * (request.max_tokens // 2) if self._reasoning else next(self._answers).answer
-        text = {"answer": text, "judge": "yes", "propose": f"{self._filler} {request.seed}"}[request.purpose]
+        chain, answer = "word " * (request.max_tokens // 2), next(self._answers).answer
+        text = {
+            "answer": chain if self._reasoning else answer,
+            "reason": f"{chain}\nAnswer: {answer}",
+            "judge": "yes",
+            "propose": f"{self._filler} {request.seed}",
+        }[request.purpose]
         length = min(self._length(text) + 1, request.max_tokens)
         return Reply(text, usage=Usage(self.count(request), output_tokens=length))
 

@@ -9,6 +9,7 @@ from see_local.core.settings import SearchSettings
 from see_local.core.task import Row
 from see_local.engines.protocol import TokenCounter
 from see_local.programs import Program
+from see_local.programs.reasoning import FOLLOW_UP_TOKENS
 
 NO_ROW = Row((("input", ""),), ())
 MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
@@ -38,6 +39,8 @@ class Sizer:
         self.has_room = bool(rows)
         longest = max((self._count(baseline, row) - bare for row in rows[-MEASURED_ROWS:]), default=0)
         self._room = min(settings.max_prompt_tokens, self._window - longest)
+        self._beside_a_row = self._window - longest - FOLLOW_UP_TOKENS
+        self.reasoning_room = self._beside_a_row - bare  # With the starting prompt.
         self._baseline = baseline
         self._sample = tuple(rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)])
         self.typical_row = fmean([self._count(baseline, row) - bare for row in self._sample] or [0])
@@ -57,8 +60,12 @@ class Sizer:
         return added / len(self._sample)
 
     def fits(self, program: Program) -> bool:
-        examples = program.prompt.examples
+        examples, reasoning = program.prompt.examples, program.prompt.reasoning
         if len(examples) + program.own_examples > self._max_examples:
+            return False
+        if reasoning and not program.prompt.suits_reasoning:
+            return False
+        if reasoning and self.length(program) + reasoning.tokens > self._beside_a_row:
             return False
         return not any(row in self._refused for row in examples) and self.length(program) <= self._room
 

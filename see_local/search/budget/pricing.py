@@ -1,14 +1,16 @@
 """Prices work before it is done, as a share of the whole budget. Every size in a search follows from this."""
 
+import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from statistics import fmean
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from see_local.core.prompt import Prompt
+from see_local.core.prompt import Prompt, Reasoning
 from see_local.engines.middleware.journal import Batch
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import Request
@@ -22,8 +24,20 @@ TURN_TOKENS = 6  # The template's markers between a row and its reply, which no 
 TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
 WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
+REASONED_SHARE = 0.35  # The same for reasoning, until it has been measured.
 STAKE = 0.75  # A round may use this share of the remaining budget. If a limit cuts it off, it is mostly lost.
-_HEAD = attrgetter("instruction", "prefill", "layout")
+_HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
+
+
+class ReplyKind(NamedTuple):
+    """What a reply's length depends on. Prompts with examples get shorter ones."""
+
+    has_examples: bool
+    reasoning: Reasoning | None
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> Self:
+        return cls(bool(prompt.examples) and not prompt.reasoning, prompt.reasoning)
 
 
 class Budget:
@@ -33,7 +47,7 @@ class Budget:
         self._meter, self._evaluator, self._sizer = meter, evaluator, sizer
         self._token_seconds = self._step_seconds = 0.0
         self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
-        self._reply_tokens: dict[bool, float] = {}
+        self._reply_tokens: dict[ReplyKind, float] = {}
 
     @property
     def spent(self) -> float:
@@ -52,13 +66,21 @@ class Budget:
         self.calibrate()
         return bisect_right(range(1, limit + 1), self.allowance(until, stake), key=price)
 
+    def tokens(self, share: float) -> float:
+        """How many a proposer can read for this share of the budget."""
+        price = self._meter.share(self._proposer_rate or self._scoring_rate, 1)
+        return share / price if price else math.inf
+
+    def steps(self, count: int) -> float:
+        """The fixed cost of that many decoding steps, however few replies they write."""
+        return self._meter.share(count * self._step_seconds, 0)
+
     def calibrate(self) -> None:
         """Fit the prices to the latest batches."""
-        # Prompts with examples get short replies, and those without get long ones.
-        lengths: dict[bool, list[int]] = {}
+        lengths: dict[ReplyKind, list[int]] = {}
         for program, cells in list(self._evaluator.cells.items())[-50:]:
             replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
-            lengths.setdefault(bool(program.prompt.examples), []).extend(replies)
+            lengths.setdefault(ReplyKind.of(program.prompt), []).extend(replies)
         self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
         recent = [batch for batch in self._meter.batches[-50:] if batch.usage.computed]
         self._scoring_rate = _rate(recent, "scoring") or self._scoring_rate
@@ -81,7 +103,7 @@ class Budget:
         """Writing the drafts and filtering them. With `cached`, prefixes that they share are priced once."""
         price, programs = self.writing(drafts), [draft.program for draft in drafts]
         for place, draft in enumerate(drafts):
-            known = () if draft.request or cached is None else [*cached, *programs[:place]]
+            known = () if draft.edits or cached is None else [*cached, *programs[:place]]
             price += self.prefix(draft.program, known)
         programs.sort(key=self._sizer.length, reverse=True)
         return price + sum(map(self.rows, programs, filter.expected_rows(len(drafts), rows)))
@@ -95,7 +117,12 @@ class Budget:
     def seconds(self, program: Program, rows: float) -> float:
         """The time to score that many rows with a program whose prefix is not cached."""
         # A constrained reply has the same length with and without examples.
-        reply = max(self._reply_tokens.values(), default=None) if program.decoding.constrained_to else None
+        alike = (
+            tokens
+            for kind, tokens in self._reply_tokens.items()
+            if kind.reasoning == program.prompt.reasoning
+        )
+        reply = max(alike, default=None) if program.decoding.constrained_to else None
         each = self._evaluator.metric.calls * (self._own_tokens(program, reply) + TURN_TOKENS)
         return self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
 
@@ -105,16 +132,21 @@ class Budget:
         return self._meter.share(self._seconds(self._sizer.tokens(program) * (1 - shared), program), 0)
 
     def writing(self, drafts: Sequence[Draft]) -> float:
-        first = [draft.request for draft in drafts if draft.request]
-        return self._batch(first) + self._batch([draft.then("") for draft in drafts if draft.then])
+        edits = [edit for draft in drafts for edit in draft.edits]
+        first = list(dict.fromkeys(edit.request for edit in edits))
+        return self._batch(first) + self._batch([edit.then("") for edit in edits if edit.then], first)
 
-    def _batch(self, requests: Sequence[Request]) -> float:
+    def _batch(self, requests: Sequence[Request], earlier: Sequence[Request] = ()) -> float:
         lengths = [WRITTEN_SHARE * request.max_tokens for request in requests]
         tokens = sum(lengths) + sum(map(self._meter.count, requests))
         # Turns that several requests open with, such as a meta-prompt's worked examples, are computed once.
         whole = Counter(request.messages for request in requests if request.messages)
         shared = whole | Counter(messages[:-1] for messages in whole if messages[:-1])
         cached = sum((uses - 1) * self._meter.count(Request(turns)) for turns, uses in shared.items())
+        # So are those of an earlier request that one continues.
+        continued = {messages[:-2] for messages in whole} & {request.messages for request in earlier}
+        for turns in filter(None, continued):
+            cached += sum(messages[:-2] == turns for messages in whole) * self._meter.count(Request(turns))
         if self._proposer_rate and any(request.model for request in requests):
             return self._meter.share((tokens - cached) * self._proposer_rate, tokens)
         steps = max(lengths, default=0)
@@ -129,8 +161,11 @@ class Budget:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate
 
     def _reply(self, program: Program) -> float:
-        assumed = min(24, program.decoding.max_output_tokens)
-        return self._reply_tokens.get(bool(program.prompt.examples), assumed)
+        reasoning = program.prompt.reasoning
+        assumed = (
+            REASONED_SHARE * reasoning.tokens if reasoning else min(24, program.decoding.max_output_tokens)
+        )
+        return self._reply_tokens.get(ReplyKind.of(program.prompt), assumed)
 
 
 def _rate(batches: Sequence[Batch], work: str) -> float:

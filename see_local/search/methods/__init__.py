@@ -14,6 +14,17 @@ RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
 
 
 def method_for(settings: SearchSettings) -> Method:
+    method = _named(settings)
+    if settings.reasoning == "on" and not (method.may_reason or method.chain_of_thought):
+        raise InputError(
+            "--reasoning on needs the default method. Leave out --method, --no-extensions and --adaptive."
+        )
+    if settings.reasoning == "off" and method.chain_of_thought:
+        raise InputError("--chain-of-thought makes the model reason. Leave it out, or --reasoning off.")
+    return method
+
+
+def _named(settings: SearchSettings) -> Method:
     if settings.method not in RECIPES:
         raise InputError(f"There is no method {settings.method!r}. Choose from {', '.join(RECIPES)}.")
     if not settings.adaptive:

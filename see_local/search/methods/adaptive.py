@@ -6,12 +6,14 @@ For labels, calibration takes the place of the moves that correct a model's bias
 from see_local.search.filters import Race
 from see_local.search.methods import extended
 from see_local.search.methods.extended import choose_dev_rows, size_pool
-from see_local.search.moves import examples, neighbours, operators
+from see_local.search.moves import examples, neighbours, operators, rules
 from see_local.search.recipe import Method
 from see_local.search.steps import calibration
 from see_local.search.steps.calibration import leaves_enough
 from see_local.search.steps.rounds import Evolve, Round, stop_if_perfect
 from see_local.search.steps.sizes import find_mistakes
+
+FEEDBACK = [*extended.FEEDBACK, rules.add, rules.revise]
 
 ADAPTIVE = Method(
     phases={
@@ -31,7 +33,7 @@ ADAPTIVE = Method(
             calibration.score_best,
             Evolve([neighbours.vary, examples.sample], share=0.3, tolerance=2, before=[size_pool]),
         ],
-        "Feedback": [Evolve(extended.FEEDBACK, share=0.42, tolerance=1, before=[find_mistakes, size_pool])],
+        "Feedback": [Evolve(FEEDBACK, share=0.42, tolerance=1, before=[find_mistakes, size_pool])],
         "Fusion": [Evolve(extended.FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(extended.SEMANTIC, share=1, tolerance=1, before=[size_pool])],
     },
@@ -39,5 +41,6 @@ ADAPTIVE = Method(
     filter=Race(bonus=0.25),
     scores=calibration.scores,
     last_steps=[calibration.calibrate_best],
+    edits_long_wording=True,
     adaptive=True,
 )

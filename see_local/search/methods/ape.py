@@ -47,7 +47,7 @@ def chain_of_thought(settings: SearchSettings) -> Method:
     return Method(
         {"Reason": [openers.reason], "Openers": [openers.rank], "Finalists": [openers.confirm]},
         filter=_filter(settings.ape),
-        reasoning=True,
+        chain_of_thought=True,
         needs={"prefill": "--method ape", "score": "--chain-of-thought"},
     )
 

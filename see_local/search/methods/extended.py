@@ -1,10 +1,19 @@
-"""The default method: SEE, with moves on the examples and the format, racing, and repeated cycles."""
+"""The default method: SEE, with moves on examples, format and single lines, reasoning, racing and cycles."""
 
 from see_local.search.filters import Race
 from see_local.search.methods import see
-from see_local.search.moves import examples, labels, operators
+from see_local.search.moves import examples, guides, labels, operators, rules
 from see_local.search.recipe import Method
-from see_local.search.steps.rounds import Evolve, Round, last_round_was_empty, stop_if_perfect
+from see_local.search.steps.reasoning import TryReasoning
+from see_local.search.steps.rounds import (
+    Evolve,
+    Round,
+    can_edit_best,
+    has_no_wording,
+    has_wording,
+    last_round_was_empty,
+    stop_if_perfect,
+)
 from see_local.search.steps.shortening import shorten
 from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, find_mistakes
 
@@ -12,9 +21,11 @@ choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
 size_pool = SizePool(5, vectors_each=6)
 # Members may differ only in their examples, so recent candidates outside the pool can be parents too.
 crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
-FEEDBACK = [examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
-FUSION = [examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index]
-SEMANTIC = [examples.reorder, operators.semantic, examples.prune]
+INITIAL = [operators.semantic_of_best, operators.lamarckian]
+LINES = [guides.sharpen, rules.add, rules.merge, guides.write, rules.revise, rules.think]
+FEEDBACK = [examples.worked, examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
+FUSION = [rules.merge, examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index]
+SEMANTIC = [rules.drop, examples.reorder, operators.semantic, examples.prune]
 
 EXTENDED = Method(
     phases={
@@ -27,12 +38,17 @@ EXTENDED = Method(
             Round([examples.grow, examples.reformat], until=0.375),
             Round([examples.reference]),
             Round([labels.unlist], when=labels.are_listed),
-            Round([operators.semantic_of_best, operators.lamarckian]),
-            Round(see.INITIAL, when=last_round_was_empty),
+            Round(INITIAL, when=has_no_wording),
+            Round([guides.write.given(also_for_baseline=True)]),
+            TryReasoning("steps", share=0.4),
+            TryReasoning("thinking", share=0.3),
+            Round(INITIAL, most=0.06, when=has_wording),
+            Round(see.INITIAL, most=0.06, when=last_round_was_empty),
         ],
         "Feedback": [
             # Rebalancing has rounds of its own, because each correction builds on the last.
             Evolve([labels.rebalance], share=0.5, tolerance=2, before=[size_pool], when=labels.are_shown),
+            Evolve(LINES, share=0.7, tolerance=2, before=[find_mistakes, size_pool], when=can_edit_best),
             Evolve(FEEDBACK, share=0.42, tolerance=1, before=[find_mistakes, size_pool]),
         ],
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
@@ -41,4 +57,6 @@ EXTENDED = Method(
     between_cycles=[stop_if_perfect, choose_dev_rows],
     filter=Race(),
     checks={"hides_a_label": labels.hides_a_label},
+    edits_long_wording=True,
+    may_reason=True,
 )

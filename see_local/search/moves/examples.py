@@ -1,6 +1,7 @@
 """Moves on a program's examples and format. None of them needs a proposer."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 from see_local.core.task import Row
@@ -18,6 +19,7 @@ from see_local.search.sampling import Sampler
 from see_local.search.setup import Setup
 
 MISSED_AT_ONCE = 4
+WORKED_SETS = (2, 4, 8)  # Examples that are added at once.
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_PREFILLS = ("This is about", "The answer is")  # A small model picks a label better to end a sentence.
 CHEAP_PREFIX = 0.02  # Of the budget.
@@ -126,6 +128,18 @@ def prune(pool: Pool, rng: Random) -> Iterator[Draft]:
     for _ in range(DRAWS if examples else 0):
         dropped = rng.sample(examples, max(1, len(examples) // 4))
         yield _with_examples([example for example in examples if example not in dropped], pool.best)
+
+
+@move("worked examples")
+def worked(pool: Pool, mistakes: Mistakes, rng: Random) -> Iterator[Draft]:
+    """For a prompt that reasons in steps: its own replies to train rows that it got right."""
+    best, reasoning = pool.best, pool.best.prompt.reasoning
+    replies = {row: cell.prediction.reply for row, cell in mistakes.tried(best).items() if cell.score == 1}
+    solved = [
+        replace(row, worked=reply.text.strip()) for row, reply in replies.items() if reply.finish == "stop"
+    ]
+    for size in WORKED_SETS if reasoning and reasoning.mode == "steps" else ():
+        yield _with_examples([*best.prompt.examples, *stratified(solved, rng)[:size]], best)
 
 
 def _prefills(program: Program, engine: TokenCounter) -> Sequence[str]:

@@ -17,8 +17,7 @@ from see_local.search.recipe import move
 from see_local.search.sampling import Sampler
 
 INITIAL_POOL = 15
-MISTAKES_SHOWN = PROMPTS_SHOWN = 4
-ADVICE_TOKENS = 64
+PROMPTS_SHOWN = 4
 
 
 @move("lamarckian")
@@ -29,7 +28,7 @@ def lamarckian(
     for _ in range(0 if only_from_scratch and pool.best.prompt.wording else INITIAL_POOL):
         pairs, room, seed = sampler.pairs(), proposers.room([pool.best]), proposers.seed("lamarckian")
         request = partial(_ask_about_pairs, pairs, room, seed)
-        yield Draft(pool.best.program, (pool.best,), proposers.fitted(request))
+        yield Draft.rewritten([pool.best], proposers.fitted(request))
 
 
 @move("feedback")
@@ -37,11 +36,12 @@ def feedback(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) 
     """For each member, an examiner explains its mistakes, and an improver acts on the advice."""
     for member in pool.members:
         if missed := mistakes.of(member):
-            shown = {row: missed[row] for row in rng.sample(list(missed), min(MISTAKES_SHOWN, len(missed)))}
-            examine = partial(_ask_examiner, member.prompt, shown, proposers.seed("examiner"))
+            limits = proposers.limits
+            shown = {row: missed[row] for row in rng.sample(list(missed), min(limits.mistakes, len(missed)))}
+            examine = partial(_ask_examiner, member.prompt, shown, limits.advice, proposers.seed("examiner"))
             room, seed = proposers.room([member]), proposers.seed("improver")
             improve = partial(_ask_improver, member.prompt, room, seed)
-            yield Draft(member.program, (member,), proposers.fitted(examine), improve)
+            yield Draft.rewritten([member], proposers.fitted(examine), improve)
 
 
 @move("eda")
@@ -78,14 +78,14 @@ def semantic(pool: Pool, proposers: Proposers) -> Iterator[Draft]:
     """For each member, its instruction in other words."""
     for member in pool.members:
         if member.prompt.wording:
-            yield Draft(member.program, (member,), rewording(proposers, member))
+            yield Draft.rewritten([member], rewording(proposers, member))
 
 
 @move("semantic")
 def semantic_of_best(pool: Pool, proposers: Proposers) -> Iterator[Draft]:
     """Enough rewordings of the best instruction to fill the first pool."""
     for _ in range(INITIAL_POOL - 1 if pool.best.prompt.wording else 0):
-        yield Draft(pool.best.program, (pool.best,), rewording(proposers, pool.best))
+        yield Draft.rewritten([pool.best], rewording(proposers, pool.best))
 
 
 def rewording(proposers: Proposers, member: Candidate) -> Request:
@@ -116,14 +116,16 @@ def _fuse(
 ) -> Draft:
     listed = "\n".join(f"<instruction>{parent.prompt.wording}</instruction>" for parent in shown)
     request = ask(name, proposers.room(parents), proposers.seed(name), instructions=listed, **values)
-    return Draft(parents[0].program, tuple(parents), request)
+    return Draft.rewritten(parents, request)
 
 
 def _ask_about_pairs(rows: list[Row], max_tokens: int, seed: int, width: int) -> Request:
     return ask("lamarckian", max_tokens, seed, pairs=clipped_pairs(rows, width))
 
 
-def _ask_examiner(prompt: Prompt, mistakes: Mapping[Row, Cell], seed: int, width: int) -> Request:
+def _ask_examiner(
+    prompt: Prompt, mistakes: Mapping[Row, Cell], max_tokens: int, seed: int, width: int
+) -> Request:
     def shown(row: Row, cell: Cell) -> str:
         reply = cell.prediction.reply.text.strip()
         lines = {"Input": row.text, "Its reply": reply, "Right answer": row.answer}
@@ -132,7 +134,7 @@ def _ask_examiner(prompt: Prompt, mistakes: Mapping[Row, Cell], seed: int, width
         return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items())
 
     listed = "\n\n".join(map(shown, mistakes, mistakes.values()))
-    return ask("examiner", ADVICE_TOKENS, seed, instruction=prompt.wording, mistakes=listed)
+    return ask("examiner", max_tokens, seed, instruction=prompt.wording, mistakes=listed)
 
 
 def _ask_improver(prompt: Prompt, max_tokens: int, seed: int, advice: str) -> Request:

@@ -7,7 +7,7 @@ from functools import partial
 
 from see_local.core.task import Row
 from see_local.engines.protocol import ModelInfo, Request
-from see_local.search.ledger import Candidate, Draft
+from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.moves.operators import rewording
 from see_local.search.proposing.metaprompt import clipped_pairs
 from see_local.search.proposing.proposers import Proposers
@@ -37,7 +37,7 @@ def from_pairs(
         for template in templates_for(proposer, templates) * DRAWS:
             name = template_name(template)
             request = proposers.fitted(partial(request_at, template, rows, proposers.seed(name)))
-            yield Draft(baseline.program, request=request, move=name)
+            yield Draft(baseline.program, edits=(Edit(request),), move=name)
 
 
 def rewordings(proposers: Proposers, parents: list[Candidate], count: int, model: str | None) -> list[Draft]:
@@ -45,5 +45,5 @@ def rewordings(proposers: Proposers, parents: list[Candidate], count: int, model
     drafts, model = [], proposers.chat_model(model)
     for parent in itertools.islice(itertools.cycle(parents), count):
         request = replace(rewording(proposers, parent), temperature=TEMPERATURE, model=model)
-        drafts.append(Draft(parent.program, (parent,), request, move="resample"))
+        drafts.append(replace(Draft.rewritten([parent], request), move="resample"))
     return drafts

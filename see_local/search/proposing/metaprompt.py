@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -20,14 +21,22 @@ def sources() -> dict[str, str]:
 
 
 def ask(name: str, max_tokens: int, seed: int, /, **values: str) -> Request:
-    """Values are put in once, after the file is split into turns, so nothing in them is read as markup."""
+    """Values are put in once, after the file is split into turns, so nothing in them is read as markup.
+
+    A reply that opens with a tag ends where that is closed. Any other ends with its line.
+    """
     _, *parts = re.split(r"(?m)^=== (\w+)\n", sources()[name])
-    *turns, (_, opening_tag) = (
+    *turns, (_, prefill) = (
         Message(role, Template(text.strip()).substitute(values))
         for role, text in zip(parts[::2], parts[1::2], strict=True)
     )
-    stop = (opening_tag.replace("<", "</"),)
-    return Request(tuple(turns), opening_tag, max_tokens, TEMPERATURE, seed, stop, purpose="propose")
+    stop = prefill.replace("<", "</") if parts[-1].startswith("<") else "\n"
+    return Request(tuple(turns), prefill, max_tokens, TEMPERATURE, seed, (stop,), purpose="propose")
+
+
+def following(earlier: Request, reply: str, request: Request) -> Request:
+    """The request as the next turn of an earlier one, whose tokens are cached."""
+    return replace(request, messages=(*earlier.messages, Message("assistant", reply), *request.messages))
 
 
 @cache

@@ -11,10 +11,11 @@ from see_local.core.prompt import Prompt
 from see_local.core.settings import SearchSettings
 from see_local.engines.protocol import TASK_MODEL, Auxiliaries, Engine, ModelInfo, Reply, Request
 from see_local.search.budget.lengths import NO_ROW
-from see_local.search.ledger import Candidate, Draft
-from see_local.search.proposing.screening import Screen, written_text
+from see_local.search.budget.pricing import Budget
+from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.proposing.limits import PROPOSAL_SHARE, Limits
+from see_local.search.proposing.screening import Screen, one_line, written_text
 
-EVIDENCE_TOKENS = 1536  # The most that rows may take up in a meta-prompt.
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
 
 
@@ -31,18 +32,30 @@ def require_chat(proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> No
 
 class Proposers:
     def __init__(
-        self, engine: Engine, settings: SearchSettings, auxiliaries: Auxiliaries, screen: Screen, rng: Random
+        self,
+        engine: Engine,
+        settings: SearchSettings,
+        auxiliaries: Auxiliaries,
+        screen: Screen,
+        budget: Budget,
+        rng: Random,
     ) -> None:
         self.models = models_named(settings.proposers, auxiliaries, engine.context)
         self._engine, self._auxiliaries, self._screen, self._rng = engine, auxiliaries, screen, rng
-        self._seed = settings.seed
+        self._budget, self._seed = budget, settings.seed
+        self.can_think = all(model.can_think if model.name else engine.can_think for model in self.models)
         self._turns = itertools.cycle(self.models)
         self._draws: Counter[str] = Counter()
         self._echoed: set[str] = set()  # Instructions that a proposer returned unchanged.
 
-    def in_turn(self, request: Request) -> Request:
-        """The request, addressed to the proposer whose turn it is."""
-        return replace(request, model=next(self._turns).name)
+    @property
+    def limits(self) -> Limits:
+        context = min(model.context for model in self.models)
+        return Limits.within(self._budget.tokens(PROPOSAL_SHARE), context)
+
+    def in_turn(self, draft: Draft) -> Draft:
+        """The draft, addressed to the proposer whose turn it is."""
+        return draft.addressed(next(self._turns).name) if draft.edits else draft
 
     def chat_model(self, name: str | None) -> str:
         """The named model, or else the first proposer that can chat, or else the task model."""
@@ -56,40 +69,53 @@ class Proposers:
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
 
     def room(self, parents: Sequence[Candidate]) -> int:
-        """The token limit for an instruction: 1.5 times its longest parent's length, and a few sentences."""
-        texts = (".", *(parent.prompt.wording or "." for parent in parents))
-        lengths = [self._engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
-        return (max(lengths) - lengths[0]) * 3 // 2 + 64
+        return self.room_for([parent.prompt.wording for parent in parents])
 
-    def fitted(self, request_at: Callable[[int], Request]) -> Request:
-        """`request_at` clips each row's text to a width. This takes the widest that fits the proposer."""
+    def room_for(self, inherited: Sequence[str]) -> int:
+        """The token limit for a text: 1.5 times the longest that it is written from, and room to grow."""
+        texts = (".", *(text or "." for text in inherited))
+        lengths = [self._engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
+        return (max(lengths) - lengths[0]) * 3 // 2 + self.limits.growth
+
+    def fitted(self, request_at: Callable[[int], Request], evidence: int | None = None) -> Request:
+        """`request_at` clips each row's text to a width. This takes the widest that fits the limits."""
         bare, count = request_at(0), self._engine.count
         context = min(model.context for model in self.models if bare.model in {model.name, TASK_MODEL})
-        room = min(context - bare.max_tokens, count(bare) + EVIDENCE_TOKENS)
-        requests = (request_at(2**power) for power in range(12, 3, -1))
+        room = min(context - bare.max_tokens, count(bare) + (evidence or self.limits.evidence))
+        requests = (request_at(round(2 ** (power / 2))) for power in range(24, 7, -1))
         return next((request for request in requests if count(request) <= room), bare)
 
     def write(self, drafts: Sequence[Draft], discarded: Counter[str]) -> Iterator[Draft]:
-        """Get the advice in one batch and the instructions in another. Flawed ones are only counted."""
-        advice = self._replies([draft.request for draft in drafts if draft.request and draft.then])
-        replies = self._replies([self._final(each, each.request, advice) for each in drafts if each.request])
+        """Get the advice in one batch and the texts in another. A flawed text is counted and left out."""
+        edits = [edit for draft in drafts for edit in draft.edits]
+        advice = self._replies([edit.request for edit in edits if edit.then])
+        requests = [self._final(edit, advice) for edit in edits]
+        answered = zip(requests, self._replies(requests), strict=True)
         for draft in drafts:
-            if not draft.request:
-                yield draft
-            elif flaw := self._screen.flaw(reply := next(replies), draft.inherited):
-                discarded[flaw] += 1
-                if flaw == "repeat" and draft.part == "wording":
-                    self._echoed.add(draft.program.prompt.wording)
-            else:
-                yield draft.completed(written_text(reply))
+            prompt = draft.program.prompt
+            texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
+            for edit, text in texts:
+                prompt = edit.put(prompt, text) if text else prompt
+            if not texts or any(text for _, text in texts):
+                yield replace(draft, program=draft.program.with_prompt(prompt), edits=())
 
-    def _final(self, draft: Draft, request: Request, advice: Iterator[Reply]) -> Request:
+    def _screened(self, edit: Edit, request: Request, reply: Reply, discarded: Counter[str]) -> str:
+        reply = one_line(reply, request.prefill) if edit.part == "line" else reply
+        if not (flaw := self._screen.flaw(reply, edit.inherited, edit.part == "line")):
+            return written_text(reply)
+        discarded[flaw] += 1
+        if flaw == "repeat" and edit.part == "wording":
+            self._echoed.add(edit.inherited[0])
+        return ""
+
+    def _final(self, edit: Edit, advice: Iterator[Reply]) -> Request:
         """A model that once returned this instruction unchanged is made to open with other words."""
-        if draft.then:
-            request = replace(draft.then(written_text(next(advice))), model=request.model)
-        if (wording := draft.program.prompt.wording) not in self._echoed:
+        request = edit.request
+        if edit.then:
+            request = replace(edit.then(written_text(next(advice))), model=request.model)
+        if edit.part != "wording" or self._echoed.isdisjoint(edit.inherited[:1]):
             return request
-        opening = self._rng.choice([words for words in OPENINGS if not wording.startswith(words)])
+        opening = self._rng.choice([words for words in OPENINGS if not edit.inherited[0].startswith(words)])
         return replace(request, prefill=request.prefill + opening)
 
     def _replies(self, requests: list[Request]) -> Iterator[Reply]:

@@ -1,8 +1,10 @@
 """Screening: discards a written instruction that is plainly unusable, before it is scored."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from see_local.core.task import Row
 from see_local.core.text import normalize
@@ -14,6 +16,8 @@ CHATTER = re.compile(
 )
 PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}")
 IDENTIFIER = re.compile(r"(?<![\w-])(?=(?:[\w-]*?\d){3})[\w-]+")
+NAME = re.compile(r"`[^`\n]+`|\w+_\w+")
+SENTENCE_END = re.compile(r"""(?<!e\.g)(?<!i\.e)(?:[.!?]["'”)]*+(?= +[A-Z])|。)""")
 QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction by chance.
 
 
@@ -21,6 +25,17 @@ def written_text(reply: Reply) -> str:
     """What the model wrote, without its thinking or a tag that it repeated."""
     text = ("" if reply.finish == "refused" else reply.text).rpartition("</think>")[2].partition("<think>")[0]
     return re.sub(r"</?(instruction|advice)>", "", text).strip()
+
+
+def sentences(text: str) -> list[str]:
+    ends = [0, *(found.end() for found in SENTENCE_END.finditer(text)), len(text)]
+    return list(filter(None, (text[start:end].strip() for start, end in itertools.pairwise(ends))))
+
+
+def one_line(reply: Reply, prefill: str) -> Reply:
+    """The reply's first sentence. A model that is asked for one often goes on to explain it."""
+    first, *rest = sentences(written_text(reply).removeprefix(prefill).strip().partition("\n")[0]) or [""]
+    return replace(reply, text=first, finish="stop" if rest else reply.finish)
 
 
 def _first_sentence(instruction: str) -> str:
@@ -40,7 +55,7 @@ class Screen:
         counts = Counter(name for row in train for name in set(IDENTIFIER.findall(row.text)))
         self._identifiers = {name for name, count in counts.items() if count == 1}
 
-    def flaw(self, reply: Reply, parents: Sequence[str]) -> str | None:
+    def flaw(self, reply: Reply, parents: Sequence[str], is_line: bool = False) -> str | None:
         """Why the reply is no use as an instruction, given those that it was written from."""
         text, inherited = written_text(reply), "\n".join(parents)
         if reply.finish != "stop":
@@ -55,6 +70,8 @@ class Screen:
             return "copies_meta_prompt"
         if set(PLACEHOLDER.findall(inherited)) - set(PLACEHOLDER.findall(text)):
             return "drops_a_field"
+        if is_line and not all(name.strip("`") in text for name in NAME.findall(inherited)):
+            return "drops_a_name"
         if self._memorised(text) - self._memorised(inherited):
             return "memorises_a_row"
         return None

@@ -12,7 +12,7 @@ from see_local.engines.protocol import ModelInfo, Request
 from see_local.scoring.likelihood import Likelihood
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import FINALISTS
-from see_local.search.ledger import Candidate, Draft, Ledger
+from see_local.search.ledger import Candidate, Draft, Edit, Ledger
 from see_local.search.proposing.metaprompt import ask, clip
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.proposing.templates import TEMPERATURE
@@ -91,4 +91,5 @@ class Openers:
         plain = self._finalists[0]
         for row in itertools.cycle(self._chains):
             request = proposers.fitted(partial(request_at, row, proposers.seed("opener")))
-            yield Draft(plain.program, (plain,), request, part="prefill", move="opener")
+            edit = Edit(request, None, "prefill", (PLAIN_OPENER,), lambda old, new: replace(old, prefill=new))
+            yield Draft(plain.program, (plain,), (edit,), move="opener")

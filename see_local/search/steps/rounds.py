@@ -1,26 +1,29 @@
 """SEE's steps. A round takes the drafts that it can afford, has them written, and pools the best."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.search.budget.pricing import Budget
-from see_local.search.ledger import Draft, Ledger
+from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.pool import Pool
 from see_local.search.recipe import Condition, Move, Step, Stop
 from see_local.search.state import Search
 
 WIDEST_ROUND = 16
+REWORDING_LIMIT = 0.04
 
 
 @dataclass(frozen=True)
 class Round:
     moves: Sequence[Move]  # Those that have not been tried yet go in this order.
     until: float | None = None  # The share of the budget that it ends by, if earlier than its phase's.
+    most: float = math.inf  # The share of the budget that it may take, even for its first draft.
     when: Condition = lambda: True
     # A prompt with an instruction and examples is not reworded if that would take more of the budget.
-    rewording_limit: float = 0.04
+    rewording_limit: float = REWORDING_LIMIT
 
     def __call__(self, search: Search) -> None:
         if search.call(self.when):
@@ -46,11 +49,13 @@ class Round:
                 del offers[name]
                 continue
             is_known = draft.program in ledger.candidates or draft.program in (each.program for each in plan)
-            if not draft.request and (is_known or not search.sizer.fits(draft.program)):
+            if not draft.edits and (is_known or not search.sizer.fits(draft.program)):
                 continue
-            request = draft.request and search.proposers.in_turn(draft.request)
-            draft = replace(draft, move=name, request=request)
-            if plan and budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached) > allowance:
+            if search.method.edits_long_wording and _rewrites_long_wording(draft):
+                continue
+            draft = replace(search.proposers.in_turn(draft), move=name)
+            price = budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached)
+            if price > self.most or (plan and price > allowance):
                 del offers[name]
             else:
                 plan.append(draft)
@@ -59,7 +64,7 @@ class Round:
 
     def _is_too_expensive(self, draft: Draft, budget: Budget) -> bool:
         prompt = draft.program.prompt
-        if not (draft.request and prompt.examples and prompt.wording):
+        if not (draft.edits and prompt.examples and prompt.wording):
             return False
         return budget.writing([draft]) + budget.prefix(draft.program) > self.rewording_limit
 
@@ -84,6 +89,23 @@ class Evolve(Round):
             failures = 0 if self._run(search) else failures + 1
             if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
                 return
+
+
+def _rewrites_long_wording(draft: Draft) -> bool:
+    return draft.program.prompt.is_long and any(edit.part == "wording" for edit in draft.edits)
+
+
+def has_wording(baseline: Candidate) -> bool:
+    return bool(baseline.prompt.wording)
+
+
+def has_no_wording(baseline: Candidate) -> bool:
+    return not baseline.prompt.wording
+
+
+def can_edit_best(pool: Pool, budget: Budget) -> bool:
+    """A new line in the instruction means that every example after it is computed again."""
+    return not pool.best.prompt.examples or budget.prefix(pool.best.program) < REWORDING_LIMIT
 
 
 def last_round_was_empty(ledger: Ledger) -> bool:

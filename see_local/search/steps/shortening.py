@@ -10,7 +10,12 @@ MOST_FOR_A_CUT = 0.04  # Of the budget.
 
 def shortest(pool: Pool, ledger: Ledger, evaluator: Evaluator) -> Candidate:
     """Of the candidates that were scored on every dev row in use, the shortest within noise of the best."""
-    near = (each for each in ledger.candidates.values() if _is_within_noise(each, pool, evaluator))
+    cheaper = (
+        each
+        for each in ledger.candidates.values()
+        if each.prompt.reasoning in {None, pool.best.prompt.reasoning}
+    )
+    near = (each for each in cheaper if _is_within_noise(each, pool, evaluator))
     return min([pool.best, *near], key=lambda each: each.tokens)
 
 

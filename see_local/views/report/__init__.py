@@ -15,7 +15,9 @@ from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.metrics import metric_for
 from see_local.search.methods import method_for
 from see_local.views import advice
+from see_local.views.reasoning import reasoning_notes
 from see_local.views.report import breakdown, charts
+from see_local.views.report.differences import differences
 from see_local.views.terminal import clock, counted, printable
 
 RIVALS = {"starting prompt": "gain", "reference": "gain_over_reference", "classifier": "gain_over_classifier"}
@@ -40,6 +42,7 @@ def render(folder: RunFolder) -> str:
         lineage = _lineage(search["candidates"], result["best"]["id"])
         progress = charts.progress(search["history"], result["usage"]["search_seconds"])
     gains = {name: result[key] for name, key in RIVALS.items() if result.get(key)}
+    prompts = {key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")}
     script = _source("filter.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
     environment.trim_blocks = environment.lstrip_blocks = True
@@ -52,7 +55,10 @@ def render(folder: RunFolder) -> str:
         advice=advice.advice(result),
         by_label=by_label,
         warnings=list(advice.warnings(result)),
-        prompts={key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")},
+        prompts=prompts,
+        differences=list(differences(prompts["baseline"].instruction, prompts["best"].instruction)),
+        dev=task.dev,
+        reasoning=list(reasoning_notes(result)),
         gains=gains,
         intervals=charts.intervals(list(gains.values())),
         coverage=coverage,

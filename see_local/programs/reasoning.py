@@ -1,0 +1,53 @@
+"""Reason, and then answer. The reasoning is free text, and only the answer is held to the task's form."""
+
+import re
+from dataclasses import replace
+
+from see_local.core.prompt import Message, Prompt, Reasoning
+from see_local.engines.protocol import Reply, Request
+from see_local.programs.base import Exchange
+from see_local.programs.decoding import Decoding
+from see_local.programs.extraction import AFTER_REASONING, extract
+
+FOLLOW_UP = "Now give the answer alone."
+FOLLOW_UP_TOKENS = 24  # With its turn's markers.
+THINKING_TAG = re.compile("</?think>")
+AROUND_A_LABEL = "`'\"*. \n"
+
+
+def reasoning_request(prompt: Prompt, reasoning: Reasoning, messages: tuple[Message, ...]) -> Request:
+    thinking = reasoning.mode == "thinking"
+    return Request(messages, "", reasoning.tokens, thinking=thinking, lead=prompt.lead, purpose="reason")
+
+
+def reason_then_answer(request: Request, decoding: Decoding) -> Exchange:
+    """A second, constrained request is made only if the reasoning doesn't end in a valid answer."""
+    first = yield request
+    if first.finish in {"too_long", "refused"}:
+        return decoding.read(first)
+    # The probability of a whole chain says more about its length than about its answer.
+    logprob = first.logprob and first.logprob / max(1, first.usage.output_tokens)
+    if (prediction := decoding.read(Reply(_conclusion(first, decoding)))).status == "ok":
+        return prediction._replace(reply=replace(first, logprob=logprob))
+    thought = THINKING_TAG.sub("", first.text).strip()
+    turns = (*request.messages, Message("assistant", thought), Message("user", FOLLOW_UP))
+    second = yield decoding.request(Prompt(), turns)
+    text = (
+        first.text
+        if first.text.rstrip().endswith(second.text.strip())
+        else f"{thought}\nAnswer: {second.text.strip()}"
+    )
+    return decoding.read(second)._replace(
+        reply=Reply(text, first.finish, first.usage + second.usage, logprob)
+    )
+
+
+def _conclusion(reply: Reply, decoding: Decoding) -> str:
+    """The answer that the reasoning ends in, or nothing. Only a constraint can vouch for a schema."""
+    if reply.finish != "stop" or decoding.json_schema:
+        return ""
+    answer = extract(reply.text, AFTER_REASONING) or ""
+    if not decoding.choices:
+        return answer
+    said = {answer.casefold(), answer.casefold().strip(AROUND_A_LABEL)}
+    return next((choice for choice in decoding.choices if choice.casefold() in said), "")

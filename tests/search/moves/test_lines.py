@@ -1,0 +1,231 @@
+"""Guides and rules: lines that are written from train rows, one at a time, and stay only if they pay."""
+
+import html
+import json
+import re
+from pathlib import Path
+
+import pytest
+from scripted import INSTRUCTION, QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
+
+from see_local.core.prompt import Prompt
+from see_local.core.task import Row
+from see_local.engines.protocol import Reply
+from see_local.search.mistakes import option_named
+from see_local.search.proposing.limits import Limits
+from see_local.search.proposing.screening import Screen, one_line
+from see_local.views.report.differences import differences
+
+FLAGS = ["--max-examples", 0, "--reasoning", "off", "--max-tokens", 200_000]
+
+
+def due(request):
+    return QUEUES[numbers_in(request)[-1] % len(QUEUES)]
+
+
+def told(request):
+    """Right about the accounts, and about each queue that its instruction says to mind."""
+    is_told = f"mind {due(request)}" in request.messages[0].content.lower()
+    return due(request) if is_told else "accounts"
+
+
+def author(line=lambda request: "Nothing of use here.", rule=lambda request: "Do your best always."):
+    def write(request):
+        if request.prefill in {"Rule:", "Revised:"}:
+            return f" {rule(request)}"
+        return f" {line(request)}" if request.prefill.endswith(":") else "Route the ticket somewhere."
+
+    return write
+
+
+def missed_queue(request):
+    return re.search(r"Right answer: (\w+)", text_of(request))[1]
+
+
+def proposals(engine, words):
+    return [
+        request for request in engine.requests if request.purpose == "propose" and words in text_of(request)
+    ]
+
+
+def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(script, optimize):
+    engine = script(told, author(line=lambda request: f"Mind {due(request)}. It is so."))
+    best = optimize(*FLAGS)["best"]
+    assert best["prompt"]["guide"] == {queue: f"Mind {queue}." for queue in QUEUES}
+    assert best["prompt"]["instruction"].startswith(f"{INSTRUCTION}\n\naccounts: Mind accounts.\nbilling: ")
+    assert best["test"] == 1
+    for request in proposals(engine, "needs a guide"):
+        assert {f"{QUEUES[number % 4]}:" for number in numbers_in(request)} == {request.prefill}
+    assert max(number for request in proposals(engine, "") for number in numbers_in(request)) < 100
+
+
+def test_the_lines_of_a_confused_pair_are_sharpened(script, optimize):
+    def line(request):
+        is_vague = request.prefill == "returns:" and "mixes up" not in text_of(request)
+        return "Some tickets." if is_vague else f"Mind {due(request)}."
+
+    engine = script(told, author(line))
+    assert optimize(*FLAGS)["best"]["test"] == 1
+    assert {request.prefill for request in proposals(engine, "mixes up")} == {"returns:", "accounts:"}
+
+
+def test_only_a_field_that_goes_wrong_gets_a_line(script, optimize):
+    def reply(request):
+        return json.dumps({"kind": "ticket", "route": {"queue": told(request)}})
+
+    rows = [
+        each | {"output": json.dumps({"kind": "ticket", "route": {"queue": each["output"]}})}
+        for each in map(ticket, range(120))
+    ]
+    engine = script(reply, author(line=lambda request: "Mind billing, mind shipping, mind returns."))
+    best = optimize(*FLAGS, task=write_rows(Path("rows.jsonl"), rows))["best"]
+    assert (list(best["prompt"]["guide"]), best["test"]) == (["route.queue"], 1)
+    assert all(f'Value: "{queue}"' in text_of(proposals(engine, "needs a guide")[0]) for queue in QUEUES)
+
+
+def test_rules_come_from_mistakes_of_one_kind_and_are_merged(script, optimize):
+    engine = script(told, author(rule=lambda request: f"Mind {missed_queue(request)}."))
+    best = optimize(*FLAGS)["best"]
+    assert sorted(best["prompt"]["rules"]) == ["Mind billing.", "Mind returns.", "Mind shipping."]
+    assert (best["test"], best["prompt"]["guide"]) == (1, {})
+    assert "merge" in {each["operator"] for each in candidates()}
+    assert all(
+        len({number % 4 for number in numbers_in(each)}) == 1 for each in proposals(engine, "Write one rule")
+    )
+
+
+def test_a_rule_that_does_not_pay_is_left_out(script, optimize):
+    script(told, author())
+    best = optimize(*FLAGS)["best"]["prompt"]
+    assert any(each["prompt"]["rules"] for each in candidates())
+    assert (best["rules"], best["guide"]) == ([], {})
+
+
+def test_the_result_and_the_report_show_what_each_rule_did(script, optimize, see):
+    script(told, author(rule=lambda request: f"Mind {missed_queue(request)} <b>."))
+    changes = [each for each in optimize(*FLAGS)["changes"] if each["move"] == "add rule"]
+    page, dev = (
+        Path(see("report", "run").out.strip()).read_text(),
+        json.loads(Path("run/rows.json").read_text())["dev"],
+    )
+    assert len(changes) == 3
+    for change in changes:
+        [rule] = change["added"]
+        assert {dev[place]["answers"][0] for place in change["fixed"]} == {rule.split()[1]}
+        assert f"{len(change['fixed'])} fixed and 0 broken, of {change['rows']}" in page
+        assert html.escape(rule) in re.search(r"(?s)<ins>.*</ins>", page)[0]
+    assert "<b>" not in page
+
+
+def test_a_long_prompt_is_edited_a_sentence_at_a_time(script, optimize):
+    lines = [f"- Policy {number} of the desk holds on every day of the week." for number in range(12)]
+    lines[5] = "- Take care. Some go to billing."
+    script(
+        told,
+        author(rule=lambda request: "Mind billing." if request.prefill == "Revised:" else "Be good to all."),
+    )
+    best = optimize(*FLAGS, "--instruction", "\n".join(lines))["best"]["prompt"]
+    assert best["instruction"].splitlines()[:12:5] == [lines[0], "- Take care. Mind billing.", lines[10]]
+    assert not {each["operator"] for each in candidates()} & {
+        "semantic",
+        "feedback",
+        "lamarckian",
+        "crossover",
+    }
+
+
+def test_options_get_no_guide_and_are_spelled_out_for_the_proposer(script, optimize):
+    def row(number):
+        return {
+            "input": f"ticket no{number}\nA. first{number}\nB. second{number}",
+            "output": "AB"[number % 2],
+        }
+
+    engine = script(lambda request: "A", author())
+    optimize(*FLAGS, task=write_rows(Path("rows.jsonl"), map(row, range(120))))
+    assert not proposals(engine, "needs a guide")
+    assert re.search(
+        r'Wrong answer: "first(\d+)"\nRight answer: "second\1"',
+        text_of(proposals(engine, "Write one rule")[0]),
+    )
+
+
+def test_a_proposer_that_can_think_does_and_its_thinking_stays_out_of_the_prompt(script, optimize):
+    def write(request):
+        return "<think>Secret.</think>They are alike." if request.thinking else author()(request)
+
+    engine = script(lambda request: answer(request, numbers_in(request)[-1] % 2), write)
+    engine.can_think = True
+    optimize(*FLAGS)
+    assert any(request.thinking for request in engine.requests)
+    assert proposals(engine, "They are alike.")
+    assert not any("Secret" in text_of(request) for request in engine.requests)
+
+
+def test_lines_follow_a_rewording_and_its_kept_passages():
+    prompt = (
+        Prompt.written("Sort it. <keep>Be kind.</keep>")
+        .with_rules(["Rule."])
+        .with_guide({"b": "2", "a": "1"})
+    )
+    reworded = prompt.reworded("File it.")
+    assert (prompt.wording, reworded.instruction) == (
+        "Sort it.",
+        "File it.\n\nBe kind.\n\na: 1\nb: 2\n\nRule.",
+    )
+    assert reworded.with_guide({}).with_rules([]).instruction == "File it.\n\nBe kind."
+    assert Prompt.from_json(json.loads(json.dumps(reworded.to_json()))) == reworded
+
+
+@pytest.mark.parametrize(
+    ("reply", "line"),
+    [
+        (Reply('Rule: If so, say "no." This makes it', "length"), Reply('If so, say "no."')),
+        (
+            Reply("Rule: Use a city, e.g. Oslo, and 1.5 km.\nMore."),
+            Reply("Use a city, e.g. Oslo, and 1.5 km."),
+        ),
+        (Reply("Rule: If so, then", "length"), Reply("If so, then", "length")),
+    ],
+)
+def test_a_line_is_the_first_whole_sentence(reply, line):
+    assert one_line(reply, "Rule:") == line
+
+
+def test_a_revised_line_must_keep_its_names():
+    old = ["Give `high` or stay_home."]
+    assert Screen([]).flaw(Reply("Always give high."), old, is_line=True) == "drops_a_name"
+    assert Screen([]).flaw(Reply("Give high, or else stay_home."), old, is_line=True) is None
+
+
+@pytest.mark.parametrize(("answer", "option"), [("(B)", "two"), ("A", "one"), ("C", None), ("one", None)])
+def test_an_option_is_found_by_its_letter(answer, option):
+    assert option_named(answer, Row((("input", "A question?\nA. one\n(B) two"),), ())) == option
+
+
+def test_limits_grow_with_the_budget_as_far_as_the_context_allows():
+    small, large, cramped = Limits.within(100, 8192), Limits.within(1e6, 8192), Limits.within(1e6, 2048)
+    assert all(more > less for more, less in zip(large, small, strict=True))
+    assert small.evidence < cramped.evidence == 1024
+
+
+def test_a_larger_budget_shows_more_mistakes_and_allows_longer_advice(script, optimize):
+    def examined(tokens):
+        engine = script(lambda request: answer(request, right=False))
+        optimize("--no-extensions", "--max-tokens", tokens, folder=f"run{tokens}")
+        return proposals(engine, "got these cases wrong")[0]
+
+    small, large = examined(20_000), examined(400_000)
+    assert len(numbers_in(small)) < len(numbers_in(large))
+    assert small.max_tokens < large.max_tokens
+
+
+def test_differences_are_marked_by_word_in_a_line_that_is_much_the_same():
+    pieces = list(
+        differences("Keep.\nSort the mail by day.\nEnd.", "Keep.\nSort the post by day.\nEnd.\nNew.")
+    )
+    assert [piece for piece in pieces if piece.mark != "same"] == [
+        ("removed", "mail"),
+        ("added", "post"),
+        ("added", "New.\n"),
+    ]
