@@ -78,6 +78,11 @@ class Prompt:
         return [*(f"{subject}: {line}" for subject, line in self.guide), *self.rules]
 
     @property
+    def searched(self) -> str:
+        """The instruction without its kept passages, which no proposer is shown."""
+        return _paragraphs(self.wording, self._listed)
+
+    @property
     def suits_reasoning(self) -> bool:
         """A prefill, or an example that gives a bare answer, would make the model skip its reasoning."""
         return self.layout == "turns" and not self.prefill and all(row.worked for row in self.examples)

@@ -32,11 +32,8 @@ def reason_then_answer(request: Request, decoding: Decoding) -> Exchange:
     thought = THINKING_TAG.sub("", first.text).strip()
     turns = (*request.messages, Message("assistant", thought), Message("user", FOLLOW_UP))
     second = yield decoding.request(Prompt(), turns)
-    text = (
-        first.text
-        if first.text.rstrip().endswith(second.text.strip())
-        else f"{thought}\nAnswer: {second.text.strip()}"
-    )
+    steps = (thought.rpartition("Answer:")[0] or thought).rstrip("* \n")
+    text = f"{steps}\nAnswer: {second.text.strip()}"
     return decoding.read(second)._replace(
         reply=Reply(text, first.finish, first.usage + second.usage, logprob)
     )

@@ -114,6 +114,10 @@ class Ledger:
         self.candidates[draft.program] = candidate
         return candidate
 
+    def withdraw_baseline(self) -> None:
+        """It no longer waits for a round, so it can't win one that is cut off."""
+        self._settled = max(1, self._settled)
+
     def end_round(self, survivors: Iterable[Candidate]) -> None:
         self.survived.update(survivor.move for survivor in survivors)
         self.rounds[self.phase] += 1

@@ -53,7 +53,7 @@ def test_kept_passages_keep_their_side_of_a_rewording():
 def test_every_prompt_that_is_scored_has_the_kept_passage_and_the_frame(script, optimize, method):
     engine = script()
     text = "Route it.\n<keep>Never promise a refund.</keep>\nTicket: <keep>{{Input}}</keep> (end)"
-    result = optimize("--method", method, "--instruction", text, "--max-time", "2m")
+    result = optimize("--method", method, "--instruction", text, "--max-time", "2m", "--reasoning", "off")
     scored = [text_of(request) for request in engine.requests if not request.temperature]
     assert all(
         text.count("Never promise a refund.") == 1 and text.endswith("some help (end)") for text in scored
@@ -64,7 +64,7 @@ def test_every_prompt_that_is_scored_has_the_kept_passage_and_the_frame(script, 
 
 
 def test_the_limits_bind_the_best_prompt_and_the_reference(script, optimize):
-    script()
+    script(write=lambda _: "")
     few, short = (
         optimize("--max-examples", 3, "--max-time", 20),
         optimize("--max-prompt-tokens", 60, "--max-time", 20, folder="short"),

@@ -119,7 +119,7 @@ class MockServer(ThreadingHTTPServer):
     def _choices(self, body):
         if self.kind == "llama":
             return [json.loads(quoted) for quoted in re.findall(r'"[^"]*"', body.get("grammar", ""))]
-        return body.get("structured_outputs", {}).get("choice") if self.kind == "vllm" else None
+        return (body.get("structured_outputs") or {}).get("choice") if self.kind == "vllm" else None
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -71,7 +71,7 @@ class Budget:
         price = self._meter.share(self._proposer_rate or self._scoring_rate, 1)
         return share / price if price else math.inf
 
-    def steps(self, count: int) -> float:
+    def steps(self, count: float) -> float:
         """The fixed cost of that many decoding steps, however few replies they write."""
         return self._meter.share(count * self._step_seconds, 0)
 

@@ -3,12 +3,13 @@
 from see_local.search.filters import Race
 from see_local.search.methods import see
 from see_local.search.moves import examples, guides, labels, operators, rules
-from see_local.search.recipe import Method
+from see_local.search.recipe import Method, Step
 from see_local.search.steps.reasoning import TryReasoning
 from see_local.search.steps.rounds import (
     Evolve,
     Round,
-    can_edit_best,
+    has_cheap_examples,
+    has_no_examples,
     has_no_wording,
     has_wording,
     last_round_was_empty,
@@ -21,6 +22,7 @@ choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
 size_pool = SizePool(5, vectors_each=6)
 # Members may differ only in their examples, so recent candidates outside the pool can be parents too.
 crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
+PROBE: list[Step] = [find_mistakes, size_pool]
 INITIAL = [operators.semantic_of_best, operators.lamarckian]
 LINES = [guides.sharpen, rules.add, rules.merge, guides.write, rules.revise, rules.think]
 FEEDBACK = [examples.worked, examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
@@ -48,8 +50,10 @@ EXTENDED = Method(
         "Feedback": [
             # Rebalancing has rounds of its own, because each correction builds on the last.
             Evolve([labels.rebalance], share=0.5, tolerance=2, before=[size_pool], when=labels.are_shown),
-            Evolve(LINES, share=0.7, tolerance=2, before=[find_mistakes, size_pool], when=can_edit_best),
-            Evolve(FEEDBACK, share=0.42, tolerance=1, before=[find_mistakes, size_pool]),
+            # Examples already show much of what a line would say, so with them it gets less of the budget.
+            Evolve(LINES, share=0.25, tolerance=2, before=PROBE, when=has_cheap_examples),
+            Evolve(LINES, share=0.6, tolerance=2, before=PROBE, when=has_no_examples),
+            Evolve(FEEDBACK, share=0.42, tolerance=1, before=PROBE),
         ],
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],

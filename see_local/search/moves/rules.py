@@ -36,7 +36,7 @@ Put = Callable[[Prompt, str], Prompt]
 def add(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) -> Iterator[Draft]:
     for member, group in _samples(pool, mistakes, proposers, rng):
         for _ in range(DRAWS):
-            yield _rule_from(_ask_for_pattern(member, group, proposers), member, proposers)
+            yield _with_new_rule(member, group, proposers)
 
 
 @move("think of rule")
@@ -45,8 +45,7 @@ def think(
 ) -> Iterator[Draft]:
     """As `add`, with the pattern found in the proposer's own thinking mode."""
     for member, group in _samples(pool, mistakes, proposers, rng) if proposers.can_think else ():
-        pattern, tokens = _ask_for_pattern(member, group, proposers), proposers.limits.thinking
-        draft = _rule_from(replace(pattern, thinking=True, max_tokens=tokens, stop=()), member, proposers)
+        draft = _with_new_rule(member, group, proposers, thinking=True)
         if budget.writing([draft]) > THINKING_SHARE:
             return
         yield draft
@@ -58,9 +57,9 @@ def revise(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) ->
     for member, group in _samples(pool, mistakes, proposers, rng):
         if lines := _revisable(member.prompt, group[0].field):
             line = max(lines, key=partial(_relevance, group))
-            pattern, limit = _ask_for_pattern(member, group, proposers), proposers.room_for([line])
-            then = partial(_next_turn, pattern, ask("revise", limit, proposers.seed("revise"), line=line))
-            yield Draft(member.program, (member,), (Edit(pattern, then, "line", (line,), lines[line]),))
+            request = ask("revise", proposers.room_for([line]), proposers.seed("revise"), line=line)
+            edit = _after_pattern(request, member, group, proposers)
+            yield Draft(member.program, (member,), (replace(edit, inherited=(line,), put=lines[line]),))
 
 
 @move("drop rule")
@@ -94,17 +93,41 @@ def _samples(
         yield member, rng.sample(group, min(len(group), proposers.limits.mistakes))
 
 
-def _ask_for_pattern(member: Candidate, group: Sequence[Mistake], proposers: Proposers) -> Request:
-    tokens, seed = proposers.limits.advice, proposers.seed("pattern")
-    length = "one sentence" if tokens < 2 * SENTENCE_TOKENS else "one short paragraph"
-    values = {"instruction": member.prompt.instruction, "length": length}
+def _with_new_rule(
+    member: Candidate, group: Sequence[Mistake], proposers: Proposers, thinking: bool = False
+) -> Draft:
+    edit = _after_pattern(
+        ask("rule", SENTENCE_TOKENS, proposers.seed("rule")), member, group, proposers, thinking
+    )
+    edit = replace(edit, put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
+    return Draft(member.program, (member,), (edit,))
 
-    def request_at(width: int) -> Request:
-        return ask(
-            "pattern", tokens, seed, mistakes="\n\n".join(_shown(each, width) for each in group), **values
+
+def _after_pattern(
+    request: Request,
+    member: Candidate,
+    group: Sequence[Mistake],
+    proposers: Proposers,
+    thinking: bool = False,
+) -> Edit:
+    """Two turns: what the mistakes have in common, and then the request for a line."""
+    limits, seed = proposers.limits, proposers.seed("pattern")
+    length = "one sentence" if limits.advice < 2 * SENTENCE_TOKENS else "one short paragraph"
+    values = {"instruction": member.prompt.searched, "length": length}
+
+    def pattern_at(width: int) -> Request:
+        listed = "\n\n".join(_shown(mistake, width) for mistake in group)
+        first = replace(
+            ask("pattern", limits.advice, seed, mistakes=listed, **values), temperature=TEMPERATURE
         )
+        return replace(first, thinking=True, max_tokens=limits.thinking, stop=()) if thinking else first
 
-    return replace(proposers.fitted(request_at), temperature=TEMPERATURE)
+    def then(advice: str) -> Request:
+        """Thinking that was cut off leaves no advice, and a turn can't be empty."""
+        return following(pattern, advice or "I am not sure.", replace(request, temperature=TEMPERATURE))
+
+    pattern = proposers.fitted(pattern_at, next_turn=request)
+    return Edit(pattern, then, "line")
 
 
 def _shown(mistake: Mistake, width: int) -> str:
@@ -119,17 +142,6 @@ def _shown(mistake: Mistake, width: int) -> str:
         "Feedback": mistake.feedback,
     }
     return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items() if text)
-
-
-def _rule_from(pattern: Request, member: Candidate, proposers: Proposers) -> Draft:
-    then = partial(_next_turn, pattern, ask("rule", SENTENCE_TOKENS, proposers.seed("rule")))
-    edit = Edit(pattern, then, "line", put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
-    return Draft(member.program, (member,), (edit,))
-
-
-def _next_turn(pattern: Request, request: Request, advice: str) -> Request:
-    """Thinking that was cut off leaves no advice, and a turn can't be empty."""
-    return following(pattern, advice or "I am not sure.", replace(request, temperature=TEMPERATURE))
 
 
 def _revisable(prompt: Prompt, field: str) -> dict[str, Put]:

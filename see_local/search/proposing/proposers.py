@@ -77,10 +77,16 @@ class Proposers:
         lengths = [self._engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
         return (max(lengths) - lengths[0]) * 3 // 2 + self.limits.growth
 
-    def fitted(self, request_at: Callable[[int], Request], evidence: int | None = None) -> Request:
+    def fitted(
+        self,
+        request_at: Callable[[int], Request],
+        evidence: int | None = None,
+        next_turn: Request | None = None,
+    ) -> Request:
         """`request_at` clips each row's text to a width. This takes the widest that fits the limits."""
         bare, count = request_at(0), self._engine.count
         context = min(model.context for model in self.models if bare.model in {model.name, TASK_MODEL})
+        context -= count(next_turn) + next_turn.max_tokens if next_turn else 0
         room = min(context - bare.max_tokens, count(bare) + (evidence or self.limits.evidence))
         requests = (request_at(round(2 ** (power / 2))) for power in range(24, 7, -1))
         return next((request for request in requests if count(request) <= room), bare)

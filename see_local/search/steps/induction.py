@@ -36,7 +36,8 @@ class Propose:
         until = search.until
         if _price(search, _as_if_written(trial), TRIAL_ROWS) > self.resampling_share:
             until += self.resampling_share
-        found = search.ledger.unsettled[1:] + propose(search, self.drafts, self.count, until, TRIAL_ROWS)
+        search.ledger.withdraw_baseline()
+        found = search.ledger.unsettled + propose(search, self.drafts, self.count, until, TRIAL_ROWS)
         if not found:
             raise Stop("no_usable_proposal")
         drafts, fewest = [Draft(each.program) for each in found], min(FEWEST_DEV_ROWS, len(search.dev))

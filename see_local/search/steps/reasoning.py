@@ -11,7 +11,7 @@ from see_local.core.task import Row
 from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.metrics.base import Statistics
-from see_local.search.budget.pricing import Budget
+from see_local.search.budget.pricing import REASONED_SHARE, Budget
 from see_local.search.ledger import Draft, Ledger, ReasoningTrial
 from see_local.search.pool import Pool
 from see_local.search.setup import Setup
@@ -20,17 +20,15 @@ from see_local.search.steps.sizes import FEWEST_DEV_ROWS
 
 LEAST_GAIN = 0.05
 STANDARD_ERRORS = 1.645  # One-sided, at 95%.
-SMALLEST_WAVE = 4  # Rows.
-WAVES = 3
+SMALLEST_SAMPLE = 4  # Rows.
 MOVES = {"steps": "reason", "thinking": "think"}
 
 
 @dataclass(frozen=True)
 class TryReasoning:
-    """Runs the best prompt with reasoning: on rows that it gets wrong, then on right ones, then on all.
+    """Runs the best prompt with reasoning: on a few wrong and right rows, and then on all if that looks good.
 
-    Most trials end after the first or the second of those waves. If reasoning is chosen, the search goes on
-    with as many dev rows as the trial could afford.
+    If reasoning is chosen, the search goes on with as many dev rows as the trial could afford.
     """
 
     mode: ReasoningMode
@@ -44,7 +42,7 @@ class TryReasoning:
         if not _pays(1 - search.evaluator.vector(best.program, pool.rows)):
             ledger.trials.append(ReasoningTrial(self.mode, "no_room_to_gain"))
             return
-        steps, until = WAVES * budget.steps(reasoning.tokens // 2), budget.after(self.share)
+        steps, until = budget.steps(REASONED_SHARE * reasoning.tokens), budget.after(self.share)
         count = budget.most(len(pool.rows), lambda count: steps + budget.rows(program, count), until)
         if count < min(FEWEST_DEV_ROWS, len(pool.rows)) or search.flaw(program):
             ledger.trials.append(ReasoningTrial(self.mode, "too_expensive"))
@@ -77,15 +75,14 @@ class _Comparison:
         )
 
     def _is_promising(self) -> bool:
-        """Estimates the gain from a sample of the weaker rows, and then from one of the stronger too."""
+        """Estimates the gain from a sample of the weaker rows and one of the stronger."""
         scores = dict(zip(self.rows, self.evaluator.vector(self.before, self.rows), strict=True))
-        middle, wave, gain = fmean(scores.values()), max(SMALLEST_WAVE, len(self.rows) // 8), 0.0
-        for is_weak in (True, False):
-            if rows := [row for row in self.rows if (scores[row] <= middle) == is_weak]:
-                gain += self._gains(rows[:wave]).mean() * len(rows) / len(self.rows)
-            if gain < LEAST_GAIN:
-                return False
-        return True
+        middle, size = fmean(scores.values()), max(SMALLEST_SAMPLE, len(self.rows) // 8)
+        weak = [row for row in self.rows if scores[row] <= middle]
+        strata = list(filter(None, [weak, [row for row in self.rows if scores[row] > middle]]))
+        self.evaluator.run([self.after], [row for rows in strata for row in rows[:size]])
+        gain = sum(self._gains(rows[:size]).mean() * len(rows) for rows in strata) / len(self.rows)
+        return bool(gain >= LEAST_GAIN)
 
     def _gains(self, rows: Sequence[Row]) -> Statistics:
         self.evaluator.run([self.after], rows)

@@ -103,9 +103,13 @@ def has_no_wording(baseline: Candidate) -> bool:
     return not baseline.prompt.wording
 
 
-def can_edit_best(pool: Pool, budget: Budget) -> bool:
+def has_no_examples(pool: Pool) -> bool:
+    return not pool.best.prompt.examples
+
+
+def has_cheap_examples(pool: Pool, budget: Budget) -> bool:
     """A new line in the instruction means that every example after it is computed again."""
-    return not pool.best.prompt.examples or budget.prefix(pool.best.program) < REWORDING_LIMIT
+    return bool(pool.best.prompt.examples) and budget.prefix(pool.best.program) < REWORDING_LIMIT
 
 
 def last_round_was_empty(ledger: Ledger) -> bool:

@@ -172,7 +172,7 @@ def test_a_search_that_gets_every_dev_row_right_stops_with_the_shortest_prompt(s
         ("Happy to help!", "not_an_instruction"),
         ("", "not_an_instruction"),
         ("Say which key the tune is in.", "copies_meta_prompt"),
-        ("Route the ticket. Reply with one of these: fly, stay_home.", "copies_meta_prompt"),
+        ("Route the ticket. Reply with one of these: sail, stay_in.", "copies_meta_prompt"),
     ],
 )
 def test_useless_proposals_are_counted_and_the_run_ends(script, optimize, see, proposal, reason):

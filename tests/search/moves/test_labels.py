@@ -80,7 +80,7 @@ def test_a_rewording_may_drop_the_list_only_where_examples_show_every_label(scri
     script()
     result = optimize("--max-time", "1m", "--instruction", LISTING, "--max-examples", 3)
     assert result["discarded"]["hides_a_label"]
-    assert {each["prompt"]["instruction"] for each in candidates()} == {LISTING}
+    assert all(queue in each["prompt"]["instruction"] for each in candidates() for queue in QUEUES)
 
 
 def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script, optimize):
@@ -90,7 +90,7 @@ def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script,
     assert len(result["best"]["prompt"]["examples"]) > 0
 
 
-@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 5), (INSTRUCTION, 4)])
+@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 7), (INSTRUCTION, 6)])
 def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instruction, rounds):
     script()
     assert optimize("--max-time", "1m", "--instruction", instruction)["rounds"][0] == rounds

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import INSTRUCTION, QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
+from scripted import QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
 
 from see_local.core.prompt import Prompt
 from see_local.core.task import Row
@@ -52,7 +52,9 @@ def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(script, optim
     engine = script(told, author(line=lambda request: f"Mind {due(request)}. It is so."))
     best = optimize(*FLAGS)["best"]
     assert best["prompt"]["guide"] == {queue: f"Mind {queue}." for queue in QUEUES}
-    assert best["prompt"]["instruction"].startswith(f"{INSTRUCTION}\n\naccounts: Mind accounts.\nbilling: ")
+    assert best["prompt"]["instruction"].endswith(
+        "\n\n" + "\n".join(f"{q}: Mind {q}." for q in sorted(QUEUES))
+    )
     assert best["test"] == 1
     for request in proposals(engine, "needs a guide"):
         assert {f"{QUEUES[number % 4]}:" for number in numbers_in(request)} == {request.prefill}

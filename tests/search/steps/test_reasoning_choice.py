@@ -50,7 +50,7 @@ def test_auto_refuses_reasoning_that_only_moves_the_mistakes(script, optimize, s
 def test_a_trial_ends_early_if_the_wrong_rows_stay_wrong(script, optimize):
     engine = script(lambda request: answer(request, luck(numbers_in(request)[-1]) < 0.6))
     result = optimize(*BUDGET)
-    assert len(reasoned(engine)) == result["reasoning"]["trials"][0]["rows"] <= 8 < result["dev_rows"]
+    assert len(reasoned(engine)) == result["reasoning"]["trials"][0]["rows"] < result["dev_rows"] / 3
 
 
 def test_reasoning_is_not_tried_where_nearly_all_is_right(script, optimize):
