@@ -4,6 +4,7 @@ from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
+from scripted import INSTRUCTION, answer, text_of
 
 from see_local.core.prompt import Prompt
 from see_local.programs import Decoding, Static
@@ -51,3 +52,15 @@ def winner(leader, challenger):
 )
 def test_a_challenger_that_is_not_scored_on_every_row_needs_a_convincing_lead(leader, challenger, expected):
     assert winner(leader, challenger) == expected
+
+
+def test_ape_gives_its_best_proposal_if_time_runs_out_in_the_first_filter(script, optimize):
+    def slowing(request):
+        is_proposed = INSTRUCTION not in text_of(request)
+        engine.now += 2 * is_proposed
+        return answer(request, right=not is_proposed)
+
+    engine = script(slowing)
+    result = optimize("--method", "ape", "--max-time", "30s")
+    assert (result["stop_reason"], sum(result["rounds"])) == ("max_time", 0)
+    assert result["best"]["prompt"]["instruction"].startswith("Route it")

@@ -57,3 +57,10 @@ def test_thinking_that_was_cut_off_is_never_the_answer(tmp_path, text, options, 
 
 def test_thinking_that_the_template_also_closes_changes_nothing(tmp_path):
     assert read(chat_that_writes("<think>\n\n</think>\n\n", tmp_path), LONG) == ("billing", "ok")
+
+
+def test_a_request_can_turn_on_the_thinking_mode_of_a_template_that_has_one(tmp_path):
+    chat = chat_that_writes("{% if not enable_thinking %}<think></think>{% endif %}", tmp_path / "with")
+    plain, thinking = (Request((Message("user", "?"),), thinking=mode) for mode in (False, True))
+    assert ["</think>" in chat.decode(list(chat.encode(each))) for each in (plain, thinking)] == [True, False]
+    assert (chat.can_think, chat_that_writes("", tmp_path / "without").can_think) == (True, False)
