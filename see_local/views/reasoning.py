@@ -25,7 +25,7 @@ def _outcome(trial: Mapping[str, Any]) -> str:
     if trial["outcome"] == "no_room_to_gain":
         return "was not tried, because too few dev rows were wrong to show a gain."
     return (
-        f"{'was chosen' if trial['outcome'] == 'chosen' else 'did not pay'}: "
+        f"{'was chosen' if trial['outcome'] == 'chosen' else 'showed no clear gain'}: "
         f"it fixed {trial['fixed']} and broke {trial['broken']} of {counted(trial['rows'], 'dev row')}, "
         f"and wrote {trial['output_tokens']:,.0f} tokens a row, not {trial['output_tokens_before']:,.0f}."
     )

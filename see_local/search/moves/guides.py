@@ -14,7 +14,7 @@ from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.metrics.json_fields import compared
 from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
-from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.ledger import Candidate, Draft, Edit, Ledger
 from see_local.search.mistakes import Mistakes, as_text, option_named
 from see_local.search.pool import Pool
 from see_local.search.proposing.metaprompt import ask, clip
@@ -45,6 +45,7 @@ def write(
     proposers: Proposers,
     budget: Budget,
     sizer: Sizer,
+    ledger: Ledger,
     also_for_baseline: bool = False,
 ) -> Iterator[Draft]:
     """The lines that a guide lacks. If not all are affordable, those with the most mistakes are written."""
@@ -58,11 +59,14 @@ def write(
     evidence = max(
         limits.evidence // 8, int(min(limits.evidence, budget.tokens(ROWS_SHARE) / (len(lacking) or 1)))
     )
+    # A heading suits labels that are topics. If that has failed, a line says what calls for the label.
+    has_failed = ledger.proposed[write.name] and not best.prompt.guide
+    style = "field" if has_fields else "label" if has_failed else "heading"
     filled, edits = best.prompt, list[Edit]()
     for name in lacking if any(counts.values()) else ():
         rows = {"cases": subjects[name][: limits.mistakes + 2]}
         values = {"subject": name, "instruction": best.prompt.wording}
-        request = partial(_ask, "field" if has_fields else "label", proposers.seed("guide"), rows, values)
+        request = partial(_ask, style, proposers.seed("guide"), rows, values)
         edits.append(_edit(name, proposers.fitted(request, evidence)))
         filled = _with_line(name, filled, TYPICAL_LINE)
         price = budget.writing([Draft(best.program, edits=tuple(edits))])
@@ -87,8 +91,8 @@ def sharpen(pool: Pool, sampler: Sampler, mistakes: Mistakes, proposers: Propose
             name: sorted(subjects[name], key=lambda case: case.row not in missed)[:shown] for name in names
         }
         for name, other in (names, names[::-1]):
-            rows, values = {"cases": cases[name], "others": cases[other]}, {"subject": name, "other": other}
-            request = partial(_ask, "sharpen", proposers.seed("sharpen"), rows, values)
+            rows = {"cases": cases[name], "others": cases[other]}
+            request = partial(_ask, "sharpen", proposers.seed("sharpen"), rows, {})
             edits.append(_edit(name, proposers.fitted(request)))
         yield Draft(best.program, (best,), tuple(edits))
 

@@ -25,6 +25,7 @@ from see_local.search.proposing.screening import sentences
 from see_local.search.recipe import move
 
 DRAWS = 3  # Rules from one sample of mistakes, which the proposer reads once for them all.
+RECENT = 64  # Candidates outside the pool that may be merged.
 LAPS = 2  # Samples from each group.
 TEMPERATURE = 0.7  # At SEE's 0.5, the draws are nearly the same.
 THINKING_SHARE = 0.04  # Of the budget, at most, for a proposer's thinking about one sample.
@@ -74,9 +75,11 @@ def drop(pool: Pool) -> Iterator[Draft]:
 @move("merge")
 def merge(pool: Pool, ledger: Ledger) -> Iterator[Draft]:
     """The best prompt with the lines of one that wins on other rows. A label keeps its newer line."""
-    best, lines = pool.best, (line for each in ledger.candidates.values() for line in each.prompt.guide)
-    ages = {line: age for age, line in enumerate(dict.fromkeys(lines))}
-    for other in pool.rivals(ledger.candidates.values()):
+    best, recent = pool.best, list(ledger.candidates.values())[-RECENT:]
+    known = sorted({*pool.members, *recent}, key=lambda each: each.id)
+    lines = dict.fromkeys(line for each in known for line in each.prompt.guide)
+    ages = {line: age for age, line in enumerate(lines)}
+    for other in pool.rivals(known):
         guide = dict(sorted([*best.prompt.guide, *other.prompt.guide], key=ages.__getitem__))
         prompt = best.prompt.with_guide(guide).with_rules([*best.prompt.rules, *other.prompt.rules])
         yield Draft(best.program.with_prompt(prompt), (best, other))

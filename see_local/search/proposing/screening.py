@@ -18,6 +18,7 @@ PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}")
 IDENTIFIER = re.compile(r"(?<![\w-])(?=(?:[\w-]*?\d){3})[\w-]+")
 NAME = re.compile(r"`[^`\n]+`|\w+_\w+")
 SENTENCE_END = re.compile(r"""(?<!e\.g)(?<!i\.e)(?:[.!?]["'”)]*+(?= +[A-Z])|。)""")
+WRAPPED = re.compile(r'\A(\*\*|")([^"*]+)\1\Z')
 QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction by chance.
 
 
@@ -35,7 +36,7 @@ def sentences(text: str) -> list[str]:
 def one_line(reply: Reply, prefill: str) -> Reply:
     """The reply's first sentence. A model that is asked for one often goes on to explain it."""
     first, *rest = sentences(written_text(reply).removeprefix(prefill).strip().partition("\n")[0]) or [""]
-    return replace(reply, text=first, finish="stop" if rest else reply.finish)
+    return replace(reply, text=WRAPPED.sub(r"\2", first), finish="stop" if rest else reply.finish)
 
 
 def _first_sentence(instruction: str) -> str:
@@ -60,7 +61,7 @@ class Screen:
         text, inherited = written_text(reply), "\n".join(parents)
         if reply.finish != "stop":
             return "refused" if reply.finish == "refused" else "cut_off"
-        if len(text) < 8 or (CHATTER.match(text) and not CHATTER.match(inherited)):
+        if len(text) < (2 if is_line else 8) or (CHATTER.match(text) and not CHATTER.match(inherited)):
             return "not_an_instruction"
         if normalize(text) in map(normalize, parents):
             return "repeat"

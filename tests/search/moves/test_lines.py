@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
+from scripted import INSTRUCTION, QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
 
 from see_local.core.prompt import Prompt
 from see_local.core.task import Row
@@ -56,19 +56,24 @@ def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(script, optim
         "\n\n" + "\n".join(f"{q}: Mind {q}." for q in sorted(QUEUES))
     )
     assert best["test"] == 1
-    for request in proposals(engine, "needs a guide"):
-        assert {f"{QUEUES[number % 4]}:" for number in numbers_in(request)} == {request.prefill}
+    shown = [{number % 4 for number in numbers_in(each)} for each in proposals(engine, "the same answer")]
+    assert sorted(map(list, shown)) == [[0], [1], [2], [3]]
     assert max(number for request in proposals(engine, "") for number in numbers_in(request)) < 100
+
+
+def test_a_guide_of_headings_that_fails_is_written_again_with_the_instruction_in_view(script, optimize):
+    script(told, author(lambda r: f"Mind {due(r)}." if INSTRUCTION in text_of(r) else "Some tickets"))
+    assert optimize(*FLAGS)["best"]["test"] == 1
 
 
 def test_the_lines_of_a_confused_pair_are_sharpened(script, optimize):
     def line(request):
-        is_vague = request.prefill == "returns:" and "mixes up" not in text_of(request)
+        is_vague = due(request) == "returns" and "mixes up" not in text_of(request)
         return "Some tickets." if is_vague else f"Mind {due(request)}."
 
     engine = script(told, author(line))
     assert optimize(*FLAGS)["best"]["test"] == 1
-    assert {request.prefill for request in proposals(engine, "mixes up")} == {"returns:", "accounts:"}
+    assert set(map(due, proposals(engine, "mixes up"))) == {"returns", "accounts"}
 
 
 def test_only_a_field_that_goes_wrong_gets_a_line(script, optimize):
@@ -145,7 +150,7 @@ def test_options_get_no_guide_and_are_spelled_out_for_the_proposer(script, optim
 
     engine = script(lambda request: "A", author())
     optimize(*FLAGS, task=write_rows(Path("rows.jsonl"), map(row, range(120))))
-    assert not proposals(engine, "needs a guide")
+    assert not proposals(engine, "the same answer") + proposals(engine, "needs a guide")
     assert re.search(
         r'Wrong answer: "first(\d+)"\nRight answer: "second\1"',
         text_of(proposals(engine, "Write one rule")[0]),
@@ -187,6 +192,7 @@ def test_lines_follow_a_rewording_and_its_kept_passages():
             Reply("Rule: Use a city, e.g. Oslo, and 1.5 km.\nMore."),
             Reply("Use a city, e.g. Oslo, and 1.5 km."),
         ),
+        (Reply('Rule: "Late parcels"'), Reply("Late parcels")),
         (Reply("Rule: If so, then", "length"), Reply("If so, then", "length")),
     ],
 )
