@@ -52,8 +52,9 @@ def main() -> None:
     parser.add_argument("--task", action="append", choices=PUBLISHED, metavar="TASK", help="default: all")
     parser.add_argument("--model", default="smollm2-1.7b")
     parser.add_argument("--seconds", type=float, default=90)
+    parser.add_argument("--int8", action="store_true", help="for a CPU without bfloat16")
     arguments = parser.parse_args()
-    model = LoadedModel(arguments.model)
+    model = LoadedModel(arguments.model, int8=arguments.int8)
     search = SearchSettings(method="ape", max_examples=0, max_time=arguments.seconds)
     results = {
         task: model.optimize(task, search, arguments.out / task) for task in arguments.task or PUBLISHED

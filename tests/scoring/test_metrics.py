@@ -138,7 +138,7 @@ def test_every_prompt_is_constrained_to_the_labels_as_the_template_would_open_th
     engine = script()
     engine.reply_lead = lead
     assert optimize("--max-time", "30s")["constraint"] == "labels"
-    constraints = {(bool(r.prefill), r.constraint.text) for r in engine.requests if not r.temperature}
+    constraints = {(bool(r.prefill), r.constraint.text) for r in engine.requests if r.purpose == "answer"}
     assert constraints == {
         (opened, json.dumps([space + q for q in sorted(QUEUES)]))
         for opened, space in ((True, " "), (False, lead))

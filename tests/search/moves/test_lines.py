@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import INSTRUCTION, QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
+from scripted import QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
 
 from see_local.core.prompt import Prompt
 from see_local.core.task import Row
@@ -62,7 +62,7 @@ def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(script, optim
 
 
 def test_a_guide_of_headings_that_fails_is_written_again_with_the_instruction_in_view(script, optimize):
-    script(told, author(lambda r: f"Mind {due(r)}." if INSTRUCTION in text_of(r) else "Some tickets"))
+    script(told, author(lambda r: f"Mind {due(r)}." if "<instruction>" in text_of(r) else "Some tickets"))
     assert optimize(*FLAGS)["best"]["test"] == 1
 
 
