@@ -122,6 +122,16 @@ def coded() -> Task:
     return Task("", train, dev, test, instruction=f"{instruction} Answer with the code only.")
 
 
+def sums_as_json() -> Task:
+    """GSM8K's answers in an object. Its schema keeps a model from reasoning unasked."""
+
+    def wrapped(row: Row) -> Row:
+        return Row(row.inputs, (json.dumps({"answer": int(row.answer.replace(",", ""))}),))
+
+    train, dev, test = (tuple(map(wrapped, rows)) for rows in named("gsm8k").splits.values())
+    return Task("", train, dev, test, instruction='Solve the problem. Reply as {"answer": number}.')
+
+
 def supplied() -> Task:
     sys.exit("This task can't be pulled. Put its folder in DIR/tasks/, as docs/quality.md describes.")
 
@@ -149,6 +159,7 @@ SUITE = GENERAL | {
     "scone": Entry("Negation", supplied),
     "facility-support": Entry("JSON", supplied, "json"),
     "gsm8k": Entry("Arithmetic", lambda: named("gsm8k", GSM8K), "number", sizes=(100, 100, 20)),
+    "gsm8k-json": Entry("Arithmetic", sums_as_json, "json", sizes=(100, 100, 20)),
 }
 
 
