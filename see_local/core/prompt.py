@@ -73,11 +73,6 @@ class Prompt:
         return len(self.wording) > LONG_WORDING
 
     @property
-    def lines(self) -> list[str]:
-        """The guide and the rules, as the instruction shows them."""
-        return [*(f"{subject}: {line}" for subject, line in self.guide), *self.rules]
-
-    @property
     def searched(self) -> str:
         """The instruction without its kept passages, which no proposer is shown."""
         return _paragraphs(self.wording, self._listed)
@@ -185,8 +180,9 @@ class Prompt:
 
     @property
     def _listed(self) -> str:
-        lines, guided = self.lines, len(self.guide)
-        return _paragraphs("\n".join(lines[:guided]), "\n".join(lines[guided:]))
+        """The guide and the rules, as the instruction shows them."""
+        guide = "\n".join(f"{subject}: {line}" for subject, line in self.guide)
+        return _paragraphs(guide, "\n".join(self.rules))
 
     @property
     def _before_lines(self) -> str:

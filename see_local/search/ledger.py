@@ -1,7 +1,7 @@
 """The record of a search: each candidate with its parents and its move, and what each move has yielded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -86,6 +86,15 @@ class Standing:
     dev_rows: int
 
 
+def family_of(candidate: int, parents: Mapping[int, Sequence[int]]) -> set[int]:
+    """The ids of a candidate and all its ancestors. `parents` has every candidate, oldest first."""
+    family = {candidate}
+    for each in reversed(list(parents)):
+        if each in family:
+            family.update(parents[each])
+    return family
+
+
 class Ledger:
     def __init__(self, tokens: Callable[[Program], int], clock: Callable[[], float]) -> None:
         self._tokens, self._clock = tokens, clock
@@ -129,9 +138,7 @@ class Ledger:
 
     def lineage(self, candidate: Candidate) -> list[Candidate]:
         """The candidate and all its ancestors, oldest first."""
-        family = {candidate.id}
-        for each in reversed(self.candidates.values()):
-            family.update(each.parents if each.id in family else ())
+        family = family_of(candidate.id, {each.id: each.parents for each in self.candidates.values()})
         return [each for each in self.candidates.values() if each.id in family]
 
     def promise(self, move: str) -> float:

@@ -134,11 +134,13 @@ def prune(pool: Pool, rng: Random) -> Iterator[Draft]:
 def worked(pool: Pool, mistakes: Mistakes, rng: Random) -> Iterator[Draft]:
     """For a prompt that reasons in steps: its own replies to train rows that it got right."""
     best, reasoning = pool.best, pool.best.prompt.reasoning
+    if not reasoning or reasoning.mode != "steps":
+        return
     replies = {row: cell.prediction.reply for row, cell in mistakes.tried(best).items() if cell.score == 1}
     solved = [
         replace(row, worked=reply.text.strip()) for row, reply in replies.items() if reply.finish == "stop"
     ]
-    for size in WORKED_SETS if reasoning and reasoning.mode == "steps" else ():
+    for size in WORKED_SETS:
         yield _with_examples([*best.prompt.examples, *stratified(solved, rng)[:size]], best)
 
 

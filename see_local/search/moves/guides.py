@@ -68,7 +68,7 @@ def write(
         values = {"subject": name, "instruction": best.prompt.wording}
         request = partial(_ask, style, proposers.seed("guide"), rows, values)
         edits.append(_edit(name, proposers.fitted(request, evidence)))
-        filled = _with_line(name, filled, TYPICAL_LINE)
+        filled = with_line(name, filled, TYPICAL_LINE)
         price = budget.writing([Draft(best.program, edits=tuple(edits))])
         if price > GUIDE_SHARE or not sizer.fits(baseline.program.edit(instruction=filled.instruction)):
             edits.pop()
@@ -120,10 +120,10 @@ def _fields(sampler: Sampler) -> Subjects:
 
 
 def _edit(subject: str, request: Request) -> Edit:
-    return Edit(request, part="line", put=partial(_with_line, subject))
+    return Edit(request, part="line", put=partial(with_line, subject))
 
 
-def _with_line(subject: str, prompt: Prompt, line: str) -> Prompt:
+def with_line(subject: str, prompt: Prompt, line: str) -> Prompt:
     return prompt.with_guide(dict(prompt.guide) | {subject: line})
 
 

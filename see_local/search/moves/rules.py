@@ -17,6 +17,7 @@ from see_local.engines.protocol import Request
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Edit, Ledger
 from see_local.search.mistakes import Mistake, Mistakes, option_named
+from see_local.search.moves.guides import with_line
 from see_local.search.pool import Pool
 from see_local.search.proposing.limits import SENTENCE_TOKENS
 from see_local.search.proposing.metaprompt import ask, clip, following
@@ -157,7 +158,7 @@ def _revisable(prompt: Prompt, field: str) -> dict[str, Put]:
         return prompt.reworded(prompt.wording.replace(old, new, 1))
 
     if line := dict(prompt.guide).get(field):
-        return {line: lambda prompt, new: prompt.with_guide(dict(prompt.guide) | {field: new})}
+        return {line: partial(with_line, field)}
     parts = itertools.chain(*map(sentences, prompt.wording.splitlines())) if prompt.is_long else ()
     own: dict[str, Put] = {
         part: partial(in_wording, part) for part in (each.lstrip("-*• ") for each in parts) if part

@@ -13,6 +13,7 @@ from see_local.core.prompt import Prompt
 from see_local.core.text import normalize
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.metrics import metric_for
+from see_local.search.ledger import family_of
 from see_local.search.methods import method_for
 from see_local.views import advice
 from see_local.views.reasoning import reasoning_notes
@@ -82,10 +83,7 @@ def render(folder: RunFolder) -> str:
 
 def _lineage(candidates: list[dict[str, Any]], winner: int) -> list[dict[str, Any]]:
     """The winner and all its ancestors, oldest first, each with its instruction only if that is new."""
-    family = {winner}
-    for candidate in reversed(candidates):
-        if candidate["id"] in family:
-            family.update(candidate["parents"])
+    family = family_of(winner, {candidate["id"]: candidate["parents"] for candidate in candidates})
     line = [candidate for candidate in candidates if candidate["id"] in family]
     texts = {candidate["id"]: candidate["prompt"]["instruction"] for candidate in line}
     return [each | {"inherited": texts[each["id"]] in map(texts.get, each["parents"][:1])} for each in line]
