@@ -34,6 +34,7 @@ Metric = str | Callable[[str, dict[str, Any]], float | tuple[float, str]]
 class Placement(TypedDict, total=False):
     gpu_memory_utilization: float | None
     tensor_parallel_size: int
+    vllm_options: dict[str, Any]
     model: Folder | None
     embedder: Folder | None
     replicas: int

@@ -91,6 +91,10 @@ def test_a_models_own_code_runs_only_with_the_flag_each_time(see, model, tickets
     assert see(*command, "--trust-remote-code").status == 0
     assert Path("it-ran").exists()
     assert "trust_remote" not in Path("run/manifest.json").read_text()
+    manifest = json.loads(Path("run/manifest.json").read_text())
+    manifest["model"] |= {"trust_remote_code": True, "vllm_options": {"worker_cls": "theirs.Worker"}}
+    Path("run/manifest.json").write_text(json.dumps(manifest))
+    assert "--trust-remote-code" in see("eval", "run").err
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.quality.peers.setup import MODEL, Server
 from see_local.engines.launch.prepare import LocalLaunch
-from see_local.engines.vllm.engine import ENVIRONMENT
+from see_local.engines.vllm.options import ENVIRONMENT
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """APE against a person's instruction, on the 24 instruction-induction tasks.
 
     see-local tasks pull instruction-induction
-    python -m benchmarks.quality.induction --out DIR --model smollm2-1.7b --seconds 90
+    python -m benchmarks.quality.induction --out DIR --model smollm3-3b --tokens 12000
 
-Each run is `see-local optimize TASK --method ape --max-examples 0 --max-time SECONDS`, on a model that stays
+Each run is `see-local optimize TASK --method ape --max-examples 0 --max-tokens TOKENS`, on a model that stays
 loaded. Stop it at any time: a task that is finished in DIR is not run again.
 """
 
 import argparse
+import random
+import shutil
 from pathlib import Path
 from statistics import fmean, median
 
@@ -16,6 +18,7 @@ from scipy import stats
 from benchmarks.common.loaded_model import LoadedModel
 from benchmarks.common.tables import print_header, print_row
 from see_local.core.settings import SearchSettings
+from see_local.data.public.catalogue import pulled_folder
 
 # APE's zero-shot scores with text-davinci-002, a far larger model, in per cent.
 PUBLISHED = {
@@ -46,19 +49,29 @@ PUBLISHED = {
 }
 
 
+def with_test_rows(task: str, most: int, folder: Path) -> Path:
+    """A copy of the task, with a seeded sample of its test rows."""
+    shutil.copytree(pulled_folder() / task, folder, dirs_exist_ok=True)
+    lines = (folder / "test.jsonl").read_bytes().splitlines(keepends=True)
+    (folder / "test.jsonl").write_bytes(b"".join(random.Random(0).sample(lines, min(most, len(lines)))))
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's runs alone")
     parser.add_argument("--task", action="append", choices=PUBLISHED, metavar="TASK", help="default: all")
-    parser.add_argument("--model", default="smollm2-1.7b")
-    parser.add_argument("--seconds", type=float, default=90)
+    parser.add_argument("--model", default="smollm3-3b")
+    parser.add_argument("--tokens", type=int, default=12_000)
+    parser.add_argument("--test-rows", type=int, default=100, help="the most for each task")
     parser.add_argument("--int8", action="store_true", help="for a CPU without bfloat16")
     arguments = parser.parse_args()
-    model = LoadedModel(arguments.model, int8=arguments.int8)
-    search = SearchSettings(method="ape", max_examples=0, max_time=arguments.seconds)
-    results = {
-        task: model.optimize(task, search, arguments.out / task) for task in arguments.task or PUBLISHED
-    }
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    model = LoadedModel(arguments.model, arguments.out / "replies.sqlite", arguments.int8)
+    search, results = SearchSettings(method="ape", max_examples=0, max_tokens=arguments.tokens), {}
+    for task in arguments.task or PUBLISHED:
+        rows = with_test_rows(task, arguments.test_rows, arguments.out / "rows" / task)
+        results[task] = model.optimize(str(rows), search, arguments.out / task)
 
     print_header("Task", "Human", "APE", "Published", "APE's instruction")
     lines = []

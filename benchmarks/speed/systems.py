@@ -13,7 +13,8 @@ from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.torch.engine import TorchEngine
-from see_local.engines.vllm.engine import DEVICE_OPTIONS, ENVIRONMENT, VllmEngine
+from see_local.engines.vllm.engine import VllmEngine
+from see_local.engines.vllm.options import DEVICE_OPTIONS, ENVIRONMENT
 
 PLAIN_BATCH = 16
 

@@ -16,12 +16,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
 FORMAT = 1
 MANIFEST, SUMS, SHARE = "bundle.json", "SHA256SUMS", "share/see-local"
 COPY_AGAIN = "Copy the bundle again, or make a new one with `see-local bundle`."
+NO_BUILD_TOOLS = (
+    "Warning: vLLM needs a C compiler and Python.h, and this machine lacks one of them. Until it has both, "
+    "see-local uses its embedded engine. On Debian, the packages are gcc and python3-dev."
+)
 
 
 class Refusal(Exception):
@@ -107,6 +112,11 @@ def install(bundle: Path, files: "list[str]", target: Path) -> Path:
     return programs / "see-local"
 
 
+def has_build_tools() -> bool:
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    return any(map(shutil.which, compilers)) and Path(sysconfig.get_path("include"), "Python.h").exists()
+
+
 def run(bundle: Path, target: "Path | None") -> str:
     check_fit(bundle)
     if target and target.exists() and (target.is_file() or any(target.iterdir())):
@@ -121,6 +131,8 @@ def run(bundle: Path, target: "Path | None") -> str:
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
+    if any(name.startswith("wheels/vllm-") for name in files) and not has_build_tools():
+        print(NO_BUILD_TOOLS, file=sys.stderr)
     return f"Installed. To see what this machine can run:\n  {shlex.quote(str(program))} doctor"
 
 

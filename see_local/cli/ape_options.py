@@ -12,7 +12,12 @@ PER_CENT = click.FloatRange(0, 100, min_open=True)
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
 
 flags = together(
-    option("--template T", "APE: forward, reverse (default) or a file.", name="templates", multiple=True),
+    option(
+        "--template T",
+        "APE: forward, reverse, operation or a file. [default: reverse and operation]",
+        name="templates",
+        multiple=True,
+    ),
     option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE),
     option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(ScoreName)),
     option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(FilterName)),

@@ -1,14 +1,38 @@
+from typing import Any
+
 import click
 
 from see_local.cli import options
+from see_local.core.errors import InputError, SeeLocalError
+from see_local.core.settings import ModelSettings, settings_from
+from see_local.views import progress_view
 from see_local.views.doctor import print_examination
 from see_local.views.terminal import show
 
 
 @click.command()
+@options.option("--run", "Also load a model, check its engine and measure its speed.")
+@options.model
 @options.as_json
-def doctor(as_json: bool) -> None:
+def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     """Show what this machine can run, and what to do about each problem."""
     from see_local.models.doctor import examine
 
-    show(examine(), as_json, print_examination)
+    model = settings_from(ModelSettings, flags)
+    if model.model_fields_set and not run:
+        raise InputError("Only the self-test loads a model. Add --run.")
+    found = examine() | {"self_test": None}
+    try:
+        if run:
+            from see_local.workflows.self_test import self_test
+
+            with progress_view() as emit:
+                found["self_test"] = self_test(model, emit)
+    except SeeLocalError:
+        show(found, as_json, print_examination)  # A bug report needs these facts most when nothing loads.
+        raise
+    show(found, as_json, print_examination)
+    if run and not found["self_test"]["passed"]:
+        raise SeeLocalError(
+            "The engine failed a check, so its scores can't be trusted. Try another --engine."
+        )

@@ -1,6 +1,8 @@
 """The flags that commands share, and how flags become settings."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
@@ -38,6 +40,21 @@ def data_settings(flags: dict[str, Any]) -> DataSettings:
     }
     read = {name: read(flags[flag]) for name, (flag, read) in files.items() if flags.get(flag)}
     return settings_from(DataSettings, flags | read)
+
+
+def _vllm_options(
+    context: click.Context, flag: click.Parameter, given: tuple[str, ...]
+) -> dict[str, Any] | None:
+    """A value is JSON if it can be, and otherwise text."""
+    options: dict[str, Any] = {}
+    for text in given:
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise click.BadParameter(f"Write {text!r} as KEY=VALUE, such as enforce_eager=true.")
+        options[key := key.replace("-", "_")] = value
+        with suppress(ValueError):
+            options[key] = json.loads(value.lower() if value in {"True", "False"} else value)
+    return options or None
 
 
 def together(*options: Decorator) -> Decorator:
@@ -100,6 +117,13 @@ data = together(
 placement = together(
     option("--gpu-memory-utilization F", "vLLM: share of the GPU to use.", SHARE),
     option("--tensor-parallel-size N", "vLLM: GPUs to spread the model over.", POSITIVE),
+    option(
+        "--vllm-option KEY=VALUE",
+        "vLLM: any other argument of its LLM class.",
+        name="vllm_options",
+        multiple=True,
+        callback=_vllm_options,
+    ),
     option("--replicas N", "Copies of the engine, on Ray. [default: 1]", POSITIVE),
     option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
     option("--concurrency N", "Server: requests at once. [default: its slots, or 64]", POSITIVE),
@@ -114,6 +138,6 @@ model = together(
     option("--engine", "[default: auto, which is vllm where it can run]", one_of(EngineName)),
     option("--dtype", "[default: auto, the fastest here]", one_of(DataType)),
     max_model_len,
-    option("--quantization Q", "vLLM: quantization method, such as fp8."),
+    option("--quantization Q", "vLLM: quantization method, such as fp8_per_tensor."),
     placement,
 )

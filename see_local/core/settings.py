@@ -108,6 +108,7 @@ class ModelSettings(Strict):
     request_timeout: Seconds = 300
     offline: bool = False
     trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
+    vllm_options: dict[str, Any] = Field(default_factory=dict, exclude=True)  # Nor these, as some run code.
 
     @property
     def is_served(self) -> bool:
@@ -115,7 +116,7 @@ class ModelSettings(Strict):
 
 
 class ApeSettings(Strict):
-    templates: tuple[str, ...] = ()  # Each is `forward`, `reverse`, or the text of a custom one.
+    templates: tuple[str, ...] = ()  # Each is a built-in one's name, or the text of a custom one.
     proposals: PositiveInt = 64
     score: ScoreName = "accuracy"
     filter: FilterName = "staged"

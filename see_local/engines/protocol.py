@@ -177,6 +177,10 @@ class TokenCounter(Protocol):
     def can_think(self) -> bool:
         """Whether the chat template has a thinking mode that a request can turn on."""
 
+    @property
+    def always_thinks(self) -> bool:
+        """Whether the model thinks before every answer, with no way to turn that off."""
+
     def count(self, request: Request) -> int:
         """The request's length in tokens, once templated."""
 
@@ -221,7 +225,8 @@ class BatchCalls(ABC):
 class NoModel(BatchCalls):
     """The engine for a program that makes no requests. Any request is an error."""
 
-    context, reply_lead, has_system_turn, lacks, can_think = 0, "", True, frozenset(ABILITIES), False
+    context, reply_lead, has_system_turn, lacks = 0, "", True, frozenset(ABILITIES)
+    can_think = always_thinks = False
 
     def count(self, request: Request) -> int:
         raise AssertionError("no model is loaded")

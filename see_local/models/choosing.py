@@ -8,6 +8,7 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.models.addresses import root_of
 from see_local.models.aliases import Model, known_models, language_models, largest_that_fits
+from see_local.models.cuda import Problem, missing_build_tool, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import local_weights
@@ -20,6 +21,8 @@ def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Mo
     if settings.replicas > 1 and not util.find_spec("ray"):
         raise InputError("--replicas needs Ray. Run `pip install '.[ray]'` in see-local's folder.")
     hardware = detect_hardware()
+    if not hardware.has_gpu and (driver := nvidia_driver()):
+        emit(Note(f"This runs on the CPU. {' '.join(unused_gpu(driver))}", warning=True))
     engine = _choose_engine(settings, hardware, emit)
     name = settings.model or _choose_model(hardware, settings.offline, emit)
     model = named or known_models()[name]
@@ -51,7 +54,10 @@ def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSett
 
 
 def _given(settings: ModelSettings, names: Sequence[str]) -> str:
-    given = settings.model_dump(include=set(names), exclude_defaults=True)
+    given = [
+        *settings.model_dump(include=set(names), exclude_defaults=True),
+        *["vllm_option"] * bool(settings.vllm_options),
+    ]
     return " and ".join(f"--{name.replace('_', '-')}" for name in given)
 
 
@@ -59,23 +65,28 @@ def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> s
     obstacle = vllm_obstacle(hardware)
     engine = settings.engine
     if engine == "vllm" and obstacle:
-        raise InputError(
-            f"Can't use vLLM: {obstacle}. With an NVIDIA GPU, run `pip install '.[vllm]'` "
-            "in see-local's folder. Without one, use --engine torch."
-        )
+        raise InputError(f"Can't use vLLM: {obstacle.problem}. {obstacle.remedy} Or use --engine torch.")
     if engine == "auto":
         engine = "torch" if obstacle else "vllm"
-        emit(Note(f"Engine: {engine} on {hardware.name}, because {obstacle or 'vLLM can run here'}."))
+        cause = obstacle.problem if obstacle else "vLLM can run here"
+        emit(Note(f"Engine: {engine} on {hardware.name}, because {cause}."))
     if engine == "torch" and (flags := _given(settings, VLLM_ONLY)):
         raise InputError(f"Only vLLM takes {flags}. Leave that out, or use --engine vllm.")
     return engine
 
 
-def vllm_obstacle(hardware: Hardware) -> str | None:
+def vllm_obstacle(hardware: Hardware) -> Problem | None:
     if not (builds := vllm_builds()):
-        return "vLLM is not installed"
+        return Problem(
+            "vLLM is not installed", "With an NVIDIA GPU, run `pip install '.[vllm]'` in see-local's folder."
+        )
     if not hardware.has_gpu and not any("cpu" in build for build in builds):
-        return "this build of vLLM needs a GPU, and none was found"
+        return Problem(
+            "this build of vLLM needs a GPU, and none was found", "Run `see-local doctor` to see why."
+        )
+    if hardware.has_gpu and (tool := missing_build_tool()):
+        remedy = "Install gcc and Python's headers: on Debian, the packages gcc and python3-dev."
+        return Problem(f"vLLM needs {tool}, which is missing", remedy)
     return None
 
 

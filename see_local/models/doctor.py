@@ -1,15 +1,17 @@
 """What this machine can run, its problems, and their remedies."""
 
+import os
 import platform
 import shutil
-import subprocess
 from collections.abc import Iterator
+from importlib import util
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from see_local.models.aliases import language_models, largest_that_fits
 from see_local.models.choosing import vllm_builds, vllm_obstacle
+from see_local.models.cuda import Problem, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, free_bytes
 from see_local.models.weights import local_weights
 
@@ -23,6 +25,7 @@ def examine() -> dict[str, Any]:
     facts: dict[str, Any] = {
         "version": version("see-local"),
         "python": platform.python_version(),
+        "transformers": version("transformers"),
         "platform": platform.platform(),
         "gpu": hardware.name if hardware.has_gpu else None,
         "driver": driver,
@@ -32,8 +35,13 @@ def examine() -> dict[str, Any]:
         "free_disk_gb": round(shutil.disk_usage(Path.cwd()).free / 1e9, 1),
         "engines": [
             {"name": "torch", "build": f"torch {version('torch')}", "obstacle": None},
-            {"name": "vllm", "build": ", ".join(vllm_builds()) or None, "obstacle": obstacle},
+            {
+                "name": "vllm",
+                "build": ", ".join(vllm_builds()) or None,
+                "obstacle": obstacle and obstacle.problem,
+            },
         ],
+        "ray": _ray(),
         "models": [
             {
                 "alias": alias,
@@ -44,32 +52,30 @@ def examine() -> dict[str, Any]:
             for alias, model in language_models().items()
         ],
     }
-    found = _problems(facts, hardware, obstacle)
-    return facts | {"problems": [{"problem": problem, "remedy": remedy} for problem, remedy in found]}
+    return facts | {"problems": [Problem(*each)._asdict() for each in _problems(facts, hardware, obstacle)]}
 
 
-def nvidia_driver() -> str | None:
-    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return answer.stdout.partition("\n")[0].strip() or None
+def _ray() -> dict[str, Any]:
+    """A cluster is named but not contacted."""
+    build = f"ray {version('ray')}" if util.find_spec("ray") else None
+    return {"build": build, "cluster": os.environ.get("RAY_ADDRESS") or None}
 
 
-def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: str | None) -> Iterator[tuple[str, str]]:
+def _problems(
+    facts: dict[str, Any], hardware: Hardware, obstacle: Problem | None
+) -> Iterator[tuple[str, str]]:
+    if facts["ray"]["cluster"] and not facts["ray"]["build"]:
+        yield (
+            "RAY_ADDRESS is set, but Ray is not installed.",
+            "Run `pip install '.[ray]'` in see-local's folder.",
+        )
     if hardware.has_gpu:
         if obstacle:
-            install = "Run `pip install '.[vllm]'` in see-local's folder."
-            yield "vLLM is not installed, so searches are slower.", install
+            yield f"{obstacle.problem}, so searches are slower.", obstacle.remedy
         if facts["free_memory_gb"] < BUSY * hardware.memory_gb:
             yield "Other programs are using the GPU.", "Stop them, or lower --gpu-memory-utilization."
     elif facts["driver"]:
-        yield (
-            f"There is an NVIDIA GPU, but torch {version('torch')} can't use it.",
-            "Install a CUDA build of torch that the driver supports, or update the driver. "
-            "Check that CUDA_VISIBLE_DEVICES is not empty.",
-        )
+        yield unused_gpu(facts["driver"])
     else:
         yield (
             "No NVIDIA GPU was found, so only small models run at a useful speed.",

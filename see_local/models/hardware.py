@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 BFLOAT16_FEATURES = ("avx512_bf16", "amx_bf16")
+OVERFLOW_FLOAT16 = {"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2"}  # Types of model.
 
 
 @dataclass(frozen=True)
@@ -14,10 +15,14 @@ class Hardware:
     name: str
     memory_gb: float
     dtype: str  # The data type that runs fastest here.
+    generation: int = 0  # A GPU's major compute capability.
 
     @property
     def has_gpu(self) -> bool:
         return self.device == "cuda"
+
+    def dtype_for(self, model_type: str) -> str:
+        return "float32" if self.dtype == "float16" and model_type in OVERFLOW_FLOAT16 else self.dtype
 
     def holds(self, half_precision_gb: float) -> bool:
         return size_in(self.dtype, half_precision_gb) <= self.memory_gb
@@ -49,7 +54,7 @@ def detect_hardware() -> Hardware:
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
         dtype = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-        return Hardware("cuda", gpu.name, gpu.total_memory / 1e9, dtype)
+        return Hardware("cuda", gpu.name, gpu.total_memory / 1e9, dtype, gpu.major)
     # Without these instructions bfloat16 is emulated, at a quarter of float32's speed.
     features = torch.cpu.get_capabilities()
     dtype = "bfloat16" if any(map(features.get, BFLOAT16_FEATURES)) else "float32"

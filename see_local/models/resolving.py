@@ -27,6 +27,11 @@ def find_model(name: str) -> Model:
     raise InputError(f"Unknown model {name!r}.{hint} `see-local models list` shows the aliases.")
 
 
+def is_same_model(name: str, stored: str) -> bool:
+    """Whether a name means the model that a run stored, which may no longer be on this machine."""
+    return find_model(name) == known_models().get(stored.lower()) or find_model(name).hub_id == stored
+
+
 def find_auxiliaries(names: Iterable[str]) -> dict[str, Model | None]:
     """Each proposer or judge by its name. One that is behind a server has no `Model`."""
     return {name: None if is_address(name) else find_model(name) for name in names}

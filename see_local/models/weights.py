@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ from see_local.models.aliases import Model
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
+PROCESSOR_TEMPLATE = "chat_template.json"  # Where some multimodal models keep their chat template.
+FILES += [PROCESSOR_TEMPLATE]
 POOLING = "1_Pooling/config.json"
 FILES += [POOLING, "config_sentence_transformers.json"]  # An embedder's.
 CODE, WEIGHTS = "*.py", "model.safetensors"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
+
+Check = Callable[[Path], object]
 
 
 def local_weights(model: Model) -> Path | None:
@@ -55,7 +60,10 @@ def copy_model(folder: Path, target: Path) -> None:
         shutil.copyfile(path, copy)
 
 
-def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = False) -> Path:
+def fetch_weights(
+    model: Model, offline: bool, emit: Emit, with_code: bool = False, check: Check = lambda folder: None
+) -> Path:
+    """`check` sees a download's small files, and can refuse the model before its weights are fetched."""
     from huggingface_hub import is_offline_mode
 
     folder = local_weights(model)
@@ -69,13 +77,26 @@ def fetch_weights(model: Model, offline: bool, emit: Emit, with_code: bool = Fal
                 f"Run `see-local models pull {model.hub_id}` where there is a network, "
                 "and copy the folder that it prints. Pass the copy as --model."
             )
-        folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit)
+        folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit, check)
     if missing := missing_files(folder):
         raise InputError(
             f"{model.hub_id} lacks {', '.join(missing)}. see-local needs a model in transformers' format, "
             "with safetensors weights."
         )
     return folder
+
+
+def weight_bytes(folder: Path, dtype: str) -> int:
+    """In memory, for weights that are stored in 16 bits."""
+    return sum(path.stat().st_size for path in folder.glob("model*.safetensors")) * (
+        2 if dtype == "float32" else 1
+    )
+
+
+def model_type(folder: Path, trusted: bool) -> str:
+    from transformers import AutoConfig
+
+    return str(from_folder(AutoConfig, folder, trusted).model_type)
 
 
 def longest_context(folder: Path, trusted: bool) -> int:
@@ -108,7 +129,9 @@ def fingerprints(folder: Path) -> dict[str, str]:
             weights.update(f"{size}".encode() + file.read(SAMPLED_BYTES))
             file.seek(max(0, size - SAMPLED_BYTES))
             weights.update(file.read())
-    for path in sorted([*folder.glob("tokenizer*.json"), *folder.glob("*.jinja")]):
+    for path in sorted(
+        [*folder.glob("tokenizer*.json"), *folder.glob("*.jinja"), *folder.glob(PROCESSOR_TEMPLATE)]
+    ):
         template.update(path.read_bytes())
     return {"weights": weights.hexdigest(), "template": template.hexdigest()}
 
@@ -130,7 +153,7 @@ def _lacks_code(folder: Path) -> bool:
     return b'"auto_map"' in (folder / "config.json").read_bytes() and not any(folder.glob(CODE))
 
 
-def _download(hub_id: str, patterns: list[str], emit: Emit) -> Path:
+def _download(hub_id: str, patterns: list[str], emit: Emit, check: Check) -> Path:
     """A file at a time, because some mirrors of the hub lack the listing that a whole snapshot needs."""
     from huggingface_hub import hf_hub_download, model_info
     from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
@@ -146,14 +169,23 @@ def _download(hub_id: str, patterns: list[str], emit: Emit) -> Path:
             if self.total:
                 emit(Progress(int(self.n), int(self.total)))
 
+    def fetch(names: set[str]) -> None:
+        for name in sorted(names):
+            emit(Activity(f"Downloading {hub_id}: {name}"))
+            hf_hub_download(hub_id, name, tqdm_class=Bar)
+
     emit(Activity(f"Downloading {hub_id}"))
     try:
         listed = (file.rfilename for file in model_info(hub_id).siblings or ())
         names = [name for name in listed if "/" not in name or name == POOLING]
-        for name in sorted({name for pattern in patterns for name in fnmatch.filter(names, pattern)}):
-            emit(Activity(f"Downloading {hub_id}: {name}"))
-            hf_hub_download(hub_id, name, tqdm_class=Bar)
-        return Path(hf_hub_download(hub_id, "config.json")).parent
+        wanted = {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
+        weights = {name for name in wanted if name.endswith(".safetensors")}
+        fetch(wanted - weights)
+        check(folder := Path(hf_hub_download(hub_id, "config.json")).parent)
+        fetch(weights)
+        return folder
+    except InputError:
+        raise
     except GatedRepoError as error:
         raise InputError(
             f"{hub_id} is gated. Accept its terms on its Hugging Face page and run `hf auth login`, "

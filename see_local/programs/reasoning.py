@@ -3,12 +3,17 @@
 import re
 from dataclasses import replace
 
-from see_local.core.prompt import Message, Prompt, Reasoning
+from see_local.core.prompt import Message, Prompt, Reasoning, ReasoningMode
 from see_local.engines.protocol import Reply, Request
 from see_local.programs.base import Exchange
 from see_local.programs.decoding import Decoding
 from see_local.programs.extraction import AFTER_REASONING, extract
 
+REASONING_TOKENS: dict[ReasoningMode, int] = {"steps": 512, "thinking": 2048}
+KEPT_FROM_THINKING = (
+    "This model always thinks, and these prompts leave it no room to, so it will score below its ability. "
+    "Search with the default method and --reasoning auto, or choose a model that answers at once."
+)
 FOLLOW_UP = "Now give the answer alone."
 FOLLOW_UP_TOKENS = 24  # With its turn's markers.
 THINKING_TAG = re.compile("</?think>")

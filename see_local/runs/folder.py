@@ -122,7 +122,9 @@ class RunFolder:
         stored = self.read(MANIFEST)
         check_format(stored, FORMAT, self.path)
         with validating(str(self.path / MANIFEST)):
-            return Manifest.model_validate(stored)
+            manifest = Manifest.model_validate(stored)
+        # These can run code, so only the command line may set them.
+        return manifest.edit(model=manifest.model.edit(trust_remote_code=False, vllm_options={}))
 
     def task(self) -> Task:
         manifest = self.manifest()

@@ -14,7 +14,7 @@ from see_local.core.errors import InputError
 from see_local.core.files import staged
 from see_local.core.prompt import Message, Prompt, Reasoning, fold_system_turn
 from see_local.core.task import Row
-from see_local.engines.server.dialect import FURTHER_OPTIONS, SPELLINGS, STANDARD_OPTIONS
+from see_local.engines.server.dialect import SPELLINGS, USUAL_OPTIONS
 from see_local.engines.server.engine import OVER_LONG
 from see_local.engines.server.tokens import MARKER_SHAPE
 from see_local.engines.text.chat import template_options
@@ -31,9 +31,10 @@ STATIC = ["runs/client/server", "runs/client/static"]
 RETRIEVAL = ["retrieval/index", "retrieval/bank", "programs/neighbours", "programs/calibration"]
 ADAPTIVE = ["engines/text/sequences", "engines/text/label_tree", "runs/client/adaptive"]
 SLOT = "\ufdd0slot-{}\ufdd0"  # Stands for a field while a prompt is rendered.
-HEADER = '''"""A prompt program for vLLM's server. Its folder carries labelled rows, so guard it well.
+HEADER = '''r"""A prompt program for vLLM's server. Its folder carries labelled rows, so guard it well.
 
-    vllm serve MODEL --host 127.0.0.1 --generation-config vllm --structured-outputs-config.backend guidance
+    vllm serve MODEL --host 127.0.0.1 --generation-config vllm --structured-outputs-config.backend guidance \\
+        --tokenizer-mode hf --config-format hf --load-format safetensors --max-model-len auto
     python program.py --base-url http://127.0.0.1:8000 < rows.jsonl
 
 Or import it, and call Program(base_url, model, api_key).predict(rows). program.json names the model and the
@@ -73,7 +74,7 @@ def write_program(program: Program, run: RunFolder, embedder: EmbedderFiles | No
 def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> dict[str, Any]:
     prompt, decoding = program.prompt, program.decoding
     request = decoding.request(prompt, ())
-    sampling = STANDARD_OPTIONS | FURTHER_OPTIONS | {"temperature": 0, "max_tokens": request.max_tokens}
+    sampling = USUAL_OPTIONS | {"temperature": 0, "max_tokens": request.max_tokens}
     sampling["stop"] = request.stop
     if request.constraint:
         kind, text = request.constraint
@@ -102,7 +103,7 @@ def _reasoning(reasoning: Reasoning, decoding: Decoding) -> dict[str, Any]:
     sampling = {"temperature": 0, "max_tokens": reasoning.tokens}
     thinking = {"chat_template_kwargs": template_options(reasoning.mode == "thinking")}
     return {
-        "sampling": STANDARD_OPTIONS | FURTHER_OPTIONS | sampling | thinking,
+        "sampling": USUAL_OPTIONS | sampling | thinking,
         "extraction": AFTER_REASONING,
         "choices": decoding.choices,
         "around_a_label": AROUND_A_LABEL,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from see_local.core.errors import InputError
-from see_local.core.events import Emit
+from see_local.core.events import Emit, Note
 from see_local.core.prompt import Prompt, Reasoning, ReasoningMode
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
@@ -12,6 +12,7 @@ from see_local.data.splits import sample_by_answer
 from see_local.engines.protocol import ABILITIES, TokenCounter
 from see_local.programs import Adaptive, Program, Static
 from see_local.programs.neighbours import RIVALS
+from see_local.programs.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
 from see_local.retrieval.bank import Bank
 from see_local.scoring.calibrating import split_by_doubt, uncalibrated
 from see_local.scoring.checks import outlier_size
@@ -21,8 +22,8 @@ from see_local.search.budget.lengths import Sizer
 from see_local.search.recipe import Method
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
-REASONING_TOKENS: dict[ReasoningMode, int] = {"steps": 512, "thinking": 2048}
 FEWEST_CELLS = 40  # A few rows for each of a few prompts.
+THINKS = "This model always thinks, so every prompt lets it. Only the answer that follows is constrained."
 
 
 class Setup:
@@ -56,7 +57,11 @@ class Setup:
         self.calibrates = method.adaptive and bool(decoding.labels) and task.options.constraint != "none"
         self.shortlists = False
         self.reasoning = self._ways_to_reason(counter)
+        self._always_reasons = settings.reasoning == "on" or counter.always_thinks
         self._refuse_impossible(counter)
+        if counter.always_thinks:
+            self.baseline = self.adopted(self.baseline.prompt)
+            emit(Note(THINKS if self.reasoning else KEPT_FROM_THINKING, warning=not self.reasoning))
         self.start = self.adopted(self.baseline.prompt)
         if method.adaptive and bank:
             self._adapt(Adaptive(self.baseline.prompt, decoding, bank))
@@ -68,8 +73,8 @@ class Setup:
     def adopted(self, prompt: Prompt) -> Program:
         """The prompt as a program of this search, which reasons only as `--reasoning` allows."""
         reasoning = self.reasoning.get(prompt.reasoning.mode) if prompt.reasoning else None
-        if self.settings.reasoning == "on":
-            reasoning = reasoning or self.reasoning.get("steps")
+        if self._always_reasons:
+            reasoning = reasoning or next(iter(self.reasoning.values()), None)
         if reasoning and prompt.reasoning:  # It keeps its worked examples.
             return self.start.with_prompt(replace(prompt, reasoning=reasoning))
         return self.start.with_prompt(prompt.with_reasoning(reasoning))
@@ -78,7 +83,11 @@ class Setup:
         if not self.method.may_reason or self.settings.reasoning == "off":
             return {}
         most = min(self.settings.max_output_tokens or counter.context, self.sizer.reasoning_room // 2)
-        modes = [mode for mode in REASONING_TOKENS if mode == "steps" or counter.can_think]
+        possible = {
+            "steps": not counter.always_thinks,
+            "thinking": counter.can_think or counter.always_thinks,
+        }
+        modes = [mode for mode in REASONING_TOKENS if possible[mode]]
         ways = {mode: Reasoning(mode, min(most, REASONING_TOKENS[mode])) for mode in modes}
         return {mode: way for mode, way in ways.items() if 8 * way.tokens >= REASONING_TOKENS[mode]}
 

@@ -7,6 +7,12 @@ from rich.table import Column, Table
 
 from see_local.views.terminal import plain_table, printable
 
+STYLES = {"passed": "green", "failed": "red", "skipped": "dim"}
+SPEED = (
+    "In a second: {prompt_tokens:,.0f} prompt tokens, {output_tokens:,.0f} output tokens, "
+    "or {rows:,.1f} short rows."
+)
+
 
 def print_examination(found: dict[str, Any], console: Console) -> None:
     facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
@@ -18,6 +24,8 @@ def print_examination(found: dict[str, Any], console: Console) -> None:
     facts.add_row("Disk", "{free_disk_gb} GB free".format_map(found))
     for engine in found["engines"]:
         facts.add_row(f"Engine {engine['name']}", engine["obstacle"] or f"ready ({engine['build']})")
+    build, cluster = found["ray"]["build"], printable(found["ray"]["cluster"] or "this machine")
+    facts.add_row("Replicas", f"ready ({build}), on {cluster}" if build else "Ray is not installed")
     models = plain_table("Model", Column("GB", justify="right"), "Here", "Fits")
     for model in found["models"]:
         models.add_row(
@@ -32,3 +40,26 @@ def print_examination(found: dict[str, Any], console: Console) -> None:
         console.print(f"  {problem['remedy']}", soft_wrap=True)
     if not found["problems"]:
         console.print("No problems found.", style="green")
+    if found["self_test"]:
+        _print_self_test(found, console)
+
+
+def _print_self_test(found: dict[str, Any], console: Console) -> None:
+    test = found["self_test"]
+    checks = plain_table("Check", "Result", Column("", overflow="fold"))
+    for check in test["checks"]:
+        checks.add_row(
+            check["name"], check["state"], printable(check["detail"]), style=STYLES[check["state"]]
+        )
+    console.print("", checks, "", SPEED.format_map(test["speed"]), "", "For a bug report:", sep="\n")
+    builds = [each["build"] for each in (*found["engines"], found["ray"]) if each["build"]]
+    precision = [test[key] for key in ("dtype", "quantization") if test[key]]
+    lines = [
+        "see-local {version}; Python {python}; {platform}".format_map(found),
+        "; ".join([*builds, f"transformers {found['transformers']}"]),
+        f"{found['gpu'] or 'No GPU'}; driver {found['driver'] or 'none'}; {found['memory_gb']} GB",
+        "; ".join([test["model"], test["engine"], *precision, f"context {test['context']}"]),
+        f"Loaded in {test['load_seconds']} s. {SPEED.format_map(test['speed'])}",
+        *("{name}: {state} ({detail})".format_map(check) for check in test["checks"]),
+    ]
+    console.print(printable("\n".join(["```", *lines, "```"])), soft_wrap=True)

@@ -6,12 +6,13 @@ from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit, Note
-from see_local.core.prompt import Prompt
+from see_local.core.prompt import Prompt, Reasoning
 from see_local.core.settings import DataSettings, MetricOptions, ModelSettings
 from see_local.core.task import Source, Task
 from see_local.data.new_rows import held_out_rows
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.programs import Adaptive, Decoding, Static
+from see_local.programs.reasoning import REASONING_TOKENS
 from see_local.runs.folder import RunFolder
 from see_local.scoring import checks
 from see_local.scoring.evaluator import Evaluator
@@ -55,6 +56,9 @@ def evaluate(
             grading = grading_of(folder.manifest(), task, launch.settings, engine, limit)
         else:
             grading = Grading.infer(task, engine, limit)
+            if engine.always_thinks:
+                tokens = limit or min(REASONING_TOKENS["thinking"], engine.context // 2)
+                program = program.edit(reasoning=Reasoning("thinking", tokens))
         program = replace(program, decoding=grading.decoding)
         evaluator = Evaluator(
             JournaledEngine(engine, Journal(":memory:"), emit), grading.metric, Refusals(emit)

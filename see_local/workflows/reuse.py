@@ -5,7 +5,9 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import Engine
+from see_local.models.resolving import is_same_model
 from see_local.programs import Adaptive, Program
+from see_local.programs.reasoning import KEPT_FROM_THINKING
 from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.scoring.grading import Grading
@@ -26,6 +28,8 @@ def connect_bank(folder: RunFolder, changes: ModelSettings, emit: Emit) -> None:
 
 
 def check_engine(program: Program, run: Manifest, model: ModelSettings, engine: Engine, emit: Emit) -> None:
+    if engine.always_thinks and not program.prompt.reasoning:
+        emit(Note(KEPT_FROM_THINKING, warning=True))
     if not (isinstance(program, Adaptive) and program.calibration and program.needs_model):
         return
     if "score" in engine.lacks:
@@ -42,7 +46,9 @@ def model_of(run: Manifest, changes: ModelSettings) -> ModelSettings:
     own = run.model
     if changes.is_served and not own.is_served:
         return changes  # A server has its own names for models.
-    same = (own.is_served or not changes.model) and changes.engine in {"auto", own.engine}
+    if changes.model and not own.is_served and is_same_model(changes.model, str(own.model)):
+        changes = changes.edit(model=own.model)
+    same = (own.is_served or changes.model in {None, own.model}) and changes.engine in {"auto", own.engine}
     return (own if same else ModelSettings(model=own.model)).under(changes)
 
 

@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from tiny import save_tiny_model
 
+from see_local.engines import checks
+from see_local.engines.torch.engine import TorchEngine
 from see_local.models import choosing, doctor
 from see_local.models.hardware import Hardware
 
@@ -20,6 +24,8 @@ def machine(monkeypatch):
         monkeypatch.setattr(doctor, "nvidia_driver", lambda: driver)
         monkeypatch.setattr(doctor, "free_bytes", lambda device: free_gb * 1e9)
         monkeypatch.setattr(doctor, "local_weights", lambda model: Path() if here in model.hub_id else None)
+        monkeypatch.setattr(choosing, "missing_build_tool", lambda: None)
+        monkeypatch.setattr(torch.version, "cuda", None)
         for module in (doctor, choosing):
             monkeypatch.setattr(module, "vllm_builds", lambda: ["vllm 0.35.0"] * vllm)
 
@@ -48,6 +54,43 @@ def test_a_sound_machine_has_no_problems(machine, see):
 def test_each_problem_comes_with_its_remedy(machine, see, hardware, state, remedy):
     machine(hardware, **state)
     assert remedy in see("doctor").out
+
+
+def test_a_cluster_without_ray_is_a_problem(machine, see, monkeypatch):
+    machine(GPU)
+    monkeypatch.setenv("RAY_ADDRESS", "head:6379")
+    assert "on head:6379" in see("doctor").out
+    monkeypatch.setattr(doctor.util, "find_spec", lambda name: None)
+    assert "pip install '.[ray]'" in see("doctor").out
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(checks, "TIMED_SECONDS", 0)
+
+
+@pytest.mark.parametrize("engine", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_the_self_test_passes_on_a_real_model(see, real_model, quick, engine):
+    ran = see("doctor", "--run", "--model", real_model, "--engine", engine, "--json")
+    test = json.loads(ran.out)["self_test"]
+    assert [check["state"] for check in test["checks"]] == ["passed"] * 6
+    assert (ran.status, min(test["speed"].values()) > 0) == (0, True)
+
+
+def test_the_self_test_fails_an_engine_whose_log_probabilities_are_wrong(see, tmp_path, quick, monkeypatch):
+    right = TorchEngine.score
+    monkeypatch.setattr(
+        TorchEngine, "score", lambda *arguments: [replace(each, logprob=-1) for each in right(*arguments)]
+    )
+    ran = see("doctor", "--run", "--model", save_tiny_model(tmp_path / "model", "llama"), "--engine", "torch")
+    assert (ran.status, "Log-probabilities: failed" in ran.out.partition("```")[2]) == (1, True)
+    assert str(tmp_path) not in ran.out
+
+
+def test_the_self_test_skips_what_a_server_cannot_show(see, serve, quick):
+    test = json.loads(see("doctor", "--run", "--base-url", serve("llama").url, "--json").out)["self_test"]
+    states = {check["name"]: check["state"] for check in test["checks"]}
+    assert (states["Label constraint"], states["Label scores"]) == ("passed", "skipped")
 
 
 def states(ran):

@@ -9,9 +9,10 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from tiny import save_tiny_model
+from tiny import save_tiny_base_model, save_tiny_model
 
 from see_local.core.errors import EngineError, InputError
 from see_local.core.settings import ModelSettings
@@ -21,6 +22,7 @@ from see_local.models import choosing
 from see_local.models.aliases import known_models
 from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_model
+from see_local.workflows.reuse import model_of
 
 LAPTOP = Hardware("cpu", "CPU", 16, "float32")
 GPU = Hardware("cuda", "RTX 4090", 24, "bfloat16")
@@ -32,7 +34,9 @@ def choose(monkeypatch, tmp_path):
 
     def run(hardware, has_vllm=False, **settings):
         monkeypatch.setattr(choosing, "detect_hardware", lambda: hardware)
-        monkeypatch.setattr(prepare, "fetch_weights", lambda *_: tmp_path)
+        monkeypatch.setattr(choosing, "missing_build_tool", lambda: None)
+        monkeypatch.setattr(prepare, "fetch_weights", lambda *_, check: tmp_path)
+        (tmp_path / "config.json").write_text('{"model_type": "llama"}')
         monkeypatch.setattr(choosing, "vllm_builds", lambda: ["vllm 0.35.0"] * has_vllm)
         notes = []
         launch = prepare.prepare(ModelSettings(**settings), notes.append)
@@ -59,7 +63,7 @@ def test_auto_says_which_engine_it_took_and_why(choose, hardware, has_vllm, engi
 @pytest.mark.parametrize(("flags", "gpus"), [({}, 2), ({"tensor_parallel_size": 1}, 1)])
 def test_an_alias_s_presets_hold_unless_a_flag_overrides_them(choose, flags, gpus):
     settings, _ = choose(GPU, True, model="llama3.3-70b-fp8", **flags)
-    assert (settings.tensor_parallel_size, settings.quantization) == (gpus, "fp8")
+    assert (settings.tensor_parallel_size, settings.quantization) == (gpus, "fp8_per_tensor")
     with pytest.raises(InputError, match="only vLLM takes"):
         choose(GPU, False, model="llama3.3-70b-fp8", **flags)
 
@@ -114,8 +118,8 @@ def test_weights_that_are_present_are_used_without_the_network(real_model, see, 
     assert (ran.status, attempts) == (0, [])
 
 
-def pull_from(answer, model, home):
-    """Runs `models pull` against a hub on loopback. `answer` gives a path's status, headers and body."""
+def pull_from(answer, model, home, command=("models", "pull")):
+    """Runs a command against a hub on loopback. `answer` gives a path's status, headers and body."""
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -135,8 +139,12 @@ def pull_from(answer, model, home):
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
             "HF_HOME": str(home),
         }
-        command = [sys.executable, "-m", "see_local", "models", "pull", model]
-        ran = subprocess.run(command, env=environment, capture_output=True, text=True)
+        ran = subprocess.run(
+            [sys.executable, "-m", "see_local", *command, model],
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
         hub.shutdown()
     return ran
 
@@ -149,6 +157,34 @@ def test_a_hub_that_refuses_is_explained(status, code, message, tmp_path):
     ran = pull_from(lambda path: (status, {"X-Error-Code": code}, b""), "llama3-8b", tmp_path)
     assert ran.returncode == 2
     assert message in ran.stderr
+
+
+def test_a_model_without_a_chat_template_is_refused_before_its_weights_are_fetched(tmp_path):
+    files, asked = {path.name: path for path in save_tiny_base_model(tmp_path / "base").iterdir()}, []
+
+    def answer(path):
+        if path.startswith("/api/models/acme/base"):
+            listing = {"id": "acme/base", "siblings": [{"rfilename": name} for name in files]}
+            return 200, {}, json.dumps(listing).encode()
+        if (name := path.rpartition("/")[2]) not in files:
+            return 404, {}, b""
+        asked.append(name)
+        headers = {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(name.encode()).hexdigest()}
+        return 200, headers, files[name].read_bytes()
+
+    ran = pull_from(answer, "acme/base", tmp_path, ("optimize", "--embedder", "none", "--model"))
+    assert (ran.returncode, "has no chat template" in ran.stderr) == (2, True)
+    assert ("tokenizer.json" in asked, "model.safetensors" in asked) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [("Llama3-8B", True), ("meta-llama/Meta-Llama-3-8B-Instruct", True), ("mistral-7b", False)],
+)
+def test_naming_a_runs_own_model_keeps_its_data_type_and_quantization(name, is_kept):
+    own = ModelSettings(model="llama3-8b", engine="vllm", dtype="float16", quantization="fp8")
+    model = model_of(SimpleNamespace(model=own), ModelSettings(model=name))
+    assert model == (own if is_kept else ModelSettings(model=name))
 
 
 def test_a_mirror_without_tree_listings_gives_only_the_files_that_are_needed(tmp_path):

@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -102,7 +103,7 @@ def test_the_client_asks_a_server_what_was_scored(script, optimize, see):
             bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(b'{"choices": [{"message": {"content": " billing"}}]}')
+            self.wfile.write(b'{"choices": [{"message": {"content": " billing"}, "finish_reason": "stop"}]}')
 
     with HTTPServer(("127.0.0.1", 0), Server) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
@@ -116,3 +117,25 @@ def test_the_client_asks_a_server_what_was_scored(script, optimize, see):
     [scored] = [r for r in engine.requests if (list(r.messages), r.prefill) == (turns, prefill)]
     assert body["structured_outputs"] == {"choice": json.loads(scored.constraint.text)}
     assert (body["temperature"], body["max_tokens"]) == (0, scored.max_tokens)
+
+
+@pytest.mark.parametrize(
+    ("message", "finish", "expected"),
+    [
+        ({"content": "bill"}, "length", None),
+        ({"content": "billing\nbecause the"}, "length", "billing"),
+        ({"content": None, "reasoning": "billing\nor"}, "length", None),
+        ({"content": "billing", "reasoning": "returns?"}, "stop", "billing"),
+        ({"content": "bill"}, "abort", RuntimeError),
+    ],
+)
+def test_the_client_gives_no_answer_from_an_unfinished_reply(
+    script, optimize, see, serve, message, finish, expected
+):
+    script()
+    optimize("--max-tokens", 4000, "--constraint", "none")
+    Path("client.py").write_text(see("export", "run", "--format", "vllm").out)
+    server, ask = serve(), runpy.run_path("client.py")["ask"]
+    server.interfere = lambda body: (200, {"choices": [{"message": message, "finish_reason": finish}]})
+    with pytest.raises(expected) if expected is RuntimeError else nullcontext():
+        assert ask(ticket(200), f"{server.url}/v1") == expected

@@ -33,6 +33,7 @@ class MockServer(ThreadingHTTPServer):
         self.chats, self.tokenized, self.keys = [], [], set()
         self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
         self.can_think = False
+        self.stated = {}  # Further routes, each with its answer.
         self.lock = threading.Lock()
         self.scores, self._words, self._conversations = scores, {}, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -50,6 +51,8 @@ class MockServer(ThreadingHTTPServer):
             return 200, {"data": [{"id": name, **extra} for name in self.models]}
         if route == "/props" and self.kind == "llama":
             return 200, {"total_slots": 2, "default_generation_settings": {"n_ctx": CONTEXT}}
+        if route in self.stated:
+            return 200, self.stated[route]
         if route == "/tokenize" and self.scores and "messages" in body:
             return 200, {"tokens": self._tokens(body["messages"])}
         if route == "/v1/completions" and self.scores:

@@ -125,7 +125,7 @@ class ScriptedEngine:
         self.context, self.has_system_turn = context, has_system_turn
         self.now = self.idle_seconds = 0.0
         self.lacks = frozenset()
-        self.reply_lead, self.can_think = "", False
+        self.reply_lead, self.can_think, self.always_thinks = "", False, False
         self.auxiliaries, self.favour = {}, {}
         self.requests = []  # Those that were answered.
         self.before_step = lambda: None

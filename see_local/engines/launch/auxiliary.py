@@ -15,7 +15,7 @@ from see_local.engines.text.counting import Format, LocalCounter
 from see_local.engines.text.plain_text import PlainTextFormat
 from see_local.models.aliases import Model
 from see_local.models.hardware import detect_hardware, free_bytes
-from see_local.models.weights import fetch_weights, fingerprints, longest_context
+from see_local.models.weights import fetch_weights, fingerprints, longest_context, model_type, weight_bytes
 
 CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
@@ -45,7 +45,8 @@ class LocalAuxiliary:
         kind = ChatFormat if load_tokenizer(folder, trusted).chat_template else PlainTextFormat
         form: Format = kind.load(folder, trusted)
         counter = LocalCounter(form, min(CONTEXT, longest_context(folder, trusted)))
-        dtype = hardware.dtype if settings.dtype == "auto" else settings.dtype
+        suitable = hardware.dtype_for(model_type(folder, trusted))
+        dtype = suitable if settings.dtype in {"auto", hardware.dtype} else settings.dtype
         return cls(name, folder, counter, hardware.device, dtype, trusted)
 
     @property
@@ -59,9 +60,12 @@ class LocalAuxiliary:
     def fingerprints(self) -> dict[str, str]:
         return fingerprints(self.folder)
 
+    @property
+    def needed_bytes(self) -> int:
+        return weight_bytes(self.folder, self.dtype) + WORKING_BYTES
+
     def fits(self) -> bool:
-        stored = sum(path.stat().st_size for path in self.folder.glob("model*.safetensors"))
-        return stored * (2 if self.dtype == "float32" else 1) + WORKING_BYTES <= free_bytes(self.device)
+        return self.needed_bytes <= free_bytes(self.device)
 
     @explained_failures()
     def load(self) -> LocalEngine:

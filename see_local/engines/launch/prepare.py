@@ -10,7 +10,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
-from see_local.engines.launch.auxiliary import prepare_auxiliary
+from see_local.engines.launch.auxiliary import LocalAuxiliary, prepare_auxiliary
 from see_local.engines.launch.base import Launch
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import RunningEngine, TokenCounter
@@ -19,7 +19,9 @@ from see_local.engines.server.connecting import connect_task_model, fingerprints
 from see_local.engines.server.engine import ServerEngine
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.counting import LocalCounter, RoughCounter
+from see_local.engines.vllm.options import require_main_guard
 from see_local.models.choosing import choose_local, choose_server
+from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_auxiliaries, find_model
 from see_local.models.weights import (
     DEFAULT_CONTEXT,
@@ -27,7 +29,12 @@ from see_local.models.weights import (
     fingerprints,
     local_weights,
     longest_context,
+    model_type,
+    weight_bytes,
 )
+
+SPARE_BYTES = 2 * 2**30  # Of a GPU, for CUDA itself and an embedder.
+LEAST_CACHE_BYTES = 3 * 2**30  # With vLLM's working memory.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +42,11 @@ class LocalLaunch(Launch):
     """A model that is on disk, and an engine that can run it."""
 
     folder: Path
-    device: str
+    hardware: Hardware
+
+    @property
+    def device(self) -> str:
+        return self.hardware.device
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -57,10 +68,24 @@ class LocalLaunch(Launch):
         if self.settings.engine == "vllm":
             from see_local.engines.vllm.engine import VllmEngine
 
-            return VllmEngine(self.folder, chat, context, self.device, self.settings)
+            return VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
         from see_local.engines.torch.engine import TorchEngine
 
         return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype, trusted=trusted)
+
+    def _leaving_room(self) -> ModelSettings:
+        """vLLM would take the whole GPU. If the auxiliary models fit beside it, it gets only the rest."""
+        settings, memory = self.settings, self.hardware.memory_gb * 1e9
+        others = sum(model.needed_bytes for model in self.auxiliaries if isinstance(model, LocalAuxiliary))
+        own = weight_bytes(self.folder, settings.dtype) / settings.tensor_parallel_size
+        left = memory - others - SPARE_BYTES
+        if (
+            settings.gpu_memory_utilization
+            or not (self.hardware.has_gpu and others)
+            or left < own + LEAST_CACHE_BYTES
+        ):
+            return settings
+        return settings.edit(gpu_memory_utilization=left / memory)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,13 +113,17 @@ def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()
 
 def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
     named = find_auxiliaries(auxiliaries)
+    has_dtype, trusted = settings.dtype != "auto", settings.trust_remote_code
     settings, model, hardware = choose_local(settings, emit)
+    require_main_guard(settings)
     # These come first, so that a wrong address is reported before a long download.
     others = tuple(
         prepare_auxiliary(name, named[name], settings, emit) for name in named if named[name] != model
     )
-    folder = fetch_weights(model, settings.offline, emit, settings.trust_remote_code)
-    return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, device=hardware.device)
+    folder = fetch_weights(model, settings.offline, emit, trusted, check=partial(_counter, settings=settings))
+    if not has_dtype:
+        settings = settings.edit(dtype=hardware.dtype_for(model_type(folder, trusted)))
+    return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, hardware=hardware)
 
 
 def prepare_counter(

@@ -7,4 +7,4 @@ class Middleware(BatchCalls):
     def __init__(self, engine: Engine) -> None:
         self.context, self.lacks, self.count = engine.context, engine.lacks, engine.count
         self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead
-        self.can_think = engine.can_think
+        self.can_think, self.always_thinks = engine.can_think, engine.always_thinks

@@ -12,12 +12,18 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import ABILITIES, PREFILLED, ModelInfo
 from see_local.engines.server.connection import Connection
 from see_local.engines.server.engine import ServerEngine
-from see_local.engines.server.probing import probe, served_model
+from see_local.engines.server.listing import served_model
+from see_local.engines.server.ollama import OllamaDialect
+from see_local.engines.server.probing import probe
 from see_local.engines.server.tokens import Tokenizer
 from see_local.models.addresses import KEY, PROPOSER_KEY, root_of
 from see_local.models.weights import DEFAULT_CONTEXT
 
 UNSTATED_CONTEXT = 4096
+OLLAMA_NOTE = (
+    "Prompts are kept within {:,} tokens, and scored with repeat_penalty 1. Give Ollama the same "
+    "num_ctx and repeat_penalty where you ship, because it cuts a longer prompt silently."
+)
 
 
 def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
@@ -25,6 +31,8 @@ def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
     engine = _connect(connection, settings.model, "with --model", settings.max_model_len, settings, emit)
     if not (engine.capabilities.context or settings.max_model_len):
         emit(Note(f"The server doesn't state its context, so it is taken to be {engine.context:,} tokens."))
+    if isinstance(engine.capabilities.dialect, OllamaDialect):
+        emit(Note(OLLAMA_NOTE.format(engine.context)))
     if engine.lacks:
         implied = {PREFILLED[kind] for kind in PREFILLED if engine.lacks & {kind, "prefill"}}
         lacking = ", or ".join(words for name, words in ABILITIES.items() if name in engine.lacks - implied)
@@ -83,6 +91,9 @@ def _connect(
         tokenizer = Tokenizer(connection.ask, model["id"])
         capabilities = probe(connection, model, tokenizer)
     if context and capabilities.context and context > capabilities.context:
-        raise InputError(f"The server reads at most {capabilities.context} tokens. Lower --max-model-len.")
+        raise InputError(
+            f"The server reads at most {capabilities.context} tokens. Lower --max-model-len, or start the "
+            "server with a longer context. For Ollama, set OLLAMA_CONTEXT_LENGTH."
+        )
     context = context or min(capabilities.context or UNSTATED_CONTEXT, DEFAULT_CONTEXT)
     return ServerEngine(connection, capabilities, tokenizer, context, settings.concurrency, emit)

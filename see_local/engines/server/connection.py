@@ -117,6 +117,10 @@ class Connection:
             if isinstance(answer := response.json(), dict):
                 if _was_cut_short(answer):
                     raise _Fault("it gave up on a request", is_answer=True)
+                if answer.get("error"):  # LM Studio sends its errors as successes.
+                    raise Refusal(
+                        f"{response.url} refused a request ({self._quoted(_error_message(response))})."
+                    )
                 return answer
         raise Refusal(f"{response.url} sent something other than a JSON object. Check the address.")
 

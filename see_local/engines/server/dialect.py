@@ -4,24 +4,30 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
 
 from see_local.core.errors import ServerError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Ability, Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
+from see_local.engines.server.tokens import Ask
 from see_local.engines.text.chat import THINK, template_options
 
 Body = dict[str, Any]
-CHAT = "/v1/chat/completions"
 
-# A server fills in what is left out, from its own flags or the model's files.
-STANDARD_OPTIONS = {"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}
-FURTHER_OPTIONS = {
-    **{"top_k": 0, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1},
-    **{"cache_prompt": True, "chat_template_kwargs": template_options()},
-}
+# A server fills in what is left out, from its own flags or the model's files. These options turn that off.
+# Each entry lists the ways to send one, and a server gets the first that it takes, or none.
+NEUTRAL_OPTIONS: list[list[Body]] = [
+    # TGI refuses this top_p. That keeps the presence penalty from it too, which it would take to mean 2.
+    [{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}],
+    [{"top_k": 0}, {"top_k": -1}],
+    [{"min_p": 0}],
+    [{"repetition_penalty": 1}],
+    [{"repeat_penalty": 1, "cache_prompt": True}],
+    [{"chat_template_kwargs": template_options()}],
+]
+USUAL_OPTIONS = {name: value for first, *_ in NEUTRAL_OPTIONS for name, value in first.items()}
 
 
 def _grammar_of(choices: list[str]) -> Body:
@@ -44,16 +50,50 @@ SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
 }
 
 
+class Completion(NamedTuple):
+    """A server's answer. `thought` is thinking that it took out of the text."""
+
+    reply: Reply
+    thought: str
+
+
 @dataclass(frozen=True)
 class Dialect:
+    route: ClassVar[str] = "/v1/chat/completions"
+
     model: str
-    takes_further_options: bool = True
+    options: Body = field(default_factory=USUAL_OPTIONS.copy)
     takes_seeds: bool = True
     has_system_turn: bool = True
     takes_prefill: bool = True
     echoes_prefill: bool = False
     gives_logprobs: bool = True
+    thinking_room: int = 0  # Tokens for thinking that can't be turned off, and that the server takes out.
     spellings: Mapping[Ability, str] = field(default_factory=dict)
+
+    def generate(self, ask: Ask, request: Request) -> Reply:
+        reply, thought = self.complete(ask, request)
+        text, finish = reply.text, reply.finish
+        if request.thinking and thought:
+            text = f"{THINK}{thought}" + (text and f"</think>{text}")
+        text = text.encode(errors="replace").decode()  # JSON can hold half of a character.
+        if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.
+            text = re.sub(rf"\A\s*{re.escape(request.prefill)}", "", text) if request.prefill else text
+        if stops := [text.index(stop) for stop in request.stop if stop in text]:
+            text, finish = text[: min(stops)], "stop"
+        return replace(reply, text=text, finish=finish)
+
+    def complete(self, ask: Ask, request: Request) -> Completion:
+        match answer := ask(self.route, self.body(request)):
+            case {"choices": [{"finish_reason": "content_filter"}]}:
+                raise Refusal("The server's content filter stopped a reply.")
+            case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
+                thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
+                if message.get("content") is None and finish == "stop" and not thought:
+                    raise Refusal("The server sent a reply with no content.")
+                text = str(message.get("content") or "")
+                return Completion(Reply(text, finish, usage_of(answer), _logprob_of(answer)), thought)
+        raise ServerError("The server's answer is not a finished chat completion. Check its log.")
 
     def conversation(self, messages: tuple[Message, ...], prefill: str) -> Body:
         turns = messages if self.has_system_turn else fold_system_turn(messages)
@@ -61,16 +101,17 @@ class Dialect:
         if prefill and self.takes_prefill:
             body["messages"].append({"role": "assistant", "content": prefill})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
-        return body | (FURTHER_OPTIONS if self.takes_further_options else {})
+        return body | self.options
 
     def body(self, request: Request) -> Body:
-        body = self.conversation(request.messages, request.prefill) | STANDARD_OPTIONS
-        body |= {"max_tokens": request.max_tokens, "temperature": request.temperature}
+        body = self.conversation(request.messages, request.prefill)
+        room = 0 if request.thinking or request.prefill else self.thinking_room
+        body |= {"max_tokens": request.max_tokens + room, "temperature": request.temperature}
         if request.temperature and self.takes_seeds:
             body["seed"] = request.seed
         if request.stop:
             body["stop"] = request.stop
-        if request.thinking and self.takes_further_options:
+        if request.thinking and "chat_template_kwargs" in self.options:
             body["chat_template_kwargs"] = template_options(thinking=True)
         if request.wants_logprob and self.gives_logprobs:
             body["logprobs"] = True
@@ -78,26 +119,6 @@ class Dialect:
             kind, text = request.constraint
             body |= SPELLINGS[kind][self.spellings[kind]](json.loads(text))
         return body
-
-    def reply(self, request: Request, answer: Body) -> Reply:
-        match answer:
-            case {"choices": [{"finish_reason": "content_filter"}]}:
-                raise Refusal("The server's content filter stopped a reply.")
-            case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
-                thought = message.get("reasoning") or message.get("reasoning_content")
-                if message.get("content") is None and finish == "stop" and not thought:
-                    raise Refusal("The server sent a reply with no content.")
-                text = str(message.get("content") or "")
-                if request.thinking and thought:  # The server took it out of the reply.
-                    text = f"{THINK}{thought}" + (text and f"</think>{text}")
-                text = text.encode(errors="replace").decode()  # JSON can hold half of a character.
-            case _:
-                raise ServerError("The server's answer is not a finished chat completion. Check its log.")
-        if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.
-            text = re.sub(rf"\A\s*{re.escape(request.prefill)}", "", text) if request.prefill else text
-        if stops := [text.index(stop) for stop in request.stop if stop in text]:
-            text, finish = text[: min(stops)], "stop"
-        return Reply(text, finish, usage_of(answer), _logprob_of(answer))
 
 
 def _logprob_of(answer: Body) -> float | None:

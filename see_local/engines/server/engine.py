@@ -27,7 +27,6 @@ from see_local.engines.protocol import (
     gather,
 )
 from see_local.engines.server.connection import Connection, Refusal
-from see_local.engines.server.dialect import CHAT
 from see_local.engines.server.logprobs import Logprobs
 from see_local.engines.server.probing import Capabilities
 from see_local.engines.server.refusals import Outcome, settle
@@ -36,7 +35,7 @@ from see_local.engines.server.tokens import Ask, Tokenizer
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between checks of the time limit.
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
-OVER_LONG = re.compile(r"(?i)maximum (context|model) length|context (size|window)|context.length.exceeded")
+OVER_LONG = re.compile(r"(?i)maximum model length|context.(length|size|window)|`max_new_tokens` must be <=")
 
 Serve = Callable[[Ask, Request], Reply]
 
@@ -56,7 +55,7 @@ class ServerEngine(BatchCalls):
         self.reply_lead = capabilities.reply_lead
         self.has_system_turn = capabilities.dialect.has_system_turn
         self.lacks = capabilities.lacks
-        self.can_think = capabilities.can_think
+        self.can_think, self.always_thinks = capabilities.can_think, capabilities.always_thinks
         self.idle_seconds = 0.0
         self._connection, self._tokenizer, self._dialect = connection, tokenizer, capabilities.dialect
         self._concurrency = concurrency or capabilities.slots or CONCURRENCY
@@ -89,7 +88,7 @@ class ServerEngine(BatchCalls):
     def _generate(self, ask: Ask, request: Request) -> Reply:
         if request.labels:
             return self._logprobs.of_labels(ask, request)
-        reply = self._dialect.reply(request, ask(CHAT, self._dialect.body(request)))
+        reply = self._dialect.generate(ask, request)
         if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
             usage = replace(reply.usage, prompt_tokens=self.count(request))
             return replace(reply, usage=replace(usage, output_tokens=self._tokenizer.length(reply.text)))

@@ -5,22 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from see_local.core.errors import ServerError
 from see_local.core.prompt import Message
 from see_local.engines.protocol import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from see_local.engines.server.connection import Connection, Refusal
-from see_local.engines.server.dialect import CHAT, SPELLINGS, Dialect
+from see_local.engines.server.dialect import NEUTRAL_OPTIONS, SPELLINGS, Dialect
+from see_local.engines.server.listing import capacity_of, is_ollama
 from see_local.engines.server.logprobs import Logprobs
+from see_local.engines.server.ollama import OllamaDialect
 from see_local.engines.server.tokens import Tokenizer
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")
 SYSTEM = Message("system", " ".join(["Hi"] * 64))  # Longer than any default one that it may replace.
 GREETING = Request((USER,), max_tokens=1)
+SAMPLED = Request((USER,), max_tokens=1, temperature=0.5)
 TURNS = Request((USER, ASSISTANT, USER), max_tokens=1)
 INSTRUCTED = Request((SYSTEM, USER), max_tokens=1)
 BEGUN = Request((USER,), ONE_TOKEN, max_tokens=1)
 THINKING = Request((USER,), max_tokens=1, thinking=True)
+BRIEF_THOUGHT, THINKING_ROOM = 256, 1024  # Tokens: enough to think about a greeting, and about an answer.
 UNLIKELY = ["zq7", "qz9"]  # No model says these unless it is made to.
 TRIALS: dict[Ability, Constraint] = {
     "choice": Constraint("choice", json.dumps(UNLIKELY)),
@@ -50,49 +53,36 @@ class Capabilities:
     markers: Markers
     reply_lead: str
     can_think: bool
+    always_thinks: bool
     weights: str  # Whatever it says that tells one model from another.
     context: int | None
-    slots: int | None  # llama.cpp serves this many requests at once, each from a cache of its own.
-
-
-def served_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
-    """Its entry in the server's list. A server with one model needs no name."""
-    try:
-        listed = {str(entry["id"]): entry for entry in connection.ask("/v1/models")["data"]}
-    except (LookupError, TypeError):
-        raise ServerError(
-            f"{connection.root} is not an OpenAI-compatible server. Check the address."
-        ) from None
-    if name in listed or (not name and len(listed) == 1):
-        return dict(listed[name or next(iter(listed))])
-    trouble = f"has no model {name!r}" if name else f"has {len(listed)} models"
-    raise ServerError(
-        f"The server at {connection.root} {trouble}. It serves: {', '.join(listed) or 'nothing'}. "
-        f"Name one {how_to_name}."
-    )
+    slots: int | None
 
 
 def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -> Capabilities:
+    kind = OllamaDialect if is_ollama(connection) else Dialect
     # A request with a seed can bring down vLLM's CPU build, and nothing says which build this is.
-    dialect = Dialect(model["id"], takes_seeds=model.get("owned_by") != "vllm")
-    if not (greeted := _tried(connection, dialect, GREETING)):
-        dialect = replace(dialect, takes_further_options=False)
-        greeted = dialect.reply(GREETING, connection.ask(CHAT, dialect.body(GREETING)))
+    dialect = _with_options(connection, kind(model["id"], takes_seeds=model.get("owned_by") != "vllm"))
+    greeted, thought = dialect.complete(connection.ask, replace(GREETING, max_tokens=BRIEF_THOUGHT))
     trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True), THINKING
     turns, instructed, prefilled, rated, thinking = (_tried(connection, dialect, each) for each in trials)
 
     def added(reply: Reply | None) -> int:
         return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
 
+    takes_prefill = added(prefilled) in {1, 2}  # A turn that is closed, not continued, adds its markers.
+    # Mistral's template puts the system text in the last turn, and drops it if that turn is a prefill.
+    both = takes_prefill and _tried(connection, dialect, replace(INSTRUCTED, prefill=ONE_TOKEN))
     dialect = replace(
         dialect,
-        has_system_turn=added(instructed) > 0,
-        takes_prefill=added(prefilled) in {1, 2},  # A turn that is closed, not continued, adds its markers.
+        has_system_turn=added(instructed) > 0 and not (both and added(both) < added(instructed)),
+        takes_prefill=takes_prefill,
         echoes_prefill=bool(prefilled and prefilled.text.startswith(ONE_TOKEN)),
         gives_logprobs=bool(rated and rated.logprob is not None),
+        thinking_room=THINKING_ROOM if thought else 0,
     )
     dialect = replace(dialect, spellings=_spellings(connection, dialect))
-    word, properties = tokenizer.length(USER.content), _properties(connection)
+    word, (context, slots) = tokenizer.length(USER.content), capacity_of(connection, model)
     return Capabilities(
         dialect,
         lacks=frozenset(ABILITIES.keys() - _abilities(connection, dialect)),
@@ -105,15 +95,28 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
         ),
         reply_lead=" " if greeted.text.startswith(" ") else "",
         can_think=added(thinking) != 0,
+        always_thinks=bool(thought) or "think>" in greeted.text,
         weights=json.dumps([model["id"], (model.get("meta") or {}).get("size")]),
-        context=model.get("max_model_len") or properties.get("default_generation_settings", {}).get("n_ctx"),
-        slots=properties.get("total_slots"),
+        context=context,
+        slots=slots,
     )
+
+
+def _with_options(connection: Connection, dialect: Dialect) -> Dialect:
+    """Tried on a sampled request, since a server may check its sampling options only then."""
+    if _tried(connection, dialect, SAMPLED):
+        return dialect
+    dialect = replace(dialect, options={})
+    dialect.generate(connection.ask, SAMPLED)  # If this is refused too, the cause is not an option.
+    for ways in NEUTRAL_OPTIONS:
+        extended = [replace(dialect, options=dialect.options | way) for way in ways]
+        dialect = next((each for each in extended if _tried(connection, each, SAMPLED)), dialect)
+    return dialect
 
 
 def _tried(connection: Connection, dialect: Dialect, request: Request) -> Reply | None:
     with suppress(Refusal):
-        return dialect.reply(request, connection.ask(CHAT, dialect.body(request)))
+        return dialect.generate(connection.ask, request)
     return None
 
 
@@ -142,10 +145,3 @@ def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
             Logprobs(dialect).of_continuation(connection.ask, replace(GREETING, continuation=UNLIKELY[0]))
             found.add("score")
     return found
-
-
-def _properties(connection: Connection) -> dict[str, Any]:
-    """Only llama.cpp has them."""
-    with suppress(Refusal):
-        return connection.ask("/props")
-    return {}

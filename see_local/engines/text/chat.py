@@ -1,5 +1,6 @@
 """Turns messages into a model's token ids and back, the same way for every engine."""
 
+import json
 import re
 from datetime import date
 from functools import lru_cache
@@ -10,7 +11,7 @@ from see_local.core.errors import InputError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Request
 from see_local.engines.text.splicing import Surround
-from see_local.models.weights import from_folder
+from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -20,6 +21,8 @@ CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
 GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
 THINK = "<think>"
+# gpt-oss writes its thinking and its answer to two channels.
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
 
@@ -30,7 +33,11 @@ def template_options(thinking: bool = False) -> dict[str, Any]:
 def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer
 
-    return cast("PreTrainedTokenizerBase", from_folder(AutoTokenizer, folder, trusted))
+    # Beside a tekken.json, transformers would take Mistral's own tokenizer, which has no chat template.
+    tokenizer = from_folder(AutoTokenizer, folder, trusted, mistral_format=False)
+    if not tokenizer.chat_template and (folder / PROCESSOR_TEMPLATE).exists():
+        tokenizer.chat_template = json.loads((folder / PROCESSOR_TEMPLATE).read_bytes())["chat_template"]
+    return cast("PreTrainedTokenizerBase", tokenizer)
 
 
 def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int]:
@@ -53,12 +60,14 @@ class ChatFormat:
         # A template takes only plain data, so its clock can't be swapped for another function.
         template = tokenizer.get_chat_template()
         self._template = CLOCK_CALL.sub(lambda call: repr(PINNED_DAY.strftime(call[2])), template)
+        self._has_channels = FINAL in template
         self.has_system_turn = self._keeps_system_turn_first()
         question = [Message("user", "?")]
         self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
         # If so, a reply starts inside the model's thinking, and has no opening tag of its own.
         self.opens_thinking = self._render(question).rstrip().endswith(THINK)
         self.can_think = self._render(question, thinking=True) != self._render(question)
+        self.always_thinks = self.opens_thinking or self._has_channels
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         any_marker = "|".join(map(re.escape, markers)) or "(?!)"
         self._marker_start = re.compile(f"(?={any_marker})(.)")
@@ -95,7 +104,16 @@ class ChatFormat:
         return tuple(token for piece in pieces for token in self._within(piece))
 
     def decode(self, tokens: list[int]) -> str:
-        return str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))
+        text = str(self._decode(tuple(token for token in tokens if token not in self.end_tokens)))
+        if self._has_channels:
+            text = text.replace(ANALYSIS, THINK).replace(f"<|end|><|start|>assistant{FINAL}", "</think>")
+        return text.removeprefix(FINAL)
+
+    @property
+    def end_of_turn(self) -> int | None:
+        """The token that the template ends a reply with. It is not always the tokenizer's EOS."""
+        ending = self._render([Message("user", "?"), Message("assistant", GAP)]).partition(GAP)[2]
+        return next((token for token in self._tokenize(ending) if token in self.end_tokens), None)
 
     def _surround_afresh(
         self, messages: tuple[Message, ...], prefill: str, thinking: bool
@@ -128,7 +146,8 @@ class ChatFormat:
             chat_template=self._template,
             **template_options(thinking),
         )
-        return cast(str, rendered)
+        answers_at_once = self._has_channels and not (thinking or prefill)
+        return cast(str, rendered) + (FINAL if answers_at_once else "")
 
     def _tokenize(self, text: str) -> list[int]:
         # The template writes the BOS itself.

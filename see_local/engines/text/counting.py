@@ -12,6 +12,7 @@ class Format(Protocol):
 
     has_system_turn: bool
     can_think: bool
+    always_thinks: bool
     reply_lead: str
     end_tokens: set[int]
 
@@ -32,7 +33,7 @@ class LocalCounter:
         self.context = context
         self.reply_lead = chat.reply_lead
         self.has_system_turn = chat.has_system_turn
-        self.can_think = chat.can_think
+        self.can_think, self.always_thinks = chat.can_think, chat.always_thinks
 
     def count(self, request: Request) -> int:
         return len(self.chat.encode(request)) + len(self.chat.encode_continuation(request))
@@ -46,6 +47,7 @@ class RoughCounter:
     reply_lead: str = ""
     lacks: frozenset[Ability] = frozenset()
     can_think: bool = False
+    always_thinks: bool = False
 
     def count(self, request: Request) -> int:
         texts = [*(message.content for message in request.messages), request.prefill, request.continuation]

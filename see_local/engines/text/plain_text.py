@@ -32,7 +32,7 @@ FILL_IN_THE_MIDDLE = (
 class PlainTextFormat:
     """Without markers, a model can only continue the text before the blank."""
 
-    has_system_turn = can_think = False
+    has_system_turn = can_think = always_thinks = False
     reply_lead = ""
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:

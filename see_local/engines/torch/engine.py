@@ -8,7 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from transformers import AttentionInterface, AutoModelForCausalLM, PreTrainedModel
+from transformers import (
+    AttentionInterface,
+    PreTrainedModel,
+)
 
 from see_local.core.errors import InputError
 from see_local.engines.failures import is_out_of_memory
@@ -19,10 +22,9 @@ from see_local.engines.text.grammars import Grammars
 from see_local.engines.text.sequences import common_length
 from see_local.engines.torch.cpu_linear import prepack
 from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
+from see_local.engines.torch.plain import load_model
 from see_local.engines.torch.prefix_tree import PrefixTree
 from see_local.engines.torch.sequences import Sequence
-from see_local.models.hardware import fit_threads_to_quota
-from see_local.models.weights import from_folder
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
@@ -58,9 +60,7 @@ class TorchEngine(LocalEngine):
         capacity: int | None = None,
         trusted: bool = False,
     ) -> "TorchEngine":
-        fit_threads_to_quota()
-        model = from_folder(AutoModelForCausalLM, folder, trusted, dtype=dtype, use_safetensors=True)
-        model.to(device)
+        model = load_model(folder, device, dtype, trusted)
         is_x86 = platform.machine() in {"x86_64", "AMD64"}
         if device == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
             prepack(model)

@@ -1,49 +1,23 @@
 """vLLM, in this process, driven a step at a time so that a batch can be watched and abandoned."""
 
+import copy
 import itertools
 import json
 import math
-import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 
 from see_local.core.errors import EngineError
-from see_local.core.settings import VLLM_ONLY, ModelSettings
+from see_local.core.settings import ModelSettings
 from see_local.engines.local import Job, LocalEngine
 from see_local.engines.protocol import Constraint, Reply, Steps, Usage
 from see_local.engines.text.chat import ChatFormat
-
-ENVIRONMENT = {
-    # A child process would outlive a kill and keep the GPU.
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-    # No usage reports, no downloads, and no address but loopback.
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "VLLM_USE_MODELSCOPE": "0",
-    "VLLM_USE_FLASHINFER_SAMPLER": "0",
-    "FLASHINFER_NO_DOWNLOAD": "1",
-    "VLLM_HAS_FLASHINFER_CUBIN": "1",  # Or it downloads kernels. Their users are switched off below.
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
-
-# Only whole blocks are cached, so each device gets the smallest that it supports.
-# On a CPU, short steps keep the time limit tight, and compiling would cost more than it saves.
-DEVICE_OPTIONS: dict[str, dict[str, Any]] = {
-    "cuda": {"block_size": 16, "attention_config": {"use_trtllm_attention": False}},
-    "cpu": {
-        "block_size": 32,
-        "enforce_eager": True,
-        "max_num_batched_tokens": 512,
-        "max_num_seqs": 128,
-        "kv_cache_memory_bytes": 4 * 2**30,
-    },
-}
+from see_local.engines.vllm.options import arguments_for, check_options, set_environment
+from see_local.models.hardware import Hardware
 
 RUN_LENGTH = 8  # Of a continuation's tokens that one request reads.
 
@@ -73,40 +47,27 @@ class Reading:
 
 class VllmEngine(LocalEngine):
     def __init__(
-        self, folder: Path, chat: ChatFormat, context: int, device: str, settings: ModelSettings
+        self, folder: Path, chat: ChatFormat, context: int, hardware: Hardware, settings: ModelSettings
     ) -> None:
         super().__init__(chat, context)
-        os.environ.update(ENVIRONMENT)
-        from vllm import LLM
+        set_environment()
+        from vllm import LLM, EngineArgs
 
-        chosen = settings.model_dump(include=set(VLLM_ONLY), exclude_none=True)
-        self.llm = LLM(
-            str(folder),
-            dtype=settings.dtype,
-            max_model_len=context,
-            enable_prefix_caching=True,
-            generation_config="vllm",
-            # Left to choose, vLLM reads Mistral's own formats where a folder has them too.
-            tokenizer_mode="hf",
-            config_format="hf",
-            load_format="safetensors",
-            trust_remote_code=settings.trust_remote_code,
-            use_tqdm_on_load=False,
-            # The embedded engine's library, so that a constraint allows the same tokens on both.
-            structured_outputs_config={"backend": "guidance"},
-            **DEVICE_OPTIONS[device],
-            **chosen,
-        )
+        check_options(settings, [each.name for each in fields(EngineArgs)])
+        self._tokenizer_folder = _saved_for_vllm(chat)
+        arguments = {"tokenizer": self._tokenizer_folder.name} | arguments_for(settings, context, hardware)
+        self.llm = LLM(str(folder), **arguments)
         self._engine = self.llm.llm_engine
         self._ids = map(str, itertools.count())
         # On a CPU, vLLM fails on a request that has its own seed and is read over several steps.
-        self._seeds_each_request = device != "cpu"
+        self._seeds_each_request = hardware.has_gpu
 
     def close(self) -> None:
         from vllm.distributed import cleanup_dist_env_and_memory
 
         self._engine.engine_core.shutdown()
         del self._engine, self.llm
+        self._tokenizer_folder.cleanup()
         cleanup_dist_env_and_memory()  # So that another model, or this one again, can be loaded.
 
     def forget(self) -> None:
@@ -175,6 +136,15 @@ class VllmEngine(LocalEngine):
         parameters = SamplingParams(temperature=temperature, **sampling)
         self._engine.add_request(request_id, {"type": "token", "prompt_token_ids": list(tokens)}, parameters)
         return request_id
+
+
+def _saved_for_vllm(chat: ChatFormat) -> TemporaryDirectory[str]:
+    """Our tokenizer, with the end of turn as its EOS: vLLM lets no other token end a constrained reply."""
+    folder, tokenizer = TemporaryDirectory(prefix="see-local-"), copy.deepcopy(chat.tokenizer)
+    if (end := chat.end_of_turn) is not None:
+        tokenizer.eos_token = tokenizer.convert_ids_to_tokens(end)
+    tokenizer.save_pretrained(folder.name)
+    return folder
 
 
 def _structured(constraint: Constraint) -> Any:

@@ -29,7 +29,7 @@ class CountingEngine(BatchCalls):
     def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Work) -> None:
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
         self.count, self._length = counter.count, cache(partial(reply_length, counter))
-        self.can_think, self.work = counter.can_think, work
+        self.can_think, self.always_thinks, self.work = counter.can_think, counter.always_thinks, work
         words = baseline.prompt.wording.split()
         self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
         self._rng = random.Random(0)

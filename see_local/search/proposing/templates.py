@@ -6,11 +6,16 @@ from pathlib import Path
 
 from see_local.core.errors import InputError
 from see_local.core.files import read_text
+from see_local.core.prompt import Prompt
 from see_local.core.settings import ApeSettings
+from see_local.core.task import Row
 from see_local.engines.protocol import Auxiliaries, ModelInfo, Request
-from see_local.search.proposing.metaprompt import ask, sources
+from see_local.search.ledger import Edit
+from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs, sources
+from see_local.search.sampling import MOST_PAIRS
 
-BUILT_IN = ("forward", "reverse")
+BUILT_IN = ("forward", "reverse", "operation")
+DEFAULTS = {"chat": ("reverse", "operation"), "infill": ("reverse",), "completion": ("forward",)}
 BLANK, PAIRS = "{{instruction}}", "{{pairs}}"
 TEMPERATURE = 0.7  # Lower gives the same few proposals, and higher makes a small model write nonsense.
 
@@ -20,7 +25,7 @@ def read_template(name: str) -> str:
     if name in BUILT_IN:
         return name
     if not Path(name).exists():
-        raise InputError(f"--template takes forward, reverse or a file, and there is no file {name}.")
+        raise InputError(f"--template takes {', '.join(BUILT_IN)} or a file. There is no file {name}.")
     text = read_text(Path(name)).replace("\r\n", "\n").strip()
     if (blanks := text.count(BLANK)) != 1:
         raise InputError(
@@ -33,7 +38,7 @@ def read_template(name: str) -> str:
 
 
 def templates_for(proposer: ModelInfo, chosen: tuple[str, ...]) -> tuple[str, ...]:
-    return chosen or ("forward" if proposer.kind == "completion" else "reverse",)
+    return chosen or DEFAULTS[proposer.kind]
 
 
 def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
@@ -50,19 +55,40 @@ def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliar
             )
 
 
-def proposal_request(template: str, proposer: ModelInfo, pairs: str, max_tokens: int, seed: int) -> Request:
+def proposal_request(
+    template: str, proposer: ModelInfo, rows: Sequence[Row], max_tokens: int, seed: int, width: int
+) -> Request:
+    pairs = (_with_arrows if template == "operation" else clipped_pairs)(rows, width)
     before, after = (part.replace(PAIRS, pairs) for part in _text(template).split(BLANK))
     if proposer.kind != "chat":
         request = Request((), max_tokens=max_tokens, seed=seed, stop=("\n",), blank=(before, after))
     elif template == "forward":
         request = ask("lamarckian", max_tokens, seed, pairs=pairs)
+    elif template == "operation":
+        request = replace(ask("operation", max_tokens, seed, pairs=pairs), stop=("\n", ". "))
     else:
         request = ask("blank", max_tokens, seed, text=f"{before}____{after}")
     return replace(request, temperature=TEMPERATURE, model=proposer.name, purpose="propose")
 
 
+def edit_for(template: str, request: Request, labels: Sequence[str]) -> Edit:
+    """An operation's name says nothing of the reply's form, so a second sentence does."""
+    if template != "operation":
+        return Edit(request)
+    form = f"one of these: {', '.join(labels)}" if 0 < len(labels) <= MOST_PAIRS else "the result alone"
+
+    def put(prompt: Prompt, phrase: str) -> Prompt:
+        return prompt.reworded(f"{phrase[0].upper()}{phrase[1:].rstrip('.')}. Reply with {form}.")
+
+    return Edit(request, part="line", put=put)
+
+
 def template_name(template: str) -> str:
     return template if template in BUILT_IN else "custom"
+
+
+def _with_arrows(rows: Sequence[Row], width: int) -> str:
+    return "\n".join(f'"{clip(row.text, width)}" -> "{clip(row.answer, width)}"' for row in rows)
 
 
 def _text(template: str) -> str:

@@ -9,7 +9,7 @@ from see_local.data.splits import stratified
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.pool import Pool
-from see_local.search.recipe import Condition, Move, Step, Stop
+from see_local.search.recipe import Condition, Method, Move, Step, Stop
 from see_local.search.state import Search
 
 WIDEST_ROUND = 16
@@ -45,13 +45,11 @@ class Round:
         while offers and len(plan) < WIDEST_ROUND:
             name = max(offers, key=ledger.promise)
             draft = next(offers[name], None)
-            if draft is None or self._is_too_expensive(draft, budget):
+            if draft is None or self._is_too_expensive(draft, budget) or _is_barred(draft, search.method):
                 del offers[name]
                 continue
             is_known = draft.program in ledger.candidates or draft.program in (each.program for each in plan)
             if not draft.edits and (is_known or not search.sizer.fits(draft.program)):
-                continue
-            if search.method.edits_long_wording and _rewrites_long_wording(draft):
                 continue
             draft = replace(search.proposers.in_turn(draft), move=name)
             price = budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached)
@@ -91,8 +89,10 @@ class Evolve(Round):
                 return
 
 
-def _rewrites_long_wording(draft: Draft) -> bool:
-    return draft.program.prompt.is_long and any(edit.part == "wording" for edit in draft.edits)
+def _is_barred(draft: Draft, method: Method) -> bool:
+    """Whether it rewrites whole a long wording that the method only edits."""
+    is_rewrite = any(edit.part == "wording" for edit in draft.edits)
+    return method.edits_long_wording and draft.program.prompt.is_long and is_rewrite
 
 
 def has_wording(baseline: Candidate) -> bool:

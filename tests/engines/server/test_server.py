@@ -208,7 +208,7 @@ def test_a_served_proposer_writes_and_is_never_scored(serve, optimize, monkeypat
     monkeypatch.setenv(KEY, "one")
     monkeypatch.setenv(PROPOSER_KEY, "two")
     optimize("--base-url", small.url, "--proposer", f"{large.url}#large", "--no-extensions", *BUDGET)
-    assert not any(chat["temperature"] for chat in small.chats)
+    assert sum(bool(chat["temperature"]) for chat in small.chats) == 1  # The probe.
     asked = [chat for chat in large.chats if chat["messages"][0]["content"].split()[0] != "Hi"]
     assert {(chat["model"], chat["temperature"]) for chat in asked} == {("large", 0.5)}
     assert (small.keys, large.keys) == ({"Bearer one"}, {"Bearer two"})

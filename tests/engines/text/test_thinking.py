@@ -64,3 +64,25 @@ def test_a_request_can_turn_on_the_thinking_mode_of_a_template_that_has_one(tmp_
     plain, thinking = (Request((Message("user", "?"),), thinking=mode) for mode in (False, True))
     assert ["</think>" in chat.decode(list(chat.encode(each))) for each in (plain, thinking)] == [True, False]
     assert (chat.can_think, chat_that_writes("", tmp_path / "without").can_think) == (True, False)
+
+
+def test_a_template_that_opens_the_thinking_means_that_the_model_always_thinks(tmp_path):
+    openings = ["<think>\n", "<think>\n\n</think>\n\n", ""]
+    chats = [chat_that_writes(opening, tmp_path / str(place)) for place, opening in enumerate(openings)]
+    assert [chat.always_thinks for chat in chats] == [True, False, False]
+
+
+def test_channels_are_read_as_thinking_and_only_the_final_one_is_constrained(tmp_path):
+    (save_tiny_model(tmp_path, "llama") / "chat_template.jinja").write_text(
+        "{% for m in messages %}<|start|>{{ m.role }}{{ '<|channel|>final<|message|>' "
+        "if m.role == 'assistant' else '<|message|>' }}{{ m.content }}<|end|>{% endfor %}"
+        "{{ '<|start|>assistant' if add_generation_prompt }}"
+    )
+    chat, final = ChatFormat.load(tmp_path), "<|start|>assistant<|channel|>final<|message|>"
+    written = f"<|channel|>analysis<|message|>returns?<|end|>{final}billing"
+    assert chat.always_thinks
+    assert (
+        chat.decode(chat.tokenizer.encode(written, add_special_tokens=False))
+        == "<think>returns?</think>billing"
+    )
+    assert chat.tokenizer.decode(chat.encode(Request((Message("user", "?"),)))).endswith(final)

@@ -138,7 +138,7 @@ def test_sees_operators_share_their_work_among_the_proposers(script, optimize):
         ([*APE, "--template", "none.txt"], "none.txt has 0 blanks"),
         ([*APE, "--template", "two.txt"], "two.txt has 2 blanks"),
         ([*APE, "--template", "bare.txt"], "Write {{pairs}}"),
-        ([*APE, "--template", "backward"], "forward, reverse or a file"),
+        ([*APE, "--template", "backward"], "forward, reverse, operation or a file"),
         ([*APE, "--threshold", 80], "accuracy runs from 0 to 1"),
         ([*APE, "--threshold", 0.5, "--score", "logprob"], "a log-probability is below 0"),
         ([*APE, "--filter", "threshold"], "go together"),

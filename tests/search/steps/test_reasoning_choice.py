@@ -89,6 +89,20 @@ def test_worked_examples_are_right_replies_to_train_rows(script, optimize):
         assert example["input"]["input"] in train
 
 
+def test_a_model_that_always_thinks_gets_room_to_in_every_prompt(script, optimize, see, tickets):
+    def thinker(request):
+        is_right = request.thinking and request.max_tokens > 200 and not request.constraint
+        return f"Hmm.</think>Answer: {answer(request, is_right)}"
+
+    script(thinker).always_thinks = True
+    result = optimize("--max-tokens", 400_000)
+    assert [result[name]["test"] for name in ("baseline", "reference", "best")] == [1, 1, 1]
+    Path("prompt.txt").write_text("Route it.")
+    assert see("eval", "prompt.txt", tickets).out.startswith("1.000")
+    kept = see("optimize", tickets, "--max-tokens", 20_000, "--reasoning", "off", "--run-dir", "off")
+    assert "leave it no room" in kept.err
+
+
 def test_the_thinking_mode_is_tried_only_by_a_model_that_has_one(script, optimize):
     def thinker(request):
         is_right = request.thinking or luck(numbers_in(request)[-1]) < 0.3

@@ -1,0 +1,93 @@
+"""Whether a search keeps a GPU busy. The GPU and the replies are simulated; see-local's own time is real.
+
+    python -m benchmarks.speed.utilization [--model M] [--task TASK] [--seconds S]
+
+Only the model's tokenizer is used. The replies are made up, so the scores mean nothing.
+"""
+
+import argparse
+import math
+import random
+import tempfile
+import zlib
+from functools import cache
+from pathlib import Path
+
+from benchmarks.common.loaded_model import Loaded
+from benchmarks.common.tables import print_header, print_row
+from benchmarks.speed.simulated_gpu import PREFILL_RATE, SimulatedGpu
+from benchmarks.speed.workloads import add_task_options, task_from
+from see_local.core.events import Activity, Event, ignore
+from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
+from see_local.core.task import Task
+from see_local.engines.launch.prepare import prepare_local
+from see_local.engines.local import Job
+from see_local.engines.middleware.router import Router
+from see_local.engines.protocol import Request
+from see_local.engines.text.chat import ChatFormat
+from see_local.workflows.optimize import optimize
+
+WRITTEN_SHARE = 0.3  # Of a proposal's or a reasoning's limit on tokens.
+
+
+class MadeUpModel:
+    """Some rows are harder than others, examples help, and each prompt has some luck with each row."""
+
+    def __init__(self, chat: ChatFormat, task: Task) -> None:
+        self._answers = {row.text: row.answer for rows in task.splits.values() for row in rows}
+        self._words = [
+            word for word in task.train[0].text.split() + task.instruction.split() if word.isalpha()
+        ]
+        end = min(chat.end_tokens)
+        self._tokens = cache(lambda text: [*chat.encode_continuation(Request((), continuation=text)), end])
+
+    def __call__(self, job: Job) -> list[int]:
+        request = job.request
+        row = request.messages[-1].content[request.lead :].strip()
+        if request.purpose != "answer":
+            words = random.Random(request.seed).choices(
+                self._words, k=int(WRITTEN_SHARE * request.max_tokens)
+            )
+            return self._tokens(f" Read {' '.join(words)}.")[: request.max_tokens]
+        skill = (
+            0.5
+            + 0.05 * math.log2(len(request.messages))
+            + 0.2 * (hash(job.prompt[-400::7]) % 100 / 100 - 0.5)
+        )
+        is_right = zlib.crc32(row.encode()) % 100 / 100 < skill
+        return self._tokens(self._answers.get(row, "unknown") if is_right else "unknown")[
+            : request.max_tokens
+        ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_task_options(parser)
+    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--max-examples", type=int, default=100)
+    arguments = parser.parse_args()
+    launch = prepare_local(model := ModelSettings(model=arguments.model, embedder="none"), ignore)
+    chat = ChatFormat.load(launch.folder)
+    gpu, searched = SimulatedGpu(chat, MadeUpModel(chat, task_from(arguments))), list[float]()
+
+    def emit(event: Event) -> None:
+        if event == Activity("Testing"):
+            searched.extend([gpu.busy_seconds, gpu.full_seconds, gpu.prompt_tokens])
+
+    search = SearchSettings(max_time=arguments.seconds, max_examples=arguments.max_examples)
+    loaded = Loaded(**vars(launch), engine=Router(lambda: gpu, (), ignore))
+    with tempfile.TemporaryDirectory() as folder:
+        result = optimize(
+            arguments.task, DataSettings(), model, search, Path(folder, "run"), None, emit, loaded
+        )
+    (busy, full, tokens), seconds = searched, result["usage"]["search_seconds"]
+    print_header(
+        "Seconds", "Rounds", "Candidates", "GPU busy", "Of that, in full batches", "Of the prefill rate"
+    )
+    shares = (f"{share:.0%}" for share in (busy / seconds, full / busy, tokens / seconds / PREFILL_RATE))
+    candidates = sum(move["usable"] for move in result["operators"])
+    print_row(round(seconds), sum(result["rounds"]), f"{candidates:,}", *shares)
+
+
+if __name__ == "__main__":
+    main()

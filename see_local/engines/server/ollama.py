@@ -1,0 +1,41 @@
+"""Ollama's own API. Its OpenAI route cuts a long prompt silently, and can't turn off the repeat penalty."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from see_local.core.errors import ServerError
+from see_local.engines.protocol import Reply, Request, Usage
+from see_local.engines.server.dialect import Body, Completion, Dialect
+from see_local.engines.server.tokens import Ask
+
+SAMPLING = (
+    *("temperature", "seed", "stop", "top_p", "top_k", "min_p"),
+    *("repeat_penalty", "presence_penalty", "frequency_penalty"),
+)
+
+
+@dataclass(frozen=True)
+class OllamaDialect(Dialect):
+    route: ClassVar[str] = "/api/chat"
+
+    def complete(self, ask: Ask, request: Request) -> Completion:
+        match answer := ask(self.route, self.body(request)):
+            case {"message": dict(message), "done_reason": "stop" | "length" as finish}:
+                usage = Usage(answer.get("prompt_eval_count", 0), 0, answer.get("eval_count", 0))
+                logprobs = [token["logprob"] for token in answer.get("logprobs") or ()]
+                reply = Reply(
+                    message.get("content", ""), finish, usage, math.fsum(logprobs) if logprobs else None
+                )
+                return Completion(reply, message.get("thinking", ""))
+        raise ServerError("Ollama's answer is not a finished reply. Check its log.")
+
+    def body(self, request: Request) -> Body:
+        usual = super().body(request)
+        options = {name: value for name, value in usual.items() if name in SAMPLING}
+        return {
+            **{name: usual[name] for name in ("model", "messages", "logprobs") if name in usual},
+            **{"stream": False, "truncate": False, "shift": False, "think": request.thinking},
+            "format": usual.get("response_format", {}).get("json_schema", {}).get("schema"),
+            "options": options | {"num_predict": usual["max_tokens"]},
+        }
