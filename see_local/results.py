@@ -88,6 +88,7 @@ class Usage(TypedDict):
     output_tokens: int
     search_seconds: float
     candidates: int
+    budget_share: NotRequired[float]
 
 
 class Change(TypedDict):

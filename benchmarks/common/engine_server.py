@@ -1,9 +1,9 @@
 """Serves a loaded engine on loopback, with the part of vLLM's API that the peers use."""
 
+import itertools
 import json
 import queue
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,6 +15,7 @@ from see_local.core.prompt import Message
 from see_local.engines.protocol import Constraint, Engine, Reply, Request, Usage
 
 GATHERING_SECONDS = 0.2  # Requests that come this close together share a batch.
+SEEDS = itertools.count()  # So that a request that is sampled again gets another reply.
 
 
 class EngineServer(ThreadingHTTPServer):
@@ -78,7 +79,7 @@ def _request(body: dict[str, Any]) -> Request:
         tuple(Message(turn["role"], turn["content"]) for turn in body["messages"]),
         max_tokens=body.get("max_tokens", 16),
         temperature=temperature,
-        seed=time.monotonic_ns() % 2**31 if temperature else 0,
+        seed=next(SEEDS) if temperature else 0,
         constraint=next((Constraint(kind, json.dumps(form)) for kind, form in forms.items()), None),
     )
 

@@ -35,8 +35,8 @@ ROUNDS: list[tuple[int, int, int, Layout]] = [  # Candidates, rows, examples and
     (16, 100, 20, "turns"),
     (16, 100, 20, "message"),
     (16, 100, 100, "turns"),
-    (16, 1000, 20, "turns"),
-    (160, 100, 20, "turns"),
+    (16, 1000, 100, "turns"),
+    (160, 100, 100, "turns"),
 ]
 
 

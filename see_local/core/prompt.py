@@ -108,8 +108,7 @@ class Prompt:
         return replace(self, reasoning=reasoning, examples=(), prefill="", layout="turns")
 
     def shown(self, row: Row) -> str:
-        pieces = _row_pieces(self.frame, self.layout, tuple(column for column, _ in row.inputs))
-        return "".join(piece if isinstance(piece, str) else row.inputs[piece][1] for piece in pieces)
+        return _shown(self.frame, self.layout, row.inputs)
 
     def messages(self, row: Row) -> tuple[Message, ...]:
         return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row) + self._cue))
@@ -222,3 +221,9 @@ def fold_system_turn(messages: tuple[Message, ...]) -> tuple[Message, ...]:
         return messages
     system, user, *rest = messages
     return (Message("user", f"{system.content}\n\n{user.content}"), *rest)
+
+
+@lru_cache(maxsize=4096)
+def _shown(frame: str, layout: Layout, inputs: tuple[tuple[str, str], ...]) -> str:
+    pieces = _row_pieces(frame, layout, tuple(column for column, _ in inputs))
+    return "".join(piece if isinstance(piece, str) else inputs[piece][1] for piece in pieces)

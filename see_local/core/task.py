@@ -25,6 +25,9 @@ class Row:
     group: str = field(default="", compare=False)  # Rows of one group stay in one split.
     worked: str = field(default="", compare=False)  # In a worked example: a reply that reasons to the answer.
 
+    def __hash__(self) -> int:
+        return hash(self.inputs)
+
     @property
     def text(self) -> str:
         """The inputs as the model reads them."""

@@ -6,8 +6,20 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
+from see_local.core.prompt import Message
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import TOO_LONG, BatchCalls, Call, Reply, Request, Steps, Usage, Watch, gather
+from see_local.engines.protocol import (
+    TOO_LONG,
+    BatchCalls,
+    Call,
+    Constraint,
+    Reply,
+    Request,
+    Steps,
+    Usage,
+    Watch,
+    gather,
+)
 from see_local.engines.text.chat import THINK, ChatFormat
 from see_local.engines.text.counting import LocalCounter
 from see_local.engines.text.label_tree import LabelTree
@@ -57,6 +69,12 @@ class LocalEngine(LocalCounter, BatchCalls):
         if call == "score":
             jobs = [replace(job, continuation=self.chat.encode_continuation(job.request)) for job in jobs]
         return gather(self._all_steps(jobs), watch)
+
+    def warm_up(self) -> None:
+        """A GPU compiles kernels on their first use. A search would take that time for the model's speed."""
+        plain = Request((Message("user", "?"),), max_tokens=2)
+        constrained = replace(plain, constraint=Constraint("choice", '["a", "b"]'))
+        self.generate([plain, constrained, replace(plain, temperature=1), replace(plain, labels=("a", "b"))])
 
     def _all_steps(self, jobs: list[Job]) -> Steps:
         yield {job.place: TOO_LONG for job in jobs if job.length > self.context}

@@ -218,5 +218,6 @@ class RunFolder:
             ) from error
 
     def write(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+        indent = None if name == CANDIDATES else 1  # Indenting is slow, and that file is large.
+        text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
         write_whole(self.path / name, text + "\n")

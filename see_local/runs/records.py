@@ -106,6 +106,7 @@ def result_record(
 
     baseline, best, short, reference = test.programs
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
+    effort["budget_share"] = search.budget.spent
     gain, gain_over_reference = verdict.gain, verdict.gain_over_reference
     classifier = None
     if test.classifier and search.setup.bank:

@@ -15,6 +15,7 @@ class Pool:
         self.scores = scores  # What members are ranked by.
         self.rows: Sequence[Row] = ()  # The dev rows in use.
         self.size = 5
+        self.laps = 1  # How many times a round asks each move for its drafts.
         self.members: list[Candidate] = []  # Best first.
 
     @property

@@ -62,7 +62,7 @@ class Search:
         return stop_reason
 
     def _run_cycles(self) -> str:
-        first, *later = enumerate(self.method.phases.values())
+        (first, *later), began = enumerate(self.method.phases.values()), len(self.ledger.candidates)
         try:
             self._run_phases([first])
             for self.cycle in itertools.count(1):
@@ -76,7 +76,8 @@ class Search:
         except LimitReached as limit:
             promote_unfinished(self.pool, self.ledger, self.dev)
             return str(limit)
-        return "converged"
+        is_barren = len(self.ledger.candidates) == began and self.ledger.discarded
+        return "no_usable_proposal" if is_barren else "converged"
 
     def call(self, function: Callable[..., Returned], **others: Any) -> Returned:
         """Call a step, move or condition with the parts of the search that its parameters name."""

@@ -17,6 +17,11 @@ ACTIONS = {
     "baseline": "Keep the starting prompt",
     "reference": "Ship the reference",
 }
+EARLY_STOPS = {
+    "perfect_dev": "a prompt got every dev row right. More or harder rows would let it go further.",
+    "converged": "its method had nothing new to try.",
+    "no_usable_proposal": "every proposal was discarded. Try a larger model as --proposer.",
+}
 
 
 class Advice(NamedTuple):
@@ -140,6 +145,10 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
     rounds = result["rounds"][:1] if "adaptive" in result["best"] else result["rounds"]
     if result["stop_reason"] in {"max_time", "max_tokens"} and not all(rounds):
         yield "The budget ran out before every phase had finished a round. Give `optimize` a larger one."
+    if (cause := EARLY_STOPS.get(result["stop_reason"])) and (
+        spent := result["usage"].get("budget_share", 1)
+    ) < 0.5:
+        yield f"The search used only {spent:.0%} of its budget, because {cause}"
     if any(result[key]["failures"].get("truncated") for key in NAMES):
         limit = result["max_output_tokens"]
         yield f"A reply cut off at {limit} tokens scores 0. `optimize --max-output-tokens` allows more."

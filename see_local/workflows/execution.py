@@ -37,6 +37,8 @@ from see_local.search.state import Search
 from see_local.workflows.banks import load_embedder, new_bank
 from see_local.workflows.testing import announce_price, run_test_pass
 
+MANY_CANDIDATES = 200
+
 
 def with_launch(manifest: Manifest, task: Task, launch: Launch) -> Manifest:
     """The manifest with the models that were chosen. Proposers that don't suit the method are refused."""
@@ -51,12 +53,21 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
     settings, model = manifest.search, manifest.model
     # A replay passes through earlier states, which must not replace what was saved.
     saved = len(folder.read(CANDIDATES)["candidates"]) if folder.has(CANDIDATES) else 0
+    places, leader = {row: place for place, row in enumerate(task.train)}, None
 
-    places = {row: place for place, row in enumerate(task.train)}
+    def save() -> None:
+        """Writing thousands of candidates after every round would keep a GPU waiting."""
+        nonlocal saved, leader
+        count = len(search.ledger.candidates)
+        if count >= saved and (
+            count < MANY_CANDIDATES or count > 2 * saved or search.pool.best is not leader
+        ):
+            folder.write(CANDIDATES, candidates_record(search, places))
+            saved, leader = count, search.pool.best
 
     def save_and_emit(event: Event) -> None:
-        if isinstance(event, RoundEnded) and len(search.ledger.candidates) >= saved:
-            folder.write(CANDIDATES, candidates_record(search, places))
+        if isinstance(event, RoundEnded):
+            save()
         if isinstance(event, SpeedMeasured) and len(search.engine.batches) == 1:
             announce_price(search, len(task.test), manifest, emit)
         emit(event)

@@ -187,3 +187,9 @@ def test_an_abandoned_batch_leaves_the_engine_fit_for_the_next(engine):
     replies = engine.generate(capitals(), seen.update)
     assert seen == dict(enumerate(replies))
     assert "Paris" in replies[0].text
+
+
+def test_warming_up_leaves_replies_as_they_were(engine):
+    before = engine.generate(capitals()[:1])
+    engine.warm_up()
+    assert engine.generate(capitals()[:1])[0].text == before[0].text

@@ -63,6 +63,12 @@ class LocalLaunch(Launch):
 
     @explained_failures()
     def load_here(self) -> LocalEngine:
+        engine = self._engine()
+        if self.hardware.has_gpu:
+            engine.warm_up()
+        return engine
+
+    def _engine(self) -> LocalEngine:
         trusted = self.settings.trust_remote_code
         context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder, trusted)
         if self.settings.engine == "vllm":

@@ -1,6 +1,7 @@
 """A run's journal, in SQLite: every reply, and what each batch of the search cost."""
 
 import hashlib
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -111,11 +112,11 @@ class JournaledEngine(Middleware):
 
     def answered(self, call: Call, requests: Sequence[Request]) -> list[int]:
         """The places of the requests that would cost nothing."""
-        return [place for place, request in enumerate(requests) if self.journal.reply(_key(call, request))]
+        return [place for place, key in enumerate(_keys(call, requests)) if self.journal.reply(key)]
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         """`watch` sees only the replies that are computed now."""
-        keys = [_key(call, request) for request in requests]
+        keys = _keys(call, requests)
         places = {key: place for place, key in enumerate(keys)}
         replies = {key: reply for key in places if (reply := self.journal.reply(key))}
         missing = [place for key, place in places.items() if key not in replies]
@@ -134,13 +135,23 @@ class JournaledEngine(Middleware):
 
 
 def digest(call: Call, requests: Sequence[Request]) -> str:
-    return hashlib.sha256("".join(_key(call, request) for request in requests).encode()).hexdigest()
+    return hashlib.sha256("".join(_keys(call, requests)).encode()).hexdigest()
 
 
-def _key(call: Call, request: Request) -> str:
-    role, content = request.messages[-1] if request.messages else ("", "")
-    shared = _hash((call, request.messages[:-1], role, _OPTIONS(request)))
-    return hashlib.sha256((shared + content).encode(errors="surrogatepass")).hexdigest()
+def _keys(call: Call, requests: Sequence[Request]) -> list[str]:
+    """Requests that share a prompt share the start of their keys, so they are stored side by side."""
+    keys = []
+    for parts, alike in itertools.groupby(requests, _shared_parts):
+        shared = _hash((call, *parts))
+        for request in alike:
+            own = shared + (request.messages[-1].content if request.messages else "")
+            keys.append(shared[:8] + hashlib.sha256(own.encode(errors="surrogatepass")).hexdigest()[:32])
+    return keys
+
+
+def _shared_parts(request: Request) -> tuple[object, ...]:
+    messages = request.messages
+    return messages[:-1], messages[-1].role if messages else "", _OPTIONS(request)
 
 
 @lru_cache(maxsize=256)

@@ -93,6 +93,11 @@ class MeteredEngine(Middleware):
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self._clock()
         seconds, self._last_read = now - self._last_read, now
+        if not replies and int(batch.seconds + seconds) == int(
+            batch.seconds
+        ):  # Such steps are logged once a second.
+            self.batches[-1] = replace(batch, seconds=batch.seconds + seconds)
+            return seconds
         self._log(
             replace(
                 batch,

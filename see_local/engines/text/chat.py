@@ -1,5 +1,6 @@
 """Turns messages into a model's token ids and back, the same way for every engine."""
 
+import itertools
 import json
 import re
 from datetime import date
@@ -24,6 +25,8 @@ THINK = "<think>"
 # gpt-oss writes its thinking and its answer to two channels.
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
+
+Opening = tuple[tuple[Message, ...], str, bool]  # Messages with a gap, a prefill, and whether to think.
 
 
 def template_options(thinking: bool = False) -> dict[str, Any]:
@@ -68,12 +71,21 @@ class ChatFormat:
         self.opens_thinking = self._render(question).rstrip().endswith(THINK)
         self.can_think = self._render(question, thinking=True) != self._render(question)
         self.always_thinks = self.opens_thinking or self._has_channels
-        markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
-        any_marker = "|".join(map(re.escape, markers)) or "(?!)"
+        markers = [token for token in tokenizer.added_tokens_decoder.values() if token.special]
+        any_marker = "|".join(re.escape(each.content) for each in markers) or "(?!)"
         self._marker_start = re.compile(f"(?={any_marker})(.)")
+        # A tokenizer splits at a marker first. So text can be cut before one that takes no space with it.
+        plain = (each for each in markers if not (each.lstrip or each.single_word or each.normalized))
+        self._turn_start = re.compile(f"(?={'|'.join(re.escape(each.content) for each in plain) or '(?!)'})")
+        self._piece_ids = lru_cache(maxsize=8192)(self._tokenize_afresh)
+        self._keeps_empty_turns = self._render([Message("user", GAP)]).replace(GAP, "") == self._render(
+            [Message("user", "")]
+        )
         self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
         # A search sends the same prompts and rows, and gets the same replies, again and again.
-        self._surround = lru_cache(maxsize=256)(self._surround_afresh)
+        self._surround = lru_cache(maxsize=1024)(self._surround_afresh)
+        self._latest: tuple[Opening, Surround | None] | None = None
+        self._defuse = lru_cache(maxsize=8192)(self._defuse_afresh)
         self._row_ids = lru_cache(maxsize=8192)(self._ids)
         self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
@@ -87,11 +99,17 @@ class ChatFormat:
     def encode(self, request: Request) -> tuple[int, ...]:
         """The ids of a request up to where the model takes over. A shared prefix is tokenized once."""
         role, content = request.messages[-1]
-        if self._copies_text and (own := content[request.lead :].strip()):
+        own = content[request.lead :].strip()
+        is_bare = (
+            not content and len(request.messages) > 2 and self._keeps_empty_turns
+        )  # A prompt with no row.
+        if self._copies_text and (own or is_bare):
             start = content.index(own, request.lead)
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
-            surround = self._surround((*request.messages[:-1], gapped), request.prefill, request.thinking)
-            if surround and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
+            opening = (*request.messages[:-1], gapped), request.prefill, request.thinking
+            if not self._latest or self._latest[0] != opening:  # Comparing is far quicker than hashing.
+                self._latest = opening, self._surround(*opening)
+            if (surround := self._latest[1]) and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
                 return ids
         return self.encode_whole(request)
 
@@ -131,7 +149,7 @@ class ChatFormat:
         first, *rest = text.split(SEAM)
         return (*self._tokenize(first), *(token for piece in rest for token in self._within(piece)))
 
-    def _defuse(self, text: str) -> str:
+    def _defuse_afresh(self, text: str) -> str:
         """Put a seam inside each control marker, so that a row which quotes one can't end its turn."""
         return self._marker_start.sub(rf"\1{SEAM}", text)
 
@@ -150,8 +168,12 @@ class ChatFormat:
         return cast(str, rendered) + (FINAL if answers_at_once else "")
 
     def _tokenize(self, text: str) -> list[int]:
+        """Prompts share their examples, so each turn is tokenized once."""
+        return list(itertools.chain.from_iterable(map(self._piece_ids, self._turn_start.split(text))))
+
+    def _tokenize_afresh(self, text: str) -> tuple[int, ...]:
         # The template writes the BOS itself.
-        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _within(self, text: str) -> list[int]:
         """Tokenize text that follows other text: SentencePiece would open it with a space of its own."""

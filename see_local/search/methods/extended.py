@@ -19,7 +19,7 @@ from see_local.search.steps.shortening import shorten
 from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, find_mistakes
 
 choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
-size_pool = SizePool(5, vectors_each=6)
+size_pool = SizePool(5, vectors_each=6, grows=True)
 # Members may differ only in their examples, so recent candidates outside the pool can be parents too.
 crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
 PROBE: list[Step] = [find_mistakes, size_pool]

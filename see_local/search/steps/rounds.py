@@ -1,18 +1,21 @@
 """SEE's steps. A round takes the drafts that it can afford, has them written, and pools the best."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from see_local.core.task import Row
 from see_local.data.splits import stratified
+from see_local.programs import Program
 from see_local.search.budget.pricing import Budget
+from see_local.search.filters import NO_FILTER
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.pool import Pool
 from see_local.search.recipe import Condition, Method, Move, Step, Stop
 from see_local.search.state import Search
+from see_local.search.steps.sizes import LAP
 
-WIDEST_ROUND = 16
 REWORDING_LIMIT = 0.04
 
 
@@ -40,23 +43,29 @@ class Round:
         pool, ledger, budget = search.pool, search.ledger, search.budget
         filter, cached = search.method.filter.for_pool(pool), [member.program for member in pool.members]
         allowance = budget.allowance(self.until or search.until)
-        offers = {move.name: search.call(move.drafts) for move in self.moves}
+        offers = {move.name: _offered(search, move) for move in self.moves}
         plan: list[Draft] = []
-        while offers and len(plan) < WIDEST_ROUND:
+        planned, price = set[Program](), budget.round(waiting, filter, len(pool.rows), cached)
+        while offers and len(plan) < LAP * pool.laps:
             name = max(offers, key=ledger.promise)
             draft = next(offers[name], None)
             if draft is None or self._is_too_expensive(draft, budget) or _is_barred(draft, search.method):
                 del offers[name]
                 continue
-            is_known = draft.program in ledger.candidates or draft.program in (each.program for each in plan)
+            is_known = draft.program in ledger.candidates or draft.program in planned
             if not draft.edits and (is_known or not search.sizer.fits(draft.program)):
                 continue
             draft = replace(search.proposers.in_turn(draft), move=name)
-            price = budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached)
-            if price > self.most or (plan and price > allowance):
+            # A draft costs most alone. The whole round is priced, which is slow, only near the limit.
+            total = price + budget.round([draft], NO_FILTER, len(pool.rows))
+            if total > min(self.most, allowance):
+                total = budget.round([*waiting, *plan, draft], filter, len(pool.rows), cached)
+            if total > self.most or (plan and total > allowance):
                 del offers[name]
             else:
+                price = total
                 plan.append(draft)
+                planned.add(draft.program)
                 ledger.proposed[name] += 1
         return plan
 
@@ -87,6 +96,11 @@ class Evolve(Round):
             failures = 0 if self._run(search) else failures + 1
             if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
                 return
+
+
+def _offered(search: Search, move: Move) -> Iterator[Draft]:
+    """Most moves draw at random, so each lap gives other drafts."""
+    return itertools.chain.from_iterable(search.call(move.drafts) for _ in range(search.pool.laps))
 
 
 def _is_barred(draft: Draft, method: Method) -> bool:

@@ -1,5 +1,6 @@
 """Steps that fit a search's sizes to its budget, so that every phase gets a turn on any hardware."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
@@ -19,6 +20,9 @@ from see_local.search.state import Search
 TIMED_ROWS = FEWEST_DEV_ROWS = 8
 PROBING_SHARE = 0.15  # Of a round's budget.
 MOST_PROBED_ROWS = 32
+LAP, MOST_LAPS = 16, 16  # A round has up to this many drafts for each lap that it makes of its moves.
+FEWEST_ROUNDS = 40  # Rounds build on each other, so they only widen while the budget buys this many.
+RACED_SHARE = 0.3  # Of the dev rows, that a typical candidate is scored on.
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,16 @@ class ChooseDevRows:
 class SizePool:
     size: int
     vectors_each: int = 0  # The pool shrinks, down to 2, until the budget buys this many for each member.
+    grows: bool = False  # Whether an ample budget widens the rounds, and the pool with them.
 
-    def __call__(self, pool: Pool, budget: Budget, baseline: Candidate) -> None:
-        vector = budget.rows((pool.best if pool.members else baseline).program, len(pool.rows))
-        pool.size = max(2, min(self.size, round(1 / max(1e-9, self.vectors_each * vector))))
+    def __call__(self, pool: Pool, budget: Budget, baseline: Candidate, dev: Sequence[Row]) -> None:
+        program = (pool.best if pool.members else baseline).program
+        vector = budget.rows(program, len(pool.rows))
+        if self.grows and pool.members:  # More dev rows come before more candidates, so all are priced.
+            candidate = budget.prefix(program) + budget.rows(program, RACED_SHARE * len(dev))
+            pool.laps = max(1, min(MOST_LAPS, int(1 / max(1e-9, candidate * FEWEST_ROUNDS * LAP))))
+        largest = round(self.size * math.sqrt(pool.laps))
+        pool.size = max(2, min(largest, round(1 / max(1e-9, self.vectors_each * vector))))
 
 
 def find_mistakes(
@@ -76,7 +86,7 @@ def find_mistakes(
     order, spare = stratified(train, rng), PROBING_SHARE * (until - budget.spent)
     for probe in map(mistakes.probe, pool.members):
         rows = [row for row in evaluator.unscored(probe, order) if row not in probe.prompt.examples]
-        rows = rows[: max(FEWEST_DEV_ROWS, min(MOST_PROBED_ROWS, len(pool.rows) // 3))]
+        rows = rows[: max(FEWEST_DEV_ROWS, min(MOST_PROBED_ROWS, len(pool.rows) // 3)) * pool.laps]
         spare -= budget.rows(probe, len(rows))
         if spare < 0 and any(map(mistakes.of, pool.members)):
             return

@@ -62,7 +62,9 @@ def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, m
 def test_vllm_leaves_room_for_a_proposer_if_both_fit(launch, monkeypatch, tmp_path, gigabytes, given, share):
     for module in (prepare, auxiliary):
         monkeypatch.setattr(module, "weight_bytes", lambda *_: gigabytes * 1e9)
-    monkeypatch.setattr(vllm_engine, "VllmEngine", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(
+        vllm_engine, "VllmEngine", lambda *given: SimpleNamespace(**vars(given[-1]), warm_up=list)
+    )
     proposer = str(save_tiny_model(tmp_path / "proposer", "llama"))
     assert launch(
         H100, [proposer], gpu_memory_utilization=given

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import INSTRUCTION, answer, candidates, learner, luck, numbers_in, text_of, writer
+from scripted import INSTRUCTION, QUEUES, answer, candidates, learner, luck, numbers_in, text_of, writer
 
 from see_local.engines.protocol import ModelInfo
 
@@ -203,10 +203,20 @@ def test_a_resumed_run_ends_as_an_unbroken_one(script, optimize, see, tickets, r
     assert engine.requests == whole.requests
 
 
+def test_an_operations_name_becomes_an_instruction_that_gives_the_replys_form(script, optimize):
+    engine = script(write=lambda request: " route it carefully. For example, the first")
+    best = optimize(*ALONE, "--template", "operation", "--resample-rounds", 0, "--max-tokens", 20_000)[
+        "best"
+    ]["prompt"]
+    assert best["instruction"] == f"Route it carefully. Reply with one of these: {', '.join(sorted(QUEUES))}."
+    [asked] = next(request for request in engine.requests if request.temperature).messages
+    assert asked.content.count('needs some help" -> "') == 5
+
+
 def test_a_slow_writer_leaves_time_for_the_filter(script, optimize):
     def slowly(request):
         engine.now += 0.1
         return writer(request) + " and so on" * 6
 
     engine = script(write=slowly, speed=150)
-    assert rounds(optimize(*ALONE, "--max-time", 20))["Propose"] == 1
+    assert rounds(optimize(*ALONE, "--template", "reverse", "--max-time", 20))["Propose"] == 1

@@ -1,0 +1,35 @@
+"""A search's sizes follow its budget, and one that stops early says why."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from scripted import answer, candidates
+
+from see_local.search.pool import Pool
+from see_local.search.steps.sizes import SizePool
+
+
+@pytest.mark.parametrize(
+    ("vectors", "laps", "size"), [(12, 1, 2), (300, 1, 5), (800, 4, 10), (10**6, 16, 20)]
+)
+def test_rounds_and_the_pool_widen_only_when_the_budget_buys_many_rounds(vectors, laps, size):
+    pool = Pool(None, None)
+    pool.members, pool.rows = [SimpleNamespace(program=None)], range(100)
+    budget = SimpleNamespace(rows=lambda program, rows: rows / 100 / vectors, prefix=lambda program: 0)
+    SizePool(5, vectors_each=6, grows=True)(pool, budget, None, pool.rows)
+    assert (pool.laps, pool.size) == (laps, size)
+
+
+def test_a_fast_engine_gets_wide_rounds_and_says_why_it_stopped_early(script, see, tickets):
+    script(lambda request: answer(request, right=True), speed=4_000)
+    ran = see("optimize", tickets, "--run-dir", "run", "--max-time", 80, "--max-examples", 8)
+    rounds = Counter(each["seconds"] for each in candidates())  # A round's candidates enter together.
+    assert max(rounds.values()) > 16
+    assert "of its budget, because a prompt got every dev row right" in " ".join(ran.out.split())
+
+
+def test_a_search_whose_proposals_were_all_discarded_has_not_converged(script, optimize):
+    script(write=lambda request: "Sure, I can help with that.")
+    result = optimize("--no-extensions", "--max-tokens", 10**6)
+    assert (result["stop_reason"], result["usage"]["budget_share"] < 0.5) == ("no_usable_proposal", True)
