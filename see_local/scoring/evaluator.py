@@ -49,7 +49,8 @@ class Scores(ABC):
         return [row for row in rows if row in cells]
 
     def run(self, programs: Iterable[Program], rows: Sequence[Row]) -> None:
-        self.run_jobs((program, row) for program in programs for row in rows)
+        cells = {program: self.cells[program] for program in programs}
+        self.run_jobs((program, row) for program, own in cells.items() for row in rows if row not in own)
 
     def run_jobs(self, jobs: Iterable[Job]) -> None:
         if new := [(program, row) for program, row in dict.fromkeys(jobs) if row not in self.cells[program]]:

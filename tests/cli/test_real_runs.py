@@ -72,3 +72,9 @@ def test_help_imports_nothing_heavy():
     assert "optimize" in trace.stdout
     assert "click" in imported
     assert not imported & {"torch", "transformers", "vllm", "scipy"}
+
+
+@pytest.mark.vllm
+def test_vllm_passes_the_self_test(real_model):
+    found, _ = run_json("doctor", "--run", "--model", real_model, "--engine", "vllm")
+    assert [check["state"] for check in found["self_test"]["checks"]] == ["passed"] * 6

@@ -69,9 +69,8 @@ def quick(monkeypatch):
     monkeypatch.setattr(checks, "TIMED_SECONDS", 0)
 
 
-@pytest.mark.parametrize("engine", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
-def test_the_self_test_passes_on_a_real_model(see, real_model, quick, engine):
-    ran = see("doctor", "--run", "--model", real_model, "--engine", engine, "--json")
+def test_the_self_test_passes_on_a_real_model(see, real_model, quick):
+    ran = see("doctor", "--run", "--model", real_model, "--engine", "torch", "--json")
     test = json.loads(ran.out)["self_test"]
     assert [check["state"] for check in test["checks"]] == ["passed"] * 6
     assert (ran.status, min(test["speed"].values()) > 0) == (0, True)
