@@ -32,17 +32,17 @@ def _with_rounds(edit: Callable[[Round], Round]) -> Method:
     return replace(EXTENDED, phases=phases)
 
 
-def _without(*moves: Move, sample: Move = examples.sample) -> Method:
+def _without(*moves: Move) -> Method:
     def edit(step: Round) -> Round:
         kept = (each for each in step.moves if each.name not in {move.name for move in moves})
-        return replace(step, moves=[sample if move == examples.sample else move for move in kept])
+        return replace(step, moves=list(kept))
 
     return _with_rounds(edit)
 
 
 ABLATIONS = {
     "no-growth": _without(examples.grow),
-    "no-format": _without(examples.reformat, sample=examples.sample.given(vary_prefill=False)),
+    "no-format": _without(examples.reformat),
     "no-balance": _without(labels.unlist, labels.rebalance),
     "no-missed-rows": _without(examples.add_missed, examples.swap_missed),
     "no-remixing": _without(examples.cross, examples.reorder, examples.prune),

@@ -44,6 +44,7 @@ class Method:
     phases: Mapping[str, Sequence[Step]]
     # With any such steps, the phases after the first repeat for as long as they find new candidates.
     between_cycles: Sequence[Step] = ()
+    between_rounds: Sequence[Step] = ()
     filter: Filter = NO_FILTER  # Drops weak candidates before they are scored on all the dev rows.
     by_likelihood: bool = False  # Whether the right answer's log-probability ranks them, and not the metric.
     scores: Callable[..., Scores] = lambda evaluator: evaluator  # What ranks them otherwise.

@@ -30,8 +30,8 @@ def tokens(work):
     ids=lambda flags: " ".join(map(str, flags)),
 )
 def test_the_forecast_is_close_to_what_the_search_then_does(script, optimize, monkeypatch, flags):
-    """The forecast assumes proposals of about 16 words, so this model writes such."""
-    engine = script(write=lambda request: writer(request) + " and so on" * 3)
+    """The forecast assumes proposals of about 16 words that bring no gain, so this model writes such."""
+    engine = script(write=lambda request: writer(request).replace("carefully", "soon") + " and so on" * 3)
     monkeypatch.setattr(dry_run, "prepare_counter", lambda model, emit, auxiliaries: (model, engine))
     plan = optimize(*flags, "--dry-run")
     assert engine.requests == []

@@ -11,7 +11,7 @@ from see_local.search.recipe import Method
 from see_local.search.steps import calibration
 from see_local.search.steps.calibration import leaves_enough
 from see_local.search.steps.rounds import Evolve, Round, stop_if_perfect
-from see_local.search.steps.sizes import find_mistakes
+from see_local.search.steps.sizes import find_mistakes, widen_if_perfect
 
 FEEDBACK = [*extended.FEEDBACK, rules.add, rules.revise]
 
@@ -37,6 +37,7 @@ ADAPTIVE = Method(
         "Fusion": [Evolve(extended.FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(extended.SEMANTIC, share=1, tolerance=1, before=[size_pool])],
     },
+    between_rounds=[widen_if_perfect],
     between_cycles=[stop_if_perfect, choose_dev_rows],
     filter=Race(bonus=0.25),
     scores=calibration.scores,

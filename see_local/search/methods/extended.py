@@ -16,7 +16,13 @@ from see_local.search.steps.rounds import (
     stop_if_perfect,
 )
 from see_local.search.steps.shortening import shorten
-from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, find_mistakes
+from see_local.search.steps.sizes import (
+    ChooseDevRows,
+    MeasureSpeed,
+    SizePool,
+    find_mistakes,
+    widen_if_perfect,
+)
 
 choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
 size_pool = SizePool(5, vectors_each=6, grows=True)
@@ -36,8 +42,8 @@ EXTENDED = Method(
             choose_dev_rows,
             size_pool,
             # Examples and format come first, because without them every instruction may score 0.
-            Round([examples.sample], until=0.2),
-            Round([examples.grow, examples.reformat], until=0.375),
+            Round([examples.sample.given(vary_prefill=False)], until=0.2),
+            Round([examples.grow, examples.reformat.given(unless_labels_are_shown=True)], until=0.375),
             Round([examples.reference]),
             Round([labels.unlist], when=labels.are_listed),
             Round(INITIAL, when=has_no_wording),
@@ -58,6 +64,7 @@ EXTENDED = Method(
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
     },
+    between_rounds=[widen_if_perfect],
     between_cycles=[stop_if_perfect, choose_dev_rows],
     filter=Race(),
     checks={"hides_a_label": labels.hides_a_label},

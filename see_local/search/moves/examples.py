@@ -75,9 +75,11 @@ def grow(pool: Pool, ledger: Ledger, sampler: Sampler, budget: Budget, rng: Rand
 
 
 @move("reformat")
-def reformat(pool: Pool, engine: TokenCounter) -> Iterator[Draft]:
+def reformat(pool: Pool, engine: TokenCounter, unless_labels_are_shown: bool = False) -> Iterator[Draft]:
     """The best prompt with each other prefill, and laid out as one message."""
     best, prefills = pool.best, _prefills(pool.best.program, engine)
+    if unless_labels_are_shown and best.program.decoding.choices and best.prompt.examples:
+        return
     for prefill in [*prefills, ""]:
         yield Draft(best.program.edit(layout="turns", prefill=prefill), (best,))
     if prefills:

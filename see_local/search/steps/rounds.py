@@ -36,7 +36,10 @@ class Round:
         search.budget.calibrate()
         rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.unsettled
         drafts = self._plan(search, [Draft(candidate.program) for candidate in waiting])
-        return search.select([*waiting, *search.enter(drafts)], rows)
+        improved = search.select([*waiting, *search.enter(drafts)], rows)
+        for step in search.method.between_rounds:
+            search.call(step)
+        return improved
 
     def _plan(self, search: Search, waiting: list[Draft]) -> list[Draft]:
         """Take each draft from the most promising move, while the budget allows. One is always taken."""
@@ -122,8 +125,10 @@ def has_no_examples(pool: Pool) -> bool:
 
 
 def has_cheap_examples(pool: Pool, budget: Budget) -> bool:
-    """A new line in the instruction means that every example after it is computed again."""
-    return bool(pool.best.prompt.examples) and budget.prefix(pool.best.program) < REWORDING_LIMIT
+    """A new line means that the examples are computed again. A limit on tokens counts them for every row."""
+    best = pool.best.program
+    price = max(budget.prefix(best), budget.rows(best, len(pool.rows)))
+    return bool(best.prompt.examples) and price < REWORDING_LIMIT
 
 
 def last_round_was_empty(ledger: Ledger) -> bool:

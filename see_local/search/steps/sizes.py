@@ -40,7 +40,7 @@ class MeasureSpeed:
 
 @dataclass(frozen=True)
 class ChooseDevRows:
-    """Uses as many dev rows as are affordable. The number only grows, and doubles if all are right."""
+    """Uses as many dev rows as are affordable. The number only grows."""
 
     vectors: int  # How many programs the remaining budget must be able to score on all those rows.
     example_sets: int = 0  # In the program that is priced while the pool is empty.
@@ -51,8 +51,6 @@ class ChooseDevRows:
         budget.calibrate()
         program = pool.best.program if pool.members else _typical(baseline, sampler, self.example_sets)
         rows = max(FEWEST_DEV_ROWS, int((1 - budget.spent) / max(1e-9, budget.rows(program, self.vectors))))
-        if pool.members and pool.score(pool.best) == 1:
-            rows = max(rows, 2 * len(pool.rows))
         if rows > len(pool.rows):
             pool.widen(dev[:rows])
 
@@ -71,6 +69,16 @@ class SizePool:
             pool.laps = max(1, min(MOST_LAPS, int(1 / max(1e-9, candidate * FEWEST_ROUNDS * LAP))))
         largest = round(self.size * math.sqrt(pool.laps))
         pool.size = max(2, min(largest, round(1 / max(1e-9, self.vectors_each * vector))))
+
+
+def widen_if_perfect(pool: Pool, budget: Budget, dev: Sequence[Row]) -> None:
+    """No candidate can beat one that gets every row right, so the dev rows double until it doesn't."""
+    while pool.members and pool.score(pool.best) == 1 and len(pool.rows) < len(dev):
+        rows = dev[: 2 * len(pool.rows)]
+        price = sum(budget.rows(member.program, len(rows) - len(pool.rows)) for member in pool.members)
+        if price > budget.allowance(1):
+            return
+        pool.widen(rows)
 
 
 def find_mistakes(

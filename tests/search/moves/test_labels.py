@@ -90,10 +90,21 @@ def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script,
     assert len(result["best"]["prompt"]["examples"]) > 0
 
 
-@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 7), (INSTRUCTION, 6)])
+def test_only_a_prompt_without_examples_of_its_labels_tries_other_formats(script, optimize):
+    script()
+    for most in (0, 8):
+        optimize("--max-tokens", 60_000, "--max-examples", most, folder=f"run-{most}")
+    prefills = [{each["prompt"]["prefill"] for each in candidates(f"run-{most}")} for most in (0, 8)]
+    assert ("The answer is" in prefills[0], prefills[1]) == (True, {""})
+
+
+@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 6), (INSTRUCTION, 5)])
 def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instruction, rounds):
     script()
-    assert optimize("--max-time", "1m", "--instruction", instruction)["rounds"][0] == rounds
+    result = optimize(
+        "--max-time", "1m", "--instruction", instruction, "--reasoning", "off", "--max-examples", 8
+    )
+    assert result["rounds"][0] == rounds
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """A search's sizes follow its budget, and one that stops early says why."""
 
+import json
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -33,3 +35,10 @@ def test_a_search_whose_proposals_were_all_discarded_has_not_converged(script, o
     script(write=lambda request: "Sure, I can help with that.")
     result = optimize("--no-extensions", "--max-tokens", 10**6)
     assert (result["stop_reason"], result["usage"]["budget_share"] < 0.5) == ("no_usable_proposal", True)
+
+
+def test_the_dev_rows_grow_as_soon_as_the_best_prompt_gets_them_all_right(script, optimize):
+    script(lambda request: answer(request, right=True))
+    optimize("--max-tokens", 20_000)
+    history = json.loads(Path("run/candidates.json").read_text())["history"]
+    assert history[1]["dev_rows"] >= 2 * history[0]["dev_rows"]
