@@ -21,7 +21,7 @@ def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     model = settings_from(ModelSettings, flags)
     if model.model_fields_set and not run:
         raise InputError("Only the self-test loads a model. Add --run.")
-    found = examine() | {"self_test": None}
+    found: dict[str, Any] = examine() | {"self_test": None}
     try:
         if run:
             from see_local.workflows.self_test import self_test

@@ -137,7 +137,7 @@ def test_a_schema_that_cannot_serve_is_refused(see, schema, message):
 def test_every_prompt_is_constrained_to_the_labels_as_the_template_would_open_them(script, optimize, lead):
     engine = script()
     engine.reply_lead = lead
-    assert optimize("--max-time", "30s")["constraint"] == "labels"
+    assert optimize("--max-time", "30s", "--max-examples", 0)["constraint"] == "labels"
     constraints = {(bool(r.prefill), r.constraint.text) for r in engine.requests if r.purpose == "answer"}
     assert constraints == {
         (opened, json.dumps([space + q for q in sorted(QUEUES)]))

@@ -20,7 +20,8 @@ from see_local.engines.protocol import Reply, Request
 from see_local.engines.replicas import cluster, engine
 
 MEASURE = SimpleNamespace(
-    chat=SimpleNamespace(reply_lead="", has_system_turn=True, can_think=False), context=100
+    chat=SimpleNamespace(reply_lead="", has_system_turn=True, can_think=False, always_thinks=False),
+    context=100,
 )
 ROWS = [f"row {number}" for number in range(64)]
 
