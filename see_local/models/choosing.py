@@ -54,10 +54,8 @@ def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSett
 
 
 def _given(settings: ModelSettings, names: Sequence[str]) -> str:
-    given = [
-        *settings.model_dump(include=set(names), exclude_defaults=True),
-        *["vllm_option"] * bool(settings.vllm_options),
-    ]
+    given = list(settings.model_dump(include=set(names), exclude_defaults=True))
+    given += ["vllm_option"] if settings.vllm_options else []
     return " and ".join(f"--{name.replace('_', '-')}" for name in given)
 
 

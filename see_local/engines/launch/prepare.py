@@ -85,11 +85,8 @@ class LocalLaunch(Launch):
         others = sum(model.needed_bytes for model in self.auxiliaries if isinstance(model, LocalAuxiliary))
         own = weight_bytes(self.folder, settings.dtype) / settings.tensor_parallel_size
         left = memory - others - SPARE_BYTES
-        if (
-            settings.gpu_memory_utilization
-            or not (self.hardware.has_gpu and others)
-            or left < own + LEAST_CACHE_BYTES
-        ):
+        fit_together = self.hardware.has_gpu and others and left >= own + LEAST_CACHE_BYTES
+        if settings.gpu_memory_utilization or not fit_together:
             return settings
         return settings.edit(gpu_memory_utilization=left / memory)
 

@@ -93,9 +93,8 @@ class MeteredEngine(Middleware):
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self._clock()
         seconds, self._last_read = now - self._last_read, now
-        if not replies and int(batch.seconds + seconds) == int(
-            batch.seconds
-        ):  # Such steps are logged once a second.
+        is_same_second = int(batch.seconds + seconds) == int(batch.seconds)
+        if is_same_second and not replies:  # Steps that finish nothing are logged once a second.
             self.batches[-1] = replace(batch, seconds=batch.seconds + seconds)
             return seconds
         self._log(

@@ -1,6 +1,5 @@
 """Turns messages into a model's token ids and back, the same way for every engine."""
 
-import itertools
 import json
 import re
 from datetime import date
@@ -12,6 +11,7 @@ from see_local.core.errors import InputError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Request
 from see_local.engines.text.splicing import Surround
+from see_local.engines.text.turns import NOWHERE, TurnTokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 
 if TYPE_CHECKING:
@@ -71,16 +71,12 @@ class ChatFormat:
         self.opens_thinking = self._render(question).rstrip().endswith(THINK)
         self.can_think = self._render(question, thinking=True) != self._render(question)
         self.always_thinks = self.opens_thinking or self._has_channels
-        markers = [token for token in tokenizer.added_tokens_decoder.values() if token.special]
-        any_marker = "|".join(re.escape(each.content) for each in markers) or "(?!)"
+        markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        any_marker = "|".join(map(re.escape, markers)) or NOWHERE
         self._marker_start = re.compile(f"(?={any_marker})(.)")
-        # A tokenizer splits at a marker first. So text can be cut before one that takes no space with it.
-        plain = (each for each in markers if not (each.lstrip or each.single_word or each.normalized))
-        self._turn_start = re.compile(f"(?={'|'.join(re.escape(each.content) for each in plain) or '(?!)'})")
-        self._piece_ids = lru_cache(maxsize=8192)(self._tokenize_afresh)
-        self._keeps_empty_turns = self._render([Message("user", GAP)]).replace(GAP, "") == self._render(
-            [Message("user", "")]
-        )
+        self._tokenize = TurnTokenizer(tokenizer)
+        gapped, empty = (self._render([Message("user", text)]) for text in (GAP, ""))
+        self._keeps_empty_turns = gapped.replace(GAP, "") == empty
         self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
         # A search sends the same prompts and rows, and gets the same replies, again and again.
         self._surround = lru_cache(maxsize=1024)(self._surround_afresh)
@@ -100,10 +96,8 @@ class ChatFormat:
         """The ids of a request up to where the model takes over. A shared prefix is tokenized once."""
         role, content = request.messages[-1]
         own = content[request.lead :].strip()
-        is_bare = (
-            not content and len(request.messages) > 2 and self._keeps_empty_turns
-        )  # A prompt with no row.
-        if self._copies_text and (own or is_bare):
+        has_no_row = not content and len(request.messages) > 2
+        if self._copies_text and (own or (has_no_row and self._keeps_empty_turns)):
             start = content.index(own, request.lead)
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
             opening = (*request.messages[:-1], gapped), request.prefill, request.thinking
@@ -166,14 +160,6 @@ class ChatFormat:
         )
         answers_at_once = self._has_channels and not (thinking or prefill)
         return cast(str, rendered) + (FINAL if answers_at_once else "")
-
-    def _tokenize(self, text: str) -> list[int]:
-        """Prompts share their examples, so each turn is tokenized once."""
-        return list(itertools.chain.from_iterable(map(self._piece_ids, self._turn_start.split(text))))
-
-    def _tokenize_afresh(self, text: str) -> tuple[int, ...]:
-        # The template writes the BOS itself.
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _within(self, text: str) -> list[int]:
         """Tokenize text that follows other text: SentencePiece would open it with a space of its own."""
