@@ -1,6 +1,5 @@
 """Checks that an engine does what a search relies on, and measures its speed. `doctor --run` runs them."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from scipy.special import softmax
 from see_local.core.prompt import Message
 from see_local.core.text import json_object
 from see_local.engines.protocol import Constraint, Engine, Request, Usage
+from see_local.engines.server.probing import TRIALS, UNLIKELY
 
 QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12
 CAPITALS = {"France": " Paris", "Italy": " Rome", "Japan": " Tokyo", "Peru": " Lima"}
@@ -100,10 +100,9 @@ def _cache(engine: Engine) -> Check:
 def _labels(engine: Engine) -> Check:
     if "choice" in engine.lacks:
         return Check("Label constraint", "skipped", "the server has none")
-    unlikely = ["zq7", "qz9"]
-    request = replace(QUESTIONS[0], prefill="", constraint=Constraint("choice", json.dumps(unlikely)))
+    request = replace(QUESTIONS[0], prefill="", constraint=TRIALS["choice"])
     [reply] = engine.generate([request])
-    is_held = reply.text.strip() in unlikely and reply.finish == "stop"
+    is_held = reply.text.strip() in UNLIKELY and reply.finish == "stop"
     return _verdict("Label constraint", is_held, f"the reply was {reply.text!r}")
 
 

@@ -39,11 +39,8 @@ def capacity_of(connection: Connection, model: dict[str, Any]) -> Capacity:
     """Ollama and LM Studio state the context only once a request has loaded the model."""
     if context := model.get("max_model_len"):  # vLLM and SGLang.
         return Capacity(context, None)
-    if (
-        context := (llama := _stated(connection, "/props"))
-        .get("default_generation_settings", {})
-        .get("n_ctx")
-    ):
+    llama = _stated(connection, "/props")
+    if context := llama.get("default_generation_settings", {}).get("n_ctx"):
         return Capacity(context, llama.get("total_slots"))
     for entry in _stated(connection, "/api/ps").get("models") or ():  # Ollama, which has one slot by default.
         if entry.get("name") == model["id"]:
