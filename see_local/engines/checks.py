@@ -44,9 +44,9 @@ class Yardstick(NamedTuple):
     tolerance: float  # For a token's log-probability.
 
 
-def checks(engine: Engine, yardstick: Yardstick | str) -> Iterator[Check]:
+def checks(engine: Engine, yardstick: Yardstick | str, is_served: bool = False) -> Iterator[Check]:
     """In place of a yardstick, give the reason that there is none."""
-    yield _cache(engine)
+    yield _cache(engine, is_served)
     yield _labels(engine)
     yield _schema(engine)
     yield _sampling(engine)
@@ -89,10 +89,12 @@ def _rate(engine: Engine, request: Callable[[int], Request], work: Callable[[Usa
         size *= 4
 
 
-def _cache(engine: Engine) -> Check:
+def _cache(engine: Engine, is_served: bool) -> Check:
     first, *others = (replace(question, prefill="", max_tokens=1) for question in QUESTIONS)
     engine.generate([first])
     usage = sum((reply.usage for reply in engine.generate(others)), Usage())
+    if is_served and not usage.cached_tokens:
+        return Check("Prefix cache", "skipped", "the server reports no cached tokens")
     share = usage.cached_tokens / max(1, usage.prompt_tokens)
     return _verdict("Prefix cache", share >= LEAST_CACHED, f"{share:.0%} of the prompt tokens were cached")
 

@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.core.files import BUNDLED, INSTALLED, read_toml
-from see_local.core.settings import Strict, validating
+from see_local.core.settings import VLLM_ONLY, Strict, validating
 from see_local.models.hardware import Hardware
 
 CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.
@@ -23,6 +24,10 @@ class Model(Strict):
     # Presets for vLLM:
     tensor_parallel_size: PositiveInt | None = None
     quantization: str | None = None
+
+    @property
+    def presets(self) -> dict[str, Any]:
+        return self.model_dump(include=set(VLLM_ONLY), exclude_none=True)
 
 
 class ModelsFile(Strict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import metadata, util
+from pathlib import Path
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
@@ -11,7 +12,7 @@ from see_local.models.aliases import Model, known_models, language_models, large
 from see_local.models.cuda import Problem, missing_build_tool, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
-from see_local.models.weights import local_weights
+from see_local.models.weights import local_weights, model_type
 
 
 def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:
@@ -32,7 +33,14 @@ def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Mo
     if needed > room and not settings.quantization:
         message = f"{name} needs about {needed:g} GB in {dtype}, and {hardware.name} has {room:.0f}."
         emit(Note(message, warning=True))
-    return settings.edit(model=stored_name(name), dtype=dtype), model, hardware
+    return settings.edit(model=stored_name(name)), model, hardware
+
+
+def choose_dtype(settings: ModelSettings, folder: Path, hardware: Hardware) -> str:
+    """The one that was asked for, or else the fastest that suits both the model and the hardware."""
+    if settings.dtype != "auto":
+        return settings.dtype
+    return hardware.dtype_for(model_type(folder, settings.trust_remote_code))
 
 
 def choose_server(settings: ModelSettings) -> ModelSettings:
@@ -47,7 +55,7 @@ def choose_server(settings: ModelSettings) -> ModelSettings:
 
 def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSettings:
     """Apply the alias's vLLM presets, unless a flag overrides them."""
-    presets = model.model_dump(include=set(VLLM_ONLY) - settings.model_fields_set, exclude_none=True)
+    presets = {key: value for key, value in model.presets.items() if key not in settings.model_fields_set}
     if presets and settings.engine != "vllm":
         raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
     return settings.edit(**presets)

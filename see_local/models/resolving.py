@@ -29,7 +29,9 @@ def find_model(name: str) -> Model:
 
 def is_same_model(name: str, stored: str) -> bool:
     """Whether a name means the model that a run stored, which may no longer be on this machine."""
-    return find_model(name) == known_models().get(stored.lower()) or find_model(name).hub_id == stored
+    if stored.lower() in known_models():
+        return find_model(name) == find_model(stored)
+    return find_model(name).hub_id == stored and not find_model(name).presets
 
 
 def find_auxiliaries(names: Iterable[str]) -> dict[str, Model | None]:

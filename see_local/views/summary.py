@@ -150,9 +150,10 @@ def _scores(result: dict[str, Any]) -> Table:
 def _effort(result: dict[str, Any]) -> str:
     usage = result["usage"]
     proposed, usable = (sum(entry[key] for entry in result["operators"]) for key in ("proposed", "usable"))
-    cached = usage["cached_tokens"] / max(1, usage["prompt_tokens"])
+    share = usage["cached_tokens"] / max(1, usage["prompt_tokens"])
+    cached = f", {share:.0%} of prompt tokens cached" if share else ""  # Some servers don't report it.
     seconds = result.get("seconds")
     return (
-        f"Searched for {usage['search_seconds']:.0f} s: {usable} of {counted(proposed, 'proposal')} usable, "
-        f"{cached:.0%} of prompt tokens cached."
+        f"Searched for {usage['search_seconds']:.0f} s: "
+        f"{usable} of {counted(proposed, 'proposal')} usable{cached}."
     ) + (f" Loading took {seconds['load']:.0f} s, and testing {seconds['test']:.0f} s." if seconds else "")

@@ -7,7 +7,7 @@ from typing import Any
 
 from see_local.core.events import Activity, Emit
 from see_local.core.settings import ModelSettings
-from see_local.engines.checks import SCORED, Check, Yardstick, checks, speeds
+from see_local.engines.checks import SCORED, Yardstick, checks, speeds
 from see_local.engines.launch.base import Launch, output_sent_to
 from see_local.engines.launch.prepare import LocalLaunch, prepare
 from see_local.models.hardware import free_bytes
@@ -23,12 +23,10 @@ def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
     with started(launch, emit) as engine:
         seconds = time.monotonic() - began
         emit(Activity("Checking the engine"))
-        found = list(checks(engine, yardstick))
+        found = list(checks(engine, yardstick, launch.settings.is_served))
         emit(Activity("Measuring its speed"))
         speed = speeds(engine)
     settings = launch.settings
-    if settings.is_served and found[0].state == "failed":
-        found[0] = Check(found[0].name, "skipped", "the server reports no cached tokens")
     return {
         "model": settings.model if settings.is_served else Path(str(settings.model)).name,
         "engine": settings.engine,

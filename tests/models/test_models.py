@@ -187,6 +187,12 @@ def test_naming_a_runs_own_model_keeps_its_data_type_and_quantization(name, is_k
     assert model == (own if is_kept else ModelSettings(model=name))
 
 
+def test_an_alias_with_presets_is_not_the_bare_model_that_a_run_stored():
+    own = ModelSettings(model=known_models()["llama3.1-8b-fp8"].hub_id, dtype="float16")
+    quantized, plain = ModelSettings(model="llama3.1-8b-fp8"), ModelSettings(model="llama3.1-8b")
+    assert [model_of(SimpleNamespace(model=own), each) for each in (quantized, plain)] == [quantized, own]
+
+
 def test_a_mirror_without_tree_listings_gives_only_the_files_that_are_needed(tmp_path):
     needed = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
     names = [*needed, "consolidated.safetensors", "modeling.py", "original/tokenizer.model"]

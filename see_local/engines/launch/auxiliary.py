@@ -14,8 +14,9 @@ from see_local.engines.text.chat import ChatFormat, load_tokenizer
 from see_local.engines.text.counting import Format, LocalCounter
 from see_local.engines.text.plain_text import PlainTextFormat
 from see_local.models.aliases import Model
+from see_local.models.choosing import choose_dtype
 from see_local.models.hardware import detect_hardware, free_bytes
-from see_local.models.weights import fetch_weights, fingerprints, longest_context, model_type, weight_bytes
+from see_local.models.weights import fetch_weights, fingerprints, longest_context, weight_bytes
 
 CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
@@ -45,9 +46,7 @@ class LocalAuxiliary:
         kind = ChatFormat if load_tokenizer(folder, trusted).chat_template else PlainTextFormat
         form: Format = kind.load(folder, trusted)
         counter = LocalCounter(form, min(CONTEXT, longest_context(folder, trusted)))
-        suitable = hardware.dtype_for(model_type(folder, trusted))
-        dtype = suitable if settings.dtype in {"auto", hardware.dtype} else settings.dtype
-        return cls(name, folder, counter, hardware.device, dtype, trusted)
+        return cls(name, folder, counter, hardware.device, choose_dtype(settings, folder, hardware), trusted)
 
     @property
     def info(self) -> ModelInfo:

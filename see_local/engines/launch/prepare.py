@@ -20,7 +20,7 @@ from see_local.engines.server.engine import ServerEngine
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.counting import LocalCounter, RoughCounter
 from see_local.engines.vllm.options import require_main_guard
-from see_local.models.choosing import choose_local, choose_server
+from see_local.models.choosing import choose_dtype, choose_local, choose_server
 from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_auxiliaries, find_model
 from see_local.models.weights import (
@@ -29,7 +29,6 @@ from see_local.models.weights import (
     fingerprints,
     local_weights,
     longest_context,
-    model_type,
     weight_bytes,
 )
 
@@ -116,7 +115,7 @@ def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()
 
 def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
     named = find_auxiliaries(auxiliaries)
-    has_dtype, trusted = settings.dtype != "auto", settings.trust_remote_code
+    trusted = settings.trust_remote_code
     settings, model, hardware = choose_local(settings, emit)
     require_main_guard(settings)
     # These come first, so that a wrong address is reported before a long download.
@@ -124,8 +123,7 @@ def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str
         prepare_auxiliary(name, named[name], settings, emit) for name in named if named[name] != model
     )
     folder = fetch_weights(model, settings.offline, emit, trusted, check=partial(_counter, settings=settings))
-    if not has_dtype:
-        settings = settings.edit(dtype=hardware.dtype_for(model_type(folder, trusted)))
+    settings = settings.edit(dtype=choose_dtype(settings, folder, hardware))
     return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, hardware=hardware)
 
 

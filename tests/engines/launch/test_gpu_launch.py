@@ -78,6 +78,13 @@ def test_gemma_gets_float32_on_a_gpu_without_bfloat16(launch):
     assert [launch(gpu).settings.dtype for gpu in (T4, H100)] == ["float32", "bfloat16"]
 
 
+@pytest.mark.parametrize(("asked", "dtype"), [("auto", "float32"), ("float16", "float16")])
+def test_a_proposer_gets_the_data_type_that_was_asked_for(launch, tmp_path, asked, dtype):
+    proposer = save_tiny_model(tmp_path / "proposer", "llama")
+    (proposer / "config.json").write_text(json.dumps({"model_type": "gemma2"}))
+    assert launch(T4, [str(proposer)], dtype=asked).auxiliaries[0].dtype == dtype
+
+
 def test_a_script_without_a_main_guard_is_told_of_it(launch, monkeypatch, tmp_path):
     (script := tmp_path / "tune.py").write_text("optimize()")
     monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__file__=str(script)))
