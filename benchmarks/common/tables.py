@@ -2,7 +2,7 @@
 
 
 def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|")
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def print_header(*headings: str) -> None:

@@ -17,6 +17,7 @@ from statistics import median
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.speed.workloads import add_task_options, prompt_with, task_from
 from see_local.core.events import ignore
+from see_local.core.memory import rare_collections
 from see_local.core.prompt import Layout
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Row, Task
@@ -65,7 +66,11 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
         for n, row in zip(range(size), itertools.cycle(task.dev))
     ]
     engine = InstantEngine(ChatFormat(loaded.tokenizer, loaded.end_tokens), [row.answer for row in task.dev])
-    with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"))) as journal:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Journal(Path(folder, "journal"))) as journal,
+        rare_collections(),
+    ):
         metered = MeteredEngine(JournaledEngine(engine, journal, ignore), 3600, None, ignore)
         grading = Grading.infer(task, engine, None)
         evaluator = Evaluator(metered, grading.metric)

@@ -38,11 +38,11 @@ class Running:
 class SimulatedGpu(LocalEngine):
     """A search's clock gets the simulated time in place of the time that simulating takes."""
 
-    def __init__(self, chat: ChatFormat, reply: Callable[[Job], list[int]]) -> None:
+    def __init__(self, chat: ChatFormat, reply: Callable[[Job], list[int]], step_tokens: int) -> None:
         super().__init__(chat, context=8192)
         self.busy_seconds = self.full_seconds = 0.0  # A step is full if arithmetic bounds it, and not memory.
         self.prompt_tokens = 0  # That were computed.
-        self._write = reply
+        self._write, self._step_tokens = reply, step_tokens
         self._blocks: OrderedDict[int, None] = OrderedDict()
         self._last: tuple[int, ...] = ()
 
@@ -60,7 +60,7 @@ class SimulatedGpu(LocalEngine):
             yield {each.job.place: self._reply(each.job, each.output, each.cached) for each in finished}
 
     def _step(self, waiting: deque[Job], running: list[Running]) -> float:
-        room, place, flops, own_tokens = STEP_TOKENS, 0, 0.0, 0
+        room, place, flops, own_tokens = self._step_tokens, 0, 0.0, 0
         while room and (place < len(running) or (waiting and place < STEP_SEQUENCES)):
             if place == len(running):
                 job = waiting.popleft()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.common.loaded_model import Loaded
 from benchmarks.common.tables import print_header, print_row
-from benchmarks.speed.simulated_gpu import PREFILL_RATE, SimulatedGpu
+from benchmarks.speed.simulated_gpu import PREFILL_RATE, STEP_TOKENS, SimulatedGpu
 from benchmarks.speed.workloads import add_task_options, task_from
 from see_local.core.events import Activity, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
@@ -65,10 +65,14 @@ def main() -> None:
     add_task_options(parser)
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--max-examples", type=int, default=100)
+    parser.add_argument("--step-tokens", type=int, default=STEP_TOKENS, help="max_num_batched_tokens")
     arguments = parser.parse_args()
     launch = prepare_local(model := ModelSettings(model=arguments.model, embedder="none"), ignore)
     chat = ChatFormat.load(launch.folder)
-    gpu, searched = SimulatedGpu(chat, MadeUpModel(chat, task_from(arguments))), list[float]()
+    gpu, searched = (
+        SimulatedGpu(chat, MadeUpModel(chat, task_from(arguments)), arguments.step_tokens),
+        list[float](),
+    )
 
     def emit(event: Event) -> None:
         if event == Activity("Testing"):

@@ -79,7 +79,8 @@ class LocalEngine(LocalCounter, BatchCalls):
     def _all_steps(self, jobs: list[Job]) -> Steps:
         yield {job.place: TOO_LONG for job in jobs if job.length > self.context}
         runnable = [job for job in jobs if job.length <= self.context]
-        runnable.sort(key=lambda job: job.request.messages)  # So that those with one prefix run together.
+        # Proposals take the most steps, so they start first. Jobs with one prefix run together.
+        runnable.sort(key=lambda job: (job.request.purpose != "propose", job.request.messages))
         with explained_failures():
             yield from self._with_forks(runnable, first_place=len(jobs))
 

@@ -117,7 +117,7 @@ class CalibratedScores(Scores):
         self._fits: dict[Program, dict[frozenset[Row], Calibrated]] = defaultdict(dict)
 
     def _compute(self, jobs: list[Job]) -> None:
-        self._evaluator.run_jobs(jobs)
+        self._evaluator._compute(jobs)
 
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         return self._fit(program, list(rows)).score

@@ -49,12 +49,16 @@ class Scores(ABC):
         return [row for row in rows if row in cells]
 
     def run(self, programs: Iterable[Program], rows: Sequence[Row]) -> None:
-        cells = {program: self.cells[program] for program in programs}
-        self.run_jobs((program, row) for program, own in cells.items() for row in rows if row not in own)
+        self.run_each(dict.fromkeys(programs, rows))
 
-    def run_jobs(self, jobs: Iterable[Job]) -> None:
-        if new := [(program, row) for program, row in dict.fromkeys(jobs) if row not in self.cells[program]]:
-            self._compute(new)
+    def run_each(self, rows: Mapping[Program, Sequence[Row]]) -> None:
+        """Run each program on rows of its own."""
+        if jobs := [(program, row) for program, own in rows.items() for row in self.unscored(program, own)]:
+            self._compute(jobs)
+
+    def unscored(self, program: Program, rows: Iterable[Row]) -> list[Row]:
+        cells = self.cells[program]
+        return [row for row in dict.fromkeys(rows) if row not in cells]
 
     def finished(self, program: Program, rows: Iterable[Row]) -> Program:
         """The program as it is shipped, with whatever is fitted to its scores on those rows."""
@@ -94,10 +98,6 @@ class Evaluator(Scores):
         for place, grade in zip(predictions, self.metric.grade(cases, self.engine), strict=True):
             program, row = jobs[place]
             self.cells[program][row] = Cell(predictions[place], grade)
-
-    def unscored(self, program: Program, rows: Iterable[Row]) -> list[Row]:
-        cells = self.cells[program]
-        return [row for row in dict.fromkeys(rows) if row not in cells]
 
     def statistics(self, program: Program, rows: Iterable[Row]) -> Statistics:
         cells = self.cells[program]

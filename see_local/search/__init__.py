@@ -1,3 +1,5 @@
 """The search for a better program. Start at methods/see.py."""
 
-VERSION = 9  # Raise this with any change to the requests that a search makes: old journals then can't replay.
+VERSION = (
+    10  # Raise this with any change to the requests that a search makes: old journals then can't replay.
+)

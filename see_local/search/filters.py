@@ -143,7 +143,7 @@ class Ucb(Filter):
         while sum(seen.values()) + width * step <= allowance or not all(seen.values()):
             unfinished = (each for each in programs if seen[each] < len(rows))
             chosen = sorted(unfinished, key=bound, reverse=True)[:width]
-            scores.run_jobs((program, row) for program in chosen for row in rows[seen[program] :][:step])
+            scores.run_each({program: rows[seen[program] :][:step] for program in chosen})
             seen |= {program: min(len(rows), seen[program] + step) for program in chosen}
         return sorted(programs, key=lambda each: (mean(each), seen[each]), reverse=True)[:FINALISTS]
 

@@ -4,13 +4,15 @@ import inspect
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
 from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.middleware.meter import MeteredEngine
+from see_local.engines.middleware.riding import RidingEngine
 from see_local.engines.protocol import Auxiliaries, LimitReached
 from see_local.programs import Program
 from see_local.scoring.evaluator import Evaluator
@@ -31,8 +33,15 @@ Returned = TypeVar("Returned")
 
 class Search:
     def __init__(
-        self, setup: Setup, engine: MeteredEngine, evaluator: Evaluator, auxiliaries: Auxiliaries, emit: Emit
+        self,
+        setup: Setup,
+        engine: MeteredEngine,
+        auxiliaries: Auxiliaries,
+        emit: Emit,
+        evaluator_type: type[Evaluator] = Evaluator,
     ) -> None:
+        self._riding = RidingEngine(engine)
+        evaluator = evaluator_type(self._riding, setup.metric, setup.refusals)
         self.setup, self.method, self.sizer = setup, setup.method, setup.sizer
         self.engine, self.evaluator, self.emit = engine, evaluator, emit
         self.rng = random.Random(setup.settings.seed)
@@ -91,13 +100,20 @@ class Search:
 
     def enter(self, drafts: Sequence[Draft]) -> list[Candidate]:
         """Have the drafts written, and make candidates of those that are usable."""
-        entered = []
-        for draft in self.proposers.write(drafts, self.ledger.discarded):
+        with self.writing(drafts) as entered:
+            return entered
+
+    @contextmanager
+    def writing(self, drafts: Sequence[Draft]) -> Iterator[list[Candidate]]:
+        """The drafts are written in whatever batches are scored meanwhile. The list is filled at the end."""
+        written, entered = list[Draft](), list[Candidate]()
+        with self._riding.carrying(self.proposers.write(drafts, written, self.ledger.discarded)):
+            yield entered
+        for draft in written:
             if flaw := "repeat" if draft.program in self.ledger.candidates else self.flaw(draft.program):
                 self.ledger.discarded[flaw] += 1
             else:
                 entered.append(self.ledger.add(draft))
-        return entered
 
     def flaw(self, program: Program) -> str | None:
         if not self.sizer.fits(program):

@@ -66,7 +66,7 @@ def _forecast(setup: Setup, task: Task, counter: TokenCounter) -> tuple[list[Wor
 
     journaled = JournaledEngine(engine, Journal(":memory:"), ignore)
     metered = MeteredEngine(journaled, None, setup.settings.max_tokens, ignore)
-    search = Search(setup, metered, AssumedEvaluator(metered, setup.metric), {}, follow)
+    search = Search(setup, metered, {}, follow, AssumedEvaluator)
     search.run()
     for candidate in search.ledger.candidates.values():
         phases[candidate.phase]["candidates"] += 1

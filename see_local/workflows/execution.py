@@ -13,6 +13,7 @@ from see_local.core.events import (
     SearchStarted,
     SpeedMeasured,
 )
+from see_local.core.memory import rare_collections
 from see_local.core.prompt import Prompt
 from see_local.core.task import Row, Task
 from see_local.engines.launch.base import Launch
@@ -82,13 +83,12 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
         setup = Setup(method_for(settings), settings, task, engine, stored, emit, bank)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
         earlier = map(setup.adopted, map(Prompt.from_json, manifest.earlier_prompts))
-        with Journal.opened(folder.journal) as journal:
+        with Journal.opened(folder.journal) as journal, rare_collections():
             limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))
             journaled = JournaledEngine(engine, journal, emit)
             metered = MeteredEngine(journaled, *limits, emit, clock)
-            evaluator = Evaluator(metered, setup.metric, setup.refusals)
-            search = Search(setup, metered, evaluator, launch.auxiliary_info, save_and_emit)
+            search = Search(setup, metered, launch.auxiliary_info, save_and_emit)
             seconds = {"load": time.monotonic() - began}
             stop_reason = search.run(earlier)
             seconds["search"], began = metered.seconds, time.monotonic()

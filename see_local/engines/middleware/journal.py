@@ -109,14 +109,18 @@ class JournaledEngine(Middleware):
         self._engine = engine
         self.journal = journal
         self._emit = emit
+        self._latest: tuple[Call, Sequence[Request], list[str]] = "generate", (), []
+
+    def digest(self, call: Call, requests: Sequence[Request]) -> str:
+        return hashlib.sha256("".join(self._keys(call, requests)).encode()).hexdigest()
 
     def answered(self, call: Call, requests: Sequence[Request]) -> list[int]:
         """The places of the requests that would cost nothing."""
-        return [place for place, key in enumerate(_keys(call, requests)) if self.journal.reply(key)]
+        return [place for place, key in enumerate(self._keys(call, requests)) if self.journal.reply(key)]
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         """`watch` sees only the replies that are computed now."""
-        keys = _keys(call, requests)
+        keys = self._keys(call, requests)
         places = {key: place for place, key in enumerate(keys)}
         replies = {key: reply for key in places if (reply := self.journal.reply(key))}
         missing = [place for key, place in places.items() if key not in replies]
@@ -133,9 +137,11 @@ class JournaledEngine(Middleware):
             getattr(self._engine, call)([requests[place] for place in missing], store)
         return [replies[key] for key in keys]
 
-
-def digest(call: Call, requests: Sequence[Request]) -> str:
-    return hashlib.sha256("".join(_keys(call, requests)).encode()).hexdigest()
+    def _keys(self, call: Call, requests: Sequence[Request]) -> list[str]:
+        """A batch's digest is taken just before it runs, so the latest keys are kept."""
+        if self._latest[0] != call or self._latest[1] is not requests:
+            self._latest = call, requests, _keys(call, requests)
+        return self._latest[2]
 
 
 def _keys(call: Call, requests: Sequence[Request]) -> list[str]:

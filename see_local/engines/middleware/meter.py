@@ -9,7 +9,7 @@ from dataclasses import replace
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Spent
 from see_local.engines.middleware import Middleware
-from see_local.engines.middleware.journal import Batch, JournaledEngine, digest
+from see_local.engines.middleware.journal import Batch, JournaledEngine
 from see_local.engines.protocol import Call, LimitReached, Reply, Request, Usage, Watch
 
 
@@ -67,8 +67,8 @@ class MeteredEngine(Middleware):
 
     def _begin(self, call: Call, requests: Sequence[Request]) -> None:
         """Open the next batch, at the cost that is logged for it if this is a replay."""
-        fresh = Batch(digest(call, requests))
-        if any(request.purpose == "propose" for request in requests):
+        fresh = Batch(self._engine.digest(call, requests))
+        if requests and all(request.purpose == "propose" for request in requests):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
         logged = self._journal.batch(len(self.batches))
         if logged and logged.digest != fresh.digest:

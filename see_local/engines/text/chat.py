@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from see_local.core.errors import InputError
 from see_local.core.prompt import Message, fold_system_turn
 from see_local.engines.protocol import Request
+from see_local.engines.text.skeletons import Skeletons
 from see_local.engines.text.splicing import Surround
 from see_local.engines.text.turns import NOWHERE, TurnTokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
@@ -82,6 +83,7 @@ class ChatFormat:
         self._surround = lru_cache(maxsize=1024)(self._surround_afresh)
         self._latest: tuple[Opening, Surround | None] | None = None
         self._defuse = lru_cache(maxsize=8192)(self._defuse_afresh)
+        self._skeletons = Skeletons(self._text)
         self._row_ids = lru_cache(maxsize=8192)(self._ids)
         self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
@@ -130,7 +132,7 @@ class ChatFormat:
     def _surround_afresh(
         self, messages: tuple[Message, ...], prefill: str, thinking: bool
     ) -> Surround | None:
-        opening, *rest = self._text(messages, prefill, thinking).split(GAP)
+        opening, *rest = self._skeletons(messages, prefill, thinking).split(GAP)
         return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
 
     def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool) -> str:

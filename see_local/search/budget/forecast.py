@@ -13,6 +13,7 @@ from see_local.engines.text.counting import reply_length
 from see_local.programs import Prediction, Program
 from see_local.scoring.evaluator import Cell, Evaluator, Job
 from see_local.scoring.metrics.base import Case, Grade, Metric
+from see_local.scoring.refusals import Refusals
 from see_local.search.steps.induction import TYPICAL_WORDS
 
 Work = Counter[str]  # Candidates, calls and tokens.
@@ -63,8 +64,8 @@ class CountingEngine(BatchCalls):
 class AssumedEvaluator(Evaluator):
     """About half of the rows are right, and more with more examples. The user's own metric is never run."""
 
-    def __init__(self, engine: Engine, metric: Metric) -> None:
-        super().__init__(engine, metric)
+    def __init__(self, engine: Engine, metric: Metric, refusals: Refusals | None = None) -> None:
+        super().__init__(engine, metric, refusals)
         self._rng = random.Random(0)
         self._difficulty: dict[Row, float] = defaultdict(self._rng.random)
 

@@ -3,12 +3,13 @@
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
 from see_local.core.prompt import Prompt
 from see_local.core.settings import SearchSettings
+from see_local.engines.middleware.riding import Rider
 from see_local.engines.protocol import TASK_MODEL, Auxiliaries, Engine, ModelInfo, Reply, Request
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.budget.pricing import Budget
@@ -91,19 +92,19 @@ class Proposers:
         requests = (request_at(round(2 ** (power / 2))) for power in range(24, 7, -1))
         return next((request for request in requests if count(request) <= room), bare)
 
-    def write(self, drafts: Sequence[Draft], discarded: Counter[str]) -> Iterator[Draft]:
+    def write(self, drafts: Sequence[Draft], written: list[Draft], discarded: Counter[str]) -> Rider:
         """Get the advice in one batch and the texts in another. A flawed text is counted and left out."""
         edits = [edit for draft in drafts for edit in draft.edits]
-        advice = self._replies([edit.request for edit in edits if edit.then])
+        advice = yield from _replies([edit.request for edit in edits if edit.then])
         requests = [self._final(edit, advice) for edit in edits]
-        answered = zip(requests, self._replies(requests), strict=True)
+        answered = zip(requests, (yield from _replies(requests)), strict=True)
         for draft in drafts:
             prompt = draft.program.prompt
             texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
             for edit, text in texts:
                 prompt = edit.put(prompt, text) if text else prompt
             if not texts or any(text for _, text in texts):
-                yield replace(draft, program=draft.program.with_prompt(prompt), edits=())
+                written.append(replace(draft, program=draft.program.with_prompt(prompt), edits=()))
 
     def _screened(self, edit: Edit, request: Request, reply: Reply, discarded: Counter[str]) -> str:
         reply = one_line(reply, request.prefill) if edit.part == "line" else reply
@@ -124,8 +125,8 @@ class Proposers:
         opening = self._rng.choice([words for words in OPENINGS if not edit.inherited[0].startswith(words)])
         return replace(request, prefill=request.prefill + opening)
 
-    def _replies(self, requests: list[Request]) -> Iterator[Reply]:
-        """Each reply with its prefill in front."""
-        replies = self._engine.generate(requests) if requests else []
-        pairs = zip(requests, replies, strict=True)
-        return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)
+
+def _replies(requests: list[Request]) -> Generator[list[Request], list[Reply], Iterator[Reply]]:
+    """Each reply with its prefill in front."""
+    pairs = zip(requests, (yield requests) if requests else [], strict=True)
+    return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)

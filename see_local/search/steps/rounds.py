@@ -36,12 +36,21 @@ class Round:
         search.budget.calibrate()
         rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.unsettled
         drafts = self._plan(search, [Draft(candidate.program) for candidate in waiting])
-        improved = search.select([*waiting, *search.enter(drafts)], rows)
+        now, ahead = self._divided(search, drafts, bool(waiting))
+        challengers = [*waiting, *search.enter(now)]
+        with search.writing(ahead):
+            improved = search.select(challengers, rows)
         for step in search.method.between_rounds:
             search.call(step)
         return improved
 
-    def _plan(self, search: Search, waiting: list[Draft]) -> list[Draft]:
+    def _divided(
+        self, search: Search, drafts: list[Draft], has_work: bool
+    ) -> tuple[list[Draft], list[Draft]]:
+        """The drafts to score in this round, and those to write during it for the next."""
+        return drafts, []
+
+    def _plan(self, search: Search, waiting: list[Draft], only_written: bool = False) -> list[Draft]:
         """Take each draft from the most promising move, while the budget allows. One is always taken."""
         pool, ledger, budget = search.pool, search.ledger, search.budget
         filter, cached = search.method.filter.for_pool(pool), [member.program for member in pool.members]
@@ -53,6 +62,9 @@ class Round:
             name = max(offers, key=ledger.promise)
             draft = next(offers[name], None)
             if draft is None or self._is_too_expensive(draft, budget) or _is_barred(draft, search.method):
+                del offers[name]
+                continue
+            if only_written and not draft.edits:
                 del offers[name]
                 continue
             is_known = draft.program in ledger.candidates or draft.program in planned
@@ -98,7 +110,19 @@ class Evolve(Round):
                 search.call(step)
             failures = 0 if self._run(search) else failures + 1
             if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
-                return
+                break
+        if written_ahead := search.ledger.unsettled:
+            search.select(written_ahead, stratified(search.pool.rows, search.rng))
+
+    def _divided(
+        self, search: Search, drafts: list[Draft], has_work: bool
+    ) -> tuple[list[Draft], list[Draft]]:
+        """With an ample budget, proposals are a round behind, and are written while the GPU scores."""
+        if search.pool.laps == 1 or any(model.name for model in search.proposers.models):
+            return drafts, []
+        if has_work:
+            return [each for each in drafts if not each.edits], [each for each in drafts if each.edits]
+        return drafts, self._plan(search, drafts, only_written=True)
 
 
 def _offered(search: Search, move: Move) -> Iterator[Draft]:

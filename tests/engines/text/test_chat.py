@@ -103,7 +103,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 PROMPTS = st.builds(
     Prompt,
     TEXTS,
-    st.lists(st.builds(row, TEXTS), max_size=2).map(tuple),
+    st.lists(st.builds(row, TEXTS), max_size=5).map(tuple),
     st.sampled_from(["", "Answer:"]),
     st.sampled_from(["turns", "message"]),
     st.sampled_from(["", "\n{{input}} in full"]),
@@ -129,6 +129,14 @@ def test_a_template_that_rewrites_a_row_is_rendered_for_each(tmp_path):
     template = save_tiny_model(tmp_path, "llama") / "chat_template.jinja"
     template.write_text(template.read_text().replace("| trim", "| replace('\\n\\n', '\\n')"))
     assert_reuse_changes_no_id(ChatFormat.load(tmp_path), PROMPT, "one\n\ntwo")
+
+
+@pytest.mark.parametrize("change", ["| trim", "| upper", "| replace('<b>', '')"])
+def test_filling_in_many_examples_gives_what_the_template_would(tmp_path, change):
+    template = save_tiny_model(tmp_path, "llama") / "chat_template.jinja"
+    template.write_text(template.read_text().replace("| trim", change))
+    prompt = Prompt("Sort it.", tuple(map(row, ["one", " two ", "<b>three", "four", "five"])))
+    assert_reuse_changes_no_id(ChatFormat.load(tmp_path), prompt, "six")
 
 
 def test_a_template_that_opens_no_thinking_is_not_taken_for_one(chat):

@@ -9,6 +9,7 @@ import pytest
 from scripted import answer, candidates
 
 from see_local.search.pool import Pool
+from see_local.search.steps import sizes
 from see_local.search.steps.sizes import SizePool
 
 
@@ -29,6 +30,24 @@ def test_a_fast_engine_gets_wide_rounds_and_says_why_it_stopped_early(script, se
     rounds = Counter(each["seconds"] for each in candidates())  # A round's candidates enter together.
     assert max(rounds.values()) > 16
     assert "of its budget, because a prompt got every dev row right" in " ".join(ran.out.split())
+
+
+def test_with_an_ample_budget_proposals_ride_in_scoring_batches_and_a_resumed_run_repeats_them(
+    monkeypatch, script, see, optimize
+):
+    monkeypatch.setattr(sizes, "FEWEST_ROUNDS", 1)
+    flags = "--max-time", 60, "--max-examples", 4, "--reasoning", "off"
+    engine, purposes = script(), []
+    generate = engine.generate
+    engine.generate = lambda batch, watch: (
+        purposes.append({r.purpose for r in batch}) or generate(batch, watch)
+    )
+    whole = optimize(*flags, folder="whole")
+    assert {"answer", "propose"} in purposes
+    script().fail_after(len(engine.requests) // 2, KeyboardInterrupt())
+    assert see("optimize", "tickets", "--run-dir", "run", *flags).status
+    script()
+    assert json.loads(see("resume", "run", "--json").out)["rounds"][:2] == whole["rounds"][:2]
 
 
 def test_a_search_whose_proposals_were_all_discarded_has_not_converged(script, optimize):

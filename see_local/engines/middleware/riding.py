@@ -1,0 +1,45 @@
+"""Lets other work ride in the batches that pass through, so that it needs fewer steps of its own."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from see_local.engines.middleware import Middleware
+from see_local.engines.protocol import Call, Engine, LimitReached, Reply, Request, Watch, unwatched
+
+Rider = Generator[list[Request], list[Reply], None]
+"""Yields each batch of requests that it needs, and receives their replies."""
+
+
+class RidingEngine(Middleware):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._engine = engine
+        self._rider: Rider | None = None
+        self._waiting: list[Request] = []  # The rider's.
+
+    @contextmanager
+    def carrying(self, rider: Rider) -> Iterator[None]:
+        """Whatever is left of the rider's work at the end gets batches of its own."""
+        self._rider, self._waiting = rider, next(rider, [])
+        try:
+            yield
+            while self._waiting:
+                self._call("generate", [], unwatched)
+        finally:
+            self._rider, self._waiting = None, []
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        if call != "generate" or not (self._rider and self._waiting):
+            return list(getattr(self._engine, call)(requests, watch))
+        batch, self._waiting, own = [*requests, *self._waiting], [], len(requests)
+        try:
+            replies = self._engine.generate(batch, lambda finished: watch(_before(own, finished)))
+        except LimitReached as limit:
+            raise LimitReached(str(limit), _before(own, limit.replies)) from None
+        with suppress(StopIteration):
+            self._waiting = self._rider.send(replies[own:])
+        return replies[:own]
+
+
+def _before(end: int, replies: Mapping[int, Reply]) -> dict[int, Reply]:
+    return {place: reply for place, reply in replies.items() if place < end}
