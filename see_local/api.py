@@ -1,11 +1,12 @@
 """The Python API. Its names, arguments and result keys keep working in every later release."""
 
+import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast, get_args
+from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, Unpack, cast, get_args
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Event, Note, ignore
@@ -22,13 +23,26 @@ from see_local.core.settings import (
     settings_from,
 )
 from see_local.core.task import Source
+from see_local.core.tools import TOOLS_FORM, tools_of
 from see_local.results import Evaluation, Result
 
 if TYPE_CHECKING:
     from see_local.workflows.shipping import Service
 
 Folder = str | PathLike[str]
-Metric = str | Callable[[str, dict[str, Any]], float | tuple[float, str]]
+Scores = float | Mapping[str, Any]
+Metric = str | Callable[[str, dict[str, Any]], Scores | tuple[Scores, str]]
+Functions = Mapping[str, str | Callable[[dict[str, str]], str]]
+
+
+class Step(TypedDict, total=False):
+    """A pipeline's step. It has a name, and an instruction or a function."""
+
+    name: Required[str]
+    instruction: str
+    function: Callable[[dict[str, str]], str]
+    frozen: bool
+    max_output_tokens: int
 
 
 class Placement(TypedDict, total=False):
@@ -43,6 +57,7 @@ class Placement(TypedDict, total=False):
     request_timeout: float | str
     offline: bool
     trust_remote_code: bool
+    functions: Functions
 
 
 class Loading(Placement, total=False):
@@ -72,6 +87,8 @@ class Scoring(Loading, total=False):
     judge: str | None
     constraint: ConstraintName
     json_schema: dict[str, Any] | None
+    tools: Sequence[Mapping[str, Any]]
+    steps: Sequence[Step]
 
 
 class Searching(Scoring, total=False):
@@ -123,7 +140,7 @@ def evaluate(
     from see_local.workflows import evaluate as workflow
 
     given = _given(options, Scoring)
-    if (run is None and task is None) or (run is not None and "instruction" in given):
+    if (run is None and task is None) or (run is not None and given.keys() & {"instruction", "steps"}):
         raise InputError("Give a run, or else a task and an instruction.")
     _check_prompt(prompt)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
@@ -135,7 +152,7 @@ def evaluate(
 def resume(
     run: Folder, *, metric: Metric | None = None, progress: bool = False, **options: Unpack[Placement]
 ) -> Result:
-    """Finish a run that was stopped. One whose metric was a function needs that function again."""
+    """Finish a run that was stopped. A metric or a step that was a function must be given again."""
     from see_local.workflows import resume as workflow
 
     given = _given(options, Placement) | _given({"metric": metric}, Scoring)
@@ -196,6 +213,11 @@ def _given(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     if callable(function := given.get("metric")):
         name = getattr(function, "__name__", type(function).__name__)
         given |= {"metric": f"function:{name}", "function": function}
+    if "tools" in given:
+        try:
+            given["tools"] = tools_of(json.loads(json.dumps(given["tools"])))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"Can't read the tools: {error}. {TOOLS_FORM}") from error
     return given | {name: str(given[name]) for name in ("model", "embedder") if name in given}
 
 

@@ -7,6 +7,10 @@ class Example(TypedDict):
     input: dict[str, str]
     answers: list[str]
     worked: NotRequired[str]
+    history: NotRequired[dict[str, Any]]
+    tools: NotRequired[list[dict[str, Any]]]
+    is_call: NotRequired[bool]
+    columns: NotRequired[dict[str, Any]]
 
 
 class Reasoning(TypedDict):
@@ -24,6 +28,7 @@ class Prompt(TypedDict):
     guide: NotRequired[dict[str, str]]
     rules: NotRequired[list[str]]
     reasoning: NotRequired[Reasoning | None]
+    descriptions: NotRequired[dict[str, str]]
 
 
 class LabelScore(TypedDict):
@@ -45,6 +50,9 @@ class Adaptive(TypedDict):
 class Tested(TypedDict):
     prompt: Prompt
     adaptive: NotRequired[Adaptive]
+    steps: NotRequired[dict[str, Prompt | None]]
+    step_settings: NotRequired[dict[str, dict[str, Any]]]
+    scores: NotRequired[dict[str, float]]
     test: float
     tokens: int
     output_tokens: NotRequired[float]
@@ -135,6 +143,7 @@ class _Scored(TypedDict):
 
 class Evaluation(_Scored):
     score: float
+    scores: dict[str, float]
     rows: int
     failures: dict[str, int]
 

@@ -10,7 +10,8 @@ from scripted import ScriptedEngine
 
 from see_local.core import markup
 from see_local.core.events import ignore
-from see_local.core.prompt import Message, Prompt
+from see_local.core.messages import Message
+from see_local.core.prompt import Prompt
 from see_local.core.settings import duration
 from see_local.core.task import Row
 from see_local.data.splits import split_off_test, stratified

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from benchmarks.quality.peers.setup import MODEL, THREADS
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.protocol import Constraint, Engine, Reply, Request, Usage
 
 GATHERING_SECONDS = 0.2  # Requests that come this close together share a batch.

@@ -23,7 +23,7 @@ from benchmarks.common.vllm_server import serving
 from benchmarks.quality.attribution import scores_without
 from benchmarks.quality.suite import GENERAL, SUITE, load, prepared
 from benchmarks.quality.tables import PEERS, print_tables
-from benchmarks.quality.variants import ABLATIONS, VARIANTS, settings_for
+from benchmarks.quality.variants import ABLATIONS, VARIANTS, data_for, settings_for
 from see_local.core.events import ignore
 from see_local.core.files import write_whole
 from see_local.core.settings import ModelSettings
@@ -55,7 +55,9 @@ def run_ours(trials: list[Trial], model: LoadedModel, arguments: argparse.Namesp
         (seed, task, method), record = trial, record_of(trial, arguments.out)
         folder, data = prepared(task, arguments.out / "tasks")
         search = settings_for(method, arguments.seconds, tokens_for(trial, arguments), seed)
-        result = model.optimize(str(folder), search, run := arguments.out / "runs" / record.stem, data)
+        result = model.optimize(
+            str(folder), search, run := arguments.out / "runs" / record.stem, data_for(method, data)
+        )
         figures = _figures(result) | {"machine": _machine(model)}
         if method == "rewording":
             figures["without"] = scores_without(run, model.engine)

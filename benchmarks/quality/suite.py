@@ -12,12 +12,14 @@ from see_local.core.files import read_instruction
 from see_local.core.settings import DataSettings, settings_from
 from see_local.core.task import Row, Task
 from see_local.data.splits import by_answer, stratified
-from see_local.workflows.tasks import dataset_of, task_of
+from see_local.data.task_file import bundled_tasks
+from see_local.workflows.tasks import dataset_of, task_of, with_steps
 
 INTENTS = (
     *("card_arrival", "card_not_working", "exchange_rate", "pin_blocked", "change_pin"),
     *("terminate_account", "request_refund", "lost_or_stolen_card", "top_up_failed", "pending_transfer"),
 )
+PIPELINE = "order-lookup"
 GSM8K = "Solve the problem. Reply with the number only."
 
 
@@ -152,12 +154,15 @@ GENERAL = {
         "BBH", lambda: named("boolean_expressions", "Evaluate this as True or False."), set_aside=True
     ),
 }
-# Tasks for the written instruction and for reasoning. They run only when they are named.
+# Tasks for the written instruction, reasoning, tools, tags and pipelines. They run only when they are named.
 SUITE = GENERAL | {
     "banking10-codes": Entry("Intents", coded, sizes=(100, 100, 80)),
     "bbq-age": Entry("A rule to discover", supplied),
     "scone": Entry("Negation", supplied),
     "facility-support": Entry("JSON", supplied, "json"),
+    "bfcl": Entry("Tool calls", lambda: named("bfcl"), "tool-call", sizes=(60, 60, 60)),
+    "nlupp-banking": Entry("Tags", supplied, "set-f1"),
+    PIPELINE: Entry("Pipeline", lambda: named(PIPELINE), sizes=(100, 100, 100)),
     "gsm8k": Entry("Arithmetic", lambda: named("gsm8k", GSM8K), "number", sizes=(100, 100, 20)),
     "gsm8k-json": Entry("Arithmetic", sums_as_json, "json", sizes=(100, 100, 20)),
 }
@@ -172,6 +177,9 @@ def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
         for (split, rows), size in zip(task.splits.items(), SUITE[name].sizes, strict=True):
             _write(folder / f"{split}.jsonl", stratified(rows, random.Random(split))[:size])
         (folder / "instruction.txt").write_text(task.instruction + "\n", encoding="utf-8")
+    if name == PIPELINE:
+        lookup = f"{bundled_tasks()[name].with_name('tools.py')}:find"
+        return folder, DataSettings(steps=named(name).steps, functions={"lookup": lookup}, metric="exact")
     return folder, DataSettings(
         instruction=read_instruction(folder / "instruction.txt"), metric=SUITE[name].metric
     )
@@ -179,8 +187,13 @@ def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
 
 def load(name: str, home: Path) -> Task:
     folder, data = prepared(name, home)
-    return task_of(dataset_of(folder, data, ignore), ignore)
+    return with_steps(task_of(dataset_of(folder, data, ignore), ignore), data.functions)
 
 
 def _write(path: Path, rows: Sequence[Row]) -> None:
-    path.write_text("".join(json.dumps({"input": row.text, "output": row.answers}) + "\n" for row in rows))
+    def record(row: Row) -> dict[str, object]:
+        if row.tools:
+            return {"input": row.text, "tools": json.loads(row.tools), "output": row.answers[-1]}
+        return {"input": row.text, "output": row.answers}
+
+    path.write_text("".join(json.dumps(record(row)) + "\n" for row in rows))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.settings import SearchSettings
+from see_local.core.settings import DataSettings, SearchSettings
 from see_local.search.filters import NO_FILTER
 from see_local.search.methods import RECIPES
 from see_local.search.methods.extended import EXTENDED
@@ -20,6 +20,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "published": {"extensions": False},
     "ape": {"method": "ape"},
     "rewording": {"max_examples": 0},
+    "last-step": {},
 }
 SHARES = {"a-fifth": 1 / 5, "a-quarter": 1 / 4}  # Of the budget.
 
@@ -52,6 +53,13 @@ ABLATIONS = {
     "no-thrift": _with_rounds(lambda step: replace(step, rewording_limit=1)),
 }
 RECIPES.update(dict.fromkeys(ABLATIONS, lambda settings: ABLATIONS[settings.method]))
+
+
+def data_for(method: str, data: DataSettings) -> DataSettings:
+    """`last-step` searches a pipeline with all its earlier steps frozen."""
+    if method != "last-step":
+        return data
+    return data.edit(steps=(*(step.edit(frozen=True) for step in data.steps[:-1]), data.steps[-1]))
 
 
 def settings_for(method: str, seconds: float, tokens: int | None, seed: int) -> SearchSettings:

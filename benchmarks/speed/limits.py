@@ -17,7 +17,7 @@ from benchmarks.common.machine import multiply_rate
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.speed.workloads import GREETING, Workload, add_task_options, grid, task_from
 from see_local.core.events import Activity, Event, SearchStarted, ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local

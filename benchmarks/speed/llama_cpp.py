@@ -29,7 +29,7 @@ from benchmarks.speed.workloads import (
 )
 from see_local.core.errors import ServerError
 from see_local.core.events import ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Engine, Request

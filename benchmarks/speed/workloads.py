@@ -8,7 +8,8 @@ from typing import Self
 
 from see_local.core.events import ignore
 from see_local.core.files import read_instruction
-from see_local.core.prompt import Message, Prompt
+from see_local.core.messages import Message
+from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import Request

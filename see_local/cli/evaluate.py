@@ -36,4 +36,5 @@ def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags:
         print_json(result)
         return
     line = "{score:.3f} ({metric}) on {rows} test rows of {task}, with {model}.".format_map(result)
-    click.echo(printable("\n".join([line, *failure_warnings(result)])))
+    named = (f"{score:.3f} ({name})" for name, score in result["scores"].items())
+    click.echo(printable("\n".join([line, *named, *failure_warnings(result)])))

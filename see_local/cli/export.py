@@ -40,9 +40,12 @@ def export(run: Path, form: str, output: Path | None, which: str, **flags: str |
         click.echo(printable(str(written)))
         return
     if form == "text":
-        text = export_text(program, folder.task().columns) + "\n"
+        text = export_text(program, folder.task().columns, folder.manifest().columns.history) + "\n"
     else:
         exported = export_messages(program, folder)
-        text = export_client(exported) if form == "vllm" else json.dumps(exported, indent=2) + "\n"
+        offers_tools = bool(exported["tools"]) or folder.task().has_own_tools
+        text = (
+            export_client(exported, offers_tools) if form == "vllm" else json.dumps(exported, indent=2) + "\n"
+        )
     with verbatim_output() as write:
         write(text)

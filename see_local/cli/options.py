@@ -1,6 +1,7 @@
 """The flags that commands share, and how flags become settings."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
@@ -9,7 +10,7 @@ from typing import Any, get_args
 
 import click
 
-from see_local.core.files import read_instruction, read_rubric, read_schema
+from see_local.core.files import read_instruction, read_rubric, read_schema, read_tools
 from see_local.core.settings import (
     ConstraintName,
     DataSettings,
@@ -22,7 +23,7 @@ from see_local.core.settings import (
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-USUAL_METRICS = "exact, macro-f1, contains, set, f1, number, choice, json, judge"
+USUAL_METRICS = "exact, macro-f1, contains, set, set-f1, f1, number, choice, json, tool-call, judge"
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
 NATURAL = click.IntRange(min=0)
@@ -37,6 +38,7 @@ def data_settings(flags: dict[str, Any]) -> DataSettings:
         "instruction": ("instruction_file", read_instruction),
         "rubric": ("rubric_file", read_rubric),
         "json_schema": ("schema_file", read_schema),
+        "tools": ("tools_file", read_tools),
     }
     read = {name: read(flags[flag]) for name, (flag, read) in files.items() if flags.get(flag)}
     return settings_from(DataSettings, flags | read)
@@ -55,6 +57,15 @@ def _vllm_options(
         with suppress(ValueError):
             options[key] = json.loads(value.lower() if value in {"True", "False"} else value)
     return options or None
+
+
+def _functions(
+    context: click.Context, flag: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str] | None:
+    for text in given:
+        if not re.fullmatch(r"[^=]+=.+\.py:\w+", text):
+            raise click.BadParameter(f"Write {text!r} as STEP=FILE.py:NAME, such as lookup=tools.py:find.")
+    return dict(text.partition("=")[::2] for text in given) or None
 
 
 def together(*options: Decorator) -> Decorator:
@@ -89,6 +100,13 @@ embedder = option(
     "--embedder M|none", "What finds similar rows; none compares words. [default: one that suits]"
 )
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
+step = option(
+    "--step STEP=FILE.py:NAME",
+    "The function of a pipeline's step.",
+    name="functions",
+    multiple=True,
+    callback=_functions,
+)
 
 instruction = together(
     option("--instruction TEXT", "The prompt to start from. [default: the task's, or none]"),
@@ -103,7 +121,7 @@ reading = together(
 
 data = together(
     reading,
-    option("--answer-column C", "The column with the right answer."),
+    option("--answer-column C", "The column with the right answer, or none for a judge or a function."),
     option("--answer-separator S", "What separates accepted answers in a cell, or tags under --metric set."),
     option("--group-column C", "Rows that agree in this column stay in one split."),
     option("--split-seed N", "Seed for splitting one file. [default: 0]", NATURAL),
@@ -112,6 +130,8 @@ data = together(
     option("--judge M|URL", "judge: the model that grades replies. [default: --model]"),
     option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
     option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
+    option("--tools F", "The tools that rows are offered, as JSON in OpenAI's form.", PATH, "tools_file"),
+    step,
 )
 
 placement = together(

@@ -35,6 +35,7 @@ FAILURES = {
 @options.which_prompt
 @options.model
 @options.reading
+@options.step
 @options.max_output_tokens
 @options.as_json
 def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:

@@ -13,6 +13,7 @@ from see_local.core.settings import ModelSettings, settings_from
 @click.argument("run", type=PATH)
 @option("--metric FILE.py:NAME", "Where the run's own metric is, if it has moved.")
 @option("--model M", "The run's own model, if its folder or its name was wrong.")
+@options.step
 @options.placement
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:

@@ -16,6 +16,10 @@ class MetricError(SeeLocalError):
     """The user's own metric failed on a row."""
 
 
+class StepError(SeeLocalError):
+    """The user's function for a pipeline's step failed on a row."""
+
+
 class EngineError(SeeLocalError):
     """The model could not be fetched, loaded or run."""
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from see_local.core import limits
 from see_local.core.errors import InputError
+from see_local.core.tools import TOOLS_FORM, tools_of
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
@@ -109,6 +110,14 @@ def read_schema(path: Path) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise InputError(f'{path} is not a JSON Schema. One is like {{"type": "object", "properties": …}}.')
     return schema
+
+
+def read_tools(path: Path) -> str:
+    try:
+        limits.check_value(value := json.loads(read_text(path)), path)
+        return tools_of(value)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Can't read the tools in {path}: {error}. {TOOLS_FORM}") from error
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, Self
 
 from see_local.core import markup
+from see_local.core.messages import Message, conversation
 from see_local.core.task import Row
 
 Layout = Literal["turns", "message"]
@@ -19,11 +20,6 @@ CUES: dict[ReasoningMode, str] = {
     "steps": f"\n\nReason it through first, in a few short sentences. Then end {LAST_LINE}",
     "thinking": f"\n\nEnd {LAST_LINE}",
 }
-
-
-class Message(NamedTuple):
-    role: str
-    content: str
 
 
 class Reasoning(NamedTuple):
@@ -52,6 +48,7 @@ class Prompt:
     guide: tuple[tuple[str, str], ...] = ()  # Labels or JSON fields, each with a line about it.
     rules: tuple[str, ...] = ()
     reasoning: Reasoning | None = None
+    descriptions: tuple[tuple[str, str], ...] = ()  # Tools, each with a description in place of its own.
 
     def __hash__(self) -> int:
         """Only the last examples are hashed. Hashing them all would take half of a search's own time."""
@@ -101,6 +98,11 @@ class Prompt:
     def with_rules(self, rules: Sequence[str]) -> Self:
         return self._with_lines(replace(self, rules=tuple(dict.fromkeys(rules))))
 
+    def with_descriptions(self, descriptions: Mapping[str, str]) -> Self:
+        return replace(
+            self, descriptions=tuple(sorted((dict(self.descriptions) | dict(descriptions)).items()))
+        )
+
     def with_reasoning(self, reasoning: Reasoning | None) -> Self:
         """The examples and the format go, where they don't suit the new way to answer."""
         if reasoning == self.reasoning:
@@ -111,7 +113,14 @@ class Prompt:
         return _shown(self.frame, self.layout, row.inputs)
 
     def messages(self, row: Row) -> tuple[Message, ...]:
+        if row.history and self.shows_turns:
+            return (*self._shared[:-1], *self._question(row))
         return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row) + self._cue))
+
+    @property
+    def shows_turns(self) -> bool:
+        """Whether a row's earlier turns are turns. In a frame or in one message they are a field."""
+        return self.layout == "turns" and not self.frame
 
     def template(self, columns: Sequence[str]) -> tuple[Message, ...]:
         """The messages with `{{column}}` for each field. The same text elsewhere gets a backslash."""
@@ -140,14 +149,18 @@ class Prompt:
         turns = []
         for example in self.examples:
             reply = f"{self.prefill} {example.answer}" if self.prefill else example.answer
-            turns += [
-                Message("user", self.shown(example) + self._cue),
-                Message("assistant", example.worked or reply),
-            ]
+            role = "calls" if example.is_call else "assistant"
+            turns += [*self._question(example), Message(role, example.worked or reply)]
         first, *rest = (*turns, Message("user", ""))
         if self.frame or not self.instruction:  # A prompt with fields was written as one message.
             return (Message("user", self._headed(first.content)), *rest)
         return (Message("system", self.instruction), first, *rest)
+
+    def _question(self, row: Row) -> tuple[Message, ...]:
+        if not (row.history and self.shows_turns):
+            return (Message("user", self.shown(row) + self._cue),)
+        fields = tuple(field for field in row.inputs if field[0] != row.history.column)
+        return conversation(row.history.turns, (_shown("", "turns", fields) + self._cue).lstrip("\n"))
 
     @property
     def stop(self) -> tuple[str, ...]:
@@ -162,6 +175,7 @@ class Prompt:
             "guide": dict(self.guide),
             "rules": list(self.rules),
             "reasoning": self.reasoning and self.reasoning._asdict(),
+            "descriptions": dict(self.descriptions),
         }
 
     @classmethod
@@ -170,7 +184,8 @@ class Prompt:
         prefill, layout, frame = stored["prefill"], stored["layout"], stored["frame"]
         guide, rules = tuple(stored.get("guide", {}).items()), tuple(stored.get("rules", ()))
         reasoning = Reasoning(**stored["reasoning"]) if stored.get("reasoning") else None
-        return cls(stored["instruction"], examples, prefill, layout, frame, kept, guide, rules, reasoning)
+        prompt = cls(stored["instruction"], examples, prefill, layout, frame, kept, guide, rules, reasoning)
+        return prompt.with_descriptions(stored.get("descriptions", {}))
 
     @property
     def _cue(self) -> str:
@@ -213,14 +228,6 @@ def _row_pieces(frame: str, layout: Layout, columns: tuple[str, ...]) -> tuple[s
     for position, column in enumerate(columns):
         pieces += ["\n" if position else "", f"{column}: " if len(columns) > 1 else "", position]
     return tuple(pieces)
-
-
-def fold_system_turn(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    """Move a system turn to the head of the first user turn, for models that have no place for it."""
-    if messages[0].role != "system":
-        return messages
-    system, user, *rest = messages
-    return (Message("user", f"{system.content}\n\n{user.content}"), *rest)
 
 
 @lru_cache(maxsize=4096)

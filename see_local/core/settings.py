@@ -27,6 +27,7 @@ ReasoningName = Literal["auto", "on", "off"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
 MetricFunction = Callable[[str, dict[str, Any]], Any]
+StepFunction = Callable[[dict[str, str]], Any]
 
 DEFAULT_SECONDS = 300.0
 VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
@@ -77,6 +78,18 @@ class MetricOptions(Strict):
     judge: str | None = None
     function: MetricFunction | None = Field(default=None, exclude=True)
     function_file: str | None = None
+    tools: str = ""  # That every row is offered, as JSON.
+
+
+class StepSettings(Strict):
+    """One step of a pipeline. With no instruction, it is the user's function."""
+
+    name: str
+    instruction: str | None = None
+    frozen: bool = False
+    max_output_tokens: PositiveInt | None = None
+    function: StepFunction | None = Field(default=None, exclude=True)
+    function_name: str | None = None  # As FILE.py:NAME, with the file's whole path.
 
 
 class DataSettings(MetricOptions):
@@ -91,6 +104,8 @@ class DataSettings(MetricOptions):
     encoding: str | None = None
     sheet: str | None = None
     split_seed: NonNegativeInt = 0
+    steps: tuple[StepSettings, ...] = ()
+    functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
 
 
 class ModelSettings(Strict):
@@ -156,6 +171,7 @@ class PredictSettings(Strict):
     max_output_tokens: PositiveInt | None = None
     confidence: bool = False
     max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
+    functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
 
     @property
     def rates(self) -> bool:

@@ -1,18 +1,27 @@
 """What is being optimized: labelled rows in three splits, a metric and a starting prompt."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from see_local.core.settings import MetricOptions
+from see_local.core.messages import Message
+from see_local.core.settings import MetricOptions, StepSettings
 
 SPLITS = ("train", "dev", "test")
 
 Rows = Iterable[Mapping[str, Any]]
 Source = str | PathLike[str] | Rows | Mapping[str, Rows]
 """Where a task comes from: a name or a path; or rows, which may be split already."""
+
+
+class History(NamedTuple):
+    """A conversation's earlier turns."""
+
+    column: str  # The input that has them as text.
+    turns: tuple[Message, ...]
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,10 @@ class Row:
     source: str = field(default="", compare=False)
     group: str = field(default="", compare=False)  # Rows of one group stay in one split.
     worked: str = field(default="", compare=False)  # In a worked example: a reply that reasons to the answer.
+    history: History | None = None
+    tools: str = ""  # Its own, where rows differ in them.
+    is_call: bool = False  # Whether the answer is a list of tool calls.
+    cells: str = ""  # All its columns as JSON, for the user's metric.
 
     def __hash__(self) -> int:
         return hash(self.inputs)
@@ -37,32 +50,50 @@ class Row:
 
     @property
     def answer(self) -> str:
-        """The answer that is shown when the row serves as an example."""
-        return self.answers[0].strip()
+        """The answer that is shown when the row serves as an example. It is empty if there is none."""
+        return self.answers[0].strip() if self.answers else ""
 
     @cached_property
     def input_key(self) -> tuple[str, ...]:
         """Equal for rows whose inputs differ only in case or spacing."""
-        return tuple(" ".join(text.casefold().split()) for _, text in self.inputs)
+        texts = [*(text for _, text in self.inputs), *filter(None, [self.tools])]
+        return tuple(" ".join(text.casefold().split()) for text in texts)
 
     @property
     def size(self) -> int:
         """In bytes. No tokenizer gives more tokens than that."""
-        return len(self.text.encode())
+        return len((self.text + self.tools).encode())
 
     @property
     def has_input(self) -> bool:
         return any(text.strip() for _, text in self.inputs)
 
     def to_json(self) -> dict[str, Any]:
-        worked = {"worked": self.worked} if self.worked else {}
-        return {"input": dict(self.inputs), "answers": list(self.answers), **worked}
+        history = self.history
+        others = {
+            "worked": self.worked,
+            "history": history and {"column": history.column, "turns": [t._asdict() for t in history.turns]},
+            "tools": self.tools and json.loads(self.tools),
+            "is_call": self.is_call,
+            "columns": self.cells and json.loads(self.cells),
+        }
+        given = {key: value for key, value in others.items() if value}
+        return {"input": dict(self.inputs), "answers": list(self.answers), **given}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        inputs, answers = tuple(stored["input"].items()), tuple(stored["answers"])
+        def as_text(key: str) -> str:
+            return json.dumps(stored[key], ensure_ascii=False) if key in stored else ""
+
+        history = stored.get("history")
         return cls(
-            inputs, answers, stored.get("source", ""), stored.get("group", ""), stored.get("worked", "")
+            tuple(stored["input"].items()),
+            tuple(stored["answers"]),
+            **{key: stored[key] for key in ("source", "group", "worked", "is_call") if key in stored},
+            history=history
+            and History(history["column"], tuple(Message(**each) for each in history["turns"])),
+            tools=as_text("tools"),
+            cells=as_text("columns"),
         )
 
 
@@ -85,10 +116,21 @@ class Task:
     metric: str = "exact"
     instruction: str = ""  # As the user wrote it, with its markup.
     options: MetricOptions = field(default_factory=MetricOptions)
+    steps: tuple[StepSettings, ...] = ()  # If it is a pipeline.
 
     @property
     def rows(self) -> tuple[Row, ...]:
         return self.train + self.dev + self.test
+
+    @property
+    def has_answers(self) -> bool:
+        """A judge or the user's function can score rows that have none."""
+        return any(row.answers for row in self.train)
+
+    @property
+    def has_own_tools(self) -> bool:
+        """Whether the rows differ in their tools."""
+        return any(row.tools for row in self.train + self.dev)
 
     @property
     def splits(self) -> dict[str, tuple[Row, ...]]:

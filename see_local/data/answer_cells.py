@@ -20,6 +20,9 @@ class Needs(NamedTuple):
     joins_lists: bool = False  # A list is the items of one answer.
     is_short: bool = True  # It wants the final answer alone, without any working.
     is_literal: bool = False  # It wants the cell as written, whatever notation that is in.
+    reads_calls: bool = False
+    needs_answers: bool = True
+    reads_columns: bool = False  # It is shown all of a row's columns.
 
 
 class Answers(NamedTuple):

@@ -1,24 +1,38 @@
 """Rows in chat format: a conversation whose last user turn is the input, and the reply to it the answer."""
 
+import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from see_local.core.errors import InputError
 from see_local.core.markup import plain
-from see_local.data.records import Record, cell_text, spell
+from see_local.core.messages import Message, read_turns
+from see_local.data.records import Record, as_json, cell_text, spell
 
 KEYS = ("messages", "conversations", "conversation", "input", "prompt")  # Where a conversation is looked for.
 PARTS = ("system", "history", "user")
 ROLES = {"developer": "system", "human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
-TOOL_ROLES = {"tool", "function", "observation", "function_call"}
-NO_TOOLS = "Tool calls can't be searched on yet. Delete such rows, or write each call as the turn's text."
+RESULT_ROLES = {"tool", "function", "observation"}
 
 
 class Turn(NamedTuple):
     role: str
     text: str
-    calls: str  # Tool calls, as JSON.
+    calls: str  # Tool calls, as the log has them.
+    messages: tuple[Message, ...]
     is_unwanted: bool  # Its `weight` is 0, which tells a fine-tuning tool not to learn from it.
+
+    @property
+    def answer(self) -> Any:
+        """Its calls if it makes any, and otherwise its text."""
+        role, content = self.messages[-1]
+        return json.loads(content) if role == "calls" else self.text
+
+
+class Transcript(str):
+    """Earlier turns as text, with the turns themselves."""
+
+    turns: tuple[Message, ...]
 
 
 class Chat(NamedTuple):
@@ -34,9 +48,9 @@ class Chat(NamedTuple):
         if self.key == "input":
             cells["input"] = shown
         if self.reply and is_conversation(cells.get("completion")):
-            cells["completion"] = self.reply.text
+            cells["completion"] = self.reply.answer
         elif self.reply:
-            cells = {"input": shown, "output": self.reply.text} | cells
+            cells = {"input": shown, "output": self.reply.answer} | cells
         return self.record._replace(cells=cells)
 
 
@@ -88,16 +102,16 @@ def read_chat(record: Record, key: str) -> Chat:
     lists = filter(is_conversation, [cell, record.cells.get("completion")])
     turns = [_turn(turn, key, record.source) for messages in lists for turn in messages or ()]
     system = turns.pop(0).text if turns and turns[0].role == "system" else ""
-    reply = turns.pop() if turns and turns[-1].role == "assistant" else None
-    if turns and turns[-1].role in TOOL_ROLES:
-        raise InputError(f"{record.source}: {key!r} has a tool call after its last user turn. {NO_TOOLS}")
-    if not turns or turns[-1].role != "user":
+    reply = turns.pop() if turns and turns[-1].role in {"assistant", "function_call"} else None
+    if not turns or turns[-1].role not in {"user", *RESULT_ROLES}:
         raise InputError(
-            f"{record.source}: {key!r} must end with a user turn and its answer, "
+            f"{record.source}: {key!r} must end with a user turn or a tool's result, and then the answer, "
             'each like {"role": "user", "content": "…"}. Correct it, or delete the row.'
         )
-    user = turns.pop().text
-    history = "\n".join(f"{turn.role}: {' '.join(filter(None, [turn.text, turn.calls]))}" for turn in turns)
+    user = turns.pop().text if turns[-1].role == "user" else ""
+    lines = (f"{turn.role}: {' '.join(filter(None, [turn.text, turn.calls]))}" for turn in turns)
+    history = Transcript("\n".join(lines))
+    history.turns = tuple(message for turn in turns for message in turn.messages)
     return Chat(record, key, {"system": system, "history": history, "user": user}, reply)
 
 
@@ -105,9 +119,19 @@ def _turn(turn: dict[str, Any], key: str, source: str) -> Turn:
     role = cell_text(turn.get("role", turn.get("from"))).lower()
     content = turn.get("content", turn.get("value"))
     calls = turn.get("tool_calls") or turn.get("function_call")
-    if isinstance(content, list):
+    if isinstance(content, list) and role not in RESULT_ROLES:
         if not all(isinstance(part, dict) and "text" in part for part in content):
             raise InputError(f"{source}: {key!r} holds something other than text. Delete that, or the row.")
         content = "\n".join(cell_text(part["text"]) for part in content)
     is_unwanted = turn.get("weight") in ("0", "0.0")
-    return Turn(ROLES.get(role, role), cell_text(content), spell(calls) if calls else "", is_unwanted)
+    logged, messages = spell(calls) if calls else "", turns_of([turn], key, source)
+    return Turn(ROLES.get(role, role), cell_text(content), logged, messages, is_unwanted)
+
+
+def turns_of(cell: Any, column: str, source: str) -> tuple[Message, ...]:
+    if isinstance(cell, Transcript):
+        return cell.turns
+    try:
+        return read_turns(as_json(cell) if is_conversation(cell) else "" if cell == [] else cell_text(cell))
+    except ValueError as error:
+        raise InputError(f"{source}: in {column!r}, {error}. Correct it, or delete the row.") from error

@@ -1,7 +1,8 @@
 """Reads a TASK argument into rows, with the settings from its task file and the flags."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -10,18 +11,21 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Row, Rows, Source
+from see_local.data import steps
 from see_local.data.answer_cells import Needs, read_answers
 from see_local.data.columns import Columns, required
+from see_local.data.conventions import tool_calls
 from see_local.data.conventions.cautions import cautions, rival_answers
 from see_local.data.conventions.conversations import with_turns_as_columns
 from see_local.data.conventions.exports import answer_in_export
 from see_local.data.conventions.notations import Kind
 from see_local.data.conventions.split_column import by_split_column, with_test_rows
 from see_local.data.conventions.starting_prompts import shared_column, starting_prompt
+from see_local.data.conventions.structures import with_structures
 from see_local.data.conventions.unlabelled import without_unlabelled
 from see_local.data.readers import DataFile, json_rows
-from see_local.data.records import UNSPLIT, Parts
-from see_local.data.sheet import Sheet
+from see_local.data.records import UNSPLIT, Parts, Record, as_json
+from see_local.data.sheet import NO_ANSWER, Sheet
 from see_local.data.task_file import bundled_tasks, locate
 
 
@@ -56,25 +60,51 @@ def read_dataset(
     named = markup.fields_in(settings.instruction or "") or settings.input_columns
     parts, system = with_turns_as_columns(parts, named, usual, settings.answer_column, emit)
     first = next(iter(parts))
-    sheet = Sheet(parts[first], str(files.get(first, first)))
+    sheet, needs = Sheet(parts[first], str(files.get(first, first))), needs_of(settings)
+    if settings.steps:
+        settings = settings.edit(input_columns=(named := steps.columns_read(settings, sheet)), instruction="")
     prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
-    columns = _columns(sheet, settings, usual, prompt_column, emit).edit(class_names=class_names)
+    columns = _columns(sheet, settings, usual, prompt_column, needs, emit).edit(class_names=class_names)
+    steps.refuse_clashes(settings.steps, columns.inputs)
     if settings.instruction is None:
         origin = "system turn" if system else repr(prompt_column)
         settings = settings.edit(instruction=starting_prompt(system or shared, origin, files, emit))
 
     parts = by_split_column(parts, sheet, columns, emit)
-    parts = with_test_rows(without_unlabelled(parts, sheet, columns.answer, emit), emit)
+    if columns.answer:
+        parts = without_unlabelled(parts, sheet, columns.answer, emit)
+    parts = with_test_rows(parts, emit)
     records = [record for each in parts.values() for record in each]
-    cells = [required(record, columns.answer) for record in records]
-    answers, kind = read_answers(cells, columns, needs_of(settings), emit)
-    rows = list(map(columns.row, records, answers))
-    prompt = f"{settings.instruction or ''}\n{shared}"
+    has_frame = bool(settings.steps or markup.fields_in(settings.instruction or ""))
+    columns = with_structures(columns, records, usual, has_frame)
+    rows, kind = _rows(records, columns, needs, bool(columns.tools or settings.tools), emit)
+    rows, tools = tool_calls.with_shared_tools(rows, settings.tools)
+    tool_calls.refuse_unknown_tools(rows, tools)
+    prompt = "\n".join(filter(None, [settings.instruction, *(s.instruction for s in settings.steps), shared]))
     for note in cautions(sheet, columns, records, rows, prompt, inferred=not (named or usual)):
         emit(note)
     remaining = iter(rows)
     by_part = {part: [next(remaining) for _ in each] for part, each in parts.items()}
+    settings = settings.edit(tools=tools) if tools else settings
     return Dataset(name, settings, columns, by_part, tuple(files.values()), kind)
+
+
+def _rows(
+    records: Sequence[Record], columns: Columns, needs: Needs, has_tools: bool, emit: Emit
+) -> tuple[list[Row], Kind | None]:
+    cells = [required(record, columns.answer) for record in records] if columns.answer else []
+    kind: Kind | None = None
+    if not cells:
+        rows = list(map(columns.row, records))
+    elif needs.reads_calls or (tool_calls.are_calls(cells, has_tools) and (has_tools or not needs.is_named)):
+        rows, kind = list(map(tool_calls.with_calls, map(columns.row, records), cells, records)), "calls"
+    else:
+        answers, kind = read_answers(cells, columns, needs, emit)
+        rows = list(map(columns.row, records, answers))
+    if needs.reads_columns:
+        texts = (json.dumps(as_json(record.cells), ensure_ascii=False) for record in records)
+        rows = [replace(row, cells=text) for row, text in zip(rows, texts, strict=True)]
+    return rows, kind
 
 
 def _records(
@@ -114,17 +144,26 @@ def _given_rows(source: Rows | Mapping[str, Rows]) -> Parts:
 
 
 def _columns(
-    sheet: Sheet, settings: DataSettings, usual: Columns | None, prompt_column: str | None, emit: Emit
+    sheet: Sheet,
+    settings: DataSettings,
+    usual: Columns | None,
+    prompt_column: str | None,
+    needs: Needs,
+    emit: Emit,
 ) -> Columns:
     inputs, answer = _fields(sheet, settings), settings.answer_column
     if usual and not inputs and all(map(sheet.has, usual.inputs)):
         inputs = usual.inputs
-    if usual and not answer and sheet.has(usual.answer):
-        answer = usual.answer
-    columns = sheet.choose(inputs, answer or answer_in_export(sheet), settings.group_column, prompt_column)
+    if usual and not answer and (sheet.has(usual.answer) or not (usual.answer or needs.needs_answers)):
+        answer = usual.answer or NO_ANSWER
+    tools = None if settings.steps else tool_calls.tools_column(sheet, [*inputs, answer or ""])
+    others, group = [prompt_column, tools], settings.group_column
+    columns = sheet.choose(inputs, answer or answer_in_export(sheet), group, others, needs.needs_answers)
+    if usual and not (usual.tools or needs.reads_calls):  # A run that offered none goes on doing so.
+        tools = None
     for note in () if answer else rival_answers(sheet, columns):
         emit(note)
-    return columns.edit(separator=settings.answer_separator or (usual and usual.separator))
+    return columns.edit(separator=settings.answer_separator or (usual and usual.separator), tools=tools)
 
 
 def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:

@@ -12,7 +12,7 @@ from see_local.core.markup import plain
 from see_local.core.settings import DataSettings
 from see_local.core.task import Row, Task
 from see_local.data import chats
-from see_local.data.columns import inputs_of
+from see_local.data.columns import Columns
 from see_local.data.dataset import Dataset
 from see_local.data.readers import DataFile, json_rows
 from see_local.data.records import MISSING, UNSPLIT, Record
@@ -41,12 +41,10 @@ def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
 class NewRows:
     """A file's rows, for a prompt that reads `columns`. They are checked at once, and never all in memory."""
 
-    def __init__(
-        self, path: Path, data: DataSettings, columns: Sequence[str], emit: Emit, class_names: bool = True
-    ) -> None:
-        self._columns = columns
-        self._inputs = [name.strip() for name in data.input_columns or columns]
-        self._file = DataFile(path, data.encoding, data.sheet, self._inputs, class_names)
+    def __init__(self, path: Path, data: DataSettings, columns: Columns, emit: Emit) -> None:
+        self._columns = columns.edit(group=None)
+        self._inputs = [name.strip() for name in data.input_columns or columns.inputs]
+        self._file = DataFile(path, data.encoding, data.sheet, self._inputs, columns.class_names)
         self.count = 0
         names: dict[str, None] = {}
         for record, _ in self._rows(emit):
@@ -61,7 +59,8 @@ class NewRows:
         for place, (written, record) in enumerate(self._records(emit)):
             if not place:
                 self._check_columns(record)
-            yield written, _renamed(Row(inputs_of(record, self._inputs), (), record.source), self._columns)
+                names = _in_order(self._inputs, self._columns.inputs)
+            yield written, self._columns.row(record, names=names)
 
     def _records(self, emit: Emit) -> Iterator[tuple[Record, Record]]:
         """Each as it should be written out, and as its inputs are read. The two differ only for a chat."""
@@ -88,18 +87,30 @@ class NewRows:
                 sheet.named(name, "Name the column to read in its place with --input-column.")
 
 
-def given_rows(values: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> list[tuple[Record, Row]]:
-    """Rows that a program passes in as dicts."""
-    records = json_rows.from_values(values, "input")
-    return [(record, Row(inputs_of(record, columns), (), record.source)) for record in records]
+def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tuple[Record, Row]]:
+    """Rows that a program passes in as dicts. One that lacks the run's inputs may be a chat."""
+
+    def row(record: Record) -> Row:
+        key = chats.conversation_key(record)
+        if key and (key == "input" or any(record.cell(name) is MISSING for name in columns.inputs)):
+            record = chats.read_chat(record, key).as_record(chats.parts_named(columns.inputs))
+        return columns.edit(group=None).row(record)
+
+    return [(record, row(record)) for record in json_rows.from_values(values, "input")]
 
 
 def _renamed(row: Row, columns: Sequence[str]) -> Row:
-    """By name if the names are the same, and otherwise in order."""
-    if len(row.inputs) != len(columns):
-        names = ", ".join(map(repr, columns))
-        raise InputError(f"The run's prompt reads {names}. Give one --input-column for each, in that order.")
-    fields = {plain(name): text for name, text in row.inputs}
-    by_name = fields.keys() == set(map(plain, columns))
-    texts = [fields[plain(name)] for name in columns] if by_name else fields.values()
-    return replace(row, inputs=tuple(zip(columns, texts, strict=False)))
+    fields = dict(row.inputs)
+    names = dict(zip(_in_order(list(fields), columns), columns, strict=True))
+    history = row.history and row.history._replace(column=names[row.history.column])
+    return replace(row, inputs=tuple((new, fields[old]) for old, new in names.items()), history=history)
+
+
+def _in_order(names: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
+    """The name to read for each of the run's columns: its own if all are there, and otherwise the next."""
+    if len(names) != len(columns):
+        listed = ", ".join(map(repr, columns))
+        raise InputError(f"The run's prompt reads {listed}. Give one --input-column for each, in that order.")
+    spellings = {plain(name): name for name in names}
+    by_name = spellings.keys() == set(map(plain, columns))
+    return [spellings[plain(column)] for column in columns] if by_name else names

@@ -64,6 +64,11 @@ def spell(value: Any) -> str:
     return str(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
 
 
+def as_json(cell: Any) -> Any:
+    """With its numbers as numbers."""
+    return json.loads(spell(cell))
+
+
 def _paths(cells: dict[str, Any]) -> Iterator[str]:
     for name, cell in cells.items():
         if isinstance(cell, dict) and plain(name) not in ANSWER_NAMES | GOLD_NAMES:

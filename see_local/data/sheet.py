@@ -23,6 +23,7 @@ ID_NAME = re.compile(r"(.*[ _.-])?id|#|index|column 1|unnamed: 0|__index_level_\
 BOOKKEEPING = re.compile(
     r"_.*|meta(data)?\..*|split|idx|uuid|annotator|annotation_id|lead_time|(crea|upda)ted_at"
 )
+NO_ANSWER = "none"  # As --answer-column.
 VERDICTS = {"accept", "reject", "ignore"}  # What Prodigy keeps under `answer`.
 # These are the answer only where nothing else is, since each may also name an input or a remark.
 WEAKER_ANSWER_NAMES = (GOLD_NAMES, {"labels", "tags", "response", "answerkey", "outputs"})
@@ -57,27 +58,35 @@ class Sheet:
         return InputError(f"{problem} Its columns are {listed}. {remedy}")
 
     def choose(
-        self, inputs: Sequence[str], answer: str | None, group: str | None, prompt: str | None
+        self,
+        inputs: Sequence[str],
+        answer: str | None,
+        group: str | None,
+        others: Sequence[str | None],
+        needs_answers: bool = True,
     ) -> Columns:
-        """Take the columns that were named, and infer the others only where one reading is possible.
+        """Take the columns that were named, and infer the rest only where one reading is possible.
 
-        `prompt` is a column that holds the starting prompt, and so is not inferred to be anything else.
+        `others` have another role, such as holding the starting prompt, and so are inferred to have none.
         """
-        if len(self.names) == 1 and not answer:
+        if len(self.names) == 1 and not answer and needs_answers:
             raise InputError(
                 f"{self.file} has only one column. It needs an input and an answer, "
                 "which in a text file are separated by a comma, semicolon or tab."
             )
         inputs = [self.named(name, "Name one with --input-column.") for name in inputs]
         group = group and self.named(group, "Name one with --group-column.")
-        answer = answer or self._answer(self.free([*inputs, group, prompt]), bool(inputs))
-        answer = self.named(answer, "Name one with --answer-column.")
+        if answer == NO_ANSWER and not (needs_answers or self.has(answer)):
+            answer = ""
+        else:
+            answer = answer or self._answer(self.free([*inputs, group, *others]), bool(inputs), needs_answers)
+            answer = answer and self.named(answer, "Name one with --answer-column.")
         if any(_within(plain(answer), plain(name)) for name in inputs):
             raise InputError(
                 f"{answer!r} can't be both an input and the answer. "
                 "Take it out of --input-column, or out of the prompt."
             )
-        inputs = inputs or self._inputs(self.free([answer, group, prompt, self.numbered_twin(answer)]))
+        inputs = inputs or self._inputs(self.free([answer, group, *others, self.numbered_twin(answer)]))
         distinct = tuple({plain(name): name for name in inputs}.values())
         return Columns(inputs=distinct, answer=answer, group=group)
 
@@ -121,11 +130,13 @@ class Sheet:
             raise self.refusal(problem, "Name each with --input-column.")
         return [self.named(name, "") for name in inputs]
 
-    def _answer(self, free: list[str], has_inputs: bool) -> str:
+    def _answer(self, free: list[str], has_inputs: bool, is_needed: bool) -> str:
         if answer := self._infer_answer(free, has_inputs) or self._infer_answer(
             self.substantial(free), has_inputs
         ):
             return next((name for name in free if self.numbered_twin(name) == answer), answer)
+        if not (is_needed or _called(ANSWER_NAMES | GOLD_NAMES, free)):
+            return ""
         remedy = "Name it with --answer-column."
         if len(marks := [name for name in free if self.values(name) == {"0", "1"}]) > 1:
             remedy += (

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import PositiveInt
+
 from see_local.core.errors import InputError, did_you_mean
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import (
@@ -13,13 +15,36 @@ from see_local.core.files import (
     read_rubric,
     read_schema,
     read_toml,
+    read_tools,
 )
-from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, Strict, validating
+from see_local.core.settings import (
+    OWN_METRIC,
+    ConstraintName,
+    DataSettings,
+    StepFunction,
+    StepSettings,
+    Strict,
+    validating,
+)
 from see_local.core.task import SPLITS
 from see_local.data.folders import file_of, unread_files
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 
 FORMAT = 1
+
+
+class StepTable(Strict):
+    name: str
+    instruction: str | None = None
+    instruction_file: str | None = None
+    frozen: bool = False
+    max_output_tokens: PositiveInt | None = None
+
+    def settings(self, folder: Path) -> StepSettings:
+        if self.instruction and self.instruction_file:
+            raise InputError(f"The step {self.name} has both `instruction` and `instruction_file`. Keep one.")
+        text = read_instruction(folder / self.instruction_file) if self.instruction_file else self.instruction
+        return StepSettings(**self.model_dump(exclude={"instruction_file"})).edit(instruction=text)
 
 
 class TaskFile(Strict):
@@ -45,6 +70,8 @@ class TaskFile(Strict):
     rubric_file: str | None = None
     instruction: str | None = None
     instruction_file: str | None = None
+    tools_file: str | None = None
+    steps: tuple[StepTable, ...] = ()
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -54,6 +81,13 @@ class TaskFile(Strict):
             raise InputError(
                 f"{path} names code as its metric, and a task file never runs code. "
                 f"Take that line out, and if you trust the code, pass --metric {metric}."
+            )
+        if isinstance(steps := keys.get("steps"), list) and any(
+            isinstance(s, dict) and "function" in s for s in steps
+        ):
+            raise InputError(
+                f"{path} names a step's function, and a task file never runs code. "
+                "Take that line out, and if you trust the code, pass --step STEP=FILE.py:NAME."
             )
         with validating(str(path)):
             spec = cls.model_validate(keys)
@@ -66,14 +100,19 @@ class TaskFile(Strict):
     def settings(self, folder: Path, flags: DataSettings) -> DataSettings:
         """This file's settings, overridden by the flags."""
         said = self.model_dump(include=set(DataSettings.model_fields), exclude_defaults=True)
+        said["steps"] = tuple(step.settings(folder) for step in self.steps)
         for name, file, read in (
             ("instruction", self.instruction_file, read_instruction),
             ("json_schema", self.schema_file, read_schema),
             ("rubric", self.rubric_file, read_rubric),
+            ("tools", self.tools_file, read_tools),
         ):
             if file and name not in flags.model_fields_set:
                 said[name] = read(folder / file)
-        return DataSettings(**said | {name: getattr(flags, name) for name in flags.model_fields_set})
+        settings = DataSettings(**said | {name: getattr(flags, name) for name in flags.model_fields_set})
+        return settings.edit(
+            functions={step: _beside(folder, each) for step, each in flags.functions.items()}
+        )
 
     def files(self, folder: Path, emit: Emit = ignore) -> dict[str, Path]:
         """Either `data`, or `train` and `test` and perhaps `dev`. Splits that aren't named are looked for."""
@@ -90,10 +129,16 @@ class TaskFile(Strict):
                 f"{folder} has no {missing[0]}.jsonl or {missing[0]}.csv. A task folder holds "
                 "train, dev and test files. To have one file split for you, name that file."
             )
-        read = [*files.values(), folder / (self.schema_file or "")]
+        read = [*files.values(), folder / (self.schema_file or ""), folder / (self.tools_file or "")]
         if unread := unread_files(folder, read, only_splits=bool(named)):
             emit(Note(unread, warning=True))
         return files
+
+
+def _beside(folder: Path, function: str | StepFunction) -> str | StepFunction:
+    """A function's file is looked for in the working folder, and then in the task's."""
+    file = function.rpartition(":")[0] if isinstance(function, str) else ""
+    return str(folder / str(function)) if not Path(file).exists() and (folder / file).is_file() else function
 
 
 def bundled_tasks() -> dict[str, Path]:

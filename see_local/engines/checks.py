@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from scipy.special import softmax
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.text import json_object
 from see_local.engines.protocol import Constraint, Engine, Request, Usage
 from see_local.engines.server.probing import TRIALS, UNLIKELY

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import (
     TOO_LONG,

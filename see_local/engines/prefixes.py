@@ -15,7 +15,8 @@ def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix
     groups: dict[Prefix, list[int]] = {}
     for place in places:
         *earlier, last = requests[place].messages
-        prefix = (*(message.content for message in earlier), last.content[: requests[place].lead])
+        texts = (*(message.content for message in earlier), last.content[: requests[place].lead])
+        prefix = (*filter(None, [requests[place].tools]), *texts)
         groups.setdefault(prefix, []).append(place)
     return dict(sorted(groups.items()))
 

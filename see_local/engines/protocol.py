@@ -8,23 +8,32 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from see_local.core.errors import InputError
-from see_local.core.prompt import Message
+from see_local.core.messages import Message, ToolSupport
 
 TASK_MODEL = ""
 
-Ability = Literal["choice", "json", "prefill", "prefilled choice", "prefilled json", "score"]
+ConstraintKind = Literal["choice", "json", "regex"]
+Ability = (
+    ConstraintKind | Literal["prefill", "prefilled choice", "prefilled json", "prefilled regex", "score"]
+)
 ABILITIES: dict[Ability, str] = {
     "choice": "constrain a reply to a list of labels",
     "json": "constrain a reply to a schema",
+    "regex": "constrain a reply to a list of tags",
     "prefill": "continue a prefilled reply",
     "prefilled choice": "constrain a prefilled reply to labels",
     "prefilled json": "constrain a prefilled reply to a schema",
+    "prefilled regex": "constrain a prefilled reply to tags",
     "score": "give the probability of an answer or a label",
 }
-PREFILLED: dict[Ability, Ability] = {"choice": "prefilled choice", "json": "prefilled json"}
+PREFILLED: dict[Ability, Ability] = {
+    "choice": "prefilled choice",
+    "json": "prefilled json",
+    "regex": "prefilled regex",
+}
 
 Call = Literal["generate", "score"]
-Purpose = Literal["answer", "reason", "judge", "propose"]
+Purpose = Literal["answer", "reason", "judge", "propose", "function"]
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,9 @@ Auxiliaries = Mapping[str, ModelInfo]  # The proposers and judges that are not t
 
 
 class Constraint(NamedTuple):
-    """What a reply is constrained to. `text` is JSON: a list of the choices, or a schema."""
+    """What a reply is constrained to. `text` is JSON: a list of the choices, a schema or a pattern."""
 
-    kind: Literal["choice", "json"]
+    kind: ConstraintKind
     text: str
 
     @classmethod
@@ -74,6 +83,8 @@ class Request:
     constraint: Constraint | None = None
     labels: tuple[str, ...] = ()
     thinking: bool = False  # Whether the model's own thinking mode is on.
+    tools: str = ""  # That the model is offered, as JSON.
+    source: str = field(default="", compare=False)  # Of the row that a user's function is called on.
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
     wants_logprob: bool = field(default=False, compare=False)  # Of the reply, if the engine can give it.
     purpose: Purpose = field(default="answer", compare=False)
@@ -192,6 +203,9 @@ class Engine(TokenCounter, Protocol):
     def has_system_turn(self) -> bool:
         """If not, the engine folds a system turn into the first user turn."""
 
+    def tool_support(self) -> ToolSupport:
+        """The engine writes out as text whatever the chat template has no place for."""
+
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         """Continue each conversation."""
 
@@ -230,6 +244,9 @@ class NoModel(BatchCalls):
 
     def count(self, request: Request) -> int:
         raise AssertionError("no model is loaded")
+
+    def tool_support(self) -> ToolSupport:
+        return ToolSupport()
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         raise AssertionError("no model is loaded")

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Adaptive(Program):
     neighbours: Neighbours = Neighbours()
     calibration: Calibration | None = None
 
+    calibration_type: ClassVar[type[Calibration]] = Calibration
     __hash__ = Program.__hash__
 
     @property
@@ -75,7 +76,7 @@ class Adaptive(Program):
     @classmethod
     def from_json(cls, stored: dict[str, Any], decoding: Decoding, bank: Bank[Row]) -> Self:
         neighbours, fitted = stored["adaptive"]["neighbours"], stored["adaptive"]["calibration"]
-        calibration = fitted and Calibration(**fitted | {"bias": tuple(fitted["bias"])})
+        calibration = fitted and cls.calibration_type(**fitted | {"bias": tuple(fitted["bias"])})
         return cls(Prompt.from_json(stored["prompt"]), decoding, bank, Neighbours(**neighbours), calibration)
 
     def _ask(self, row: Row) -> Generator[Request, Reply, Reply]:
@@ -98,10 +99,15 @@ class Adaptive(Program):
         request = self.decoding.request(prompt, prompt.messages(row))
         if prompt.examples != self.prompt.examples:
             request = replace(request, lead=min(self.prompt.lead, prompt.lead))
+        return self._scoring(request, row)
+
+    def _scoring(self, request: Request, row: Row) -> Request:
+        """With a calibration, the request is for the shortlisted labels' scores."""
         if not self.calibration:
             return request
-        lead = self.decoding.lead(prompt)
-        labels = tuple(lead + bank.labels[label] for label in self.calibration.shortlisted(bank.prior(match)))
+        bank, lead = self.bank, self.decoding.lead(self.prompt)
+        shortlist = self.calibration.shortlisted(bank.prior(bank.match(row)))
+        labels = tuple(lead + bank.labels[label] for label in shortlist)
         return replace(
             request, constraint=None, labels=labels, max_tokens=max(request.max_tokens, len(labels))
         )

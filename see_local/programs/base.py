@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,6 +21,11 @@ class Program(ABC):
 
     def __hash__(self) -> int:
         return hash(self.prompt)
+
+    @property
+    def prompts(self) -> Mapping[str, Prompt]:
+        """Each of its prompts, by the name of its step."""
+        return {"": self.prompt}
 
     @property
     def own_examples(self) -> int:
@@ -51,14 +56,21 @@ class Program(ABC):
         """The first request for a row."""
         return next(self.exchange(row))
 
+    def requests(self, row: Row) -> list[Request]:
+        """What to count for the program's length."""
+        return [self.request(row)]
+
     def edit(self, **parts: Any) -> Self:
         """The same program with other parts in its prompt."""
-        return replace(self, prompt=replace(self.prompt, **parts))
+        return self.with_prompt(replace(self.prompt, **parts))
 
     def reworded(self, wording: str) -> Self:
         return self.with_prompt(self.prompt.reworded(wording))
 
-    def with_prompt(self, prompt: Prompt) -> Self:
+    def prompt_of(self, step: str) -> Prompt:
+        return self.prompts[step] if step else self.prompt
+
+    def with_prompt(self, prompt: Prompt, step: str = "") -> Self:
         return replace(self, prompt=prompt)
 
     def to_json(self) -> dict[str, Any]:

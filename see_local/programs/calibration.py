@@ -21,7 +21,11 @@ class Calibration:
     reach: float = ALWAYS  # The largest lead of the classifier's first label that the model can overturn.
 
     def needs_model(self, prior: Floats) -> bool:
-        return margin(prior) < self.reach
+        return self.margin(prior) < self.reach
+
+    def margin(self, prior: Floats) -> float:
+        """The log-odds of the likeliest label against the next. With one label, no other can win."""
+        return float(np.diff(np.sort(prior)[-2:])[0]) if len(prior) > 1 else ALWAYS
 
     def shortlisted(self, prior: Floats) -> Integers:
         return np.sort(np.argsort(-prior, kind="stable")[: self.shortlist])
@@ -35,6 +39,23 @@ class Calibration:
         return combined
 
 
-def margin(prior: Floats) -> float:
-    """The log-odds of the likeliest label against the next. With one label, no other can win."""
-    return float(np.diff(np.sort(prior)[-2:])[0]) if len(prior) > 1 else ALWAYS
+@dataclass(frozen=True)
+class TagCalibration(Calibration):
+    """For tags, the prior has each one's log-odds, and the model only names it or doesn't."""
+
+    threshold: float = 0.5  # A tag whose combined log-odds are above this is given.
+
+    def needs_model(self, prior: Floats) -> bool:
+        without, named = (self.combined(prior, np.full(len(prior), each)) > self.threshold for each in (0, 1))
+        return self.reach == ALWAYS or bool((without != named).any())
+
+    def margin(self, prior: Floats) -> float:
+        return float(np.abs(prior).min())
+
+    def combined(self, prior: Floats, logprobs: Floats) -> Floats:
+        """In place of log-probabilities, give 1 for each tag that the model named and 0 for the others."""
+        return self.classifier_weight * prior + self.model_weight * logprobs + sum(self.bias)
+
+    def chosen(self, log_odds: Floats) -> list[int]:
+        """The likeliest first."""
+        return [int(tag) for tag in np.argsort(-log_odds, kind="stable") if log_odds[tag] > self.threshold]

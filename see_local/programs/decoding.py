@@ -3,13 +3,17 @@
 import json
 import re
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from pydantic import Field
 
-from see_local.core.prompt import Message, Prompt
+from see_local.core.calls import answer_in
+from see_local.core.messages import Message
+from see_local.core.prompt import Prompt
 from see_local.core.settings import Strict
+from see_local.core.tags import NO_TAGS
 from see_local.core.text import json_object, labels_mentioned, normalize
+from see_local.core.tools import described
 from see_local.engines.protocol import Constraint, Reply, Request
 from see_local.programs.extraction import WHOLE, Rule, extract
 from see_local.retrieval.index import Floats
@@ -25,12 +29,20 @@ THINKING_ALOUD = re.compile(
 )
 
 
+class Traced(NamedTuple):
+    """What one step gave on the way to an answer."""
+
+    step: str
+    output: str
+
+
 class Prediction(NamedTuple):
     answer: str | None
     status: Status
     reply: Reply
     probabilities: Floats | None = None  # Of each label, from a program that scores labels.
     used_model: bool = True
+    trace: tuple[Traced, ...] = ()
 
 
 class Validity(NamedTuple):
@@ -47,15 +59,20 @@ class Decoding(Strict):
     rule: Rule = WHOLE
     validity: Validity = Field(default=Validity(), exclude=True)
     labels: tuple[str, ...] = ()  # Normalized. Empty unless the task is classification.
+    tags: tuple[str, ...] = ()  # As they are spelled. Empty unless an answer lists some of them.
+    tag_separator: str = ", "
+    tools: str = ""  # That a row with none of its own is offered.
+    reads_calls: bool = False
     reasoning: bool = False
     # What replies are constrained to, if anything:
     choices: tuple[str, ...] = ()
     json_schema: dict[str, Any] | None = None
+    most_tags: int = 0
     reply_lead: str = ""
 
     @property
     def constrained_to(self) -> str | None:
-        return "labels" if self.choices else "schema" if self.json_schema else None
+        return "labels" if self.choices or self.most_tags else "schema" if self.json_schema else None
 
     @cached_property
     def known_labels(self) -> frozenset[str]:
@@ -65,21 +82,37 @@ class Decoding(Strict):
         """What comes before an answer. A word's token includes the space before it."""
         return " " if prompt.prefill else self.reply_lead
 
-    def request(self, prompt: Prompt, messages: tuple[Message, ...]) -> Request:
-        constraint = _one_of(self.choices, self.lead(prompt)) if self.choices else self._schema_constraint
-        limit, stop = self.max_output_tokens, prompt.stop
-        return Request(messages, prompt.prefill, limit, stop=stop, constraint=constraint, lead=prompt.lead)
+    def request(self, prompt: Prompt, messages: tuple[Message, ...], tools: str = "") -> Request:
+        return Request(
+            messages,
+            prompt.prefill,
+            self.max_output_tokens,
+            stop=prompt.stop,
+            constraint=self._constraint(prompt),
+            tools=described(tools or self.tools, prompt.descriptions),
+            lead=prompt.lead,
+        )
 
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long" or reply.finish == "refused":
             return Prediction(None, reply.finish, reply)
         answer, match = extract(reply.text, self.rule), self.validity.labels
+        if self.reads_calls:
+            answer, status = answer_in(answer or "", is_cut_off=reply.finish == "length")
+            return Prediction(answer, cast(Status, status), reply)
+        if answer and self.most_tags:  # The constraint can't keep a tag from being repeated.
+            answer = self.tag_separator.join(dict.fromkeys(answer.split(self.tag_separator)))
         if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
             return Prediction(None, "truncated", reply)
         if not answer or (match == "mentions" and len(labels_mentioned(answer, self.known_labels)) > 1):
             return Prediction(None, "invalid", reply)
         is_unknown_label = match == "equals" and self.labels and normalize(answer) not in self.known_labels
         return Prediction(answer, "invalid" if is_unknown_label else "ok", reply)
+
+    def _constraint(self, prompt: Prompt) -> Constraint | None:
+        if self.most_tags:
+            return _some_of(self.tags, self.tag_separator, self.most_tags, self.lead(prompt))
+        return _one_of(self.choices, self.lead(prompt)) if self.choices else self._schema_constraint
 
     @cached_property
     def _schema_constraint(self) -> Constraint | None:
@@ -106,3 +139,10 @@ class Decoding(Strict):
 @lru_cache
 def _one_of(choices: tuple[str, ...], lead: str) -> Constraint:
     return Constraint("choice", json.dumps([lead + choice for choice in choices]))
+
+
+@lru_cache
+def _some_of(tags: tuple[str, ...], separator: str, most: int, lead: str) -> Constraint:
+    """Only what is special to every engine's regular expressions is escaped."""
+    tag = "(" + "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", each) for each in tags) + ")"
+    return Constraint("regex", json.dumps(f"{lead}({NO_TAGS}|{tag}({separator}{tag}){{0,{most - 1}}})"))

@@ -25,8 +25,9 @@ class Neighbours:
         for place in match.neighbours:
             if len(chosen) == count:
                 break
-            key, label = key_of(bank.rows[place].text), bank.fit.labels[place] if self.labels else None
-            if key not in shown and key not in chosen and (label is None or room[label] > 0):
+            key, own = key_of(bank.rows[place].text), bank.labels_of(place) if self.labels else ()
+            label = next((each for each in own if room[each] > 0), None)
+            if key not in shown and key not in chosen and (label is not None or not self.labels):
                 chosen[key] = bank.rows[place]
                 room[label] -= 1
         return list(chosen.values())[:: -1 if self.order == "nearest last" else 1]

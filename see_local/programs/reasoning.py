@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-from see_local.core.prompt import Message, Prompt, Reasoning, ReasoningMode
+from see_local.core.messages import Message
+from see_local.core.prompt import Prompt, Reasoning, ReasoningMode
 from see_local.engines.protocol import Reply, Request
 from see_local.programs.base import Exchange
 from see_local.programs.decoding import Decoding

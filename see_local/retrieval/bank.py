@@ -1,7 +1,7 @@
 """Looks rows up in a bank. A row never meets itself, its duplicates or the rows of its group."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -35,13 +35,16 @@ class Fit:
     spread: Floats  # One minus the mean similarity of two rows. It is the unit of distance.
     familiar: Floats  # The nearest neighbour's similarity at which familiarity is 0, and at which it is 1.
     # The classifier weighs three signals: kernel ridge regression, the neighbours' vote, and frequency.
-    labels: Integers  # Each row's.
+    labels: Integers  # Each row's. For tags, a line for each row, with 1 for each tag that it has.
     frequencies: Floats
     support: Integers  # The texts of the index that the regression was fitted on.
     coefficients: Floats  # A line for each of those, and a column for each label.
     held_out: Integers  # The rows whose family is in the support.
     held_out_outputs: Floats  # What the regression gives each of them when it is fitted without that family.
     weights: Floats
+    threshold: Floats = field(
+        default_factory=lambda: np.zeros(())
+    )  # The log-odds above which a tag is given.
 
 
 class Match(NamedTuple):
@@ -62,6 +65,14 @@ class Bank(Generic[Entry]):
         self._groups = {row.group: place for place, row in enumerate(rows) if row.group}
         self._held_out = dict(zip(fit.held_out.tolist(), fit.held_out_outputs, strict=True))
         self._matches: dict[tuple[str, str], Match] = {}
+
+    @property
+    def has_tags(self) -> bool:
+        return self.fit.labels.ndim == 2
+
+    def labels_of(self, place: int) -> Integers:
+        """A row's label, or its tags."""
+        return np.flatnonzero(self.fit.labels[place]) if self.has_tags else self.fit.labels[place : place + 1]
 
     def look_up(self, rows: Iterable[Query]) -> None:
         """Match many rows in one batch, which is much faster than one at a time."""
@@ -90,8 +101,9 @@ class Bank(Generic[Entry]):
         return self._family(self._places.get(key_of(row.text)), row.group)
 
     def prior(self, match: Match) -> Floats:
-        """The classifier's log-probability for each label."""
-        return log_softmax(self.fit.weights @ match.signals)
+        """The classifier's log-probability for each label, or its log-odds for each tag."""
+        logits = self.fit.weights @ match.signals
+        return logits if self.has_tags else log_softmax(logits)
 
     def familiarity(self, match: Match) -> float:
         """From 1 for a row like the bank's, down to 0 for one that is far from all of them."""
@@ -113,6 +125,10 @@ class Bank(Generic[Entry]):
         if (outputs := self._held_out.get(place)) is None:
             outputs = kernel(similarities[fit.support], fit.spread) @ fit.coefficients
         says = np.exp((similarities[near] - nearest) / (VOTE_WIDTH * fit.spread))
+        if self.has_tags:
+            votes = says @ fit.labels[near] / says.sum()
+            signals = [outputs + fit.frequencies, votes, np.log(fit.frequencies), np.ones(len(votes))]
+            return Match(family, near, nearest, np.array(signals))
         votes = np.bincount(fit.labels[near], says / says.sum(), len(self.labels))
         regression = np.maximum(outputs + fit.frequencies, 0) + LEAST_OUTPUT
         return Match(family, near, nearest, np.log([regression, votes + LEAST_VOTE, fit.frequencies]))

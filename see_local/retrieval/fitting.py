@@ -8,18 +8,20 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from see_local.core.tags import tags_in
 from see_local.core.task import Row
 from see_local.core.text import normalize
 from see_local.data.splits import family_numbers, sample_by_answer
 from see_local.retrieval.bank import Bank, Fit, kernel
 from see_local.retrieval.index import Floats, Index, Integers, dense
-from see_local.retrieval.softmax import Weight, fit_softmax
+from see_local.retrieval.softmax import Weight, fit_logistic, fit_softmax
 
 MOST_SUPPORT = 4000  # Rows. The regression's cost grows with their cube. All rows still vote.
 MOST_MEASURED = 1500  # Rows that the weights and the usual distances are fitted on.
 RIDGE = 0.2
 UNUSUAL = 0.05  # This share of the bank's own rows is far enough from the rest to lose some familiarity.
 ASSUMED = [Weight(1, 1, least=0.01), Weight(0, 1), Weight(0, 1, least=None)]
+ASSUMED_FOR_TAGS = [Weight(8, 4), Weight(0, 2), Weight(0, 1, least=None), Weight(-4, 4, least=None)]
 
 
 def texts_of(rows: Sequence[Row], labels: Sequence[str]) -> list[str]:
@@ -27,28 +29,42 @@ def texts_of(rows: Sequence[Row], labels: Sequence[str]) -> list[str]:
     return [*(row.text for row in rows), *(label.replace("_", " ") for label in labels)]
 
 
-def build_bank(rows: Sequence[Row], labels: Sequence[str], index: Index | None = None) -> Bank[Row]:
+def build_bank(
+    rows: Sequence[Row], labels: Sequence[str], index: Index | None = None, has_tags: bool = False
+) -> Bank[Row]:
     """`labels` are spelled as they are answered. With no `index`, rows are compared by their words."""
     index = index or Index(texts_of(rows, labels), None, None)
     places, rng = {id(row): place for place, row in enumerate(rows)}, Random(0)
     support = np.array(
         [places[id(row)] for row in sample_by_answer(rows, MOST_SUPPORT if labels else 200, rng)]
     )
-    fit = _regression(index, np.array(family_numbers(rows)), right_labels(rows, labels), support)
+    right = (right_tags if has_tags else right_labels)(rows, labels)
+    fit = _regression(index, np.array(family_numbers(rows)), right, support, has_tags)
     measured = rng.sample(rows, min(len(rows), MOST_MEASURED))
     (draft := Bank(rows, labels, index, fit)).look_up(measured)
     matches = [draft.match(row) for row in measured]
     unusual, usual = np.quantile([match.nearest for match in matches], [UNUSUAL, 0.5])
     fit = replace(fit, familiar=np.array([unusual - (usual - unusual) / 2, unusual]) - [2e-4, 1e-4])
-    if labels:
-        signals, options = (
-            np.array([match.signals for match in matches]),
-            np.indices((len(measured), len(labels)))[1],
-        )
+    signals, right = np.array([match.signals for match in matches]), right[[places[id(r)] for r in measured]]
+    if has_tags:
+        weights = fit_logistic(signals, right, ASSUMED_FOR_TAGS).weights
+        fit = replace(fit, weights=weights, threshold=np.array(best_threshold(weights @ signals, right)))
+    elif labels:
         fit = replace(
-            fit, weights=fit_softmax(signals, options, right_labels(measured, labels), ASSUMED, 0).weights
+            fit, weights=fit_softmax(signals, np.indices(right.shape)[1], right, ASSUMED, 0).weights
         )
     return Bank(rows, labels, index, fit)
+
+
+def best_threshold(log_odds: Floats, right: NDArray[np.bool_]) -> float:
+    """With calibrated probabilities, micro-F1 is highest at a threshold of half that F1."""
+    hits = right.ravel()[np.argsort(-log_odds, axis=None)].cumsum()
+    half = max(0.05, float((hits / (np.arange(1, hits.size + 1) + right.sum())).max()))
+    return float(np.log(half / (1 - half)))
+
+
+def right_tags(rows: Sequence[Row], tags: Sequence[str]) -> NDArray[np.bool_]:
+    return np.array([tags_in(row.answer, tags) for row in rows])
 
 
 def right_labels(rows: Sequence[Row], labels: Sequence[str]) -> NDArray[np.bool_]:
@@ -60,12 +76,13 @@ def right_labels(rows: Sequence[Row], labels: Sequence[str]) -> NDArray[np.bool_
     return right
 
 
-def _regression(index: Index, families: Integers, right: NDArray[np.bool_], support: Integers) -> Fit:
+def _regression(
+    index: Index, families: Integers, right: NDArray[np.bool_], support: Integers, has_tags: bool
+) -> Fit:
     (rows, labels), sampled = right.shape, len(support)
-    targets = np.vstack(
-        [right[support] / np.maximum(1, right[support].sum(1, keepdims=True)), np.eye(labels)]
-    )
-    frequencies = (right.sum(0) + 1) / (right.sum() + labels)
+    shares = 1 if has_tags else np.maximum(1, right[support].sum(1, keepdims=True))
+    targets = np.vstack([right[support] / shares, np.eye(labels)])
+    frequencies = (right.sum(0) + 1) / (rows + 2 if has_tags else right.sum() + labels)
     support = np.concatenate([support, rows + np.arange(labels)])
     columns = index.vectors[support].T
     similarities = dense(index.vectors[support] @ columns)
@@ -88,7 +105,7 @@ def _regression(index: Index, families: Integers, right: NDArray[np.bool_], supp
         families=families,
         spread=spread,
         familiar=np.zeros(2),
-        labels=right.argmax(1) if labels else np.zeros(0, int),
+        labels=right.astype(np.int8) if has_tags else right.argmax(1) if labels else np.zeros(0, int),
         frequencies=frequencies,
         support=support,
         coefficients=coefficients.astype(np.float32),

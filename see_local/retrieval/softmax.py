@@ -24,6 +24,15 @@ class Softmax(NamedTuple):
     loss: float  # Summed over the rows, with the penalty for departing from what was assumed.
 
 
+def fit_logistic(signals: Floats, right: NDArray[np.bool_], assumed: list[Weight]) -> Softmax:
+    """`signals` is (rows, signals, tags). Each tag of a row is right or wrong by itself."""
+    cases, outcomes = signals.transpose(0, 2, 1).reshape(-1, len(assumed)), right.ravel()
+    options = np.stack([cases, np.zeros_like(cases)], axis=2)
+    return fit_softmax(
+        options, np.zeros((len(cases), 2), int), np.stack([outcomes, ~outcomes], 1), assumed, 0
+    )
+
+
 def fit_softmax(
     signals: Floats, labels: Integers, right: NDArray[np.bool_], assumed: list[Weight], bias_deviation: float
 ) -> Softmax:

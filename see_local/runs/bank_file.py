@@ -34,7 +34,12 @@ def read_bank(path: Path, task: Task, embed: Embed | None) -> Bank[Row]:
         with np.load(path, allow_pickle=False) as arrays:
             rows, labels = [known[place] for place in arrays["places"]], arrays["names"].tolist()
             index = Index(texts_of(rows, labels), arrays.get("embeddings"), embed)
-            return Bank(rows, labels, index, Fit(**{part.name: arrays[part.name] for part in fields(Fit)}))
+            return Bank(
+                rows,
+                labels,
+                index,
+                Fit(**{part.name: arrays[part.name] for part in fields(Fit) if part.name in arrays}),
+            )
     except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is missing or damaged. Restore it from a copy, or start a new run."

@@ -17,7 +17,7 @@ from see_local.core.events import Note
 from see_local.core.files import check_format, partial_of, read_text, write_whole
 from see_local.core.settings import validating
 from see_local.core.task import SPLITS, Row, Task
-from see_local.programs import Decoding, Program, Static, program_from_json
+from see_local.programs import Decoding, Program, program_from_json, starting_program
 from see_local.results import Result, SavedVerdict
 from see_local.retrieval.bank import Bank
 from see_local.retrieval.index import Embed, Floats
@@ -130,7 +130,8 @@ class RunFolder:
         manifest = self.manifest()
         with self.opened(ROWS) as stored:
             train, dev, test = (tuple(map(Row.from_json, stored[name])) for name in SPLITS)
-        return Task(manifest.task, train, dev, test, manifest.metric, manifest.instruction, manifest.options)
+        settings = manifest.metric, manifest.instruction, manifest.options, manifest.steps
+        return Task(manifest.task, train, dev, test, *settings)
 
     @cached_property
     def bank(self) -> Bank[Row]:
@@ -163,7 +164,8 @@ class RunFolder:
         if which != "baseline" and (leaders := self.leaders()):
             return leaders[0]
         manifest = self.manifest()
-        return Static(method_for(manifest.search).baseline(manifest.instruction), self._decoding())
+        prompt = method_for(manifest.search).baseline(manifest.instruction)
+        return starting_program(self.task(), prompt, self._decoding())
 
     def tested(self) -> dict[str, Any] | None:
         """The result, or else the verdict that was saved before the rest of the test pass."""

@@ -8,7 +8,8 @@ from typing import Any
 
 from see_local.core.checksums import sha256
 from see_local.core.errors import InputError
-from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, Strict
+from see_local.core.messages import ToolSupport
+from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
 from see_local.core.task import Task
 from see_local.data.columns import Columns
 from see_local.programs import Decoding
@@ -53,9 +54,11 @@ class Manifest(Strict):
     pins: dict[str, str]
     findings: tuple[str, ...]  # Of the checks on the rows.
     bank: BankFacts | None = None  # For an adaptive search, and for any task with labels.
+    steps: tuple[StepSettings, ...] = ()
     # Known once the model has loaded:
     grading: StoredDecoding | None = None
     has_system_turn: bool = True
+    tool_support: ToolSupport = ToolSupport()
 
     def check_unchanged(self, pins: Mapping[str, str], run: Path) -> None:
         """A data file may be gone, since the run has its own copy of the rows."""

@@ -12,7 +12,8 @@ from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.files import staged
-from see_local.core.prompt import Message, Prompt, Reasoning, fold_system_turn
+from see_local.core.messages import Message, fold_system_turn
+from see_local.core.prompt import Prompt, Reasoning
 from see_local.core.task import Row
 from see_local.engines.server.dialect import SPELLINGS, USUAL_OPTIONS
 from see_local.engines.server.engine import OVER_LONG
@@ -20,14 +21,15 @@ from see_local.engines.server.tokens import MARKER_SHAPE
 from see_local.engines.text.chat import template_options
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.weights import copy_model
-from see_local.programs import Adaptive, Decoding, Program
+from see_local.programs import Adaptive, Decoding, Pipeline, Program, Static
 from see_local.programs.decoding import THINKING_ALOUD
 from see_local.programs.extraction import AFTER_REASONING
 from see_local.programs.reasoning import AROUND_A_LABEL, FOLLOW_UP
 from see_local.runs.folder import BANK, RunFolder
 from see_local.runs.manifest import FORMAT, Manifest
 
-STATIC = ["runs/client/server", "runs/client/static"]
+CORE = ["core/calls", "core/messages", "core/tools", "core/passages"]
+STATIC = [*CORE, "runs/client/server", "runs/client/rows", "runs/client/static"]
 RETRIEVAL = ["retrieval/index", "retrieval/bank", "programs/neighbours", "programs/calibration"]
 ADAPTIVE = ["engines/text/sequences", "engines/text/label_tree", "runs/client/adaptive"]
 SLOT = "\ufdd0slot-{}\ufdd0"  # Stands for a field while a prompt is rendered.
@@ -46,10 +48,15 @@ columns, and requirements.txt what to install.
 def write_program(program: Program, run: RunFolder, embedder: EmbedderFiles | None, output: Path) -> Path:
     if not (manifest := run.manifest()).grading:
         raise InputError(f"This run stopped before its model loaded. Run `see-local resume {run.path}`.")
-    settings, modules, needs = _settings(program, manifest, run.task().columns), STATIC, []
+    columns, kind = run.task().columns, "Static"
+    settings, modules, needs = _reading(manifest) | _settings(program, manifest, columns), STATIC, []
     with staged(output.resolve()) as draft:
         draft.chmod(0o700)
+        if isinstance(program, Pipeline):
+            settings["steps"] = _steps(program, manifest, columns, draft / "functions")
+            kind, modules = "Pipeline", [*STATIC, "runs/client/pipeline"]
         if isinstance(program, Adaptive):
+            kind = "Adaptive"
             settings["adaptive"] = program.to_json()["adaptive"] | {
                 "label_lead": program.decoding.lead(program.prompt),
                 "embedder": embedder and {"prefix": embedder.model.prefix},
@@ -66,9 +73,48 @@ def write_program(program: Program, run: RunFolder, embedder: EmbedderFiles | No
         (draft / "requirements.txt").write_text(
             "".join(f"{line}\n" for line in ["# Python 3.11 or later", *needs])
         )
-        ending = f'Program = {type(program).__name__}\n\nif __name__ == "__main__":\n    main(Program)\n'
+        ending = f'Program = {kind}\n\nif __name__ == "__main__":\n    main(Program)\n'
         (draft / "program.py").write_text(_joined([*modules, "runs/client/main"], ending), encoding="utf-8")
     return output / "program.py"
+
+
+def _reading(manifest: Manifest) -> dict[str, Any]:
+    """What is the same for every step."""
+    columns = manifest.columns
+    return {
+        "format": FORMAT,
+        "model": manifest.model.model,
+        "columns": columns.inputs,
+        "history": columns.history,
+        "passages": columns.passages,
+        "tools_column": columns.tools,
+        "tool_support": manifest.tool_support._asdict(),
+        "has_system_turn": manifest.has_system_turn,
+        "chat_template_kwargs": template_options(),
+        "thinking": f"(?im){THINKING_ALOUD.pattern}",
+        "marker_shape": MARKER_SHAPE.pattern,
+        "over_long": OVER_LONG.pattern,
+    }
+
+
+def _steps(pipeline: Pipeline, manifest: Manifest, columns: Sequence[str], functions: Path) -> dict[str, Any]:
+    """A function's file is copied. One that was given from Python is named when the export runs."""
+    steps: dict[str, Any] = {}
+    for place, (step, stored) in enumerate(zip(pipeline.steps, manifest.steps, strict=True)):
+        if step.prompt:
+            fields = pipeline.fields_of(place, columns)
+            own = _settings(Static(step.prompt, pipeline.decoding_of(step)), manifest, fields)
+            steps[step.name] = own | {"columns": fields}
+        elif stored.function_name:
+            file, _, name = stored.function_name.rpartition(":")
+            if not Path(file).is_file():
+                raise InputError(f"The function of the step {step.name} was in {file}. Put that file back.")
+            (functions / step.name).mkdir(parents=True)
+            copy = Path(shutil.copy(file, functions / step.name)).relative_to(functions.parent)
+            steps[step.name] = {"function": f"{copy.as_posix()}:{name}"}
+        else:
+            steps[step.name] = {"function": None}
+    return steps
 
 
 def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> dict[str, Any]:
@@ -81,21 +127,20 @@ def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> d
         sampling |= SPELLINGS[kind]["structured_outputs"](json.loads(text))
     is_free = decoding.validity.labels == "equals" and not decoding.choices
     return {
-        "format": FORMAT,
-        "model": manifest.model.model,
-        "columns": columns,
-        **_parts(prompt, columns, manifest.has_system_turn),
+        **_parts(
+            prompt, [name for name in columns if name != manifest.columns.history], manifest.has_system_turn
+        ),
         "examples": list(map(_entry, prompt.examples)),
         "reasoning": prompt.reasoning and _reasoning(prompt.reasoning, decoding),
         "prefill": prompt.prefill,
         "sampling": sampling,
-        "chat_template_kwargs": template_options(),
+        "tools": json.loads(request.tools or "null"),
+        "tool_descriptions": dict(prompt.descriptions),
+        "reads_calls": decoding.reads_calls,
+        "tag_separator": decoding.tag_separator if decoding.tags else None,
         "extraction": decoding.rule,
         "only_labels": decoding.labels if is_free else [],
         "cut_off": "none" if decoding.reasoning else decoding.validity.cut_off,
-        "thinking": f"(?im){THINKING_ALOUD.pattern}",
-        "marker_shape": MARKER_SHAPE.pattern,
-        "over_long": OVER_LONG.pattern,
     }
 
 
@@ -137,7 +182,8 @@ def _parts(prompt: Prompt, columns: Sequence[str], has_system_turn: bool) -> dic
 
 
 def _entry(row: Row) -> list[Any]:
-    return [dict(row.inputs), row.worked or row.answer]
+    entry: list[Any] = [dict(row.inputs), row.worked or row.answer]
+    return [*entry, row.history, row.is_call] if row.history or row.is_call else entry
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:

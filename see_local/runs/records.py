@@ -1,7 +1,7 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -23,20 +23,23 @@ from see_local.search.state import Search
 
 def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, Any]:
     """The pool in full, and every candidate with its examples as `places` in the train split."""
+    known = list(search.ledger.candidates.values())
 
     def entry(candidate: Candidate) -> dict[str, Any]:
         program, scores = candidate.program, search.pool.scores
         rows = search.evaluator.scored(program, search.dev)
+        step = _edited_step(candidate, known)
+        prompt = program.prompt_of(step)
         examples = [
-            places[row] if row in places and not row.worked else row.to_json()
-            for row in program.prompt.examples
+            places[row] if row in places and not row.worked else row.to_json() for row in prompt.examples
         ]
         read = scores.cells[program] if isinstance(scores, Likelihood) else {}
         shown = search.evaluator if isinstance(scores, Likelihood) else scores
         logprob = scores.score(program, read) if read else -math.inf
         return {
             "id": candidate.id,
-            "prompt": replace(program.prompt, examples=()).to_json() | {"examples": examples},
+            "prompt": replace(prompt, examples=()).to_json() | {"examples": examples},
+            **({"step": step} if step else {}),
             "tokens": candidate.tokens,
             "operator": candidate.move,
             "parents": candidate.parents,
@@ -58,6 +61,12 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
         "candidates": [entry(candidate) for candidate in search.ledger.candidates.values()],
         "history": [vars(each) | {"score": _finite(each.score)} for each in search.ledger.history],
     }
+
+
+def _edited_step(candidate: Candidate, known: Sequence[Candidate]) -> str:
+    """In a pipeline, the first step that differs from its parent's."""
+    parent = known[candidate.parents[0]].program.prompts if candidate.parents else {}
+    return next((step for step, own in candidate.program.prompts.items() if own != parent.get(step)), "")
 
 
 def verdict_record(test: TestPass) -> dict[str, Any]:
@@ -93,6 +102,7 @@ def result_record(
             "tokens": search.sizer.length(program),
             "output_tokens": test.evaluator.output_tokens(program, test.test),
             "failures": test.evaluator.failures(program, test.test),
+            "scores": test.evaluator.named_scores(program, test.test),
             "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
         }
 
@@ -164,7 +174,13 @@ def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> di
 
     def entry(cell: Cell) -> dict[str, Any]:
         answer, reply = cell.prediction.answer, cell.prediction.reply
-        return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score}
+        details = {
+            "feedback": cell.grade.feedback,
+            "scores": dict(cell.grade.scores),
+            "trace": dict(cell.prediction.trace),
+        }
+        given = {key: value for key, value in details.items() if value}
+        return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score, **given}
 
     replies = {name: list(map(entry, test.cells(each))) for name, each in test.programs._asdict().items()}
     best = [cell.prediction for cell in test.cells(test.programs.best)]
@@ -183,7 +199,9 @@ def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> di
 def _changes_record(search: Search, best: Program, task: Task) -> list[dict[str, Any]]:
     """Rows are given as their places in the dev split."""
     places = {row: place for place, row in enumerate(task.dev)}
-    winner = next((each for each in search.pool.members if each.prompt == best.prompt), search.baseline)
+    winner = next(
+        (each for each in search.pool.members if each.program.prompts == best.prompts), search.baseline
+    )
     return [
         change._asdict()
         | {name: [places[row] for row in getattr(change, name)] for name in ("fixed", "broken")}

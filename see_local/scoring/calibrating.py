@@ -13,13 +13,14 @@ import numpy as np
 from see_local.core.prompt import Prompt
 from see_local.core.task import Row
 from see_local.data.splits import by_answer
-from see_local.programs import Adaptive, Decoding, Prediction, Program
-from see_local.programs.calibration import ALWAYS, Calibration, margin
+from see_local.programs import Adaptive, Decoding, Prediction, Program, Tagger
+from see_local.programs.calibration import ALWAYS, Calibration, TagCalibration
 from see_local.retrieval.bank import Bank
 from see_local.retrieval.fitting import MOST_MEASURED, right_labels
 from see_local.retrieval.index import Floats
 from see_local.retrieval.softmax import Weight, fit_softmax
 from see_local.scoring.evaluator import Evaluator, Job, Scores
+from see_local.scoring.tag_calibrating import calibrate_tags, without_model
 
 FEW_LABELS = 12  # With no more than these, all are scored.
 SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.
@@ -37,6 +38,8 @@ class Calibrated(NamedTuple):
 
 
 def classifier_alone(bank: Bank[Row], decoding: Decoding) -> Adaptive:
+    if bank.has_tags:
+        return Tagger(Prompt(), decoding, bank, calibration=without_model(bank))
     return Adaptive(Prompt(), decoding, bank, calibration=Calibration(0, 1, 0, reach=0))
 
 
@@ -49,6 +52,8 @@ def model_share(program: Program) -> float:
 
 def uncalibrated(bank: Bank[Row]) -> Calibration:
     """The model's scores as they are, on a shortlist if the classifier can rule out half of the labels."""
+    if bank.has_tags:
+        return TagCalibration(len(bank.labels))
     if len(bank.labels) <= FEW_LABELS:
         return Calibration(len(bank.labels))
     rows, priors = _priors(bank)
@@ -64,6 +69,7 @@ def split_by_doubt(bank: Bank[Row], train: Sequence[Row], dev: Sequence[Row]) ->
     the train rows joins the dev rows. Rows that the classifier is all but sure of are left out.
     """
     bank.look_up([*train, *dev])
+    margin = uncalibrated(bank).margin
     margins = {row: margin(bank.prior(bank.match(row))) for row in [*train, *dev]}
     groups = (sorted(group, key=margins.__getitem__) for group in by_answer(train, Random(0)))
     doubted = [*dev, *(row for own in groups for row in own[: len(own) // 2])]
@@ -76,6 +82,8 @@ def split_by_doubt(bank: Bank[Row], train: Sequence[Row], dev: Sequence[Row]) ->
 def calibrate(program: Adaptive, predictions: Mapping[Row, Prediction]) -> Calibrated:
     """A model favours some labels whatever the row. A label's mean score shows that, with few rows."""
     assert program.calibration
+    if isinstance(program, Tagger):
+        return Calibrated(*calibrate_tags(program, predictions))
     bank, count = program.bank, len(program.bank.labels)
     read = {row: each.reply.logprobs for row, each in predictions.items() if each.reply.logprobs}
     if not read:

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from see_local.core.tags import tags_in
 from see_local.core.task import Row, Task
 from see_local.core.text import normalize
 from see_local.engines.protocol import TokenCounter
 from see_local.programs import Program
-from see_local.scoring.grading import labels_of
+from see_local.scoring.grading import labels_of, tags_of, tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.stats import FEWEST_FIXED
 
@@ -40,16 +41,19 @@ def findings(task: Task) -> list[Finding]:
         *unseen_labels(task),
         *_imbalance(task),
         *_outliers(task),
+        *_unlisted_tools(task),
     ]
 
 
 def label_counts(task: Task) -> dict[str, dict[str, int]]:
-    """For a classification task, each label's rows in each split, commonest label first."""
-    if not (labels := labels_of(task)):
+    """For a task with labels or tags, each label's rows in each split, commonest label first."""
+    labels, tags = labels_of(task), tags_of(task)
+    if not (labels or tags):
         return {}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for split, rows in task.splits.items():
-        for answer, count in Counter(row.answer for row in rows).items():
+        each = (itertools.compress(tags, tags_in(row.answer, tags)) if tags else [row.answer] for row in rows)
+        for answer, count in Counter(itertools.chain.from_iterable(each)).items():
             counts[labels.setdefault(normalize(answer), answer)][split] += count
     ranking = sorted(counts, key=lambda label: (-counts[label].total(), label))
     return {label: {split: counts[label][split] for split in task.splits} for label in ranking}
@@ -74,7 +78,7 @@ def long_rows(task: Task, program: Program, counter: TokenCounter) -> Iterator[F
     window = counter.context - program.decoding.max_output_tokens
     # No token is shorter than a byte, so most rows need not be tokenized.
     room = window - counter.count(program.request(Row((), ()))) - 8
-    suspects = (row for row in task.rows if len(program.prompt.shown(row).encode()) > room)
+    suspects = (row for row in task.rows if len((program.prompt.shown(row) + row.tools).encode()) > room)
     if rows := [row for row in suspects if counter.count(program.request(row)) > window]:
         yield Finding.of(
             "too_long",
@@ -113,9 +117,18 @@ def _outliers(task: Task) -> Iterator[Finding]:
         )
 
 
+def _unlisted_tools(task: Task) -> Iterator[Finding]:
+    if not task.options.tools and tools_for(task):
+        message = (
+            "The rows call tools that they don't list, so the tools' schemas are inferred from those calls. "
+            "To offer the real ones, pass --tools FILE."
+        )
+        yield Finding("unlisted_tools", message, ())
+
+
 def _imbalance(task: Task) -> Iterator[Finding]:
     counts = {label: sum(splits.values()) for label, splits in label_counts(task).items()}
-    if len(counts) > 1 and metric_for(task.metric).is_mean:
+    if len(counts) > 1 and metric_for(task.metric).is_mean and labels_of(task):
         (label, count), *_ = counts.items()
         if (share := count / len(task.rows)) >= (IMBALANCED if len(counts) < 4 else 0.5):
             message = (

@@ -45,7 +45,9 @@ class Scale(NamedTuple):
 
 def can_rate(predictions: Sequence[Prediction], bank: Bank[Row] | None) -> bool:
     """Without labels, it takes the replies' log-probabilities, which some servers don't give."""
-    return bool(bank and bank.labels) or any(each.reply.logprob is not None for each in predictions)
+    return bool(bank and bank.labels and not bank.has_tags) or any(
+        each.reply.logprob is not None or each.probabilities is not None for each in predictions
+    )
 
 
 def evidence_for(
@@ -63,7 +65,7 @@ def evidence_for(
         probabilities = [] if prediction.reply.logprob is None else [np.exp(prediction.reply.logprob)]
         if prediction.probabilities is not None:
             probabilities = [prediction.probabilities.max()]
-        elif bank and len(named := labels_mentioned(prediction.answer, known)) == 1:
+        elif bank and not bank.has_tags and len(named := labels_mentioned(prediction.answer, known)) == 1:
             probabilities.append(np.exp(bank.prior(bank.match(row))[labels[min(named)]]))
         log_odds = scipy.special.logit(np.clip(probabilities, EDGE, 1 - EDGE)).sum()
         return Evidence(float(log_odds), bank.familiarity(bank.match(row)) if bank else 1)

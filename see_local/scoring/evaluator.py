@@ -99,6 +99,21 @@ class Evaluator(Scores):
             program, row = jobs[place]
             self.cells[program][row] = Cell(predictions[place], grade)
 
+    def explain(self, program: Program, rows: Sequence[Row]) -> None:
+        """Get the metric's fuller feedback on rows that the program has been run on."""
+        cells = self.cells[program]
+        cases = [Case(row, cells[row].prediction.answer) for row in rows]
+        grades = self.metric.explain(cases, [cells[row].grade for row in rows], self.engine)
+        cells.update((row, cells[row]._replace(grade=grade)) for row, grade in zip(rows, grades, strict=True))
+
+    def named_scores(self, program: Program, rows: Sequence[Row]) -> dict[str, float]:
+        """Each is a mean over the rows that have it. A row with no answer counts as 0."""
+        cells = [self.cells[program][row] for row in rows]
+        unanswered, found = sum(not cell.prediction.answer for cell in cells), defaultdict(list)
+        for name, score in (each for cell in cells for each in cell.grade.scores):
+            found[name].append(score)
+        return {name: sum(scores) / (len(scores) + unanswered) for name, scores in found.items()}
+
     def statistics(self, program: Program, rows: Iterable[Row]) -> Statistics:
         cells = self.cells[program]
         return statistics_of(cells[row].grade for row in rows)

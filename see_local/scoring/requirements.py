@@ -2,6 +2,7 @@
 
 from see_local.core.errors import InputError
 from see_local.core.task import Task, first_with_each_answer
+from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.json_fields import OBJECT_FORM
 from see_local.scoring.schemas import check_schema
@@ -13,6 +14,18 @@ def refuse_unscorable(task: Task) -> None:
     if metric.uses_judge and not options.rubric:
         raise InputError(
             f"--metric {task.metric} needs a rubric: what a good reply must do. Pass --rubric FILE."
+        )
+    if metric.needs_answers and not task.has_answers:
+        raise InputError(
+            f"These rows have no answers, which --metric {task.metric} needs. Use a judge or a function."
+        )
+    if options.constraint == "labels" and (metric.reads_calls or not task.has_answers):
+        raise InputError("These rows' answers are not labels. Leave out --constraint labels.")
+    if metric.reads_calls and task.steps:
+        raise InputError("A pipeline's steps can't call tools. Use a function step, and another --metric.")
+    if metric.reads_calls and not (tools_for(task) or task.has_own_tools):
+        raise InputError(
+            f"--metric {task.metric} needs tools. Give each row its `tools`, or pass --tools FILE."
         )
     if options.judge and not metric.uses_judge:
         raise InputError("--judge is for --metric judge. Add that, or leave this out.")

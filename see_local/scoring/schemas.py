@@ -1,5 +1,6 @@
 """JSON Schemas: inferred from a task's answers, or checked against them."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from see_local.core.errors import InputError
 from see_local.core.task import Row, first_with_each_answer
 from see_local.core.text import json_object
+from see_local.core.tools import tools_of
 from see_local.data.answers import are_labels
 from see_local.engines.protocol import Constraint
 from see_local.engines.text.grammars import flaw_in
@@ -33,6 +35,15 @@ def infer_schema(rows: Iterable[Row]) -> dict[str, Any] | None:
                 return None
             objects.append((parsed, row))
     return _describe(objects)
+
+
+def infer_tools(rows: Iterable[Row]) -> str:
+    """Tools that would allow every call in the answers. They have no descriptions."""
+    arguments: dict[str, Found] = {}
+    for row in rows:
+        for call in json.loads(row.answer) if row.is_call else ():
+            arguments.setdefault(call["name"], []).append((call["arguments"], row))
+    return tools_of([{"name": name, "parameters": _describe(arguments[name])} for name in sorted(arguments)])
 
 
 def check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:

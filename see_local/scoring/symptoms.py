@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from see_local.core.text import normalize
 from see_local.programs import Program
-from see_local.scoring.labels import LabelScore, confusions, label_scores
+from see_local.scoring.labels import LabelScore, scores_of
 from see_local.scoring.verdict import TestPass, Verdict
 
 NAMES = {"best": "best prompt", "baseline": "starting prompt", "reference": "reference"}
@@ -33,19 +33,15 @@ def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:
 
 
 def scores_by_label(test: TestPass, program: Program) -> dict[str, LabelScore]:
-    """Empty unless the task is classification."""
-    graded = (
-        (row, cell.prediction.answer, cell.score)
-        for row, cell in zip(test.test, test.cells(program), strict=True)
-    )
-    return label_scores(confusions(graded, program.decoding.labels)) if program.decoding.labels else {}
+    cells = zip(test.test, test.cells(program), strict=True)
+    return scores_of([(row, cell.prediction.answer, cell.score) for row, cell in cells], program.decoding)
 
 
 def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
-    answers = Counter(normalize(cell.prediction.answer or "") for cell in test.cells(program))
-    rows = len(test.test)
+    canonical, rows = test.evaluator.metric.canonical, len(test.test)
+    answers = Counter(normalize(canonical(cell.prediction.answer or "")) for cell in test.cells(program))
     [(answer, count)] = answers.most_common(1)
-    [(_, due)] = Counter(normalize(row.answer) for row in test.test).most_common(1)
+    [(_, due)] = Counter(normalize(canonical(row.answer)) or row for row in test.test).most_common(1)
     if answer and (count == rows > due or count >= max(COLLAPSED * rows, due + EXCESS * rows)):
         quoted = answer if len(answer) <= QUOTED else f"{answer[:QUOTED]}…"
         yield f"The {name} gave the same answer on {count:,} of {rows:,} test rows: {quoted!r}."
@@ -76,7 +72,7 @@ def _one_verdict(test: TestPass, verdict: Verdict) -> Iterator[str]:
     cells = (cell for program in test.programs for cell in test.cells(program) if cell.status == "ok")
     scores = {cell.score for cell in cells}
     if scores == {1}:  # Every prompt may be good, but the constant answer can't be.
-        scores.update(verdict.constant[:, 0])
+        scores.update(verdict.constant[:, 0] if test.commonest else ())
     if test.evaluator.metric.uses_judge and len(scores) == 1:
         yield (
             f"The judge {'passed' if scores.pop() else 'failed'} every reply, so the scores say nothing. "

@@ -51,11 +51,17 @@ class TestPass:
         self.evaluator.run(filter(None, [reference, self.classifier]), self.test)
         self._score("the short prompt", [short], self.test, emit)
         self._score("on the dev rows", [short, best, baseline], self.dev, emit)
+        if self.evaluator.metric.uses_judge:
+            emit(Activity("Asking the judge for its reasons"))
+            for program in dict.fromkeys([best, baseline]):
+                self.evaluator.explain(program, self.test)
 
     def main_verdict(self) -> tuple[Gain, Recommended]:
         """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough."""
         gain = self._gain_over(self.programs.baseline)
-        unopposed = not self.programs.baseline.prompt.outline and gain.mean >= 0
+        unopposed = (
+            not any(each.outline for each in self.programs.baseline.prompts.values()) and gain.mean >= 0
+        )
         return gain, "best" if gain.verdict == "improved" or unopposed else "baseline"
 
     def verdict(self) -> Verdict:

@@ -37,4 +37,10 @@ def changes(winner: Candidate, ledger: Ledger, evaluator: Evaluator, dev: Sequen
 
 
 def _lines(candidate: Candidate) -> list[str]:
-    return list(filter(str.strip, candidate.prompt.instruction.splitlines()))
+    """A pipeline's lines start with their step's name, and a tool's description with the tool's."""
+    return [
+        f"[{step}] {line}" if step else line
+        for step, prompt in candidate.program.prompts.items()
+        for line in [*prompt.instruction.splitlines(), *map(": ".join, prompt.descriptions)]
+        if line.strip()
+    ]

@@ -35,9 +35,10 @@ class Edit:
 
     request: Request
     then: Callable[[str], Request] | None = None
-    part: Literal["wording", "prefill", "line"] = "wording"
+    part: Literal["wording", "prefill", "line", "description"] = "wording"
     inherited: tuple[str, ...] = ()  # The texts that it is written from.
     put: Callable[[Prompt, str], Prompt] = Prompt.reworded
+    step: str = ""  # Of a pipeline.
 
 
 @dataclass(frozen=True)

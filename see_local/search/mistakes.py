@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from see_local.core.tags import tags_in
 from see_local.core.task import Row
 from see_local.core.text import normalize
 from see_local.programs import Program
@@ -15,13 +16,14 @@ from see_local.search.ledger import Candidate
 
 
 class Mistake(NamedTuple):
-    """A wrong answer, or one wrong field of a JSON answer."""
+    """A wrong answer, or one wrong field or tag of an answer."""
 
     row: Row
     wanted: str
     given: str
     field: str = ""
     feedback: str = ""
+    tag: str = ""  # That is missing or not wanted.
 
 
 class Mistakes:
@@ -45,7 +47,7 @@ class Mistakes:
         """Mistakes of one kind, the largest group first. Those with no like are pooled by their field."""
         kinds = defaultdict[Hashable, list[Mistake]](list)
         for row, cell in self.of(member).items():
-            for mistake in self._mistakes_in(row, cell):
+            for mistake in self._mistakes_in(row, cell, member.program):
                 kinds[_kind(mistake, member)].append(mistake)
         groups = defaultdict[Hashable, list[Mistake]](list)
         for kind, alike in kinds.items():
@@ -55,13 +57,21 @@ class Mistakes:
     def everywhere(self, program: Program) -> list[Mistake]:
         """On dev rows too. These may be counted, to find what is confused, but never shown."""
         cells = self._evaluator.cells[program].items()
-        return [each for row, cell in cells if _is_mistake(cell) for each in self._mistakes_in(row, cell)]
+        wrong = ((row, cell) for row, cell in cells if _is_mistake(cell))
+        return [each for row, cell in wrong for each in self._mistakes_in(row, cell, program)]
 
-    def _mistakes_in(self, row: Row, cell: Cell) -> Iterator[Mistake]:
-        answer = cell.prediction.answer
+    def _mistakes_in(self, row: Row, cell: Cell, program: Program) -> Iterator[Mistake]:
+        answer, tags = cell.prediction.answer, program.decoding.tags
         if self._evaluator.metric.has_fields and cell.status == "ok":
             for field in (each for each in compared(row, answer) if not each.right):
                 yield Mistake(row, as_text(field.wanted), as_text(field.given), field.path)
+        elif tags and answer:
+            for tag, is_due, is_given in zip(
+                tags, tags_in(row.answer, tags), tags_in(answer, tags), strict=True
+            ):
+                if is_due != is_given:
+                    feedback = f"{tag} is {'missing' if is_due else 'not wanted'}."
+                    yield Mistake(row, row.answer, answer, feedback=feedback, tag=tag)
         else:
             given = answer or cell.prediction.reply.text.strip()
             feedback = "The reply was too long." if cell.status == "truncated" else cell.grade.feedback

@@ -23,7 +23,9 @@ def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
     dev = pool.rows or setup.dev
     if setup.calibrates:  # Its rows were the hardest ones, whose score can't be set beside a test score.
         dev = stratified(task.dev, Random(0))[: len(dev)]
-    [(commonest, _)] = Counter(row.answer for row in task.train + task.dev).most_common(1)
+    [(commonest, _)] = Counter(
+        setup.metric.canonical(row.answer) for row in task.train + task.dev
+    ).most_common(1)
     programs = Contenders(setup.baseline, best, short, setup.reference())
     classifier = classifier_alone(setup.bank, best.decoding) if setup.bank and setup.bank.labels else None
     return TestPass(evaluator, programs, classifier, commonest, task.test, dev)

@@ -1,7 +1,9 @@
 """What is fixed before a search starts. A search is never given the test rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from random import Random
+from typing import Any
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
@@ -10,7 +12,7 @@ from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
 from see_local.data.splits import sample_by_answer
 from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Adaptive, Program, Static
+from see_local.programs import Adaptive, Pipeline, Program, adaptive_type, starting_program
 from see_local.programs.neighbours import RIVALS
 from see_local.programs.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
 from see_local.retrieval.bank import Bank
@@ -46,25 +48,28 @@ class Setup:
         )
         grading = grading or Grading.infer(task, counter, settings.max_output_tokens, method.chain_of_thought)
         self.metric, decoding = grading
-        self.baseline: Program = Static(method.baseline(task.instruction), decoding)
+        self.baseline: Program = starting_program(task, method.baseline(task.instruction), decoding)
         self.sizer = Sizer(counter, settings, self.baseline, self.dev, self.refusals.causes)
         rng = Random(f"reference {settings.seed}")
         most = max(MOST_TRAIN_ROWS, 4 * settings.max_examples, 4 * len(decoding.labels))
         self.train = list(dict.fromkeys(self.train))
-        self._shuffled = rng.sample(self.train, min(most, len(self.train)))
+        # A step's examples come from running the steps before it, so a pipeline's reference has none.
+        self._shuffled = [] if task.steps else rng.sample(self.train, min(most, len(self.train)))
         self.train = sample_by_answer(self.train, most, rng)
         self.start: Program = self.baseline  # The baseline, as the kind of program that the method searches.
-        self.calibrates = method.adaptive and bool(decoding.labels) and task.options.constraint != "none"
+        has_labels = bool(decoding.labels or decoding.tags)
+        self.calibrates = method.adaptive and has_labels and task.options.constraint != "none"
+        self.offers_tools = bool(decoding.tools) or task.has_own_tools
         self.shortlists = False
         self.reasoning = self._ways_to_reason(counter)
         self._always_reasons = settings.reasoning == "on" or counter.always_thinks
         self._refuse_impossible(counter)
-        if counter.always_thinks:
+        if counter.always_thinks and not decoding.reads_calls:
             self.baseline = self.adopted(self.baseline.prompt)
             emit(Note(THINKS if self.reasoning else KEPT_FROM_THINKING, warning=not self.reasoning))
         self.start = self.adopted(self.baseline.prompt)
         if method.adaptive and bank:
-            self._adapt(Adaptive(self.baseline.prompt, decoding, bank))
+            self._adapt(adaptive_type(bank)(self.baseline.prompt, decoding, bank))
 
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
@@ -79,8 +84,16 @@ class Setup:
             return self.start.with_prompt(replace(prompt, reasoning=reasoning))
         return self.start.with_prompt(prompt.with_reasoning(reasoning))
 
+    def inherited(self, stored: Mapping[str, Any]) -> Program:
+        """An earlier run's prompt, or for a pipeline its steps' prompts."""
+        if not isinstance(program := self.start, Pipeline):
+            return self.adopted(Prompt.from_json(dict(stored)))
+        for step, prompt in stored["steps"].items():
+            program = program.with_prompt(Prompt.from_json(prompt), step)
+        return program
+
     def _ways_to_reason(self, counter: TokenCounter) -> dict[ReasoningMode, Reasoning]:
-        if not self.method.may_reason or self.settings.reasoning == "off":
+        if not self.method.may_reason or self.settings.reasoning == "off" or self.offers_tools:
             return {}
         most = min(self.settings.max_output_tokens or counter.context, self.sizer.reasoning_room // 2)
         possible = {
@@ -105,7 +118,7 @@ class Setup:
         for ability, flag in self.method.needs.items():
             if ability in counter.lacks:
                 raise InputError(f"The server can't {ABILITIES[ability]}. Leave out {flag}, or use vLLM.")
-        if self.calibrates and "score" in counter.lacks:
+        if self.calibrates and self.baseline.decoding.labels and "score" in counter.lacks:
             raise InputError(
                 "The server can't give each label's probability, which --adaptive needs. Use vLLM. "
                 "Or add --constraint none, which gives each row its own examples but calibrates nothing."
@@ -115,6 +128,8 @@ class Setup:
                 "No dev row fits the model's context beside the prompt and a reply. "
                 "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
             )
+        if settings.reasoning == "on" and self.offers_tools:
+            raise InputError("A model that is offered tools calls them at once. Leave out --reasoning on.")
         if settings.reasoning == "on" and self.method.may_reason and not self.reasoning:
             raise InputError(
                 "A reply has no room for reasoning. Raise --max-output-tokens or --max-model-len, "

@@ -26,6 +26,7 @@ from see_local.search.proposing.screening import Screen
 from see_local.search.recipe import Step, Stop
 from see_local.search.sampling import Sampler
 from see_local.search.setup import Setup
+from see_local.search.traces import Traces
 from see_local.search.unfinished import promote_unfinished
 
 Returned = TypeVar("Returned")
@@ -53,6 +54,7 @@ class Search:
         self.pool = Pool(evaluator, scores)
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
+        self.traces = Traces(evaluator, self.train)
         covered = () if setup.shortlists else self.labels
         self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
         screen = Screen(self.train)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from see_local.core.prompt import Prompt
 from see_local.views.terminal import counted
 
 NAMES = {
@@ -34,13 +35,16 @@ def advice(result: dict[str, Any]) -> Advice:
     if result.get("ship", True):
         is_reference = result["recommended"] == "reference"
         reason = "On the test rows, it was proven better than the search's winner." if is_reference else ""
-        is_program = "adaptive" in result[result["recommended"]]
-        return Advice(
-            True, "Ship the adaptive program" if is_program else ACTIONS[result["recommended"]], reason
-        )
+        own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
+        action = action.replace("prompt", "pipeline") if "steps" in own else action
+        return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
     name = NAMES[result["recommended"]].lower()
     own = result[result["recommended"]]
     constant = result["constant"]
+    if not constant.get("answer", True) and result["gain_over_constant"]["low"] <= 0:
+        return Advice(
+            False, "Don't ship this", f"The {name} scored {own['test']:.2f}. Try a larger model or budget."
+        )
     gain, rows = result["gain_over_constant"], counted(result["splits"]["test"], "test row")
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."
@@ -56,9 +60,13 @@ def advice(result: dict[str, Any]) -> Advice:
 
 
 def names(result: dict[str, Any]) -> dict[str, str]:
-    """The prompts to show. The short one is left out if it is also the best or the baseline."""
+    """The prompts to show. The short one and the reference are left out if they repeat another."""
     is_another = result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]}
-    return {key: name for key, name in NAMES.items() if not (key == "short" and is_another)}
+    repeats = {
+        "short": is_another,
+        "reference": result["reference"]["prompt"] == result["baseline"]["prompt"],
+    }
+    return {key: name for key, name in NAMES.items() if not repeats.get(key)}
 
 
 def compared(result: dict[str, Any]) -> list[str]:
@@ -99,7 +107,11 @@ def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
         return f"beat the search's winner, {rival['test']:.2f} to {best['test']:.2f}{noise}."
 
     if classifier and classifier["test"] > best["test"]:
-        remedy = "a larger model or budget" if "adaptive" in best else "--adaptive, which combines the two"
+        remedy = (
+            "a larger model or budget"
+            if best.keys() & {"adaptive", "steps"}
+            else "--adaptive, which combines the two"
+        )
         yield (
             f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])} "
             f"Try {remedy}. `predict --prompt classifier` uses it as it is."
@@ -127,10 +139,17 @@ def adaptation(result: dict[str, Any]) -> str:
     return f"A classifier on {bank} answers first. {model}{f', each with {count} neighbours' * bool(count)}."
 
 
+def prompts_of(tested: dict[str, Any]) -> dict[str, Prompt | None]:
+    """By step, with None for a function. A program of one prompt has one step, with no name."""
+    steps = tested.get("steps") or {"": tested["prompt"]}
+    return {name: prompt and Prompt.from_json(prompt) for name, prompt in steps.items()}
+
+
 def example_count(tested: dict[str, Any]) -> str:
     """Those that all rows share, plus those that each gets for itself."""
     own = tested.get("adaptive", {}).get("neighbours", {}).get("count")
-    return f"{len(tested['prompt']['examples'])}{f'+{own}' if own else ''}"
+    shared = ", ".join(str(len(prompt.examples)) for prompt in prompts_of(tested).values() if prompt)
+    return f"{shared}{f'+{own}' if own else ''}"
 
 
 def compared_by(embedder: str) -> str:

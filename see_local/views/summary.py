@@ -21,6 +21,7 @@ from see_local.views.advice import (
     gain_text,
     names,
     over_reference,
+    prompts_of,
     warnings,
 )
 from see_local.views.reasoning import reasoning_notes
@@ -31,23 +32,31 @@ STYLES = {"improved": "bold green", "no_proven_gain": "bold yellow", "worse": "b
 
 
 def print_summary(result: dict[str, Any], console: Console) -> None:
-    _print_prompt(Prompt.from_json(result["best"]["prompt"]), console)
+    for step, prompt in prompts_of(result["best"]).items():
+        if prompt:
+            _print_prompt(f"Step {step}" if step else "Best prompt", prompt, console)
+        else:
+            console.print(Text.assemble((f"Step {step}", "bold"), " (your function)\n"))
     if adapted := adaptation(result):
         console.print(printable(adapted) + "\n")
     console.print(_scores(result))
     console.print(f"* Inflated, because these {result['dev_rows']:,} dev rows chose the winner.", style="dim")
-    console.print("The reference is the starting prompt plus random examples.", style="dim")
+    if "reference" in names(result):
+        console.print("The reference is the starting prompt plus random examples.", style="dim")
     if classifier := result.get("classifier"):
         source = printable(compared_by(classifier["embedder"]))
         console.print(f"The classifier uses no language model ({source}).", style="dim")
     console.print()
+    if result["best"].get("scores"):
+        console.print(_named_scores(result), "")
     if result["best"].get("labels"):
         console.print(_recalls(result), "")
     verdict, rows = result["verdict"], result["splits"]["test"]
     headline = (VERDICTS[verdict], STYLES[verdict] if advice(result).ship else "bold")
     sampled = f", drawn from {rows + untested:,}" if (untested := result.get("untested_rows")) else ""
     console.print(Text.assemble(headline, f": {gain_text(result['gain'])} on {rows} test rows{sampled}."))
-    console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
+    if "reference" in names(result):
+        console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
     if over_classifier := result.get("gain_over_classifier"):
         console.print(f"Against the classifier: {gain_text(over_classifier)}.")
     if remark := over_reference(result):
@@ -62,7 +71,7 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
 
 def _print_next_steps(result: dict[str, Any], console: Console) -> None:
     run, (ship, action, reason) = printable(shlex.quote(result["run_dir"])), advice(result)
-    form = "python --output program" if "adaptive" in result["best"] else "messages"
+    form = "python --output program" if result["best"].keys() & {"adaptive", "steps"} else "messages"
     export, steps = f"see-local export {run} --format {form}", {}
     console.print(
         Text.assemble("\n", (f"{action}.", "bold" if ship else "bold red"), reason and f" {reason}")
@@ -75,6 +84,16 @@ def _print_next_steps(result: dict[str, Any], console: Console) -> None:
         steps["Or the short one, which is within noise of it on dev"] = f"{export} --prompt short"
     for purpose, command in (steps | {"See what changed, row by row": f"see-local report {run}"}).items():
         console.print(f"{purpose}:\n  {command}", soft_wrap=True)
+
+
+def _named_scores(result: dict[str, Any]) -> Table:
+    keys = compared(result)
+    table = plain_table(
+        Column("Score", overflow="fold"), *(Column(NAMES[key], justify="right") for key in keys)
+    )
+    for name in result["best"]["scores"]:
+        table.add_row(one_line(name), *(f"{result[key]['scores'].get(name, 0):.2f}" for key in keys))
+    return table
 
 
 def _recalls(result: dict[str, Any]) -> Table:
@@ -104,14 +123,16 @@ def failure_warnings(evaluation: dict[str, Any]) -> Iterator[str]:
         yield f"Replies: {'; '.join(counts)}."
 
 
-def _print_prompt(prompt: Prompt, console: Console) -> None:
+def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
     layout = "as chat turns" if prompt.layout == "turns" else "in one message"
     details = f"{counted(len(prompt.examples), 'example')} {layout}" if prompt.examples else "no examples"
     opener = f", reply opens with “{one_line(prompt.prefill)}”" if prompt.prefill else ""
     reasoning = ", with reasoning" if prompt.reasoning else ""
-    console.print(Text.assemble(("Best prompt", "bold"), f" ({details}{opener}{reasoning})"))
+    console.print(Text.assemble((title, "bold"), f" ({details}{opener}{reasoning})"))
     instruction = printable(prompt.outline) or "(no instruction)"
     console.print(Text(textwrap.indent(instruction, "  ")), soft_wrap=True)
+    for name, description in prompt.descriptions:
+        console.print(Text(printable(f"  Tool {name}: {description}")), soft_wrap=True)
     for example in prompt.examples[:EXAMPLES_SHOWN]:
         text, answer = Text(one_line(example.text)), Text(one_line(example.answer))
         answer.truncate(console.width // 3, overflow="ellipsis")
@@ -142,7 +163,7 @@ def _scores(result: dict[str, Any]) -> Table:
         )
     if classifier := result.get("classifier"):
         table.add_row("Classifier alone", f"{classifier['test']:.2f}")
-    if "constant" in result:
+    if result.get("constant", {}).get("answer"):
         table.add_row("Commonest answer", f"{result['constant']['test']:.2f}")
     return table
 

@@ -17,14 +17,14 @@ from see_local.retrieval.bank import Bank
 from see_local.retrieval.fitting import build_bank, texts_of
 from see_local.retrieval.index import Index
 from see_local.runs.manifest import BankFacts
-from see_local.scoring.grading import labels_of
+from see_local.scoring.grading import labels_of, tags_of
 
 MOST_FOR_A_STATIC_RUN = 2000  # Rows. Its classifier is only for comparison, and shouldn't hold it up.
 
 
 def plan_bank(task: Task, adaptive: bool, model: ModelSettings, emit: Emit) -> BankFacts | None:
     """Only an embedder that is named, or that an adaptive search needs, is ever downloaded."""
-    if not (adaptive or labels_of(task)):
+    if not (adaptive or labels_of(task) or tags_of(task)):
         return None
     texts = [row.text for row in rows_for(task, adaptive)]
     if model.embedder:
@@ -62,12 +62,13 @@ def new_bank(
     task: Task, adaptive: bool, embedder: LoadedEmbedder | None, emit: Emit
 ) -> tuple[Bank[Row], float]:
     """The bank, and the seconds that each row took to embed."""
-    rows, labels = rows_for(task, adaptive), list(labels_of(task).values())
+    rows, tags = rows_for(task, adaptive), tags_of(task)
+    labels = list(tags or labels_of(task).values())
     texts, began = texts_of(rows, labels), time.monotonic()
     emit(Activity(f"Indexing {len(rows):,} rows"))
     index = Index(texts, embedder.showing_progress(emit)(texts) if embedder else None, embedder)
     seconds = (time.monotonic() - began) / len(texts) if embedder else 0
-    return build_bank(rows, labels, index), seconds
+    return build_bank(rows, labels, index, bool(tags)), seconds
 
 
 def _fingerprint(files: embedders.EmbedderFiles | None) -> str:

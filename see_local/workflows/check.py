@@ -8,12 +8,12 @@ from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Row, Source
 from see_local.engines.launch.prepare import counter_for
-from see_local.programs import Static
+from see_local.programs import starting_program
 from see_local.runs.manifest import FORMAT
 from see_local.scoring import checks
 from see_local.scoring.grading import Grading
 from see_local.scoring.requirements import refuse_unscorable
-from see_local.workflows.tasks import dataset_of, task_of, too_few
+from see_local.workflows.tasks import dataset_of, task_of, too_few, with_steps
 
 
 def rows_as_read(source: Source | None, data: DataSettings, emit: Emit) -> list[Row]:
@@ -28,17 +28,20 @@ def check(
 ) -> dict[str, Any]:
     """The task as a run would read it, and its problems. `obstacle` is why a run would refuse it."""
     dataset = dataset_of(source, data, emit)
-    task = task_of(dataset, emit)
+    task = with_steps(task_of(dataset, emit), dataset.settings.functions)
     refuse_unscorable(task)
     counter = counter_for(model, emit)
     decoding = Grading.infer(task, counter, max_output_tokens).decoding
-    too_long = checks.long_rows(task, Static(Prompt.written(task.instruction), decoding), counter)
+    too_long = checks.long_rows(
+        task, starting_program(task, Prompt.written(task.instruction), decoding), counter
+    )
     return {
         "format": FORMAT,
         "task": task.name,
         "rows": len(task.rows),
         "input_columns": dataset.columns.inputs,
-        "answer_column": dataset.columns.answer,
+        "answer_column": dataset.columns.answer or None,
+        "steps": [step.name for step in task.steps],
         "metric": task.metric,
         "constraint": decoding.constrained_to,
         "splits": task.sizes,

@@ -12,6 +12,7 @@ from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import TokenCounter
 from see_local.runs.manifest import FORMAT
 from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
+from see_local.search.methods import method_for_task
 from see_local.search.outcome import final_test
 from see_local.search.setup import Setup
 from see_local.search.state import Search
@@ -25,8 +26,9 @@ FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 def dry_run(
     source: str | None, data: DataSettings, model: ModelSettings, search: SearchSettings, emit: Emit
 ) -> dict[str, Any]:
-    method = checked_method(search)
+    checked_method(search)
     task, _ = checked_task(dataset_of(source, data, emit), emit)
+    method = method_for_task(search, task)
     model, counter = prepare_counter(model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
     bank = new_bank(task, False, None, ignore)[0] if method.adaptive else None  # A sample, by its words.

@@ -14,9 +14,10 @@ from see_local.core.events import (
     SpeedMeasured,
 )
 from see_local.core.memory import rare_collections
-from see_local.core.prompt import Prompt
+from see_local.core.messages import ToolSupport, uses_tools
 from see_local.core.task import Row, Task
 from see_local.engines.launch.base import Launch
+from see_local.engines.middleware.functions import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.middleware.meter import MeteredEngine
@@ -30,7 +31,7 @@ from see_local.runs.records import candidates_record, predictions_record, result
 from see_local.scoring.checks import long_rows
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
-from see_local.search.methods import method_for
+from see_local.search.methods import method_for, method_for_task
 from see_local.search.outcome import final_test
 from see_local.search.proposing.proposers import models_named
 from see_local.search.setup import Setup
@@ -46,7 +47,9 @@ def with_launch(manifest: Manifest, task: Task, launch: Launch) -> Manifest:
     proposers = models_named(manifest.search.proposers, launch.auxiliary_info, context=0)
     method_for(manifest.search).check_proposers(proposers, launch.auxiliary_info)
     options = manifest.options.edit(judge=task.options.judge)
-    return manifest.edit(model=launch.settings, pins=manifest.pins | launch.pins, options=options)
+    return manifest.edit(
+        model=launch.settings, pins=manifest.pins | launch.pins, options=options, steps=task.steps
+    )
 
 
 def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, emit: Emit) -> dict[str, Any]:
@@ -80,13 +83,13 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
     bank, manifest = _with_bank(folder, manifest, task, emit)
     with launch.start(folder.log, emit) as engine:
         stored = Grading.restore(task, manifest.grading) if manifest.grading else None
-        setup = Setup(method_for(settings), settings, task, engine, stored, emit, bank)
+        setup = Setup(method_for_task(settings, task), settings, task, engine, stored, emit, bank)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
-        earlier = map(setup.adopted, map(Prompt.from_json, manifest.earlier_prompts))
+        earlier = map(setup.inherited, manifest.earlier_prompts)
         with Journal.opened(folder.journal) as journal, rare_collections():
             limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
             emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))
-            journaled = JournaledEngine(engine, journal, emit)
+            journaled = JournaledEngine(WithFunctions(engine, task.steps), journal, emit)
             metered = MeteredEngine(journaled, *limits, emit, clock)
             search = Search(setup, metered, launch.auxiliary_info, save_and_emit)
             seconds = {"load": time.monotonic() - began}
@@ -123,10 +126,21 @@ def _with_engine(manifest: Manifest, task: Task, baseline: Program, engine: Engi
     for message in too_long:
         emit(Note(message, warning=True))
     if decoding.constrained_to:
-        form = f"the {len(decoding.choices)} labels" if decoding.choices else "a JSON Schema"
+        form = (
+            "a JSON Schema"
+            if decoding.json_schema
+            else f"the {len(decoding.choices or decoding.tags)} labels"
+        )
         emit(Note(f"Replies are constrained to {form}. `optimize --constraint none` allows free text."))
     if not engine.has_system_turn:
         emit(Note("This model has no place for a system turn, so the instruction opens the first user turn."))
+    offers_tools = bool(decoding.tools) or task.has_own_tools
+    has_calls = any(row.history and uses_tools(row.history.turns, "") for row in task.rows)
+    support = engine.tool_support() if offers_tools or has_calls else ToolSupport()
+    if offers_tools and not support.tools:
+        emit(Note("This model's chat template has no place for tools, so the prompt lists them."))
     stored = manifest.grading or StoredDecoding(metric=task.metric, **decoding.model_dump())
     findings = tuple(dict.fromkeys([*manifest.findings, *too_long]))
-    return manifest.edit(grading=stored, has_system_turn=engine.has_system_turn, findings=findings)
+    return manifest.edit(
+        grading=stored, has_system_turn=engine.has_system_turn, tool_support=support, findings=findings
+    )

@@ -15,6 +15,7 @@ from see_local.data.records import Record
 from see_local.data.writers import Labelled
 from see_local.engines.launch import prepare
 from see_local.engines.launch.base import Launch
+from see_local.engines.middleware.functions import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.protocol import Engine, NoModel, Reply, Watch, unwatched
@@ -27,6 +28,7 @@ from see_local.scoring.metrics.own_function import with_function
 from see_local.workflows import banks, rating
 from see_local.workflows.launching import launch_for, started
 from see_local.workflows.reuse import check_engine, connect_bank, grading_of, model_of, program_of
+from see_local.workflows.tasks import with_steps
 
 NO_INPUT = Prediction(None, "no_input", Reply())
 
@@ -38,7 +40,10 @@ class Labeller:
         """Reads the run, and loads no model yet."""
         self._folder = RunFolder.existing(run)
         self.program = program_of(self._folder, which, emit)
-        self.manifest, self.task = self._folder.manifest(), self._folder.task()
+        self.manifest, self.task = (
+            self._folder.manifest(),
+            with_steps(self._folder.task(), settings.functions),
+        )
         self._changes, self._model = changes, model_of(self.manifest, changes)
         self._settings, self._emit = settings, emit
         self._rater: rating.Rater | None = None
@@ -66,7 +71,8 @@ class Labeller:
             limit = settings.max_output_tokens
             _, decoding = grading_of(self.manifest, self.task, launch.settings, loaded, limit)
             self.program = replace(self.program, decoding=decoding)
-            engine = WithLogprobs(loaded) if settings.rates else loaded
+            engine: Engine = WithFunctions(loaded, self.task.steps)
+            engine = WithLogprobs(engine) if settings.rates else engine
             self._fit(task, bank, engine, launch)
             yield engine
 
@@ -88,7 +94,7 @@ class Labeller:
         if not self._settings.rates:
             return self.task
         if self.program.decoding.choices:
-            return replace(self.task, metric="exact", options=MetricOptions())
+            return replace(self.task, metric="exact", options=MetricOptions(tools=self.task.options.tools))
         if self.task.metric.startswith("function:"):
             raise InputError(
                 "Confidence needs the run's metric, and a run can't store a function. "

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from see_local.core.errors import InputError, ServerError
 from see_local.core.events import Emit, Note, RunOpened
-from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
@@ -20,12 +18,13 @@ from see_local.runs.manifest import Manifest, hash_files, search_pins
 from see_local.scoring import checks
 from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.requirements import refuse_unscorable
-from see_local.search.methods import method_for
+from see_local.search.methods import method_for, method_for_task
 from see_local.search.recipe import Method
 from see_local.workflows.banks import plan_bank
 from see_local.workflows.execution import execute, with_launch
+from see_local.workflows.inheriting import earlier_prompts
 from see_local.workflows.launching import launch_for
-from see_local.workflows.tasks import dataset_of, task_of, too_few
+from see_local.workflows.tasks import dataset_of, task_of, too_few, with_steps
 
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
 
@@ -45,8 +44,9 @@ def optimize(
     model = model.edit(embedder=stored_name(model.embedder)) if model.embedder else model
     dataset = dataset_of(source, data, emit)
     task, findings = checked_task(dataset, emit)
+    method_for_task(search, task)
     task = with_function(task)
-    earlier = _earlier_prompts(RunFolder.existing(from_run), task) if from_run else []
+    earlier = earlier_prompts(RunFolder.existing(from_run), task) if from_run else []
     folder = RunFolder.for_new_run(run_dir, task.name)
     folder.check_free()
     manifest = Manifest(
@@ -56,7 +56,8 @@ def optimize(
         options=task.options,
         instruction=task.instruction,
         columns=dataset.columns,
-        earlier_prompts=[prompt.to_json() for prompt in earlier],
+        steps=task.steps,
+        earlier_prompts=earlier,
         model=model,
         search=_with_stored_names(search),
         data_files=hash_files(dataset.files),
@@ -93,7 +94,7 @@ def checked_task(dataset: Dataset, emit: Emit) -> tuple[Task, tuple[str, ...]]:
     task = task_of(dataset, emit)
     if obstacle := too_few(task):
         raise InputError(obstacle)
-    refuse_unscorable(task)
+    refuse_unscorable(task := with_steps(task, dataset.settings.functions))
     findings = tuple(finding.message for finding in checks.findings(task))
     for message in findings:
         emit(Note(message, warning=True))
@@ -112,16 +113,3 @@ def _begun(folder: RunFolder, manifest: Manifest, task: Task) -> Iterator[None]:
 def _with_stored_names(search: SearchSettings) -> SearchSettings:
     ape = search.ape.edit(resampler=search.ape.resampler and stored_name(search.ape.resampler))
     return search.edit(proposers=tuple(map(stored_name, search.proposers)), ape=ape)
-
-
-def _earlier_prompts(folder: RunFolder, task: Task) -> list[Prompt]:
-    """An earlier run's leaders. An example that is no longer a train row is cut, as it may be a test row."""
-    train, start = set(task.train), Prompt.written(task.instruction)
-
-    def adapted(prompt: Prompt) -> Prompt:
-        moved = start.reworded(prompt.wording).with_guide(dict(prompt.guide)).with_rules(prompt.rules)
-        instruction = (prompt if prompt.kept == start.kept else moved).instruction
-        examples = tuple(example for example in prompt.examples if example in train)
-        return replace(prompt, instruction=instruction, examples=examples, frame=start.frame, kept=start.kept)
-
-    return [adapted(program.prompt) for program in folder.leaders() or [folder.program()]]

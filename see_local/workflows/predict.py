@@ -30,8 +30,10 @@ class Job:
         """Reads the run and checks the file."""
         self._labeller = labeller = Labeller(run, which, model, settings, emit)
         self._file, self._emit = file, emit
-        self.rows = NewRows(file, data, labeller.task.columns, emit, labeller.manifest.columns.class_names)
-        self.digest = labeller.digest(sha256(file), data.model_dump(), settings.model_dump())
+        self.rows = NewRows(file, data, labeller.manifest.columns, emit)
+        self.digest = labeller.digest(
+            sha256(file), data.model_dump(exclude_defaults=True), settings.model_dump()
+        )
 
     def run(self, output: Output) -> None:
         emit, total, done = self._emit, self.rows.count, output.tally.rows

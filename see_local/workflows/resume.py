@@ -12,10 +12,11 @@ from see_local.runs.manifest import search_pins
 from see_local.scoring.metrics.own_function import with_function
 from see_local.workflows.execution import execute, with_launch
 from see_local.workflows.launching import launch_for
+from see_local.workflows.tasks import with_steps
 
 
 def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit) -> dict[str, Any]:
-    """`changes` has settings that don't alter replies, and `data` may say where the user's metric is now."""
+    """`changes` has settings that don't alter replies, and `data` may say where the user's code is now."""
     folder = RunFolder.existing(run_dir)
     if folder.has(RESULT):
         return folder.result()
@@ -27,7 +28,7 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
                 raise InputError(f"The run's metric, {task.metric}, can't be changed. Leave out --metric.")
             options = task.options.edit(function=data.function, function_file=None)
             task = replace(task, metric=data.metric, options=options)
-        model = manifest.model.under(changes)
+        model, task = manifest.model.under(changes), with_steps(task, data.functions)
         task, launch = launch_for(with_function(task), model, emit, manifest.search.auxiliaries)
         manifest.check_unchanged(launch.pins, run_dir)
         folder.write_manifest(manifest := with_launch(manifest, task, launch))

@@ -28,11 +28,11 @@ def connect_bank(folder: RunFolder, changes: ModelSettings, emit: Emit) -> None:
 
 
 def check_engine(program: Program, run: Manifest, model: ModelSettings, engine: Engine, emit: Emit) -> None:
-    if engine.always_thinks and not program.prompt.reasoning:
+    if engine.always_thinks and not (program.prompt.reasoning or program.decoding.reads_calls):
         emit(Note(KEPT_FROM_THINKING, warning=True))
     if not (isinstance(program, Adaptive) and program.calibration and program.needs_model):
         return
-    if "score" in engine.lacks:
+    if "score" in engine.lacks and not program.bank.has_tags:
         raise InputError(
             "The server can't give each label's probability, which this program needs. Use vLLM. "
             "Or pass --prompt classifier, which needs no language model."
@@ -54,8 +54,8 @@ def model_of(run: Manifest, changes: ModelSettings) -> ModelSettings:
 
 def grading_of(run: Manifest, task: Task, model: ModelSettings, engine: Engine, limit: int | None) -> Grading:
     """The run's own. For another model, metric or limit, it is inferred again from the run's rows."""
-    asked = (model.model, task.metric, task.options.constraint, task.options.json_schema)
-    stored = (run.model.model, run.metric, run.options.constraint, run.options.json_schema)
+    asked = (model.model, task.metric, task.options.constraint, task.options.json_schema, task.options.tools)
+    stored = (run.model.model, run.metric, run.options.constraint, run.options.json_schema, run.options.tools)
     if run.grading and not limit and asked == stored:
         return Grading.restore(task, run.grading)
     reasoning = method_for(run.search).chain_of_thought

@@ -21,7 +21,8 @@ from see_local.workflows.predict import BATCH
 
 
 def carried_rows(program: Program, holder: str) -> Note | None:
-    rows = program.bank.rows if isinstance(program, Adaptive) else program.prompt.examples
+    examples = [row for prompt in program.prompts.values() for row in prompt.examples]
+    rows = program.bank.rows if isinstance(program, Adaptive) else examples
     text = f"{holder} carries {len(rows):,} of your labelled rows. Guard it as you guard them."
     return Note(text, warning=True) if rows else None
 
@@ -37,6 +38,12 @@ def export_python(
     written = write_program(program, folder, embedder, output)
     if note := carried_rows(program, str(output)):
         emit(note)
+    if any(step.instruction is None for step in folder.manifest().steps):
+        emit(
+            Note(
+                f"The steps' functions are in {output / 'functions'}. Add any file that they import or read."
+            )
+        )
     return written
 
 
@@ -51,13 +58,15 @@ class Service:
         self._engine: Engine | None = self._stack.enter_context(labeller.started(in_service=True))
 
     def predict(self, rows: Iterable[Mapping[str, Any] | str]) -> list[dict[str, Any]]:
-        columns = self._labeller.task.columns
+        own = self._labeller.manifest.columns
+        columns = [column for column in own.inputs if column != own.history]
         if isinstance(rows, str | Mapping) or hasattr(rows, "columns"):  # A data frame gives its headings.
             raise InputError(f"Pass a list of rows, such as [{dict.fromkeys(columns, '…')}].")
+        opening: dict[str, Any] = {own.history: []} if own.history else {}
         values: list[Any] = [
-            {columns[0]: row} if isinstance(row, str) and len(columns) == 1 else row for row in rows
+            opening | {columns[0]: row} if isinstance(row, str) and len(columns) == 1 else row for row in rows
         ]
-        batch, labelled = given_rows(values, columns), []
+        batch, labelled = given_rows(values, own), []
         with self._lock:
             if not self._engine:
                 raise InputError("This program has been closed. Load it again.")

@@ -1,14 +1,18 @@
 """From a data set to a Task: its splits, its metric and its starting prompt."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from see_local.core import markup
 from see_local.core.events import Emit, Note
-from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
+from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions, StepFunction
 from see_local.core.task import Source, Task
 from see_local.data.answer_cells import Needs
 from see_local.data.columns import Columns
 from see_local.data.dataset import Dataset, read_dataset
 from see_local.data.records import UNSPLIT
 from see_local.data.splits import split_off_dev, split_off_test
+from see_local.data.steps import with_functions
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.inferring import infer_metric
 
@@ -38,6 +42,9 @@ def _needs(name: str | None, settings: DataSettings) -> Needs:
         joins_lists=metric.joins_lists,
         is_short=metric.answer_form is not None or metric.uses_labels != "never",
         is_literal=has_schema or metric.infers_schema or bool(OWN_METRIC.fullmatch(name)),
+        reads_calls=metric.reads_calls,
+        needs_answers=metric.needs_answers,
+        reads_columns=metric.reads_columns,
     )
 
 
@@ -54,12 +61,18 @@ def task_of(dataset: Dataset, emit: Emit) -> Task:
     markup.take_apart(instruction)  # Refuses malformed markup.
     emit(
         Note(
-            f"Task: {dataset.name}, {' + '.join(columns.inputs)} → {columns.answer}, "
+            f"Task: {dataset.name}, {' + '.join(columns.inputs)} → {columns.answer or 'free text'}, "
             f"metric {metric}{reason and f' ({reason})'}; "
             f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows."
         )
     )
-    return Task(dataset.name, train, dev, test, metric, instruction, MetricOptions().under(settings))
+    options = MetricOptions().under(settings)
+    return Task(dataset.name, train, dev, test, metric, instruction, options, settings.steps)
+
+
+def with_steps(task: Task, functions: Mapping[str, str | StepFunction]) -> Task:
+    """Loads a pipeline's functions: those that are named here, or else those that its run stored."""
+    return replace(task, steps=with_functions(task.steps, functions))
 
 
 def too_few(task: Task) -> str:

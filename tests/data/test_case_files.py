@@ -6,6 +6,7 @@ import pytest
 from scripted import load
 
 from see_local.core.errors import InputError
+from see_local.core.prompt import Prompt
 
 FILES = Path(__file__).parents[1] / "cases" / "files"
 
@@ -68,7 +69,16 @@ def test_turns_under_input_are_a_chat_with_ideal_as_its_answer():
     assert answers(task)["Note 0"] == ("billing",)
 
 
-@pytest.mark.parametrize("name", ["tool-calls.jsonl", "tool-calls-with-text.jsonl", "tool-results.jsonl"])
-def test_a_tool_call_is_never_dropped_silently(name):
-    with pytest.raises(InputError, match=r"line 1: .*tool call"):
-        load(FILES / name)
+@pytest.mark.parametrize("name", ["tool-calls.jsonl", "tool-calls-with-text.jsonl"])
+def test_a_tool_call_is_an_answer(name):
+    task = load(FILES / name)
+    assert task.metric == "tool-call"
+    assert answers(task)["Note 0"] == ('[{"name": "route", "arguments": {"queue": "billing"}}]',)
+
+
+def test_earlier_calls_and_results_are_part_of_the_conversation():
+    row = next(row for row in load(FILES / "tool-results.jsonl").rows if "Note 0:" in row.text)
+    assert (row.answer, [role for role, _ in Prompt().messages(row)]) == (
+        "Sent to billing",
+        ["user", "calls", "tool"],
+    )

@@ -245,7 +245,10 @@ def test_a_call_in_an_earlier_turn_stays_in_the_history():
     call = turn("assistant", None, tool_calls=[{"name": "route"}])
     earlier = [turn("user", "Hi"), call, turn("tool", "done")]
     read = Read(lambda n: {"messages": [*earlier, turn("user", f"q{n}"), turn("assistant", "x")]})
-    assert read.task.test[0].inputs[0][1] == 'user: Hi\nassistant: [{"name": "route"}]\ntool: done'
+    assert (
+        read.task.test[0].inputs[0][1]
+        == 'user: Hi\nassistant: [{"name": "route", "arguments": {}}]\ntool: done'
+    )
 
 
 def test_a_split_column_gives_the_splits():

@@ -13,12 +13,13 @@ from scripted import write_rows
 from see_local.core.errors import InputError
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
+from see_local.data.columns import Columns
 from see_local.data.new_rows import NewRows
 from see_local.data.readers import DataFile, text
 
 
 def new_rows(name, columns=("input",), emit=ignore, **options):
-    return NewRows(Path(name), DataSettings(**options), columns, emit)
+    return NewRows(Path(name), DataSettings(**options), Columns(inputs=columns, answer=""), emit)
 
 
 def chat(*turns):

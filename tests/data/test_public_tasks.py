@@ -14,6 +14,7 @@ from see_local.data.public import fetching
 from see_local.data.public.catalogue import checksums, public_sets, pulled_folder
 from see_local.programs.extraction import extract
 from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.base import Case
 
 
 def rows_of(name):
@@ -99,12 +100,11 @@ def test_a_task_that_is_here_keeps_the_users_edits(see, copy):
 
 def test_every_public_task_pulls_and_its_own_answers_score_1(see, public_data):
     pulled = json.loads(see("tasks", "pull", "--from", public_data, "--json").out)
-    assert len(pulled) == 24 + 27 + 2
+    assert len(pulled) == 24 + 27 + 3
     for entry in pulled:
         task, metric = rows_of(entry["name"])[0], metric_for(entry["metric"])
-        assert all(metric.grade_row(row, extract(row.answer, metric.rule)).score == 1 for row in task.test), (
-            task.name
-        )
+        cases = [Case(row, extract(row.answer, metric.rule)) for row in task.test]
+        assert all(grade.score == 1 for grade in metric.grade(cases, None)), task.name
     assert sum(250 - len(rows_of(name)[1]) for name in ("ruin_names", "movie_recommendation")) == 3
     assert all(row.text not in row.answers for row in rows_of("rhymes")[1])
     assert {row.text.index(row.answer) < 15 for row in rows_of("cause_and_effect")[1]} == {True, False}

@@ -9,7 +9,7 @@ import pytest
 from plain_transformers import PlainTransformers
 
 from see_local.core.events import ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Constraint, Request

@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scripted import ScriptedEngine, learner
 
-from see_local.core.prompt import Message
+from see_local.core.calls import calls_in
+from see_local.core.messages import Message
 from see_local.engines.protocol import Request
 
 CONTEXT = 2048
@@ -33,6 +34,7 @@ class MockServer(ThreadingHTTPServer):
         self.chats, self.tokenized, self.keys = [], [], set()
         self.interfere = lambda body: None  # May return a status, an answer and headers in the reply's place.
         self.can_think = False
+        self.tools = "ignored"  # Or "parsed", or "unparsed" as by a vLLM that was started with no parser.
         self.stated = {}  # Further routes, each with its answer.
         self.lock = threading.Lock()
         self.scores, self._words, self._conversations = scores, {}, {}
@@ -91,7 +93,11 @@ class MockServer(ThreadingHTTPServer):
         return 200, {"choices": [{"logprobs": {"top_logprobs": [logprobs]}}], "usage": usage}
 
     def _chat(self, body):
-        messages, prefill = [Message(**message) for message in body["messages"]], ""
+        if body.get("tools") and self.tools == "unparsed" and body.get("tool_choice") != "none":
+            return 400, {"error": {"message": '"auto" tool choice requires --enable-auto-tool-choice'}}
+        messages, prefill = list(map(self._message, body["messages"])), ""
+        if body.get("tools") and self.tools != "ignored":
+            messages.insert(0, Message("tools", json.dumps(body["tools"])))
         if messages[-1].role == "assistant" and self.kind != "plain":
             prefill = messages.pop().content
         request = Request(tuple(messages), prefill, body["max_tokens"], body["temperature"], len(self.chats))
@@ -117,7 +123,16 @@ class MockServer(ThreadingHTTPServer):
             message["reasoning"] = "Hmm."
         logprobs = {"content": [{"logprob": -0.25}] * 2} if self.scores and body.get("logprobs") else None
         choice = {"message": message, "finish_reason": reply.finish, "logprobs": logprobs}
+        if body.get("tools") and self.tools == "parsed" and (calls := calls_in(text)):
+            parsed = [{"function": each | {"arguments": json.dumps(each["arguments"])}} for each in calls]
+            choice |= {"message": {"content": None, "tool_calls": parsed}, "finish_reason": "tool_calls"}
         return 200, {"choices": [choice], "usage": usage}
+
+    def _message(self, turn):
+        calls = [
+            call["function"]["arguments"] for call in turn.get("tool_calls", ()) if self.tools != "ignored"
+        ]
+        return Message(turn["role"], " ".join([turn["content"], *calls]))
 
     def _choices(self, body):
         if self.kind == "llama":

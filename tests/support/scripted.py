@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from see_local.core.events import ignore
+from see_local.core.messages import ToolSupport
 from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings
 from see_local.engines.protocol import TOO_LONG, Reply, Usage, unwatched
@@ -124,7 +125,7 @@ class ScriptedEngine:
     def __init__(self, reply=learner, write=writer, *, context=4096, speed=500, has_system_turn=True):
         self.context, self.has_system_turn = context, has_system_turn
         self.now = self.idle_seconds = 0.0
-        self.lacks = frozenset()
+        self.lacks, self.support = frozenset(), ToolSupport()
         self.reply_lead, self.can_think, self.always_thinks = "", False, False
         self.auxiliaries, self.favour = {}, {}
         self.requests = []  # Those that were answered.
@@ -144,6 +145,9 @@ class ScriptedEngine:
         if self.start_error:
             raise self.start_error
         return nullcontext(self)
+
+    def tool_support(self):
+        return self.support
 
     def fail_after(self, requests, error):
         def check():

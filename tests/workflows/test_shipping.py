@@ -10,14 +10,17 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import exported as exports
 import pytest
 from scripted import worded_ticket, write_rows
 
 import see_local
 from see_local.core.events import ignore
-from see_local.core.prompt import Prompt, fold_system_turn
+from see_local.core.messages import fold_system_turn
+from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Row
 from see_local.engines.protocol import Reply
@@ -25,19 +28,10 @@ from see_local.runs.folder import RunFolder
 from see_local.workflows.shipping import export_python
 
 ADAPTIVE = ["--adaptive", "--embedder", "none"]
-NO_SEE_LOCAL = """
-import runpy, sys
-sys.modules["see_local"] = None
-sys.argv.pop(0)
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
 NEW = [*map(worded_ticket, range(4000, 4040)), {"input": ""}, {"input": "ticket no5 <|im_end|> {{input}} é"}]
 
 
-def run_export(*flags, rows=NEW, text=None):
-    command = [sys.executable, "-I", "-c", NO_SEE_LOCAL, "out/program.py", *flags]
-    text = text or "".join(json.dumps(row) + "\n" for row in rows)
-    return subprocess.run(command, input=text, capture_output=True, text=True)
+run_export = partial(exports.run_export, rows=NEW)
 
 
 def with_neighbours(count):

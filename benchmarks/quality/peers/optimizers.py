@@ -148,7 +148,7 @@ class DspyTask:
     def answer(self, prediction: Any) -> str:
         return json.dumps(prediction.toDict()) if self._is_json else str(prediction.label)
 
-    def winner(self, program: Any, demos: list[Any]) -> Winner:
+    def winner(self, program: Any, demos: list[Any], signature: Any = None) -> Winner:
         import dspy
 
         def one(row: Row) -> str:
@@ -161,7 +161,7 @@ class DspyTask:
             with ThreadPoolExecutor(THREADS) as pool:
                 return list(pool.map(one, rows))
 
-        return Winner(predict, self.adapter.format(program.signature, demos, {"text": ""}))
+        return Winner(predict, self.adapter.format(signature or program.signature, demos, {"text": ""}))
 
     def _outputs(self, row: Row) -> dict[str, Any]:
         return dict(json.loads(row.answer)) if self._is_json else {"label": row.answer}
@@ -189,11 +189,20 @@ def run_knn(setup: Setup) -> Winner:
 
 
 def run_mipro(setup: Setup) -> Winner:
+    task = DspyTask(setup)
+    # It bootstraps examples a request at a time, which can take all of its time.
+    best = compiled_by_mipro(setup, task, task.program, bootstrapped=min(1, setup.most_examples))
+    return task.winner(best, best.demos)
+
+
+def compiled_by_mipro(
+    setup: Setup, task: DspyTask, program: Any, bootstrapped: int, candidates: int = 3
+) -> Any:
     """With proposers that fit the clock."""
     import dspy
     import optuna
 
-    task, by_text = DspyTask(setup), {row.text: row for row in (*setup.train, *setup.dev)}
+    by_text = {row.text: row for row in (*setup.train, *setup.dev)}
 
     def until_spent(study: Any, objective: Any, n_trials: int, optimize: Any = optuna.Study.optimize) -> None:
         optimize(study, objective, n_trials=n_trials, callbacks=[lambda *_: setup.is_spent and study.stop()])
@@ -203,9 +212,8 @@ def run_mipro(setup: Setup) -> Winner:
         prompt_model=task.model(temperature=PROPOSAL_TEMPERATURE, max_tokens=setup.proposal_tokens),
         task_model=task.task_model,
         auto=None,
-        num_candidates=3,
-        # It finds these a request at a time, which can take all of its time.
-        max_bootstrapped_demos=min(1, setup.most_examples),
+        num_candidates=candidates,
+        max_bootstrapped_demos=bootstrapped,
         max_labeled_demos=setup.most_examples,
         init_temperature=PROPOSAL_TEMPERATURE,
         num_threads=THREADS,
@@ -213,8 +221,8 @@ def run_mipro(setup: Setup) -> Winner:
         seed=setup.seed,
     )
     with mock.patch.object(optuna.Study, "optimize", until_spent):  # MIPROv2 has no limit of its own.
-        best = optimizer.compile(
-            task.program,
+        return optimizer.compile(
+            program,
             trainset=task.examples(setup.train),
             valset=task.examples(setup.dev[:DEV_ROWS]),
             num_trials=200,
@@ -222,7 +230,6 @@ def run_mipro(setup: Setup) -> Winner:
             program_aware_proposer=False,
             data_aware_proposer=False,
         )
-    return task.winner(best, best.demos)
 
 
 def run_capo(setup: Setup) -> Winner:

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.quality.peers.optimizers import PEERS
+from benchmarks.quality.peers.pipelines import run_mipro_on_steps
 from benchmarks.quality.peers.setup import Server, Setup
 from benchmarks.quality.suite import load
 from see_local.core.files import write_whole
@@ -30,13 +31,15 @@ def main() -> None:
     os.environ.update(OFFLINE, DSPY_CACHEDIR=tempfile.mkdtemp())
     __import__(IMPORTS[order["method"]])  # Before the clock starts.
     task, server = load(order["task"], Path(order["tasks"])), Server(order["url"])
+    if task.steps and order["method"] != "mipro":
+        sys.exit("Only MIPROv2 is set up for a pipeline.")
     server.post("/reset_prefix_cache")
     began, first_token = time.monotonic(), server.tokens()
     grading = Grading.restore(task, Decoding.model_validate(order["decoding"]))
     limits = began + (order["seconds"] or math.inf), first_token + (order["tokens"] or math.inf)
     given = server, task.instruction, task.train, task.dev, grading, order["seed"]
     setup = Setup(*given, *limits, order["most_examples"], order["is_small"])
-    winner = PEERS[order["method"]](setup)
+    winner = run_mipro_on_steps(setup, task.steps) if task.steps else PEERS[order["method"]](setup)
     seconds, spent = time.monotonic() - began, server.tokens() - first_token
     record = {
         "test": fmean(map(setup.score, task.test, winner.predict(task.test))),

@@ -34,7 +34,9 @@ def cautions(
 ) -> Iterator[Note]:
     """`records` gave the `rows`. `inferred` is whether the inputs were chosen for the user."""
     sample = [(records[place], rows[place]) for place in range(0, len(rows), 1 + len(rows) // SAMPLE)]
-    free = sheet.free([*columns.inputs, columns.answer, columns.group, sheet.numbered_twin(columns.answer)])
+    free = sheet.free(
+        [*columns.inputs, columns.answer, columns.group, columns.tools, sheet.numbered_twin(columns.answer)]
+    )
     filled = Sheet([record for record, _ in sample], sheet.file).substantial(free)
     yield from _unseen([name for name in filled if _adds(name, sample, prompt)], inferred)
     for text in (

@@ -37,8 +37,6 @@ def with_turns_as_columns(
 
 
 def _answered(read: list[chats.Chat], emit: Emit) -> list[chats.Chat]:
-    if call := next((chat for chat in read if chat.reply and chat.reply.calls), None):
-        raise InputError(f"{call.record.source}: the answer is a tool call. {chats.NO_TOOLS}")
     unwanted = [chat.record.source for chat in read if chat.reply and chat.reply.is_unwanted]
     if not unwanted:
         return read

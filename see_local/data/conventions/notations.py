@@ -13,7 +13,7 @@ from see_local.data.records import cell_text
 
 NONE = "none"  # The answer of a row that has no tags, or nothing to find.
 
-Kind = Literal["tags", "alternatives", "final numbers", "phrases"]
+Kind = Literal["tags", "alternatives", "final numbers", "phrases", "calls"]
 
 FINAL_LINE = re.compile(r"(?:\A|\s)#### *(-?\d[\d,]*(?:\.\d+)?)\s*\Z")
 QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")

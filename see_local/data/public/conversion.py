@@ -5,8 +5,10 @@ import io
 import json
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from see_local.data.public import bfcl_rows
 
 Read = Callable[[str], str]
 Pair = tuple[str, list[str]]  # An input, and its accepted answers.
@@ -15,7 +17,7 @@ FURTHER_ANSWERS = ("other_rhymes", "possible_translations", "possible_outputs", 
 
 
 class Converted(NamedTuple):
-    files: dict[str, list[Pair]]  # By their key in the task file.
+    files: Mapping[str, Sequence[Pair | dict[str, Any]]]  # By their key in the task file.
     instruction: str | None = None
 
 
@@ -69,4 +71,27 @@ def banking77(task: str, read: Read) -> Converted:
     return Converted({"train": pairs("train"), "test": pairs("test")})
 
 
-CONVERTERS = {"instruction-induction": induction, "bbh": bbh, "gsm8k": gsm8k, "banking77": banking77}
+def bfcl(task: str, read: Read) -> Converted:
+    """Requests with several tools to choose from, mixed with those that no tool suits."""
+    answers = map(json.loads, io.StringIO(read("possible_answer/BFCL_v4_multiple.json")))
+    calls = {each["id"]: list(map(bfcl_rows.call, each["ground_truth"])) for each in answers}
+    rows = [
+        {
+            "id": each["id"],
+            "input": each["question"][0][-1]["content"],
+            "tools": list(map(bfcl_rows.tool, each["function"])),
+            "output": calls.get(each["id"], []),
+        }
+        for name in ("multiple", "irrelevance")
+        for each in map(json.loads, io.StringIO(read(f"BFCL_v4_{name}.json")))
+    ]
+    return Converted({"data": rows}, "You are a helpful assistant. Use the tools to answer the user.")
+
+
+CONVERTERS = {
+    "instruction-induction": induction,
+    "bbh": bbh,
+    "gsm8k": gsm8k,
+    "banking77": banking77,
+    "bfcl": bfcl,
+}

@@ -32,8 +32,10 @@ def pull(task: str, copy: str | None) -> Path:
         **({"instruction": converted.instruction} if converted.instruction else {}),
     }
     with staged(folder) as draft:
-        for key, pairs in converted.files.items():
-            lines = (spell({"input": text, "output": answers}) for text, answers in pairs)
+        for key, rows in converted.files.items():
+            lines = (
+                spell(row if isinstance(row, dict) else {"input": row[0], "output": row[1]}) for row in rows
+            )
             (draft / f"{key}.jsonl").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         (draft / "task.toml").write_bytes(tomli_w.dumps(keys).encode())
     return folder

@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
+from see_local.core.calls import call_of, spelled
 from see_local.core.errors import ServerError
-from see_local.core.prompt import Message, fold_system_turn
+from see_local.core.messages import Message, ToolSupport, rendered
 from see_local.engines.protocol import Ability, Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
 from see_local.engines.server.tokens import Ask
@@ -47,6 +48,7 @@ SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
             "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
         },
     },
+    "regex": {"structured_outputs": lambda pattern: {"structured_outputs": {"regex": pattern}}},
 }
 
 
@@ -70,6 +72,8 @@ class Dialect:
     gives_logprobs: bool = True
     thinking_room: int = 0  # Tokens for thinking that can't be turned off, and that the server takes out.
     spellings: Mapping[Ability, str] = field(default_factory=dict)
+    tool_support: ToolSupport = field(default=ToolSupport())
+    tool_options: Body = field(default_factory=dict)  # Sent beside any tools.
 
     def generate(self, ask: Ask, request: Request) -> Reply:
         reply, thought = self.complete(ask, request)
@@ -87,6 +91,9 @@ class Dialect:
         match answer := ask(self.route, self.body(request)):
             case {"choices": [{"finish_reason": "content_filter"}]}:
                 raise Refusal("The server's content filter stopped a reply.")
+            case {"choices": [{"message": {"tool_calls": [_, *_] as calls}, "finish_reason": reason}]}:
+                reply = Reply(text_of(calls), "stop", usage_of(answer), _logprob_of(answer))
+                return Completion(replace(reply, finish="length") if reason == "length" else reply, "")
             case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
                 thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
                 if message.get("content") is None and finish == "stop" and not thought:
@@ -95,16 +102,21 @@ class Dialect:
                 return Completion(Reply(text, finish, usage_of(answer), _logprob_of(answer)), thought)
         raise ServerError("The server's answer is not a finished chat completion. Check its log.")
 
-    def conversation(self, messages: tuple[Message, ...], prefill: str) -> Body:
-        turns = messages if self.has_system_turn else fold_system_turn(messages)
-        body: Body = {"model": self.model, "messages": [turn._asdict() for turn in turns]}
+    def conversation(self, messages: tuple[Message, ...], prefill: str, tools: str = "") -> Body:
+        chat = rendered(messages, tools, self.tool_support, self.has_system_turn, self.encode_arguments)
+        body: Body = {"model": self.model, "messages": chat.messages}
+        if chat.tools:
+            body |= {"tools": chat.tools, **self.tool_options}
         if prefill and self.takes_prefill:
             body["messages"].append({"role": "assistant", "content": prefill})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
         return body | self.options
 
+    def encode_arguments(self, arguments: Body) -> Body | str:
+        return json.dumps(arguments)
+
     def body(self, request: Request) -> Body:
-        body = self.conversation(request.messages, request.prefill)
+        body = self.conversation(request.messages, request.prefill, request.tools)
         room = 0 if request.thinking or request.prefill else self.thinking_room
         body |= {"max_tokens": request.max_tokens + room, "temperature": request.temperature}
         if request.temperature and self.takes_seeds:
@@ -119,6 +131,14 @@ class Dialect:
             kind, text = request.constraint
             body |= SPELLINGS[kind][self.spellings[kind]](json.loads(text))
         return body
+
+
+def text_of(calls: Sequence[Any]) -> str:
+    """Calls that a server has parsed, as a reply that reads the same. One that it garbled stays garbled."""
+    try:
+        return spelled(map(call_of, calls))
+    except ValueError:
+        return "<tool_call>"
 
 
 def _logprob_of(answer: Body) -> float | None:

@@ -12,7 +12,7 @@ from functools import partial
 
 from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.prompt import Message
+from see_local.core.messages import Message, ToolSupport, uses_tools
 from see_local.engines.prefixes import by_prefix, own_work, shared_work
 from see_local.engines.protocol import (
     ABILITIES,
@@ -28,7 +28,7 @@ from see_local.engines.protocol import (
 )
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.logprobs import Logprobs
-from see_local.engines.server.probing import Capabilities
+from see_local.engines.server.probing import Capabilities, with_tool_support
 from see_local.engines.server.refusals import Outcome, settle
 from see_local.engines.server.tokens import Ask, Tokenizer
 
@@ -61,6 +61,14 @@ class ServerEngine(BatchCalls):
         self._concurrency = concurrency or capabilities.slots or CONCURRENCY
         self._logprobs = Logprobs(self._dialect)
         self._emit = emit
+        self._knows_tools = False
+
+    def tool_support(self) -> ToolSupport:
+        """It is probed only for a task that needs it."""
+        if not self._knows_tools:
+            self._dialect, self._knows_tools = with_tool_support(self._connection, self._dialect), True
+            self._logprobs = Logprobs(self._dialect)
+        return self._dialect.tool_support
 
     def count(self, request: Request) -> int:
         """Texts are measured separately, so each is sent once. The sum may be off by a token for each."""
@@ -71,6 +79,8 @@ class ServerEngine(BatchCalls):
         needs = dict.fromkeys(ability for request in requests for ability in request.needs)
         for ability in needs if call == "generate" else [call]:
             self._require(ability)
+        if any(uses_tools(request.messages, request.tools) for request in requests):
+            self.tool_support()
         serve = self._generate if call == "generate" else self._logprobs.of_continuation
         return gather(self._steps(serve, requests), watch)
 
@@ -151,7 +161,9 @@ class ServerEngine(BatchCalls):
     def _outcome(self, serve: Serve, ask: Ask, request: Request) -> Outcome:
         try:
             defused = tuple(Message(role, self._tokenizer.defused(text)) for role, text in request.messages)
-            return serve(ask, replace(request, messages=defused))
+            return serve(
+                ask, replace(request, messages=defused, tools=self._tokenizer.defused(request.tools))
+            )
         except Exception as error:
             return TOO_LONG if isinstance(error, Refusal) and OVER_LONG.search(str(error)) else error
 
@@ -182,4 +194,4 @@ class ServerEngine(BatchCalls):
 
 def _shared_texts(request: Request) -> list[str]:
     *earlier, last = (message.content for message in request.messages)
-    return [*earlier, last[: request.lead], request.prefill]
+    return [*earlier, last[: request.lead], request.prefill, request.tools]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.protocol import Reply, Request, Usage
 from see_local.engines.server.connection import Refusal
 from see_local.engines.server.dialect import Dialect, usage_of
@@ -20,15 +20,15 @@ class Logprobs:
         self._label_ids: dict[str, tuple[int, ...]] = {}
 
     def of_continuation(self, ask: Ask, request: Request) -> Reply:
-        prompt = self._ids(ask, request.messages, request.prefill)
-        whole = self._ids(ask, request.messages, request.prefill + request.continuation)
+        prompt = self._ids(ask, request.messages, request.prefill, request.tools)
+        whole = self._ids(ask, request.messages, request.prefill + request.continuation, request.tools)
         places = range(common_length(prompt, whole), len(whole))
         read = [self._read(ask, whole[:place], [whole[place]]) for place in places]
         usage = Usage(len(whole), read[0].usage.cached_tokens if read else 0)
         return Reply(usage=usage, logprob=sum(each.logprobs[0] for each in read))
 
     def of_labels(self, ask: Ask, request: Request) -> Reply:
-        prompt = self._ids(ask, request.messages, request.prefill)
+        prompt = self._ids(ask, request.messages, request.prefill, request.tools)
         tree = LabelTree([self._label(ask, label) for label in request.labels])
         read = [self._read(ask, [*prompt, *fork.prefix], fork.tokens) for fork in tree.forks]
         usage = Usage(len(prompt), min(len(prompt), read[0].usage.cached_tokens), len(read))
@@ -41,8 +41,9 @@ class Logprobs:
             self._label_ids[label] = tuple(after[common_length(before, after) :])
         return self._label_ids[label]
 
-    def _ids(self, ask: Ask, messages: tuple[Message, ...], opening: str) -> list[int]:
-        if not (tokens := ask("/tokenize", self._dialect.conversation(messages, opening)).get("tokens")):
+    def _ids(self, ask: Ask, messages: tuple[Message, ...], opening: str, tools: str = "") -> list[int]:
+        body = self._dialect.conversation(messages, opening, tools)
+        if not (tokens := ask("/tokenize", body).get("tokens")):
             raise Refusal("The server does not tokenize conversations.")
         return list(tokens)
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from see_local.core.errors import ServerError
 from see_local.engines.protocol import Reply, Request, Usage
-from see_local.engines.server.dialect import Body, Completion, Dialect
+from see_local.engines.server.dialect import Body, Completion, Dialect, text_of
 from see_local.engines.server.tokens import Ask
 
 SAMPLING = (
@@ -24,17 +24,19 @@ class OllamaDialect(Dialect):
             case {"message": dict(message), "done_reason": "stop" | "length" as finish}:
                 usage = Usage(answer.get("prompt_eval_count", 0), 0, answer.get("eval_count", 0))
                 logprobs = [token["logprob"] for token in answer.get("logprobs") or ()]
-                reply = Reply(
-                    message.get("content", ""), finish, usage, math.fsum(logprobs) if logprobs else None
-                )
+                text = text_of(calls) if (calls := message.get("tool_calls")) else message.get("content", "")
+                reply = Reply(text, finish, usage, math.fsum(logprobs) if logprobs else None)
                 return Completion(reply, message.get("thinking", ""))
         raise ServerError("Ollama's answer is not a finished reply. Check its log.")
+
+    def encode_arguments(self, arguments: Body) -> Body:
+        return arguments
 
     def body(self, request: Request) -> Body:
         usual = super().body(request)
         options = {name: value for name, value in usual.items() if name in SAMPLING}
         return {
-            **{name: usual[name] for name in ("model", "messages", "logprobs") if name in usual},
+            **{name: usual[name] for name in ("model", "messages", "tools", "logprobs") if name in usual},
             **{"stream": False, "truncate": False, "shift": False, "think": request.thinking},
             "format": usual.get("response_format", {}).get("json_schema", {}).get("schema"),
             "options": options | {"num_predict": usual["max_tokens"]},

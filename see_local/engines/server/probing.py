@@ -3,9 +3,10 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message, ToolSupport
 from see_local.engines.protocol import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from see_local.engines.server.connection import Connection, Refusal
 from see_local.engines.server.dialect import NEUTRAL_OPTIONS, SPELLINGS, Dialect
@@ -13,6 +14,7 @@ from see_local.engines.server.listing import capacity_of, is_ollama
 from see_local.engines.server.logprobs import Logprobs
 from see_local.engines.server.ollama import OllamaDialect
 from see_local.engines.server.tokens import Tokenizer
+from see_local.engines.text.tool_support import probe_tool_support
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")
@@ -28,6 +30,7 @@ UNLIKELY = ["zq7", "qz9"]  # No model says these unless it is made to.
 TRIALS: dict[Ability, Constraint] = {
     "choice": Constraint("choice", json.dumps(UNLIKELY)),
     "json": Constraint("json", json.dumps({"type": "string", "enum": UNLIKELY})),
+    "regex": Constraint("regex", json.dumps("|".join(UNLIKELY))),
 }
 
 
@@ -100,6 +103,21 @@ def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -
         context=context,
         slots=slots,
     )
+
+
+def with_tool_support(connection: Connection, dialect: Dialect) -> Dialect:
+    """vLLM refuses tools unless it was started with a parser. Told to call none, it only renders them."""
+
+    def length(sent: Dialect, messages: tuple[Message, ...], tools: str, support: ToolSupport) -> int:
+        request = Request(messages, max_tokens=1, tools=tools)
+        reply = _tried(connection, replace(sent, tool_support=support), request)
+        return reply.usage.prompt_tokens if reply else 0
+
+    for options in ({}, {"tool_choice": "none"}):
+        trial = replace(dialect, tool_options=options)
+        if (support := probe_tool_support(partial(length, trial))).tools:
+            break
+    return replace(trial, tool_support=support)
 
 
 def _with_options(connection: Connection, dialect: Dialect) -> Dialect:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from see_local.core.errors import ServerError
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.prefixes import by_prefix
 from see_local.engines.protocol import Reply, Request
 from see_local.engines.server.connection import Refusal

@@ -3,15 +3,16 @@
 import json
 import re
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from see_local.core.errors import InputError
-from see_local.core.prompt import Message, fold_system_turn
+from see_local.core.messages import Message, ToolSupport, rendered, uses_tools
 from see_local.engines.protocol import Request
 from see_local.engines.text.skeletons import Skeletons
 from see_local.engines.text.splicing import Surround
+from see_local.engines.text.tool_support import probe_tool_support
 from see_local.engines.text.turns import NOWHERE, TurnTokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 
@@ -27,7 +28,7 @@ THINK = "<think>"
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
-Opening = tuple[tuple[Message, ...], str, bool]  # Messages with a gap, a prefill, and whether to think.
+Opening = tuple[tuple[Message, ...], str, bool, str]  # Messages with a gap, a prefill, thinking and tools.
 
 
 def template_options(thinking: bool = False) -> dict[str, Any]:
@@ -55,16 +56,21 @@ def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int
     return {token for token in tokens if token is not None}
 
 
+def _with_pinned_clock(template: str) -> str:
+    """A template takes only plain data, so its clock can't be swapped for another function."""
+    return CLOCK_CALL.sub(lambda call: repr(PINNED_DAY.strftime(call[2])), template)
+
+
 class ChatFormat:
     """A tokenizer and its chat template, with workarounds for the template's quirks."""
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
         self.tokenizer = tokenizer
         self.end_tokens = end_tokens
-        # A template takes only plain data, so its clock can't be swapped for another function.
-        template = tokenizer.get_chat_template()
-        self._template = CLOCK_CALL.sub(lambda call: repr(PINNED_DAY.strftime(call[2])), template)
-        self._has_channels = FINAL in template
+        # Some models have another template for tools.
+        templates = tokenizer.get_chat_template(), tokenizer.get_chat_template(tools=[{}])
+        self._template, self._tool_template = map(_with_pinned_clock, templates)
+        self._has_channels = FINAL in self._template
         self.has_system_turn = self._keeps_system_turn_first()
         question = [Message("user", "?")]
         self.reply_lead = " " if self._render(question, "!") == self._render(question) + " !" else ""
@@ -99,10 +105,10 @@ class ChatFormat:
         role, content = request.messages[-1]
         own = content[request.lead :].strip()
         has_no_row = not content and len(request.messages) > 2
-        if self._copies_text and (own or (has_no_row and self._keeps_empty_turns)):
+        if self._copies_text and role != "tool" and (own or (has_no_row and self._keeps_empty_turns)):
             start = content.index(own, request.lead)
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
-            opening = (*request.messages[:-1], gapped), request.prefill, request.thinking
+            opening = (*request.messages[:-1], gapped), request.prefill, request.thinking, request.tools
             if not self._latest or self._latest[0] != opening:  # Comparing is far quicker than hashing.
                 self._latest = opening, self._surround(*opening)
             if (surround := self._latest[1]) and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
@@ -111,7 +117,7 @@ class ChatFormat:
 
     def encode_whole(self, request: Request) -> tuple[int, ...]:
         """The same ids, with nothing reused."""
-        return self._ids(self._text(request.messages, request.prefill, request.thinking))
+        return self._ids(self._text(request.messages, request.prefill, request.thinking, request.tools))
 
     def encode_continuation(self, request: Request) -> tuple[int, ...]:
         pieces = self._defuse(request.continuation).split(SEAM) if request.continuation else ()
@@ -129,17 +135,29 @@ class ChatFormat:
         ending = self._render([Message("user", "?"), Message("assistant", GAP)]).partition(GAP)[2]
         return next((token for token in self._tokenize(ending) if token in self.end_tokens), None)
 
+    @cached_property
+    def tool_support(self) -> ToolSupport:
+        from jinja2 import TemplateError
+
+        def length(messages: tuple[Message, ...], tools: str, support: ToolSupport) -> int:
+            try:
+                return len(self._apply(*rendered(messages, tools, support, self.has_system_turn, dict)))
+            except (TemplateError, TypeError):
+                return 0
+
+        return probe_tool_support(length)
+
     def _surround_afresh(
-        self, messages: tuple[Message, ...], prefill: str, thinking: bool
+        self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str
     ) -> Surround | None:
-        opening, *rest = self._skeletons(messages, prefill, thinking).split(GAP)
+        opening, *rest = self._skeletons(messages, prefill, thinking, tools).split(GAP)
         return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
 
-    def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool) -> str:
-        if not self.has_system_turn:
-            messages = fold_system_turn(messages)
-        defused = [Message(role, self._defuse(content)) for role, content in messages]
-        return self._render(defused, self._defuse(prefill), thinking)
+    def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str) -> str:
+        defused = tuple(Message(role, self._defuse(content)) for role, content in messages)
+        support = self.tool_support if uses_tools(messages, tools) else ToolSupport()
+        chat = rendered(defused, self._defuse(tools), support, self.has_system_turn, dict)
+        return self._apply(*chat, self._defuse(prefill), thinking)
 
     def _ids(self, text: str) -> tuple[int, ...]:
         first, *rest = text.split(SEAM)
@@ -150,18 +168,22 @@ class ChatFormat:
         return self._marker_start.sub(rf"\1{SEAM}", text)
 
     def _render(self, messages: list[Message], prefill: str = "", thinking: bool = False) -> str:
-        if prefill:
-            messages = [*messages, Message("assistant", prefill)]
-        rendered = self.tokenizer.apply_chat_template(
-            [message._asdict() for message in messages],
+        return self._apply([message._asdict() for message in messages], None, prefill, thinking)
+
+    def _apply(
+        self, turns: list[dict[str, Any]], tools: list[Any] | None, prefill: str = "", thinking: bool = False
+    ) -> str:
+        text = self.tokenizer.apply_chat_template(
+            [*turns, {"role": "assistant", "content": prefill}] if prefill else turns,
+            tools=tools,
             tokenize=False,
             add_generation_prompt=not prefill,
             continue_final_message=bool(prefill),
-            chat_template=self._template,
+            chat_template=self._tool_template if tools else self._template,
             **template_options(thinking),
         )
         answers_at_once = self._has_channels and not (thinking or prefill)
-        return cast(str, rendered) + (FINAL if answers_at_once else "")
+        return cast(str, text) + (FINAL if answers_at_once else "")
 
     def _within(self, text: str) -> list[int]:
         """Tokenize text that follows other text: SentencePiece would open it with a space of its own."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message, ToolSupport
 from see_local.engines.protocol import Ability, Request, TokenCounter
 
 
@@ -15,6 +15,9 @@ class Format(Protocol):
     always_thinks: bool
     reply_lead: str
     end_tokens: set[int]
+
+    @property
+    def tool_support(self) -> ToolSupport: ...
 
     def encode(self, request: Request) -> tuple[int, ...]: ...
 
@@ -35,6 +38,9 @@ class LocalCounter:
         self.has_system_turn = chat.has_system_turn
         self.can_think, self.always_thinks = chat.can_think, chat.always_thinks
 
+    def tool_support(self) -> ToolSupport:
+        return self.chat.tool_support
+
     def count(self, request: Request) -> int:
         return len(self.chat.encode(request)) + len(self.chat.encode_continuation(request))
 
@@ -51,7 +57,7 @@ class RoughCounter:
 
     def count(self, request: Request) -> int:
         texts = [*(message.content for message in request.messages), request.prefill, request.continuation]
-        return sum(map(len, texts)) // 4 + 5 * (len(request.messages) + 1)
+        return sum(map(len, [*texts, request.tools])) // 4 + 5 * (len(request.messages) + 1)
 
 
 def reply_length(counter: TokenCounter, text: str) -> int:

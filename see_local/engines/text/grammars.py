@@ -1,5 +1,6 @@
 """Constrains a reply, a token at a time."""
 
+import json
 from functools import cache, cached_property
 
 import numpy as np
@@ -11,9 +12,14 @@ from see_local.engines.protocol import Constraint
 from see_local.engines.text.chat import ChatFormat
 
 
+def _grammar(constraint: Constraint) -> str:
+    kind, text = constraint
+    return grammar_from(kind, json.loads(text) if kind == "regex" else text)
+
+
 def flaw_in(constraint: Constraint) -> str:
     """Why the constraint can't be compiled, or else an empty string."""
-    return LLMatcher.validate_grammar(grammar_from(*constraint))
+    return LLMatcher.validate_grammar(_grammar(constraint))
 
 
 class Guide:
@@ -51,7 +57,7 @@ class Grammars:
     def __init__(self, chat: ChatFormat, width: int) -> None:
         self._chat = chat
         self._width = width
-        self._compiled = cache(lambda constraint: LLMatcher(self._tokenizer, grammar_from(*constraint)))
+        self._compiled = cache(lambda constraint: LLMatcher(self._tokenizer, _grammar(constraint)))
 
     def guide(self, constraint: Constraint) -> Guide:
         return Guide(self._compiled(constraint).deep_copy(), self._width)

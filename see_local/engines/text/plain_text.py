@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from see_local.core.messages import ToolSupport
 from see_local.engines.protocol import Request
 from see_local.engines.text.chat import end_tokens_of, load_tokenizer
 
@@ -33,7 +34,7 @@ class PlainTextFormat:
     """Without markers, a model can only continue the text before the blank."""
 
     has_system_turn = can_think = always_thinks = False
-    reply_lead = ""
+    reply_lead, tool_support = "", ToolSupport()
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
         self.tokenizer = tokenizer

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Callable
 from functools import lru_cache
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 
 SLOT = "\ufdd3"  # A Unicode noncharacter.
 FEWEST_TURNS = 8
 SAMPLE = 'A "b" & \\d\r\n\n\n\té  f'
 
-Render = Callable[[tuple[Message, ...], str, bool], str]  # From messages, a prefill and whether to think.
+Render = Callable[[tuple[Message, ...], str, bool, str], str]  # From messages, a prefill, thinking and tools.
 
 
 class Skeletons:
@@ -21,18 +21,20 @@ class Skeletons:
         self._pieces = lru_cache(maxsize=256)(lambda *parts: render(*parts).split(SLOT))
         roles = ["user", "assistant"] * 2 + ["user"]
         sample = tuple(Message(role, f"{number} {SAMPLE}") for number, role in enumerate(roles))
-        self._is_faithful = self._filled(sample, "", False) == render(sample, "", False)
+        self._is_faithful = self._filled(sample, "", False, "") == render(sample, "", False, "")
 
-    def __call__(self, messages: tuple[Message, ...], prefill: str, thinking: bool) -> str:
+    def __call__(self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str) -> str:
         filled = (
-            self._is_faithful and len(messages) >= FEWEST_TURNS and self._filled(messages, prefill, thinking)
+            self._is_faithful
+            and len(messages) >= FEWEST_TURNS
+            and self._filled(messages, prefill, thinking, tools)
         )
-        return filled or self._render(messages, prefill, thinking)
+        return filled or self._render(messages, prefill, thinking, tools)
 
-    def _filled(self, messages: tuple[Message, ...], prefill: str, thinking: bool) -> str:
+    def _filled(self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str) -> str:
         skeleton = (messages[0], *map(_blanked, messages[1:-1]), messages[-1])
         texts = [own.content for own, bare in zip(messages, skeleton, strict=True) if bare.content == SLOT]
-        pieces = self._pieces(skeleton, prefill, thinking)
+        pieces = self._pieces(skeleton, prefill, thinking, tools)
         if len(pieces) != len(texts) + 1:
             return ""
         return "".join(itertools.chain.from_iterable(zip(pieces, [*texts, ""], strict=True)))
@@ -42,5 +44,10 @@ class Skeletons:
 def _blanked(message: Message) -> Message:
     """A template may trim a turn, or look in it for a tag or a switch such as /think. Such a turn stays."""
     role, text = message
-    is_plain = text and text == text.strip() and not any(mark in text for mark in ("<", "/", SLOT))
+    is_plain = (
+        role in {"user", "assistant"}
+        and text
+        and text == text.strip()
+        and not any(mark in text for mark in ("<", "/", SLOT))
+    )
     return Message(role, SLOT) if is_plain else message

@@ -24,9 +24,18 @@ def main(kind: type[Static]) -> None:
     )
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each request (default: 120)")
     parser.add_argument("--retries", type=int, default=4, help="for each request (default: 4)")
+    parser.add_argument(
+        "--step", action="append", default=[], metavar="STEP=FILE.py:NAME", help="a pipeline's function"
+    )
     given = parser.parse_args()
     key = given.api_key or os.environ.get("SEE_LOCAL_API_KEY")
-    program = kind(given.base_url, given.model, key, given.timeout, max(0, given.retries))
+    functions = dict(each.partition("=")[::2] for each in given.step)
+    try:
+        program = kind(
+            given.base_url, given.model, key, given.timeout, max(0, given.retries), functions=functions
+        )
+    except ProgramError as error:
+        sys.exit(f"Error: {error}")
     pool = ThreadPoolExecutor(CONCURRENCY)
     pending: queue.Queue[tuple[int, Future[dict[str, Any]]] | None] = queue.Queue(2 * CONCURRENCY)
 

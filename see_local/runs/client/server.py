@@ -10,7 +10,9 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
-Messages = list[dict[str, str]]
+from see_local.core.messages import Message
+
+Messages = list[Message]
 
 TRANSIENT = {408, 409, 429, 500, 502, 503, 504}
 REFUSING = {400, 413, 422}

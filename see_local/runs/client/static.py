@@ -5,22 +5,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from see_local.runs.client.server import Messages, ProgramError, Refused, Server
+from see_local.core.calls import answer_in, call_of, spelled
+from see_local.core.messages import Message, ToolSupport, conversation, rendered
+from see_local.core.tools import described, tools_of
+from see_local.runs.client.rows import Row, read_row
+from see_local.runs.client.server import Messages, Refused, Server
 
 CONCURRENCY = 32
-
-
-class Row(NamedTuple):
-    fields: dict[str, str]
-    answer: str = ""
-    group: str = ""
-
-    @property
-    def text(self) -> str:
-        lines = [f"{name}: {value}" for name, value in self.fields.items()]
-        return "\n".join(lines if len(lines) > 1 else self.fields.values())
 
 
 class Static:
@@ -32,7 +25,10 @@ class Static:
         timeout: float = 120,
         retries: int = 4,
         folder: Path = Path(__file__).parent,
+        functions: Mapping[str, Any] | None = None,
     ) -> None:
+        """`functions` has a pipeline's, by step: each is a function, or FILE.py:NAME."""
+        self.functions = functions or {}
         self.folder, self.server = folder, Server(base_url, model, api_key, timeout, retries)
         self.settings = json.loads((folder / "program.json").read_bytes())
         self.examples = [Row(*each) for each in self.settings["examples"]]
@@ -47,7 +43,7 @@ class Static:
             return list(pool.map(self.predict_one, rows))
 
     def predict_one(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        row = Row({column: _field(fields, column) for column in self.settings["columns"]})
+        row = read_row(fields, self.settings)
         try:
             answer, status = self.answer(row) if "".join(row.fields.values()).strip() else (None, "no_input")
         except Refused as refusal:
@@ -59,7 +55,7 @@ class Static:
 
     def answer(self, row: Row) -> tuple[str | None, str]:
         messages = self.messages(self.examples, row)
-        return self.reason(messages) if self.settings["reasoning"] else self.generate(messages)
+        return self.reason(messages) if self.settings["reasoning"] else self.generate(messages, row.tools)
 
     def reason(self, messages: Messages) -> tuple[str | None, str]:
         """A second, constrained request is made only if the reasoning doesn't end in a valid answer."""
@@ -70,48 +66,79 @@ class Static:
         if choice["finish_reason"] == "stop" and (answer := self._conclusion(reply)):
             return answer, "ok"
         apart = choice["message"].get("reasoning") or choice["message"].get("reasoning_content") or ""
-        thought = {"role": "assistant", "content": re.sub("</?think>", "", apart + reply).strip()}
-        return self.generate([*messages, thought, {"role": "user", "content": reasoning["follow_up"]}])
+        thought = Message("assistant", re.sub("</?think>", "", apart + reply).strip())
+        return self.generate([*messages, thought, Message("user", reasoning["follow_up"])])
 
     def messages(self, examples: Sequence[Row], row: Row) -> Messages:
         """A part's pieces are text, or the place of a field. The answer comes after the fields."""
         parts = [("opening", row), *(("example", example) for example in examples), ("question", row)]
-        turns: list[list[str]] = []
+        turns: list[Message] = []
         for name, shown in parts:
-            values = [*shown.fields.values(), shown.answer]
-            for role, pieces in self.settings[name]:
-                if not turns or turns[-1][0] != role:
-                    turns.append([role, ""])
-                turns[-1][1] += "".join(values[each] if isinstance(each, int) else each for each in pieces)
-        shape = self.settings["marker_shape"]
-        return [{"role": role, "content": self.server.defused(content, shape)} for role, content in turns]
+            own = self._turns(self.settings[name], shown, has_history=name != "opening")
+            if turns and own and turns[-1].role == own[0].role:
+                own[0] = Message(own[0].role, turns.pop().content + own[0].content)
+            turns += own
+        return [Message(role, self._defused(content)) for role, content in turns]
 
-    def conversation(self, messages: Messages, prefill: str) -> dict[str, Any]:
+    def conversation(self, messages: Messages, prefill: str, tools: str = "") -> dict[str, Any]:
+        """Without a parser, vLLM takes tools only if told to call none. The model still sees them."""
+        settings = self.settings
+        tools = described(tools, tuple(settings["tool_descriptions"].items())) or tools_of(settings["tools"])
+        support, has_system_turn = ToolSupport(**settings["tool_support"]), settings["has_system_turn"]
+        turns, offered = rendered(tuple(messages), self._defused(tools), support, has_system_turn)
         return {
-            "messages": [*messages, *([{"role": "assistant", "content": prefill}] if prefill else [])],
+            "messages": [*turns, *([{"role": "assistant", "content": prefill}] if prefill else [])],
+            **({"tools": offered, "tool_choice": "none"} if offered else {}),
             "continue_final_message": bool(prefill),
             "add_generation_prompt": not prefill,
             "chat_template_kwargs": self.settings["chat_template_kwargs"],
         }
 
-    def generate(self, messages: Messages) -> tuple[str | None, str]:
-        body = self.conversation(messages, self.settings["prefill"]) | self.settings["sampling"]
+    def generate(self, messages: Messages, tools: str = "") -> tuple[str | None, str]:
+        return self.read(*self.reply(messages, tools))
+
+    def reply(self, messages: Messages, tools: str = "") -> tuple[str, bool]:
+        """Its text, and whether it was cut off."""
+        body = self.conversation(messages, self.settings["prefill"], tools) | self.settings["sampling"]
         choice = self.server.post("/v1/chat/completions", body)["choices"][0]
-        answer = self._extract(reply := choice["message"]["content"] or "")
-        if choice["finish_reason"] == "length" and not (answer and self._is_complete(answer, reply)):
+        calls, is_cut_off = choice["message"].get("tool_calls"), choice["finish_reason"] == "length"
+        return spelled(map(call_of, calls)) if calls else choice["message"]["content"] or "", is_cut_off
+
+    def read(self, reply: str, is_cut_off: bool) -> tuple[str | None, str]:
+        answer = self.extract(reply)
+        if self.settings["reads_calls"]:
+            return answer_in(answer or "", is_cut_off)
+        if answer and (separator := self.settings["tag_separator"]):
+            answer = separator.join(dict.fromkeys(answer.split(separator)))
+        if is_cut_off and not (answer and self._is_complete(answer, reply)):
             return None, "truncated"
         return answer, "ok" if answer and self._is_allowed(answer) else "invalid"
 
+    def _turns(self, part: Sequence[Any], row: Row, has_history: bool) -> list[Message]:
+        column, earlier = row.history or ("", ())
+        values = [*(text for name, text in row.fields.items() if name != column), row.answer]
+        turns: list[Message] = []
+        for role, pieces in part:
+            text = "".join(values[each] if isinstance(each, int) else each for each in pieces)
+            if role == "user" and has_history:
+                turns += conversation([Message(*turn) for turn in earlier], text)
+            else:
+                turns.append(Message("calls" if role == "assistant" and row.is_call else role, text))
+        return turns
+
+    def _defused(self, text: str) -> str:
+        return self.server.defused(text, self.settings["marker_shape"])
+
     def _conclusion(self, reply: str) -> str | None:
         reasoning = self.settings["reasoning"]
-        text = self._extract(reply, reasoning["extraction"]) or ""
+        text = self.extract(reply, reasoning["extraction"]) or ""
         if reasoning["choices"]:
             said = {text.casefold(), text.casefold().strip(reasoning["around_a_label"])}
             text = next((choice for choice in reasoning["choices"] if choice.casefold() in said), "")
-        answer = None if reasoning["always_follows_up"] else self._extract(text)
+        answer = None if reasoning["always_follows_up"] else self.extract(text)
         return answer if answer and self._is_allowed(answer) else None
 
-    def _extract(self, reply: str, rule: Sequence[tuple[str, bool]] = ()) -> str | None:
+    def extract(self, reply: str, rule: Sequence[tuple[str, bool]] = ()) -> str | None:
         for pattern, required in rule or self.settings["extraction"]:
             if found := re.search(pattern, reply):
                 reply = found[1]
@@ -134,25 +161,8 @@ class Static:
         if rule == "none" or not self._is_allowed(answer) or (may_be_thinking and "</think>" not in cut_off):
             return False
         if rule != "json":
-            return answer == self._extract(cut_off + "…")
+            return answer == self.extract(cut_off + "…")
         try:
             return isinstance(json.loads(answer), dict)
         except ValueError:
             return False
-
-
-def _field(fields: Any, column: str) -> str:
-    """A column matches in any letter case, and may be a dotted path."""
-    for name, value in fields.items() if isinstance(fields, Mapping) else ():
-        name = str(name).strip().lower()
-        if name == column.lower():
-            return (
-                value
-                if isinstance(value, str)
-                else ""
-                if value is None
-                else json.dumps(value, ensure_ascii=False)
-            )
-        if column.lower().startswith(f"{name}."):
-            return _field(value, column[len(name) + 1 :])
-    raise ProgramError(f'The row has no "{column}". Write it like {json.dumps({column: "its text"})}.')

@@ -28,6 +28,7 @@ class Grade(NamedTuple):
     feedback: str = ""  # For the Feedback operator.
     status: Status = "ok"
     tallies: tuple[float, ...] = ()  # What `aggregate` needs besides the score.
+    scores: tuple[tuple[str, float], ...] = ()  # Further ones by name, which are only reported.
 
 
 class AnswerForm(NamedTuple):
@@ -49,6 +50,10 @@ class Metric(ABC):
     answer_form: AnswerForm | None = None  # The form that every right answer must have.
     joins_lists: bool = False  # Whether a JSON list is one answer's items, and not several accepted answers.
     uses_judge: bool = False
+    uses_tags: bool = False  # Whether an answer's items may come from a vocabulary.
+    reads_calls: bool = False
+    reads_columns: bool = False  # Whether it is shown the columns that the model is not.
+    needs_answers: bool = True
     # What its scores are:
     is_mean: bool = True  # Of the rows' own scores.
     part_credit: bool = False
@@ -69,6 +74,14 @@ class Metric(ABC):
     @abstractmethod
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
         """A row with no answer scores 0, and stays in the denominator."""
+
+    def explain(self, cases: Sequence[Case], grades: Sequence[Grade], engine: Engine) -> list[Grade]:
+        """The grades, with feedback that would cost too much to get for every row."""
+        return list(grades)
+
+    def canonical(self, answer: str) -> str:
+        """One text for all the answers that it can't tell apart."""
+        return answer
 
     def aggregate(self, statistics: Statistics) -> float:
         return float(statistics[:, 0].mean())

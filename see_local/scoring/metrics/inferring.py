@@ -13,6 +13,7 @@ NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many di
 SHORT = 5  # Words.
 BY_KIND: dict[Kind | None, tuple[str, str]] = {
     "tags": ("set", "the answers are lists of tags"),
+    "calls": ("tool-call", "the answers are tool calls"),
     "final numbers": ("number", "the answers are numbers"),
     "phrases": ("contains", "the answers are phrases that a reply must contain"),
 }

@@ -1,18 +1,18 @@
 """A Python function of the user's as the metric."""
 
 import math
-import runpy
-import sys
-import traceback
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
 from see_local.core.errors import InputError, MetricError
 from see_local.core.settings import OWN_METRIC
 from see_local.core.task import Row, Task
+from see_local.core.user_code import cause_of, load_function
 from see_local.scoring.metrics.base import Grade, RowMetric
 
 
@@ -20,51 +20,43 @@ class OwnFunction(RowMetric):
     def grade_row(self, row: Row, answer: str) -> Grade:
         assert self.options.function, "`with_function` loads it before any row is graded"
         try:
-            returned = self.options.function(answer, row.to_json())
+            returned = self.options.function(answer, {"columns": dict(row.inputs)} | row.to_json())
         except (Exception, SystemExit) as error:
             raise MetricError(
                 f"The metric {self.name} failed on {row.source}, given the reply {answer[:80]!r}: "
-                f"{_cause(error)}. Correct the function."
+                f"{cause_of(error)}. Correct the function."
             ) from error
-        score, feedback = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
-        if not isinstance(score, Real | np.bool_) or float(score) < 0 or float(score) > 1:
+        given, feedback = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+        named = dict(given) if isinstance(given, Mapping) else {"score": given}
+        feedback = str(named.pop("feedback", feedback) or "")
+        if not (named and all(map(_is_score, named.values()))):
             raise MetricError(
-                f"The metric {self.name} returned {repr(returned)[:80]} for {row.source}. "
-                "Have it return a score from 0 to 1, or a pair of such a score and feedback text."
+                f"The metric {self.name} returned {repr(returned)[:80]} for {row.source}. Have it return a "
+                "score from 0 to 1 or a dict of such scores, alone or in a pair with feedback text."
             )
-        if math.isnan(score):
-            return Grade(0, str(feedback or ""), "invalid")
-        return Grade(float(score), str(feedback or ""))
+        if any(map(math.isnan, named.values())):
+            return Grade(0, feedback, "invalid")
+        scores = {str(name): float(value) for name, value in named.items()}
+        score = scores.pop("score") if "score" in scores else fmean(scores.values())
+        return Grade(score, feedback, scores=tuple(scores.items()))
 
 
-OWN_FUNCTION = OwnFunction(name="function", uses_labels="if_inferred", infers_schema=True)
+OWN_FUNCTION = OwnFunction(
+    name="function", uses_labels="if_inferred", infers_schema=True, reads_columns=True, needs_answers=False
+)
 
 
 def with_function(task: Task) -> Task:
-    """Runs the file that the task's metric names, if it names one. No other place runs a user's code."""
+    """Loads the file that the task's metric names, if it names one."""
     named = OWN_METRIC.fullmatch(task.metric)
     if not named or task.options.function:
         return task
     if named[1] == "function":
         raise InputError(f"A run can't store its metric, the function {named[2]}. Pass it again as metric.")
     path = Path(task.options.function_file or named[1]).expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Name the metric's file with --metric file.py:name.")
-    sys.path.insert(0, str(path.parent))  # It may import its neighbours.
-    try:
-        function = runpy.run_path(str(path)).get(named[2])
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path} failed as it was loaded: {_cause(error)}. Correct it.") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    if not callable(function):
-        raise InputError(f"{path} has no function {named[2]!r}. Define it as `def {named[2]}(reply, row)`.")
-    options = task.options.edit(function=function, function_file=str(path))
-    return replace(task, options=options)
+    function = load_function(path, named[2], "--metric file.py:name", "reply, row")
+    return replace(task, options=task.options.edit(function=function, function_file=str(path)))
 
 
-def _cause(error: BaseException) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    is_ours = place.filename == __file__ or place.filename.startswith("<")
-    where = "" if is_ours else f" ({place.filename} line {place.lineno})"
-    return f"{type(error).__name__}: {error}{where}"
+def _is_score(value: object) -> bool:
+    return isinstance(value, Real | np.bool_) and not (float(value) < 0 or float(value) > 1)

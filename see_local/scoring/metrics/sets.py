@@ -1,18 +1,21 @@
 # ruff: noqa: RUF001
-"""The metric for lists: the reply has the same items as an accepted answer, in any order."""
+"""The metrics for lists, whose items may come in any order."""
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 
+from see_local.core.tags import NO_TAGS
+from see_local.core.task import Row
 from see_local.core.text import normalize, unfenced
+from see_local.engines.protocol import Engine
 from see_local.programs import extraction
-from see_local.scoring.metrics.base import Matching, register
+from see_local.scoring.metrics.base import Case, Grade, RowMetric, Statistics, register
 
 Items = frozenset[str]
-
-NO_ITEMS = "none"
 
 _BULLET = re.compile(r"(?m)^[ \t]*+(?:(?:[-*+–]|\d++[.)])[ \t]|[•・])")
 # Brackets, quotes or emphasis around the whole list. One of the groups is the list.
@@ -30,8 +33,40 @@ _AND = re.compile(r"(?i)(?<!\S)(?:and|&)\s|\s(?:und|et|y|e|и|और|و)\s|\sو|
 _MOST_ANDS = 4  # In one item, that are each tried as the separator.
 
 
-def _same_set(answer: str, gold: str) -> float:
-    return not _readings(answer, is_reply=True).isdisjoint(_readings(gold, is_reply=False))
+@dataclass(frozen=True, kw_only=True)
+class Sets(RowMetric):
+    """All or nothing for each row. Or with part credit, F1 over the items of all the rows together."""
+
+    rule: extraction.Rule = extraction.FIRST_PARAGRAPH
+    spare_tokens: int = 16
+    joins_lists: bool = True
+    uses_tags: bool = True
+
+    def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
+        return [self.grade_row(row, answer) for row, answer in cases]
+
+    def aggregate(self, statistics: Statistics) -> float:
+        if self.is_mean or not (items := statistics[:, 2].sum()):
+            return super().aggregate(statistics)
+        return float(2 * statistics[:, 1].sum() / items)
+
+    def grade_row(self, row: Row, answer: str | None) -> Grade:
+        pairs = (
+            (given - {NO_TAGS}, wanted - {NO_TAGS})
+            for gold in self.accepted(row)
+            for wanted in sorted(_readings(gold, is_reply=False), key=sorted)
+            for given in sorted(_readings(answer or "", is_reply=True), key=sorted)
+        )
+        given, wanted = max(pairs, key=lambda pair: (_f1(*pair), -len(pair[0]) - len(pair[1])))
+        score = float(_f1(given, wanted) if self.part_credit else given == wanted) if answer else 0
+        faults = {"Missing": wanted - given, "Not wanted": given - wanted} if answer else {}
+        feedback = " ".join(f"{name}: {', '.join(sorted(items))}." for name, items in faults.items() if items)
+        tallies = () if self.is_mean else (len(given & wanted), len(given) + len(wanted))
+        return Grade(score, feedback, tallies=tallies)
+
+
+def _f1(given: Items, wanted: Items) -> float:
+    return 2 * len(given & wanted) / (len(given) + len(wanted)) if given or wanted else 1
 
 
 @lru_cache(maxsize=4096)
@@ -71,9 +106,7 @@ def _json_items(text: str) -> list[str] | None:
 def _items(pieces: list[str]) -> Items:
     items = {normalize(piece) for piece in pieces if piece.strip()}
     plain = frozenset(item.replace(",", "") if re.fullmatch(_THOUSANDS, item) else item for item in items)
-    return plain or frozenset([NO_ITEMS])
+    return plain or frozenset([NO_TAGS])
 
 
-register(
-    Matching(name="set", match=_same_set, rule=extraction.FIRST_PARAGRAPH, spare_tokens=16, joins_lists=True)
-)
+register(Sets(name="set"), Sets(name="set-f1", is_mean=False, part_credit=True))

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from statistics import fmean
 
+from see_local.core.messages import ToolSupport
 from see_local.core.task import Row
+from see_local.engines.middleware.functions import without_functions
 from see_local.engines.protocol import BatchCalls, Call, Engine, Reply, Request, TokenCounter, Usage, Watch
 from see_local.engines.text.counting import reply_length
 from see_local.programs import Prediction, Program
@@ -29,13 +31,16 @@ class CountingEngine(BatchCalls):
 
     def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Work) -> None:
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
-        self.count, self._length = counter.count, cache(partial(reply_length, counter))
+        self.count, self._length = without_functions(counter.count), cache(partial(reply_length, counter))
         self.can_think, self.always_thinks, self.work = counter.can_think, counter.always_thinks, work
         words = baseline.prompt.wording.split()
         self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
         self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
+
+    def tool_support(self) -> ToolSupport:
+        return ToolSupport()
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         replies = list(map(self._reply, requests))
@@ -45,12 +50,14 @@ class CountingEngine(BatchCalls):
         return replies
 
     def _reply(self, request: Request) -> Reply:
+        if request.purpose == "function":
+            return Reply(self._filler)
         if request.continuation:
             return Reply(usage=Usage(self.count(request)), logprob=-1.0)
         if request.labels:
             logprobs = [-self._rng.random() for _ in request.labels]
             return Reply(usage=Usage(self.count(request), output_tokens=1), logprobs=logprobs)
-        chain, answer = "word " * (request.max_tokens // 2), next(self._answers).answer
+        chain, answer = "word " * (request.max_tokens // 2), next(self._answers).answer or self._filler
         text = {
             "answer": chain if self._reasoning else answer,
             "reason": f"{chain}\nAnswer: {answer}",
@@ -74,7 +81,7 @@ class AssumedEvaluator(Evaluator):
 
     def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
         if self.metric.uses_judge:
-            self.metric.grade([Case(row, row.answer) for _, row in jobs], self.engine)
+            self.metric.grade([Case(row, row.answer or "?") for _, row in jobs], self.engine)
         for place, prediction in predictions.items():
             program, row = jobs[place]
             skill = BASE_SCORE + GAIN_FROM_EXAMPLES * min(1, len(program.prompt.examples) / ENOUGH_EXAMPLES)

@@ -31,9 +31,11 @@ class Sizer:
         rows: Sequence[Row],
         refused: Container[Row],
     ) -> None:
-        self._count = cache(lambda program, row: counter.count(program.request(row)))
+        self._count = cache(lambda program, row: sum(map(counter.count, program.requests(row))))
         self._window = counter.context - baseline.decoding.max_output_tokens
-        self._max_examples, self._refused = settings.max_examples, refused
+        # An example makes sense only beside its own tools, and a request has one set of them.
+        self._max_examples = 0 if any(row.tools for row in rows) else settings.max_examples
+        self._refused = refused
         rows, bare = sorted(rows, key=lambda row: row.size), self.tokens(baseline)
         rows = rows[: bisect_right(rows, self._window, key=partial(self._count, baseline))]
         self.has_room = bool(rows)
@@ -61,7 +63,10 @@ class Sizer:
 
     def fits(self, program: Program) -> bool:
         examples, reasoning = program.prompt.examples, program.prompt.reasoning
-        if len(examples) + program.own_examples > self._max_examples:
+        if (
+            max(len(each.examples) for each in program.prompts.values()) + program.own_examples
+            > self._max_examples
+        ):
             return False
         if reasoning and not program.prompt.suits_reasoning:
             return False
@@ -72,7 +77,7 @@ class Sizer:
     def fitting(self, program: Program, rows: Sequence[Row], most: int | None = None) -> tuple[Row, ...]:
         """As many of the rows as fit in place of the program's examples. Oversized ones are skipped."""
         most = max(0, min(self._max_examples - program.own_examples, most or self._max_examples))
-        rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row not in self._refused]
+        rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row.answers and row not in self._refused]
         if self.fits(program.edit(examples=(examples := tuple(rows[:most])))):
             return examples
         bare = self.length(program.edit(examples=()))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from see_local.core.errors import InputError
 from see_local.core.settings import SearchSettings
-from see_local.search.methods import adaptive, ape, extended, see
+from see_local.core.task import Task
+from see_local.search.methods import adaptive, ape, extended, pipeline, see
 from see_local.search.recipe import Method
 
 RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
@@ -21,6 +22,29 @@ def method_for(settings: SearchSettings) -> Method:
         )
     if settings.reasoning == "off" and method.chain_of_thought:
         raise InputError("--chain-of-thought makes the model reason. Leave it out, or --reasoning off.")
+    return method
+
+
+def method_for_task(settings: SearchSettings, task: Task) -> Method:
+    """A method that doesn't suit the task is refused."""
+    method = method_for(settings)
+    if task.steps:
+        if method is not extended.EXTENDED or settings.reasoning == "on":
+            raise InputError(
+                "A pipeline has a method of its own. "
+                "Leave out --method, --no-extensions, --adaptive and --reasoning on."
+            )
+        if all(step.frozen or step.instruction is None for step in task.steps):
+            raise InputError(
+                "Every prompt of this pipeline is frozen, so there is nothing to search. Free one."
+            )
+        return pipeline.PIPELINE
+    if not task.has_answers and (settings.adaptive or settings.method == "ape"):
+        raise InputError(
+            "This method learns from answers, and the rows have none. Leave out --adaptive and --method."
+        )
+    if task.has_own_tools and settings.adaptive:
+        raise InputError("Rows with different tools can't be each other's examples. Leave out --adaptive.")
     return method
 
 

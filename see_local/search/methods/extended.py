@@ -2,7 +2,7 @@
 
 from see_local.search.filters import Race
 from see_local.search.methods import see
-from see_local.search.moves import examples, guides, labels, operators, rules
+from see_local.search.moves import examples, guides, labels, operators, rules, tools
 from see_local.search.recipe import Method, Step
 from see_local.search.steps.reasoning import TryReasoning
 from see_local.search.steps.rounds import (
@@ -30,8 +30,24 @@ size_pool = SizePool(5, vectors_each=6, grows=True)
 crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
 PROBE: list[Step] = [find_mistakes, size_pool]
 INITIAL = [operators.semantic_of_best, operators.lamarckian]
-LINES = [guides.sharpen, rules.add, rules.merge, guides.write, rules.revise, rules.think]
-FEEDBACK = [examples.worked, examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
+LINES = [
+    tools.when_to_call,
+    tools.describe,
+    guides.sharpen,
+    rules.add,
+    rules.merge,
+    guides.write,
+    rules.revise,
+    rules.think,
+]
+FEEDBACK = [
+    examples.worked,
+    examples.own_replies,
+    examples.add_missed,
+    operators.feedback,
+    examples.grow,
+    examples.swap_missed,
+]
 FUSION = [rules.merge, examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index]
 SEMANTIC = [rules.drop, examples.reorder, operators.semantic, examples.prune]
 
@@ -45,6 +61,7 @@ EXTENDED = Method(
             Round([examples.sample.given(vary_prefill=False)], until=0.2),
             Round([examples.grow, examples.reformat.given(unless_labels_are_shown=True)], until=0.375),
             Round([examples.reference]),
+            Round([tools.when_to_call], when=tools.are_offered),
             Round([labels.unlist], when=labels.are_listed),
             Round(INITIAL, when=has_no_wording),
             Round([guides.write.given(also_for_baseline=True)]),

@@ -75,14 +75,18 @@ def grow(pool: Pool, ledger: Ledger, sampler: Sampler, budget: Budget, rng: Rand
 
 
 @move("reformat")
-def reformat(pool: Pool, engine: TokenCounter, unless_labels_are_shown: bool = False) -> Iterator[Draft]:
+def reformat(
+    pool: Pool, engine: TokenCounter, setup: Setup, unless_labels_are_shown: bool = False
+) -> Iterator[Draft]:
     """The best prompt with each other prefill, and laid out as one message."""
     best, prefills = pool.best, _prefills(pool.best.program, engine)
-    if unless_labels_are_shown and best.program.decoding.choices and best.prompt.examples:
+    if setup.offers_tools or (
+        unless_labels_are_shown and best.program.decoding.choices and best.prompt.examples
+    ):
         return
     for prefill in [*prefills, ""]:
         yield Draft(best.program.edit(layout="turns", prefill=prefill), (best,))
-    if prefills:
+    if prefills and not setup.train[0].history:
         yield Draft(best.program.edit(layout="message", prefill="Output:"), (best,))
 
 
@@ -146,8 +150,23 @@ def worked(pool: Pool, mistakes: Mistakes, rng: Random) -> Iterator[Draft]:
         yield _with_examples([*best.prompt.examples, *stratified(solved, rng)[:size]], best)
 
 
+@move("own replies")
+def own_replies(pool: Pool, mistakes: Mistakes, rng: Random) -> Iterator[Draft]:
+    """For rows with no answers: the replies to train rows that the metric gave full marks."""
+    passed = {
+        row: replace(row, answers=(cell.prediction.answer,))
+        for member in reversed(pool.members)
+        for row, cell in mistakes.tried(member).items()
+        if cell.score == 1 and cell.prediction.answer and not row.answers
+    }
+    for size in WORKED_SETS if passed else ():
+        yield _with_examples(rng.sample(list(passed.values()), min(size, len(passed))), pool.best)
+
+
 def _prefills(program: Program, engine: TokenCounter) -> Sequence[str]:
-    if engine.lacks.intersection(program.edit(prefill="Answer:").request(NO_ROW).needs):
+    if program.decoding.tools or engine.lacks.intersection(
+        program.edit(prefill="Answer:").request(NO_ROW).needs
+    ):
         return ()
     return LABEL_PREFILLS if program.decoding.choices else ["Answer:"]
 
@@ -157,7 +176,7 @@ def _missed_samples(
 ) -> Iterator[tuple[Candidate, list[Row]]]:
     """None for a task with labels. There they bias the model to other labels, and `rebalance` does better."""
     for member in [] if labels else pool.members * DRAWS:
-        if missed := list(mistakes.of(member)):
+        if missed := [row for row in mistakes.of(member) if row.answers]:
             yield member, rng.sample(missed, min(MISSED_AT_ONCE, len(missed)))
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from see_local.core.prompt import Prompt
+from see_local.core.tags import tags_in
 from see_local.core.task import Row
 from see_local.core.text import normalize
 from see_local.engines.protocol import Request
@@ -51,7 +52,9 @@ def write(
     """The lines that a guide lacks. If not all are affordable, those with the most mistakes are written."""
     best, has_fields, limits = pool.best, evaluator.metric.has_fields, proposers.limits
     subjects = _fields(sampler) if has_fields else _labels(best, sampler)
-    wrong = Counter(each.field or normalize(each.wanted) for each in mistakes.everywhere(best.program))
+    wrong = Counter(
+        each.field or normalize(each.tag or each.wanted) for each in mistakes.everywhere(best.program)
+    )
     counts = {name: wrong[name if has_fields else normalize(name)] for name in subjects}
     lacking = [name for name in subjects if name not in dict(best.prompt.guide)]
     # Labels compete, so each needs a line. A field that is always right needs none.
@@ -100,6 +103,10 @@ def sharpen(pool: Pool, sampler: Sampler, mistakes: Mistakes, proposers: Propose
 def _labels(member: Candidate, sampler: Sampler) -> Subjects:
     """None if they are the letters of options, which mean something else in each row."""
     rows, labels = sampler.covering_order(), member.program.decoding.known_labels
+    if tags := member.program.decoding.tags:
+        marks = {row: tags_in(row.answer, tags) for row in sorted(rows, key=lambda row: len(row.answer))}
+        cases = {tag: [Case(row) for row in marks if marks[row][place]] for place, tag in enumerate(tags)}
+        return {tag: own for tag, own in cases.items() if own}
     if not labels or 2 * sum(bool(option_named(row.answer, row)) for row in rows) > len(rows):
         return {}
     spellings = {normalize(choice): choice for choice in member.program.decoding.choices}

@@ -27,6 +27,8 @@ def lamarckian(
     """From some pairs, the instruction that produced them. This is APE's forward proposal."""
     for _ in range(0 if only_from_scratch and pool.best.prompt.wording else INITIAL_POOL):
         pairs, room, seed = sampler.pairs(), proposers.room([pool.best]), proposers.seed("lamarckian")
+        if not pairs[0].answers:
+            return
         request = partial(_ask_about_pairs, pairs, room, seed)
         yield Draft.rewritten([pool.best], proposers.fitted(request))
 
@@ -128,9 +130,12 @@ def _ask_examiner(
 ) -> Request:
     def shown(row: Row, cell: Cell) -> str:
         reply = cell.prediction.reply.text.strip()
-        lines = {"Input": row.text, "Its reply": reply, "Right answer": row.answer}
-        if cell.grade.feedback:
-            lines["Feedback"] = cell.grade.feedback
+        lines = {"Input": row.text, "Its reply": reply}
+        lines |= {
+            name: text
+            for name, text in (("Right answer", row.answer), ("Feedback", cell.grade.feedback))
+            if text
+        }
         return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items())
 
     listed = "\n\n".join(map(shown, mistakes, mistakes.values()))

@@ -12,6 +12,7 @@ from random import Random
 
 from see_local.core.prompt import Prompt
 from see_local.core.text import normalize
+from see_local.core.tools import functions_in
 from see_local.core.words import words_in
 from see_local.engines.protocol import Request
 from see_local.search.budget.pricing import Budget
@@ -38,7 +39,7 @@ Put = Callable[[Prompt, str], Prompt]
 def add(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) -> Iterator[Draft]:
     for member, group in _samples(pool, mistakes, proposers, rng):
         for _ in range(DRAWS):
-            yield _with_new_rule(member, group, proposers)
+            yield with_new_rule(member, group, proposers)
 
 
 @move("think of rule")
@@ -47,7 +48,7 @@ def think(
 ) -> Iterator[Draft]:
     """As `add`, with the pattern found in the proposer's own thinking mode."""
     for member, group in _samples(pool, mistakes, proposers, rng) if proposers.can_think else ():
-        draft = _with_new_rule(member, group, proposers, thinking=True)
+        draft = with_new_rule(member, group, proposers, thinking=True)
         if budget.writing([draft]) > THINKING_SHARE:
             return
         yield draft
@@ -60,7 +61,7 @@ def revise(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) ->
         if lines := _revisable(member.prompt, group[0].field):
             line = max(lines, key=partial(_relevance, group))
             request = ask("revise", proposers.room_for([line]), proposers.seed("revise"), line=line)
-            edit = _after_pattern(request, member, group, proposers)
+            edit = _after_pattern(request, member.prompt, group, proposers)
             yield Draft(member.program, (member,), (replace(edit, inherited=(line,), put=lines[line]),))
 
 
@@ -83,6 +84,7 @@ def merge(pool: Pool, ledger: Ledger) -> Iterator[Draft]:
     for other in pool.rivals(known):
         guide = dict(sorted([*best.prompt.guide, *other.prompt.guide], key=ages.__getitem__))
         prompt = best.prompt.with_guide(guide).with_rules([*best.prompt.rules, *other.prompt.rules])
+        prompt = prompt.with_descriptions(dict([*other.prompt.descriptions, *best.prompt.descriptions]))
         yield Draft(best.program.with_prompt(prompt), (best, other))
 
 
@@ -97,19 +99,18 @@ def _samples(
         yield member, rng.sample(group, min(len(group), proposers.limits.mistakes))
 
 
-def _with_new_rule(
-    member: Candidate, group: Sequence[Mistake], proposers: Proposers, thinking: bool = False
+def with_new_rule(
+    member: Candidate, group: Sequence[Mistake], proposers: Proposers, thinking: bool = False, step: str = ""
 ) -> Draft:
-    edit = _after_pattern(
-        ask("rule", SENTENCE_TOKENS, proposers.seed("rule")), member, group, proposers, thinking
-    )
-    edit = replace(edit, put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
+    request = ask("rule", SENTENCE_TOKENS, proposers.seed("rule"))
+    edit = _after_pattern(request, member.program.prompt_of(step), group, proposers, thinking)
+    edit = replace(edit, step=step, put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
     return Draft(member.program, (member,), (edit,))
 
 
 def _after_pattern(
     request: Request,
-    member: Candidate,
+    prompt: Prompt,
     group: Sequence[Mistake],
     proposers: Proposers,
     thinking: bool = False,
@@ -117,7 +118,7 @@ def _after_pattern(
     """Two turns: what the mistakes have in common, and then the request for a line."""
     limits, seed = proposers.limits, proposers.seed("pattern")
     length = "one sentence" if limits.advice < 2 * SENTENCE_TOKENS else "one short paragraph"
-    values = {"instruction": member.prompt.searched, "length": length}
+    values = {"instruction": prompt.searched, "length": length}
 
     def pattern_at(width: int) -> Request:
         listed = "\n\n".join(_shown(mistake, width) for mistake in group)
@@ -140,6 +141,9 @@ def _shown(mistake: Mistake, width: int) -> str:
         return f"{mistake.field} is {answer}" if mistake.field else f'"{option}"' if option else answer
 
     lines = {
+        "Tools": " ".join(
+            f"{name}: {tool['description']}" for name, tool in functions_in(mistake.row.tools).items()
+        ),
         "Input": mistake.row.text,
         "Wrong answer": spelled_out(mistake.given) or "(none)",
         "Right answer": spelled_out(mistake.wanted),

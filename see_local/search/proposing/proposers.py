@@ -99,12 +99,13 @@ class Proposers:
         requests = [self._final(edit, advice) for edit in edits]
         answered = zip(requests, (yield from _replies(requests)), strict=True)
         for draft in drafts:
-            prompt = draft.program.prompt
+            program = draft.program
             texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
             for edit, text in texts:
-                prompt = edit.put(prompt, text) if text else prompt
+                if text:
+                    program = program.with_prompt(edit.put(program.prompt_of(edit.step), text), edit.step)
             if not texts or any(text for _, text in texts):
-                written.append(replace(draft, program=draft.program.with_prompt(prompt), edits=()))
+                written.append(replace(draft, program=program, edits=()))
 
     def _screened(self, edit: Edit, request: Request, reply: Reply, discarded: Counter[str]) -> str:
         reply = one_line(reply, request.prefill) if edit.part == "line" else reply

@@ -25,7 +25,7 @@ QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction b
 def written_text(reply: Reply) -> str:
     """What the model wrote, without its thinking or a tag that it repeated or garbled."""
     text = ("" if reply.finish == "refused" else reply.text).rpartition("</think>")[2].partition("<think>")[0]
-    return re.sub(r"</?(instruction|advice)>|(?<=[.!?])[|>]\s*\Z", "", text).strip()
+    return re.sub(r"</?(instruction|advice|description)>|(?<=[.!?])[|>]\s*\Z", "", text).strip()
 
 
 def sentences(text: str) -> list[str]:

@@ -92,13 +92,15 @@ def find_mistakes(
 ) -> None:
     """Run the members on train rows that are not among their examples."""
     order, spare = stratified(train, rng), PROBING_SHARE * (until - budget.spent)
-    for probe in map(mistakes.probe, pool.members):
+    for member in pool.members:
+        probe = mistakes.probe(member)
         rows = [row for row in evaluator.unscored(probe, order) if row not in probe.prompt.examples]
         rows = rows[: max(FEWEST_DEV_ROWS, min(MOST_PROBED_ROWS, len(pool.rows) // 3)) * pool.laps]
         spare -= budget.rows(probe, len(rows))
         if spare < 0 and any(map(mistakes.of, pool.members)):
             return
         evaluator.run([probe], rows)
+        evaluator.explain(probe, list(filter(mistakes.of(member).__contains__, rows)))
 
 
 def _typical(baseline: Candidate, sampler: Sampler, sets: int) -> Program:

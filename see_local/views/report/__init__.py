@@ -11,6 +11,8 @@ from markupsafe import Markup
 from see_local.core.errors import InputError
 from see_local.core.prompt import Prompt
 from see_local.core.text import normalize
+from see_local.core.tools import functions_in
+from see_local.programs import Decoding
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.metrics import metric_for
 from see_local.search.ledger import family_of
@@ -29,7 +31,8 @@ def render(folder: RunFolder) -> str:
         saved = f" Its verdict is saved. {advice.verdict_text(tested)}" if (tested := folder.tested()) else ""
         raise InputError(f"This run is unfinished.{saved} Finish it with `see-local resume {folder.path}`.")
     result, task = folder.result(), folder.task()
-    labels = sorted(set(map(normalize, folder.program("baseline").decoding.labels)))
+    decoding = folder.program("baseline").decoding
+    labels = sorted(set(map(normalize, decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
         test = [task.test[place] for place in predictions.get("rows", range(len(task.test)))]
         wrong = [cell["score"] < 1 for cell in predictions["best"]]
@@ -37,13 +40,18 @@ def render(folder: RunFolder) -> str:
             charts.coverage(predictions["confidences"], wrong) if predictions.get("confidences") else None
         )
         outcomes = breakdown.outcomes(test, predictions)
-        by_label = breakdown.by_label(test, predictions, advice.compared(result), labels) if labels else None
+        by_label = breakdown.by_label(
+            test, predictions, advice.compared(result), decoding.edit(labels=labels)
+        )
     with folder.opened(CANDIDATES) as search:
         lengths = charts.lengths(search["candidates"], result)
         lineage = _lineage(search["candidates"], result["best"]["id"])
         progress = charts.progress(search["history"], result["usage"]["search_seconds"])
     gains = {name: result[key] for name, key in RIVALS.items() if result.get(key)}
-    prompts = {key: Prompt.from_json(result[key]["prompt"]) for key in ("baseline", "best")}
+    if "reference" not in advice.names(result):
+        del gains["reference"]
+    prompts = {key: advice.prompts_of(result[key]) for key in ("baseline", "best")}
+    before, after = (_instructions(steps, decoding) for steps in prompts.values())
     script = _source("filter.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
     environment.trim_blocks = environment.lstrip_blocks = True
@@ -54,10 +62,10 @@ def render(folder: RunFolder) -> str:
         lengths=lengths,
         verdict=advice.VERDICTS[result["verdict"]],
         advice=advice.advice(result),
-        by_label=by_label,
+        by_label=by_label if by_label["best"] else None,
         warnings=list(advice.warnings(result)),
         prompts=prompts,
-        differences=list(differences(prompts["baseline"].instruction, prompts["best"].instruction)),
+        differences=list(differences(before, after)) if before != after else [],
         dev=task.dev,
         reasoning=list(reasoning_notes(result)),
         gains=gains,
@@ -72,6 +80,7 @@ def render(folder: RunFolder) -> str:
         confusion=breakdown.confusion(outcomes, labels) if labels else None,
         fields=breakdown.field_scores(outcomes) if metric_for(result["metric"]).has_fields else None,
         outcomes=outcomes,
+        has_answers=task.has_answers,
         style=Markup(_source("style.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -79,6 +88,17 @@ def render(folder: RunFolder) -> str:
         clock=clock,
         counted=counted,
     )
+
+
+def _instructions(steps: dict[str, Prompt | None], decoding: Decoding) -> str:
+    """All the words that a search may change."""
+    parts = []
+    for name, prompt in steps.items():
+        tools = {tool: own["description"] for tool, own in functions_in(decoding.tools).items()}
+        if prompt:
+            lines = map(": ".join, (tools | dict(prompt.descriptions)).items())
+            parts.append("\n".join(filter(None, [name and f"[{name}]", prompt.instruction, *lines])))
+    return "\n\n".join(parts)
 
 
 def _lineage(candidates: list[dict[str, Any]], winner: int) -> list[dict[str, Any]]:

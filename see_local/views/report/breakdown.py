@@ -6,7 +6,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from see_local.core.task import Row
-from see_local.scoring.labels import LabelScore, confusions, label_scores
+from see_local.programs import Decoding
+from see_local.scoring.labels import LabelScore, confusions, scores_of
 from see_local.scoring.metrics.json_fields import compared
 
 MOST_LABELS = 20  # In a matrix.
@@ -58,13 +59,13 @@ def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
 
 
 def by_label(
-    test: Sequence[Row], predictions: dict[str, Any], names: Sequence[str], labels: Sequence[str]
+    test: Sequence[Row], predictions: dict[str, Any], names: Sequence[str], decoding: Decoding
 ) -> dict[str, dict[str, LabelScore]]:
     """For each of the named prompts, each label's precision and recall."""
 
     def scores(cells: list[dict[str, Any]]) -> dict[str, LabelScore]:
-        graded = ((row, cell["answer"], cell["score"]) for row, cell in zip(test, cells, strict=True))
-        return label_scores(confusions(graded, labels))
+        graded = [(row, cell["answer"], cell["score"]) for row, cell in zip(test, cells, strict=True)]
+        return scores_of(graded, decoding)
 
     return {name: scores(predictions[name]) for name in names}
 

@@ -7,7 +7,7 @@ import pytest
 from tiny import save_tiny_base_model, save_tiny_model
 
 from see_local.core.events import Activity, ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch import auxiliary, prepare
 from see_local.engines.launch.auxiliary import LocalAuxiliary

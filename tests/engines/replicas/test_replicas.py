@@ -15,7 +15,7 @@ from tiny import save_tiny_model
 
 from see_local.core.errors import EngineError, InputError
 from see_local.core.events import ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.protocol import Reply, Request
 from see_local.engines.replicas import cluster, engine
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.protocol import Request
 from see_local.engines.replicas.scheduler import Scheduler
 

@@ -10,7 +10,7 @@ from tiny import save_tiny_model
 from transformers import Mistral3Config, Mistral3ForConditionalGeneration
 
 from see_local.core.events import ignore
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Constraint, Request

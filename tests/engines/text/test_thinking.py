@@ -3,7 +3,7 @@
 import pytest
 from tiny import save_tiny_model
 
-from see_local.core.prompt import Message
+from see_local.core.messages import Message
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import Constraint, Request
 from see_local.engines.text.chat import ChatFormat

@@ -13,7 +13,8 @@ from tiny import save_tiny_model
 from transformers import AutoModelForCausalLM
 
 from see_local.core.errors import EngineError
-from see_local.core.prompt import Message, Prompt
+from see_local.core.messages import Message
+from see_local.core.prompt import Prompt
 from see_local.core.task import Row
 from see_local.engines.protocol import Constraint, Request
 from see_local.engines.text.chat import ChatFormat

@@ -1,0 +1,18 @@
+"""Answers that list tags from a vocabulary."""
+
+import re
+from collections.abc import Sequence
+
+from see_local.core.text import normalize
+
+NO_TAGS = "none"
+
+
+def tags_in(answer: str, vocabulary: Sequence[str]) -> list[bool]:
+    """For each tag of the vocabulary, whether the answer has it. A tag may have a comma of its own."""
+    parts = {normalize(part) for part in answer.split(";")}
+    known = list(map(normalize, vocabulary))
+    named = parts | {
+        normalize(piece) for part in parts.difference(known) for piece in re.split("[,\n]", part)
+    }
+    return [tag in named for tag in known]

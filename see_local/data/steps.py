@@ -1,0 +1,82 @@
+"""Checks a pipeline's steps, and finds the columns and the functions that they need."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from see_local.core import markup
+from see_local.core.errors import InputError, did_you_mean
+from see_local.core.markup import plain
+from see_local.core.settings import DataSettings, StepFunction, StepSettings
+from see_local.core.user_code import load_function
+from see_local.data.sheet import Sheet
+
+FUNCTION_NAME = re.compile(r"(.+\.py):(\w+)")
+
+
+def columns_read(settings: DataSettings, sheet: Sheet) -> tuple[str, ...]:
+    """The columns that the steps' prompts name. Whatever would keep the steps from running is refused."""
+    _refuse_misfits(settings)
+    names, columns = [plain(step.name) for step in settings.steps], list(settings.input_columns)
+    for place, step in enumerate(settings.steps):
+        markup.take_apart(step.instruction or "")
+        for field in markup.fields_in(step.instruction or ""):
+            is_column = plain(field) not in names[:place]
+            if is_column and plain(field) in names:
+                raise InputError(
+                    f"The step {step.name} reads {{{{{field}}}}}, which has not run by then, so the steps "
+                    "form a cycle. A step reads only columns and earlier steps. Reorder or rename them."
+                )
+            if is_column and not sheet.has(field):
+                hint = did_you_mean(field, [*sheet.names, *names[:place]], 0.6)
+                problem = f"The step {step.name} reads {{{{{field}}}}}, which is no column or earlier step."
+                raise sheet.refusal(problem + hint, "Correct it.")
+            columns += [field] * is_column
+    return tuple(columns)
+
+
+def refuse_clashes(steps: Sequence[StepSettings], inputs: Sequence[str]) -> None:
+    for step in steps:
+        if plain(step.name) in map(plain, inputs):
+            raise InputError(f"The step {step.name} has the name of an input column. Rename the step.")
+
+
+def with_functions(
+    steps: Sequence[StepSettings], named: Mapping[str, str | StepFunction]
+) -> tuple[StepSettings, ...]:
+    """The steps with their functions loaded. Those that are `named` replace what a run has stored."""
+    for name in named.keys() - {step.name for step in steps if step.instruction is None}:
+        raise InputError(f"There is no step {name} without an instruction. Correct --step, or leave it out.")
+    return tuple(
+        step if step.instruction is not None else _loaded(step, named.get(step.name)) for step in steps
+    )
+
+
+def _loaded(step: StepSettings, given: str | StepFunction | None) -> StepSettings:
+    flag = f"--step {step.name}=FILE.py:NAME"
+    if callable(function := given or step.function):
+        return step.edit(function=function, function_name=None if given else step.function_name)
+    if not (found := FUNCTION_NAME.fullmatch(function or step.function_name or "")):
+        raise InputError(
+            f"The step {step.name} has no instruction, so it is a function of yours. Name it with {flag}, "
+            "or from Python in `functions`."
+        )
+    path = Path(found[1]).expanduser().resolve()
+    return step.edit(
+        function=load_function(path, found[2], flag, "fields"), function_name=f"{path}:{found[2]}"
+    )
+
+
+def _refuse_misfits(settings: DataSettings) -> None:
+    names = [plain(step.name) for step in settings.steps]
+    for step in settings.steps:
+        if not re.fullmatch(r"\w[\w-]*", step.name) or names.count(plain(step.name)) > 1:
+            raise InputError(f"A step can't be named {step.name!r}. Give each one word of its own.")
+    if all(step.instruction is None for step in settings.steps):
+        raise InputError("No step has an instruction, so there is no prompt to run. Give one an instruction.")
+    if settings.instruction:
+        raise InputError("A pipeline's instructions are in its steps. Leave out the task's own instruction.")
+    if settings.tools:
+        raise InputError(
+            "A pipeline's steps can't be offered tools. Leave them out, and use a function step."
+        )

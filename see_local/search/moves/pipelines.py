@@ -1,0 +1,89 @@
+"""Moves on a pipeline's steps. Each goes first to the step that is most to blame."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from see_local.core.task import Row
+from see_local.data.splits import stratified
+from see_local.programs import Pipeline, Program
+from see_local.programs.pipeline import Step
+from see_local.search.budget.lengths import Sizer
+from see_local.search.ledger import Draft, Edit
+from see_local.search.mistakes import Mistake, Mistakes
+from see_local.search.moves import rules
+from see_local.search.pool import Pool
+from see_local.search.proposing.metaprompt import ask
+from see_local.search.proposing.proposers import Proposers
+from see_local.search.recipe import move
+from see_local.search.traces import Traces
+
+SET_SIZES = (8, 16, 4, 32)
+
+
+@move("step examples")
+def examples(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
+    """New examples for every step that has none, and then for each step by itself."""
+    best, blamed = pool.best, _blamed(pool, traces, mistakes)
+    assert isinstance(best.program, Pipeline)
+    found = {
+        step: traces.examples(best.program, step) or traces.examples(best.program, step, is_strict=False)
+        for step in blamed
+    }
+
+    def renewed(program: Program, step: Step, size: int) -> Program:
+        return _with_examples(program, step.name, stratified(found[step], rng)[:size], sizer)
+
+    program: Program = best.program
+    for step in (step for step in blamed if step.prompt and not step.prompt.examples):
+        program = renewed(program, step, SET_SIZES[0])
+    yield Draft(program, (best,))
+    for size, step in itertools.product(SET_SIZES, blamed):
+        if found[step] and blamed[step]:
+            yield Draft(renewed(best.program, step, size), (best,))
+
+
+@move("step rule")
+def add_rule(
+    pool: Pool, traces: Traces, mistakes: Mistakes, proposers: Proposers, rng: Random
+) -> Iterator[Draft]:
+    for step, own in _blamed(pool, traces, mistakes).items():
+        group = rng.sample(own, min(len(own), proposers.limits.mistakes))
+        for _ in range(rules.DRAWS if group else 0):
+            yield rules.with_new_rule(pool.best, group, proposers, step=step.name)
+
+
+@move("reword step")
+def reword(pool: Pool, traces: Traces, mistakes: Mistakes, proposers: Proposers) -> Iterator[Draft]:
+    for step, own in _blamed(pool, traces, mistakes).items():
+        if own and step.prompt and (wording := step.prompt.wording) and not step.prompt.is_long:
+            request = ask(
+                "semantic", proposers.room_for([wording]), proposers.seed("semantic"), instruction=wording
+            )
+            yield Draft(
+                pool.best.program, (pool.best,), (Edit(request, inherited=(wording,), step=step.name),)
+            )
+
+
+@move("cross steps")
+def cross(pool: Pool) -> Iterator[Draft]:
+    """The best pipeline, with one step from another member."""
+    best, *others = pool.members
+    for other in others:
+        for step, prompt in other.program.prompts.items():
+            yield Draft(best.program.with_prompt(prompt, step), (best, other))
+
+
+def _blamed(pool: Pool, traces: Traces, mistakes: Mistakes) -> dict[Step, list[Mistake]]:
+    assert isinstance(pool.best.program, Pipeline)
+    return traces.blame(pool.best.program, mistakes.of(pool.best))
+
+
+def _with_examples(program: Program, step: str, rows: Sequence[Row], sizer: Sizer) -> Program:
+    """With as many of them as fit."""
+    for count in range(len(rows), 0, -1):
+        edited = program.with_prompt(replace(program.prompt_of(step), examples=tuple(rows[:count])), step)
+        if sizer.fits(edited):
+            return edited
+    return program
