@@ -8,6 +8,7 @@ import runpy
 import sys
 from pathlib import Path
 from random import Random
+from string import ascii_uppercase
 
 ROWS = 300
 TASK = Path(__file__).resolve().parent.parent / "tasks" / "order-lookup"
@@ -36,7 +37,8 @@ QUESTIONS = {
 def main(folder: Path) -> None:
     rng, order, lines = Random("order-lookup"), runpy.run_path(str(TASK / "tools.py"))["order"], []
     for _ in range(ROWS):
-        number, other = map(str, rng.sample(range(10_000, 100_000), 2))
+        number = f"{''.join(rng.sample(ascii_uppercase, 2))}-{rng.randrange(1000, 10_000)}"
+        other = rng.randrange(10_000, 100_000)
         detail = rng.choice(list(QUESTIONS))
         sentences = rng.sample([rng.choice(MENTIONS).format(number), rng.choice(ASIDES).format(other)], 2)
         message = " ".join(filter(None, [*sentences, rng.choice(QUESTIONS[detail])]))

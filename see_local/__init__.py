@@ -4,7 +4,7 @@ The command line and the names below are the supported interface. The modules un
 """
 
 from see_local.api import Predictor, evaluate, load, optimize, resume
-from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError
+from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError, StepError
 from see_local.results import Evaluation, Result
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Predictor",
     "Result",
     "SeeLocalError",
+    "StepError",
     "evaluate",
     "load",
     "optimize",

@@ -148,4 +148,4 @@ def test_a_time_too_long_to_be_a_number_is_refused():
 def test_long_runs_of_space_are_read_like_short_ones():
     """A pattern that backtracks through them would take hours."""
     assert markup.fields_in("{{a" + " " * 10**6 + "b {{ c d }}") == ("c d",)
-    assert metric_for("set").match("a, b", "b" + "\n " * 500_000 + "a") == 1
+    assert metric_for("set").grade_row(Row((), ("b" + "\n " * 500_000 + "a",)), "a, b").score == 1

@@ -152,7 +152,7 @@ def _reasoning(reasoning: Reasoning, decoding: Decoding) -> dict[str, Any]:
         "extraction": AFTER_REASONING,
         "choices": decoding.choices,
         "around_a_label": AROUND_A_LABEL,
-        "always_follows_up": bool(decoding.json_schema),
+        "always_follows_up": bool(decoding.json_schema or decoding.most_tags),
         "follow_up": FOLLOW_UP,
     }
 

@@ -113,7 +113,9 @@ class Race(Halving):
 
     def _merit(self, scores: Scores, program: Program, rows: Sequence[Row]) -> float:
         """The bonus is in right rows."""
-        doublings = math.log2(max(1, len(program.prompt.examples) / SMALL_SET))
+        doublings = math.log2(
+            max(1, sum(len(each.examples) for each in program.prompts.values()) / SMALL_SET)
+        )
         return scores.score(program, rows) + self.bonus * doublings / len(rows)
 
     def _bar(self, scores: Scores, rows: Sequence[Row]) -> float:

@@ -14,7 +14,7 @@ from see_local.data.splits import stratified
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.middleware.riding import RidingEngine
 from see_local.engines.protocol import Auxiliaries, LimitReached
-from see_local.programs import Program
+from see_local.programs import Pipeline, Program
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.likelihood import Likelihood
 from see_local.search.budget.pricing import Budget
@@ -55,7 +55,7 @@ class Search:
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
         self.traces = Traces(evaluator, self.train)
-        covered = () if setup.shortlists else self.labels
+        covered = () if setup.shortlists or isinstance(setup.baseline, Pipeline) else self.labels
         self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
         screen = Screen(self.train)
         self.proposers = Proposers(engine, setup.settings, auxiliaries, screen, self.budget, self.rng)

@@ -1,8 +1,11 @@
 """What a pipeline's runs on the train rows show of its steps. Only the last step has labels."""
 
-from collections import Counter, defaultdict
+import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from see_local.core.task import Row
 from see_local.core.text import mentions, normalize
@@ -11,60 +14,84 @@ from see_local.programs.pipeline import Step
 from see_local.scoring.evaluator import Cell, Evaluator
 from see_local.search.mistakes import Mistake
 
+FEW_EXAMPLES = 8
+COMMON = 1 / 3  # Of the runs.
+
+Run = tuple[Row, Cell]
+
 
 class Traces:
     def __init__(self, evaluator: Evaluator, train: Sequence[Row]) -> None:
         self._evaluator, self._train = evaluator, set(train)
 
-    def runs(self) -> dict[Row, list[Cell]]:
+    def runs(self) -> list[Run]:
         """Every run so far, by any program."""
-        runs = defaultdict[Row, list[Cell]](list)
-        for cells in self._evaluator.cells.values():
-            for row in filter(self._train.__contains__, cells):
-                runs[row].append(cells[row])
-        return runs
+        return [
+            run for cells in self._evaluator.cells.values() for run in cells.items() if run[0] in self._train
+        ]
 
-    def solved(self) -> list[Row]:
-        return [row for row, cells in self.runs().items() if any(map(_is_right, cells))]
+    def without_dead_ends(self) -> list[Run]:
+        """A run that passed through a dead end, such as "not found", can only end right by luck.
 
-    def examples(self, pipeline: Pipeline, step: Step, is_strict: bool = True) -> list[Row]:
+        A dead end is an output that many runs share, and after which they do worse than the others.
+        """
+        runs, dead_ends = self.runs(), set()
+        outcomes = [_is_right(cell) or _reaches_answer(row, cell) for row, cell in runs]
+        for traced, count in Counter(each for _, cell in runs for each in cell.prediction.trace).items():
+            if COMMON * len(runs) < count < len(runs):
+                shared = np.array([traced in cell.prediction.trace for _, cell in runs])
+                if np.mean(outcomes, where=shared) < np.mean(outcomes, where=~shared) / 2:
+                    dead_ends.add(traced)
+        return [(row, cell) for row, cell in runs if dead_ends.isdisjoint(cell.prediction.trace)]
+
+    def solved(self) -> list[Run]:
+        return [(row, cell) for row, cell in self.without_dead_ends() if _is_right(cell)]
+
+    def examples(self, pipeline: Pipeline, step: Step) -> list[Row]:
         """The step's fields and its output in runs that ended right, at most one for each row.
 
-        The last step's output is the label, so it can use any run whose earlier steps look sound.
-        Without `is_strict`, it uses any run at all.
+        A run that had the answer in hand before its last step serves too: always for that step, whose output
+        is the label, and for another while it has few. With no such run, the last step takes any.
         """
-        examples, is_last = [], step.name == pipeline.steps[-1].name
-        for row, cells in self.runs().items():
-            usable = [cell for cell in cells if _is_right(cell)]
-            if is_last and row.answers:
-                whole = [cell for cell in cells if len(cell.prediction.trace) == len(pipeline.steps) - 1]
-                usable = usable or [cell for cell in whole if not is_strict or _sound_steps(row, cell, [])]
-            if usable:
-                cell = min(usable, key=lambda cell: len(_outputs(cell).get(step.name, "")))
-                answer = _output(cell, step) if not (is_last and row.answers) else row.answer
-                examples += [replace(_shown(row, cell, step), answers=(answer,))] if answer else []
-        return list(dict.fromkeys(examples))
+        is_labelled = step.name == pipeline.steps[-1].name and any(row.answers for row in self._train)
+        whole = [
+            run for run in self.without_dead_ends() if len(run[1].prediction.trace) == len(pipeline.steps) - 1
+        ]
+        runs = [(row, cell) for row, cell in whole if _is_right(cell)]
+        if is_labelled or len(dict(runs)) < FEW_EXAMPLES:
+            runs += [run for run in whole if _reaches_answer(*run)]
+        # The shortest output of each row's runs comes last, and so is kept.
+        chosen = dict(sorted(runs or whole * is_labelled, key=lambda run: -len(_output(run[1], step))))
+        answers = {row: row.answer if is_labelled else _output(cell, step) for row, cell in chosen.items()}
+        shown = (
+            replace(_shown(row, chosen[row], step), answers=(answers[row],)) for row in chosen if answers[row]
+        )
+        return list(dict.fromkeys(shown))
 
     def blame(self, pipeline: Pipeline, missed: Mapping[Row, Cell]) -> dict[Step, list[Mistake]]:
         """Each step that may be edited, with the mistakes that it is to blame for. The worst comes first.
 
         A mistake starts after the last step that looks sound. If none does, every step is suspected,
-        unless other rows show that a sound step would have been recognized.
+        unless the run met a dead end, or other rows show that a sound step would have been recognized.
         """
-        runs, editable = self.runs(), [step for step in pipeline.steps if step.prompt and not step.frozen]
-        blamed: dict[Step, list[Mistake]] = {step: [] for step in editable}
-        weights = Counter[Step]()
-        right = [(row, cell) for row, cells in runs.items() for cell in cells if _is_right(cell)]
-        shows_answers = 2 * sum(bool(_sound_steps(row, cell, [])) for row, cell in right) > len(right)
+        blamed: dict[Step, list[Mistake]] = {s: [] for s in pipeline.steps if s.prompt and not s.frozen}
+        weights, solved = Counter[Step](), self.solved()
+        alive = {id(cell) for _, cell in self.without_dead_ends()}
+        shows_answers = 2 * sum(itertools.starmap(_reaches_answer, solved)) > len(solved)
         for row, cell in missed.items():
-            models = [each for each in runs[row] if _is_right(each)]
+            models = [model for each, model in solved if each == row]
             sound = _sound_steps(row, cell, models)
             later = [step for step in pipeline.steps[sound:] if step.prompt]
-            suspects = later[:1] if sound or models or shows_answers else later
+            is_placed = sound or models or shows_answers or id(cell) not in alive
+            suspects = later[:1] if is_placed else later
             for step in filter(blamed.__contains__, suspects):
                 blamed[step].append(_mistake(row, cell, step, models))
                 weights[step] += len(pipeline.steps) // len(suspects)
         return dict(sorted(blamed.items(), key=lambda item: -weights[item[0]]))
+
+
+def _reaches_answer(row: Row, cell: Cell) -> bool:
+    return bool(_sound_steps(row, cell, []))
 
 
 def _is_right(cell: Cell) -> bool:

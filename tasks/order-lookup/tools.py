@@ -19,6 +19,6 @@ def order(number: str) -> dict[str, str]:
 def find(fields: dict[str, str]) -> str:
     """Like a real query, it needs the order's number and nothing else."""
     number = fields["key"].strip(" #.\n")
-    if not re.fullmatch(r"\d{5}", number):
+    if not re.fullmatch(r"[A-Z]{2}-\d{4}", number):
         return "No such order."
     return "\n".join(f"{name}: {value}" for name, value in order(number).items())

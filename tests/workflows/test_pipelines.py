@@ -104,6 +104,13 @@ def test_the_traces_show_which_step_is_to_blame(piped, reply, blamed):
     assert (step.name, len(mistakes), len(others) < len(mistakes) / 2) == (blamed, len(missed), True)
 
 
+def test_a_run_that_ended_right_by_luck_gives_no_example(script, optimize, piped):
+    script(model)
+    steps = optimize(*STEP, "--max-tokens", 30_000, task=piped)["best"]["steps"]
+    assert all(example["answers"][0].isdigit() for example in steps["key"]["examples"])
+    assert "not found" not in json.dumps(steps)
+
+
 def test_a_frozen_step_is_left_as_it_is(script, optimize, piped):
     script(model)
     edit(piped / "task.toml", 'name = "key"', 'name = "key"\nfrozen = true')

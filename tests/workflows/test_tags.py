@@ -93,5 +93,6 @@ def test_an_adaptive_program_uses_the_model_only_if_it_helps(serve, optimize, se
     assert (gain > 0.05 and share > 0) if reply is knowing else (gain, share) == (0, 0)
     new = [tagged(number) for number in range(2000, 2020)]
     assert "none" in predicted_both_ways(see, server, new)
-    rated = json.loads(see("predict", "run", "new.jsonl", "--confidence", "--json").out)
+    ran = see("predict", "run", "new.jsonl", "--confidence", "--prompt", "best", "--json")
+    rated = json.loads(ran.out)
     assert len({row["confidence"] for row in rated}) > 1

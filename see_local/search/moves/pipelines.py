@@ -1,15 +1,15 @@
 """Moves on a pipeline's steps. Each goes first to the step that is most to blame."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
 from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.programs import Pipeline, Program
+from see_local.programs import Pipeline
 from see_local.programs.pipeline import Step
 from see_local.search.budget.lengths import Sizer
+from see_local.search.filters import SMALL_SET
 from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import Mistake, Mistakes
 from see_local.search.moves import rules
@@ -19,29 +19,35 @@ from see_local.search.proposing.proposers import Proposers
 from see_local.search.recipe import move
 from see_local.search.traces import Traces
 
-SET_SIZES = (8, 16, 4, 32)
-
 
 @move("step examples")
-def examples(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
-    """New examples for every step that has none, and then for each step by itself."""
+def grow(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
+    """Up to twice the examples, for all the steps to blame at once, and then for each by itself."""
     best, blamed = pool.best, _blamed(pool, traces, mistakes)
     assert isinstance(best.program, Pipeline)
-    found = {
-        step: traces.examples(best.program, step) or traces.examples(best.program, step, is_strict=False)
-        for step in blamed
-    }
+    grown, together = [], best.program
+    for step in filter(blamed.get, blamed):
+        own = best.program.prompt_of(step.name).examples
+        inputs = {row.inputs for row in own}
+        new = [
+            row for row in stratified(traces.examples(best.program, step), rng) if row.inputs not in inputs
+        ]
+        rows = [*own, *new[: max(SMALL_SET, len(own))]]
+        grown.append(_with_examples(best.program, step.name, rows, sizer))
+        together = _with_examples(together, step.name, rows, sizer)
+    for program in [together, *grown]:
+        yield Draft(program, (best,))
 
-    def renewed(program: Program, step: Step, size: int) -> Program:
-        return _with_examples(program, step.name, stratified(found[step], rng)[:size], sizer)
 
-    program: Program = best.program
-    for step in (step for step in blamed if step.prompt and not step.prompt.examples):
-        program = renewed(program, step, SET_SIZES[0])
-    yield Draft(program, (best,))
-    for size, step in itertools.product(SET_SIZES, blamed):
-        if found[step] and blamed[step]:
-            yield Draft(renewed(best.program, step, size), (best,))
+@move("resample step")
+def resample(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
+    """Other examples, drawn from all the runs so far."""
+    best = pool.best
+    assert isinstance(best.program, Pipeline)
+    for step, own in _blamed(pool, traces, mistakes).items():
+        size = max(SMALL_SET, len(best.program.prompt_of(step.name).examples))
+        if own and (rows := stratified(traces.examples(best.program, step), rng)[:size]):
+            yield Draft(_with_examples(best.program, step.name, rows, sizer), (best,))
 
 
 @move("step rule")
@@ -80,7 +86,7 @@ def _blamed(pool: Pool, traces: Traces, mistakes: Mistakes) -> dict[Step, list[M
     return traces.blame(pool.best.program, mistakes.of(pool.best))
 
 
-def _with_examples(program: Program, step: str, rows: Sequence[Row], sizer: Sizer) -> Program:
+def _with_examples(program: Pipeline, step: str, rows: Sequence[Row], sizer: Sizer) -> Pipeline:
     """With as many of them as fit."""
     for count in range(len(rows), 0, -1):
         edited = program.with_prompt(replace(program.prompt_of(step), examples=tuple(rows[:count])), step)

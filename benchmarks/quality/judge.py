@@ -1,0 +1,70 @@
+"""How often a judge agrees with the exact metric, on tasks where both apply.
+
+    python -m benchmarks.quality.judge [--model M] [--judges M...] [--rows N] [--int8]
+
+The judge sees each reply once beside the right answer, and once with only the input.
+"""
+
+import argparse
+from contextlib import closing
+from dataclasses import replace
+from statistics import fmean
+
+from benchmarks.common.loaded_model import LoadedModel
+from benchmarks.common.tables import print_header, print_row
+from benchmarks.quality.suite import named
+from see_local.core.prompt import Prompt
+from see_local.core.settings import MetricOptions
+from see_local.engines.protocol import Engine
+from see_local.programs import Static
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
+from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.base import Case
+
+RUBRICS = {
+    "iso-dates": "The reply is the date in the input, written as YYYY-MM-DD.",
+    "antonyms": "The reply is a word that means the opposite of the input.",
+}
+
+Graded = list[tuple[Case, float]]
+
+
+def replies(name: str, engine: Engine, rows: int) -> Graded:
+    """From the starting prompt with two examples, so that some are right and some are wrong."""
+    task = named(name)
+    metric, decoding = Grading.infer(replace(task, metric="exact"), engine, None)
+    program, evaluator = Static(Prompt(task.instruction, task.train[:2]), decoding), Evaluator(engine, metric)
+    evaluator.run([program], task.dev[:rows])
+    cells = evaluator.cells[program].items()
+    return [(Case(row, cell.prediction.answer), cell.score) for row, cell in cells if cell.prediction.answer]
+
+
+def agreement(graded: Graded, rubric: str, engine: Engine, shows_answers: bool) -> str:
+    cases = [Case(row if shows_answers else replace(row, answers=()), answer) for (row, answer), _ in graded]
+    grades = metric_for("judge", MetricOptions(rubric=rubric)).grade(cases, engine)
+    same = fmean(grade.score == score for grade, (_, score) in zip(grades, graded, strict=True))
+    return f"{same:.0%} (passes {fmean(grade.score for grade in grades):.0%})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="smollm2-360m", help="writes the replies")
+    parser.add_argument("--judges", nargs="+", default=["smollm2-360m", "smollm3-3b"])
+    parser.add_argument("--rows", type=int, default=30)
+    parser.add_argument("--int8", action="store_true")
+    arguments = parser.parse_args()
+    with closing(LoadedModel(arguments.model, int8=arguments.int8)) as model:
+        graded = {name: replies(name, model.engine, arguments.rows) for name in RUBRICS}
+    print_header(
+        "Judge", "Task", "Replies", "Exactly right", "Agrees, shown the answer", "Agrees, inputs only"
+    )
+    for judge in arguments.judges:
+        with closing(LoadedModel(judge, int8=arguments.int8)) as model:
+            for name, own in graded.items():
+                shares = (agreement(own, RUBRICS[name], model.engine, shows) for shows in (True, False))
+                print_row(judge, name, len(own), f"{fmean(score for _, score in own):.0%}", *shares)
+
+
+if __name__ == "__main__":
+    main()
