@@ -160,7 +160,7 @@ SUITE = GENERAL | {
     "bbq-age": Entry("A rule to discover", supplied),
     "scone": Entry("Negation", supplied),
     "facility-support": Entry("JSON", supplied, "json"),
-    "bfcl": Entry("Tool calls", lambda: named("bfcl"), "tool-call", sizes=(60, 60, 60)),
+    "bfcl": Entry("Tool calls", lambda: named("bfcl"), "tool-call", sizes=(60, 60, 50)),
     "nlupp-banking": Entry("Tags", supplied, "set-f1"),
     PIPELINE: Entry("Pipeline", lambda: named(PIPELINE), sizes=(100, 100, 100)),
     "gsm8k": Entry("Arithmetic", lambda: named("gsm8k", GSM8K), "number", sizes=(100, 100, 20)),

@@ -23,7 +23,9 @@ def print_checkup(checkup: dict[str, Any], console: Console) -> None:
     sizes = ", ".join(f"{size:,} {split}" for split, size in splits.items())
     facts.add_row("Rows", f"{checkup['rows']:,}: {sizes}")
     facts.add_row("Input", one_line(", ".join(checkup["input_columns"])))
-    facts.add_row("Answer", one_line(checkup["answer_column"]))
+    facts.add_row("Answer", one_line(checkup["answer_column"] or "(none)"))
+    if checkup["steps"]:
+        facts.add_row("Steps", one_line(" → ".join(checkup["steps"])))
     facts.add_row("Metric", one_line(checkup["metric"]))
     facts.add_row("Replies", REPLIES[checkup["constraint"]])
     console.print(facts)

@@ -10,9 +10,11 @@ from plain_transformers import PlainTransformers
 
 from see_local.core.events import ignore
 from see_local.core.messages import Message
+from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Constraint, Request
+from see_local.programs import Decoding
 from see_local.scoring.schemas import spaced_like
 
 CONTEXT = 512
@@ -50,6 +52,12 @@ def test_a_reply_is_constrained_to_its_choices_beside_free_ones(engine):
     assert all(reply.text in json.loads(cities.text) and reply.finish == "stop" for reply in held)
     assert (held[0].text[:6], held[1].text) == (" Paris", " Tokyo")
     assert "Rome" in free.text
+
+
+def test_a_reply_is_constrained_to_a_list_of_tags(engine):
+    decoding = Decoding(tags=("zq (7)", "c++", "qz.9"), most_tags=2, max_output_tokens=24)
+    [reply] = engine.generate([decoding.request(Prompt(), ask("List zq (7) and c++.").messages)])
+    assert (reply.finish, set(reply.text.split(", ")) <= {*decoding.tags, "none"}) == ("stop", True)
 
 
 def test_a_reply_is_constrained_to_its_schema_on_one_line(engine):

@@ -70,6 +70,7 @@ def test_a_judge_needs_only_inputs_and_its_reasons_are_kept(script, optimize, se
     assert "It says &lt;b&gt;please" in Path(see("report", "run").out.strip()).read_text()
     assert not any("model_answer" in text_of(request) for request in engine.requests)
     assert json.loads(see("eval", "run", "--json").out)["score"] == 1
+    assert "(none)" in see("check", questions, *flags[:4]).out
 
 
 def test_a_function_reads_hidden_columns_and_returns_named_scores(script, optimize, see):
