@@ -3,20 +3,26 @@
 The command line and the names below are the supported interface. The modules under this package are internal.
 """
 
-from see_local.api import Predictor, evaluate, load, optimize, resume
+from see_local.api import Predictor, audit, compare, evaluate, list_runs, load, optimize, resume
 from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError, StepError
-from see_local.results import Evaluation, Result
+from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 __all__ = [
+    "Audit",
+    "Comparison",
     "EngineError",
     "Evaluation",
     "InputError",
+    "ListedRun",
     "MetricError",
     "Predictor",
     "Result",
     "SeeLocalError",
     "StepError",
+    "audit",
+    "compare",
     "evaluate",
+    "list_runs",
     "load",
     "optimize",
     "resume",

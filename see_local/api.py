@@ -15,6 +15,7 @@ from see_local.core.settings import (
     DataSettings,
     DataType,
     EngineName,
+    EvalSettings,
     ModelSettings,
     PredictSettings,
     PromptName,
@@ -24,7 +25,7 @@ from see_local.core.settings import (
 )
 from see_local.core.task import Source
 from see_local.core.tools import TOOLS_FORM, tools_of
-from see_local.results import Evaluation, Result
+from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 if TYPE_CHECKING:
     from see_local.workflows.shipping import Service
@@ -73,25 +74,39 @@ class Predicting(Loading, total=False):
     max_error: float | None
 
 
-class Scoring(Loading, total=False):
-    instruction: str | None
+class Reading(TypedDict, total=False):
     input_columns: Sequence[str]
     answer_column: str | None
     answer_separator: str | None
     group_column: str | None
     encoding: str | None
     sheet: str | None
-    split_seed: int
     metric: Metric | None
+    constraint: ConstraintName
+
+
+class Auditing(Reading, total=False):
+    embedder: Folder | None
+    offline: bool
+    trust_remote_code: bool
+
+
+class Grading(Loading, Reading, total=False):
+    split_seed: int
     rubric: str
     judge: str | None
-    constraint: ConstraintName
     json_schema: dict[str, Any] | None
     tools: Sequence[Mapping[str, Any]]
+
+
+class Scoring(Grading, total=False):
+    instruction: str | None
     steps: Sequence[Step]
+    must_pass: Source | None
 
 
 class Searching(Scoring, total=False):
+    unlabelled: Folder | Iterable[Mapping[str, Any]] | None
     method: str
     proposers: Sequence[str]
     extensions: bool
@@ -133,10 +148,15 @@ def evaluate(
     task: Source | None = None,
     *,
     prompt: PromptName = "recommended",
+    fail_under: float | None = None,
+    output: Folder | None = None,
     progress: bool = False,
     **options: Unpack[Scoring],
 ) -> Evaluation:
-    """Score a run's prompt, on its own test rows or on `task`. With no run, score `instruction` on `task`."""
+    """Score a run's prompt, on its own test rows or on `task`. With no run, score `instruction` on `task`.
+
+    `run` may be an export. `passed` is false under the score `fail_under`, or if a must-pass row is missed.
+    """
     from see_local.workflows import evaluate as workflow
 
     given = _given(options, Scoring)
@@ -144,9 +164,53 @@ def evaluate(
         raise InputError("Give a run, or else a task and an instruction.")
     _check_prompt(prompt)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
-    limit = settings_from(SearchSettings, given).max_output_tokens
+    settings = settings_from(EvalSettings, given | {"fail_under": fail_under, "output": output})
     with _view(progress) as emit:
-        return cast(Evaluation, workflow.evaluate(_path(run), task, data, model, prompt, limit, emit))
+        return cast(Evaluation, workflow.evaluate(_path(run), task, data, model, prompt, settings, emit))
+
+
+def compare(
+    a: Folder,
+    b: Folder,
+    task: Source | None = None,
+    *,
+    prompts: tuple[PromptName, PromptName] = ("recommended", "recommended"),
+    models: tuple[Folder | None, Folder | None] = (None, None),
+    progress: bool = False,
+    **options: Unpack[Grading],
+) -> Comparison:
+    """Score two runs, exports or prompt files on the same rows. `prompts` and `models` have one for each."""
+    from see_local.workflows import compare as workflow
+
+    given = _given(options, Grading)
+
+    def side(path: Folder, prompt: str, model: Folder | None) -> workflow.Side:
+        _check_prompt(prompt)
+        return workflow.Side(
+            Path(path), prompt, settings_from(ModelSettings, given | _given({"model": model}, Grading))
+        )
+
+    sides = side(a, prompts[0], models[0]), side(b, prompts[1], models[1])
+    data, limit = settings_from(DataSettings, given), settings_from(EvalSettings, given).max_output_tokens
+    with _view(progress) as emit:
+        return cast(Comparison, workflow.compare(sides, task, data, limit, emit))
+
+
+def audit(task: Source, *, progress: bool = False, **options: Unpack[Auditing]) -> Audit:
+    """Rank the labels that are likely wrong, and name the pairs of labels that the rows can't tell apart."""
+    from see_local.workflows import audit as workflow
+
+    given = _given(options, Auditing)
+    data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
+    with _view(progress) as emit:
+        return cast(Audit, workflow.audit(task, data, model, emit))
+
+
+def list_runs(folder: Folder = "see-runs") -> list[ListedRun]:
+    """The runs in a folder, the newest first."""
+    from see_local.runs import listing
+
+    return cast(list[ListedRun], listing.list_runs(Path(folder)))
 
 
 def resume(
@@ -182,7 +246,7 @@ class Predictor:
 
 
 def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[Predicting]) -> Predictor:
-    """Load a run's program for a service. The options are the flags of `see-local predict`.
+    """Load a run's program, or an export, for a service. The options are the flags of `see-local predict`.
 
     The program carries labelled rows: its examples, or an adaptive program's whole bank. That and other notes
     go to the logger `see_local`.

@@ -10,6 +10,7 @@ class Example(TypedDict):
     history: NotRequired[dict[str, Any]]
     tools: NotRequired[list[dict[str, Any]]]
     is_call: NotRequired[bool]
+    is_model_labelled: NotRequired[bool]
     columns: NotRequired[dict[str, Any]]
 
 
@@ -53,6 +54,7 @@ class Tested(TypedDict):
     steps: NotRequired[dict[str, Prompt | None]]
     step_settings: NotRequired[dict[str, dict[str, Any]]]
     scores: NotRequired[dict[str, float]]
+    must_pass_misses: NotRequired[list[str]]
     test: float
     tokens: int
     output_tokens: NotRequired[float]
@@ -141,11 +143,112 @@ class _Scored(TypedDict):
     constraint: Literal["labels", "schema"] | None
 
 
+class Interval(TypedDict):
+    low: float
+    high: float
+
+
+class ScoredRow(TypedDict):
+    source: str
+    id: str | None
+    input: dict[str, str]
+    answer: str
+    prediction: str | None
+
+
+class MustPass(TypedDict):
+    rows: int
+    misses: list[ScoredRow]
+
+
+class Cost(TypedDict):
+    """For a row, on average."""
+
+    prompt_tokens: float
+    output_tokens: float
+    seconds: float
+
+
 class Evaluation(_Scored):
+    interval: Interval
+    labels: dict[str, LabelScore]
+    cost: Cost
+    must_pass: MustPass | None
+    passed: bool
     score: float
     scores: dict[str, float]
     rows: int
     failures: dict[str, int]
+
+
+class Compared(Evaluation):
+    name: str
+
+
+class ChangedRow(TypedDict):
+    source: str
+    id: str | None
+    input: dict[str, str]
+    answer: str
+    a: str | None
+    b: str | None
+
+
+class Comparison(TypedDict):
+    """The gain and the verdict are for B over A."""
+
+    a: Compared
+    b: Compared
+    gain: Gain
+    verdict: Literal["improved", "no_proven_gain", "worse"]
+    rows: int
+    left_out: int
+    fixed: list[ChangedRow]
+    broken: list[ChangedRow]
+
+
+class Suspect(TypedDict):
+    source: str
+    file: str
+    place: int | None
+    id: str | None
+    input: dict[str, str]
+    answer: str
+    suggestion: str
+    doubt: float
+
+
+class MixedPair(TypedDict):
+    labels: list[str]
+    rows: int
+    mixed: int
+
+
+class Audit(TypedDict):
+    task: str
+    rows: int
+    embedder: str
+    suspects: list[Suspect]
+    mixed_pairs: list[MixedPair]
+
+
+class ListedRun(TypedDict):
+    run_dir: str
+    date: str
+    task: str | None
+    model: str | None
+    metric: str | None
+    score: float | None
+    verdict: Literal["improved", "no_proven_gain", "worse"] | None
+    is_estimate: bool
+    ship: bool | None
+    error: str | None
+
+
+class Unlabelled(TypedDict):
+    rows: int
+    model_labelled: int
+    agreement: float | None
 
 
 class Result(_Scored):
@@ -165,6 +268,9 @@ class Result(_Scored):
     verdict_over_reference: Literal["improved", "no_proven_gain", "worse"]
     recommended: Literal["best", "baseline", "reference"]
     ship: NotRequired[bool]
+    is_estimate: NotRequired[bool]
+    continues: NotRequired[bool]
+    unlabelled: NotRequired[Unlabelled | None]
     constant: NotRequired[Constant]
     gain_over_constant: NotRequired[Gain]
     classifier: NotRequired[Classifier | None]

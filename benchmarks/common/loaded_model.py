@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
+from see_local.core.task import Source
+from see_local.engines.launch.auxiliary import LocalAuxiliary
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
+from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.middleware.router import Router
+from see_local.engines.middleware.router import Auxiliary, Router
 from see_local.engines.protocol import Reply, Request, RunningEngine, Watch, unwatched
 from see_local.models.hardware import detect_hardware
 from see_local.runs.folder import RESULT, RunFolder
@@ -30,7 +33,10 @@ class LoadedModel:
     Test passes share replies, and so do searches without a time limit. The file `replies` keeps them.
     """
 
-    def __init__(self, name: str, replies: Path | None = None, int8: bool = False) -> None:
+    def __init__(
+        self, name: str, replies: Path | None = None, int8: bool = False, proposer: str | None = None
+    ) -> None:
+        self._proposers = [proposer] if proposer else []
         self._settings, self._replies, self._int8 = ModelSettings(model=name), replies, int8
 
     @property
@@ -38,7 +44,7 @@ class LoadedModel:
         return "int8" if self._int8 else detect_hardware().dtype
 
     def optimize(
-        self, task: str, search: SearchSettings, folder: Path, data: DataSettings | None = None
+        self, task: Source, search: SearchSettings, folder: Path, data: DataSettings | None = None
     ) -> dict[str, Any]:
         if (folder / RESULT).exists():
             return RunFolder(folder).result()
@@ -56,15 +62,19 @@ class LoadedModel:
 
     @cached_property
     def engine(self) -> "Remembering":
-        return Remembering(lambda: self._bare, Journal(self._replies or ":memory:"))
+        return Remembering(lambda: self._bare, Journal(self._replies or ":memory:"), self._auxiliaries())
 
     def close(self) -> None:
         if engine := vars(self).pop("engine", None):
             engine.close()
 
+    def _auxiliaries(self) -> Sequence[Auxiliary]:
+        own = self._launch.auxiliaries
+        return [In8Bits(**vars(each)) for each in own] if self._int8 else own
+
     @cached_property
     def _launch(self) -> LocalLaunch:
-        return prepare_local(self._settings, ignore)
+        return prepare_local(self._settings, ignore, self._proposers)
 
     @cached_property
     def _bare(self) -> "TorchEngine | VllmEngine":
@@ -73,6 +83,16 @@ class LoadedModel:
         from benchmarks.common.int8 import load_in_8_bits
 
         return load_in_8_bits(self._launch.folder)
+
+
+class In8Bits(LocalAuxiliary):
+    def fits(self) -> bool:
+        return True
+
+    def load(self) -> LocalEngine:
+        from benchmarks.common.int8 import load_in_8_bits
+
+        return load_in_8_bits(self.folder)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,10 +107,12 @@ class Loaded(LocalLaunch):
 class Remembering(Router):
     """While it `remembers`, a repeated request is answered from the journal."""
 
-    def __init__(self, load: Callable[[], RunningEngine], journal: Journal) -> None:
-        super().__init__(load, (), ignore)
+    def __init__(
+        self, load: Callable[[], RunningEngine], journal: Journal, auxiliaries: Sequence[Auxiliary]
+    ) -> None:
+        super().__init__(load, auxiliaries, ignore)
         self.remembers = True
-        self._journaled = JournaledEngine(load(), journal, ignore)
+        self._journaled = JournaledEngine(Router(load, auxiliaries, ignore), journal, ignore)
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         if not self.remembers:

@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from see_local.cli.audit import audit
 from see_local.cli.bundle import bundle
 from see_local.cli.check import check
+from see_local.cli.compare import compare
 from see_local.cli.doctor import doctor
 from see_local.cli.errors import explain, for_command
 from see_local.cli.evaluate import evaluate
@@ -19,6 +21,7 @@ from see_local.cli.optimize import optimize
 from see_local.cli.predict import predict
 from see_local.cli.report import report
 from see_local.cli.resume import resume
+from see_local.cli.runs import runs
 from see_local.cli.tasks import tasks
 from see_local.views.terminal import printable
 
@@ -43,7 +46,22 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[check, optimize, resume, report, predict, evaluate, export, models, tasks, doctor, bundle],
+    commands=[
+        check,
+        optimize,
+        resume,
+        report,
+        predict,
+        evaluate,
+        compare,
+        audit,
+        runs,
+        export,
+        models,
+        tasks,
+        doctor,
+        bundle,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="see-local")

@@ -7,7 +7,7 @@ import click
 
 from see_local.core.errors import InputError, SeeLocalError
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 COMMAND = re.compile(r"`[^`]*`")
 SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z(`])")

@@ -1,19 +1,26 @@
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from see_local.cli import options
+from see_local.cli.errors import GATE_FAILED
+from see_local.cli.options import PATH, option
 from see_local.core.files import read_instruction
-from see_local.core.settings import ModelSettings, settings_from
+from see_local.core.settings import EvalSettings, ModelSettings, settings_from
 from see_local.views import progress_view
-from see_local.views.summary import failure_warnings
-from see_local.views.terminal import print_json, printable
+from see_local.views.evaluation import print_evaluation
+from see_local.views.terminal import show
 
 
 @click.command("eval")
-@click.argument("target", type=options.PATH, metavar="RUN|PROMPT_FILE")
+@click.argument("target", type=PATH, metavar="RUN|EXPORT|PROMPT_FILE")
 @click.argument("task", required=False)
+@option("--fail-under SCORE", "Exit with 3 below this score, from 0 to 1.", click.FloatRange(0, 1))
+@option("--must-pass FILE", "Exit with 3 if any of these rows is wrong.", PATH)
+@option("--output/-o F", "Write each scored row to a new .csv, .tsv, .jsonl or .json file.", PATH)
 @options.which_prompt
 @options.model
 @options.data
@@ -22,19 +29,19 @@ from see_local.views.terminal import print_json, printable
 def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags: Any) -> None:
     """Score one prompt on a task's test rows.
 
-    A run brings its own prompt, rows and model; TASK and --model replace the last two. If TASK is one
-    file, every row that the search has not seen is scored. PROMPT_FILE is a text file with an instruction.
+    A run brings its own prompt, rows and model; TASK and --model replace the last two. An export brings its
+    prompt and model. If TASK is one file, every row that the search has not seen is scored. PROMPT_FILE is a
+    text file with an instruction.
     """
+    from see_local.runs.exported import is_plain_prompt
     from see_local.workflows import evaluate as workflow
 
-    run = target if target.is_dir() else None
+    run = None if is_plain_prompt(target) else target
     flags["instruction"] = None if run else read_instruction(target)
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    settings = settings_from(EvalSettings, flags)
     with progress_view() as emit:
-        result = workflow.evaluate(run, task, data, model, which, flags["max_output_tokens"], emit)
-    if as_json:
-        print_json(result)
-        return
-    line = "{score:.3f} ({metric}) on {rows} test rows of {task}, with {model}.".format_map(result)
-    named = (f"{score:.3f} ({name})" for name, score in result["scores"].items())
-    click.echo(printable("\n".join([line, *named, *failure_warnings(result)])))
+        result = workflow.evaluate(run, task, data, model, which, settings, emit)
+    show(result, as_json, partial(print_evaluation, least=settings.fail_under))
+    if not result["passed"]:
+        sys.exit(GATE_FAILED)

@@ -7,7 +7,14 @@ import click
 from see_local.cli import ape_options, options
 from see_local.cli.options import NATURAL, PATH, POSITIVE, option
 from see_local.cli.running import show_run
-from see_local.core.settings import ModelSettings, ReasoningName, SearchSettings, duration, settings_from
+from see_local.core.settings import (
+    ApeSettings,
+    ModelSettings,
+    ReasoningName,
+    SearchSettings,
+    duration,
+    settings_from,
+)
 from see_local.views import progress_view
 from see_local.views.plan import print_plan
 from see_local.views.terminal import show
@@ -48,7 +55,10 @@ class MethodChoice(click.Choice[str]):
 @option("--max-examples K", "Most examples in a prompt. [default: 100]", NATURAL)
 @option("--max-prompt-tokens N", "Longest prompt, without the row. [default: 4096]", POSITIVE)
 @options.max_output_tokens
-@option("--from RUN", "Also start from this run's best prompts.", PATH, "from_run")
+@option("--from RUN", "Continue from this run: its settings, splits and shipped prompt.", PATH, "from_run")
+@option("--no-adaptive", "With --from: search for a static prompt, though that run was adaptive.")
+@option("--must-pass FILE", "Prefer prompts that get all these rows right.", PATH)
+@option("--unlabelled FILE", "Choose which of these rows to label next. A --proposer labels them too.", PATH)
 @option("--run-dir DIR", "Where to keep the run. [default: a new folder in see-runs/]", PATH)
 @option("--dry-run", "Print the plan and its expected cost, without loading weights.")
 @options.as_json
@@ -63,13 +73,16 @@ def optimize(
     from see_local.workflows import optimize as workflow
     from see_local.workflows.dry_run import dry_run as plan_for
 
-    flags["extensions"] = not flags["no_extensions"]
-    flags["ape"] = ape_options.settings(flags)
+    if flags["adaptive"] and flags["no_adaptive"]:
+        raise click.UsageError("Give --adaptive or --no-adaptive, not both.")
+    flags["extensions"] = False if flags["no_extensions"] else None
+    flags["adaptive"] = False if flags["no_adaptive"] else flags["adaptive"]
+    flags["ape"] = ape if (ape := ape_options.settings(flags)) != ApeSettings() else None
     data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
     search = settings_from(SearchSettings, flags)
     if dry_run:
         with progress_view() as emit:
-            plan = plan_for(task, data, model, search, emit)
+            plan = plan_for(task, data, model, search, from_run, emit)
         show(plan, as_json, print_plan)
     else:
         show_run(partial(workflow.optimize, task, data, model, search, run_dir, from_run), as_json)

@@ -19,10 +19,11 @@ def report(run: Path, output: Path | None, as_json: bool) -> None:
     from see_local.runs.folder import REPORT, RunFolder
     from see_local.views.report import render
 
-    path = output or run / REPORT
+    folder = RunFolder.existing(run)
+    path = output or folder.path / REPORT
     if path.suffix.lower() not in {".html", ".htm"}:
         raise InputError(f"The report is a web page, and {path} is not. End --output with .html.")
-    page = render(RunFolder.existing(run))
+    page = render(folder)
     try:
         write_whole(path, page)
     except OSError as error:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -104,6 +105,8 @@ class DataSettings(MetricOptions):
     encoding: str | None = None
     sheet: str | None = None
     split_seed: NonNegativeInt = 0
+    must_pass: Any = Field(default=None, exclude=True)  # This and the next are a path, or rows.
+    unlabelled: Any = Field(default=None, exclude=True)
     steps: tuple[StepSettings, ...] = ()
     functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
 
@@ -167,6 +170,12 @@ class SearchSettings(Strict):
         return (*self.proposers, *filter(None, [self.ape.resampler]))
 
 
+class EvalSettings(Strict):
+    max_output_tokens: PositiveInt | None = None
+    fail_under: Annotated[float, Field(ge=0, le=1)] | None = None
+    output: Path | None = None
+
+
 class PredictSettings(Strict):
     max_output_tokens: PositiveInt | None = None
     confidence: bool = False
@@ -180,9 +189,13 @@ class PredictSettings(Strict):
 
 def settings_from(kind: type[Settings], flags: dict[str, Any]) -> Settings:
     """The settings of one kind. A flag that was left out is left unset."""
-    given = {name: flags[name] for name in kind.model_fields if flags.get(name) not in (None, ())}
+    given = {name: flags[name] for name in kind.model_fields if not _is_left_out(flags.get(name))}
     with validating("the options"):
         return kind(**given)
+
+
+def _is_left_out(flag: object) -> bool:
+    return flag is None or (isinstance(flag, tuple) and not flag)
 
 
 @contextmanager

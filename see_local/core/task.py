@@ -37,6 +37,8 @@ class Row:
     tools: str = ""  # Its own, where rows differ in them.
     is_call: bool = False  # Whether the answer is a list of tool calls.
     cells: str = ""  # All its columns as JSON, for the user's metric.
+    id: str = field(default="", compare=False)  # From the file's own id column.
+    is_model_labelled: bool = field(default=False, compare=False)
 
     def __hash__(self) -> int:
         return hash(self.inputs)
@@ -75,6 +77,7 @@ class Row:
             "history": history and {"column": history.column, "turns": [t._asdict() for t in history.turns]},
             "tools": self.tools and json.loads(self.tools),
             "is_call": self.is_call,
+            "is_model_labelled": self.is_model_labelled,
             "columns": self.cells and json.loads(self.cells),
         }
         given = {key: value for key, value in others.items() if value}
@@ -89,7 +92,11 @@ class Row:
         return cls(
             tuple(stored["input"].items()),
             tuple(stored["answers"]),
-            **{key: stored[key] for key in ("source", "group", "worked", "is_call") if key in stored},
+            **{
+                key: stored[key]
+                for key in ("source", "group", "worked", "is_call", "id", "is_model_labelled")
+                if key in stored
+            },
             history=history
             and History(history["column"], tuple(Message(**each) for each in history["turns"])),
             tools=as_text("tools"),
@@ -117,20 +124,32 @@ class Task:
     instruction: str = ""  # As the user wrote it, with its markup.
     options: MetricOptions = field(default_factory=MetricOptions)
     steps: tuple[StepSettings, ...] = ()  # If it is a pipeline.
+    must_pass: tuple[Row, ...] = ()
+    unlabelled: tuple[Row, ...] = ()  # For a proposer to label.
 
     @property
     def rows(self) -> tuple[Row, ...]:
         return self.train + self.dev + self.test
 
     @property
+    def is_cross_validated(self) -> bool:
+        """A task with too few rows has no test split."""
+        return not self.test
+
+    @property
+    def tested(self) -> tuple[Row, ...]:
+        """The rows that the test pass scores."""
+        return self.test or self.rows
+
+    @property
     def has_answers(self) -> bool:
         """A judge or the user's function can score rows that have none."""
-        return any(row.answers for row in self.train)
+        return any(row.answers for row in self.train or self.test)
 
     @property
     def has_own_tools(self) -> bool:
         """Whether the rows differ in their tools."""
-        return any(row.tools for row in self.train + self.dev)
+        return any(row.tools for row in self.train + self.dev or self.test)
 
     @property
     def splits(self) -> dict[str, tuple[Row, ...]]:
@@ -142,4 +161,4 @@ class Task:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(column for column, _ in self.test[0].inputs)
+        return tuple(column for column, _ in self.rows[0].inputs)

@@ -21,6 +21,7 @@ class Columns(Strict):
     history: str | None = None  # The input that is read as earlier turns.
     passages: tuple[str, ...] = ()  # The inputs that are read as lists of passages.
     tools: str | None = None  # The column with each row's tools.
+    id: str | None = None
 
     def row(self, record: Record, answers: tuple[str, ...] = (), names: Sequence[str] = ()) -> Row:
         """`names` are the inputs' names in this record, if they differ."""
@@ -35,7 +36,8 @@ class Columns(Strict):
                 cell = as_passages(as_json(cell))
             inputs.append((column, cell_text(cell)))
         tools = tools_in(record, self.tools) if self.tools else ""
-        return Row(tuple(inputs), answers, record.source, group, history=history, tools=tools)
+        own_id = cell_text(record.cell(self.id)) if self.id else ""
+        return Row(tuple(inputs), answers, record.source, group, history=history, tools=tools, id=own_id)
 
     def gaps(self, rows: Iterable[Row]) -> str:
         """A message about the rows that have no input or no answer, if there are any."""

@@ -53,14 +53,23 @@ def read_dataset(
     emit: Emit,
     usual: Columns | None,
     needs_of: Callable[[DataSettings], Needs],
+    defaults: DataSettings | None = None,
 ) -> Dataset:
-    """`usual` has an earlier run's columns, which are used if the source has them and no others are named."""
+    """`usual` has an earlier run's columns, which are used if the source has them and no others are named.
+
+    Its `defaults` apply in that case too, unless the task or the flags set others.
+    """
     class_names = not usual or usual.class_names
     name, settings, files, parts = _records(source, flags, class_names, emit)
     named = markup.fields_in(settings.instruction or "") or settings.input_columns
     parts, system = with_turns_as_columns(parts, named, usual, settings.answer_column, emit)
     first = next(iter(parts))
-    sheet, needs = Sheet(parts[first], str(files.get(first, first))), needs_of(settings)
+    sheet = Sheet(parts[first], str(files.get(first, first)))
+    if defaults and usual and all(map(sheet.has, usual.inputs)):
+        settings = _over(defaults, settings, system)
+    elif defaults:
+        usual = None
+    needs = needs_of(settings)
     if settings.steps:
         settings = settings.edit(input_columns=(named := steps.columns_read(settings, sheet)), instruction="")
     prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
@@ -87,6 +96,18 @@ def read_dataset(
     by_part = {part: [next(remaining) for _ in each] for part, each in parts.items()}
     settings = settings.edit(tools=tools) if tools else settings
     return Dataset(name, settings, columns, by_part, tuple(files.values()), kind)
+
+
+def _over(defaults: DataSettings, settings: DataSettings, system: str) -> DataSettings:
+    """What belongs to the earlier metric or prompt goes, if that is replaced."""
+    kept = set(defaults.model_fields_set)
+    if settings.metric:
+        kept -= {"function_file"}
+    if settings.metric not in {None, defaults.metric}:
+        kept -= {"judge", "constraint", "json_schema"}
+    if system or settings.steps or settings.instruction is not None:
+        kept -= {"instruction", "steps"}
+    return DataSettings(**{name: getattr(defaults, name) for name in kept}).under(settings)
 
 
 def _rows(

@@ -1,7 +1,7 @@
 """Rows that a finished run has not seen, with their inputs under the names that its prompt uses."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.markup import plain
 from see_local.core.settings import DataSettings
-from see_local.core.task import Row, Task
+from see_local.core.task import Row
 from see_local.data import chats
 from see_local.data.columns import Columns
 from see_local.data.dataset import Dataset
@@ -19,23 +19,25 @@ from see_local.data.records import MISSING, UNSPLIT, Record
 from see_local.data.sheet import Sheet
 
 
-def held_out_rows(dataset: Dataset, task: Task, emit: Emit) -> tuple[Row, ...]:
-    """The test split. For a single file, every row whose input the search has not seen."""
+def rows_to_score(dataset: Dataset, columns: Sequence[str]) -> list[Row]:
+    """The test split, or all the rows of a single file."""
     dataset.refuse_gaps()
-    given = dataset.parts.get("test") or dataset.parts[UNSPLIT]
-    rows = [_renamed(row, task.columns) for row in given]
-    seen = {row.input_key for row in task.train + task.dev}
-    unseen = [row for row in rows if row.input_key not in seen]
+    return [renamed(row, columns) for row in dataset.parts.get("test") or dataset.parts[UNSPLIT]]
+
+
+def held_out(rows: Sequence[Row], is_seen: Callable[[Row], bool], is_split: bool, emit: Emit) -> list[Row]:
+    """Without the rows that a search has seen. A test split that the user chose is kept whole."""
+    unseen = [row for row in rows if not is_seen(row)]
     if len(unseen) == len(rows):
-        return tuple(rows)
+        return unseen
     overlap = f"{len(rows) - len(unseen):,} of these {len(rows):,} rows are in the run's train or dev rows"
-    if UNSPLIT not in dataset.parts:
+    if is_split:
         emit(Note(f"{overlap}, which inflates the score.", warning=True))
-        return tuple(rows)
+        return list(rows)
     if not unseen:
         raise InputError(f"All {overlap}. Give rows that the search has not seen.")
     emit(Note(f"{overlap}, and are left out."))
-    return tuple(unseen)
+    return unseen
 
 
 class NewRows:
@@ -99,7 +101,7 @@ def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tu
     return [(record, row(record)) for record in json_rows.from_values(values, "input")]
 
 
-def _renamed(row: Row, columns: Sequence[str]) -> Row:
+def renamed(row: Row, columns: Sequence[str]) -> Row:
     fields = dict(row.inputs)
     names = dict(zip(_in_order(list(fields), columns), columns, strict=True))
     history = row.history and row.history._replace(column=names[row.history.column])

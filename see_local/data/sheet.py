@@ -88,7 +88,10 @@ class Sheet:
             )
         inputs = inputs or self._inputs(self.free([answer, group, *others, self.numbered_twin(answer)]))
         distinct = tuple({plain(name): name for name in inputs}.values())
-        return Columns(inputs=distinct, answer=answer, group=group)
+        ids = (
+            name for name in self.names if self._is_id(name) and name not in map(plain, [*distinct, answer])
+        )
+        return Columns(inputs=distinct, answer=answer, group=group, id=next(ids, None))
 
     def free(self, taken: Sequence[str | None]) -> list[str]:
         """The columns that have no role yet, and don't merely number the rows or repeat a name."""

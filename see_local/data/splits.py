@@ -1,13 +1,14 @@
 """Seeded orders and splits that keep each answer's share."""
 
+import itertools
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from see_local.core.task import Row
+from see_local.core.task import SPLITS, Row
 
 TEST_SHARE, MOST_TEST_ROWS = 0.4, 1000
 DEV_SHARE, MOST_DEV_ROWS = 0.5, 500  # Of what the test rows leave.
@@ -46,6 +47,40 @@ def split_off_dev(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]
     return _split(rows, min(round(DEV_SHARE * len(rows)), MOST_DEV_ROWS), random.Random(f"dev {seed}"))
 
 
+def split_like(
+    rows: Sequence[Row], earlier: Mapping[str, Sequence[Row]], seed: int, with_test: bool = True
+) -> dict[str, list[Row]]:
+    """An earlier run's row stays in its split, with any that is linked to it. The rest are split anew."""
+    splits = SPLITS if with_test else SPLITS[:2]
+    known = {
+        key: split
+        for split in reversed(splits)
+        for row in earlier.get(split, ())
+        for key in filter(None, (row.input_key, row.group))
+    }
+    parts: dict[str, list[Row]] = {split: [] for split in splits}
+    new = list(rows)
+    for family in _families(rows) if known else ():
+        if found := [known[key] for row in family for key in (row.input_key, row.group) if key in known]:
+            for row in family:
+                parts[known.get(row.input_key, min(found, key=SPLITS.index))].append(row)
+    if placed := {id(row) for own in parts.values() for row in own}:
+        new = [row for row in rows if id(row) not in placed]
+    if with_test:
+        new, test = split_off_test(new, seed)
+        parts["test"] += test
+    train, dev = split_off_dev(new, seed)
+    return parts | {"train": parts["train"] + train, "dev": parts["dev"] + dev}
+
+
+def folds(rows: Sequence[Row], count: int, seed: int) -> list[list[Row]]:
+    """Each has about the same mix of answers. Linked rows share one."""
+    families = {id(family[0]): family for family in _families(rows)}
+    firsts = itertools.chain(*by_answer([family[0] for family in families.values()], random.Random(seed)))
+    ordered = [families[id(row)] for row in firsts]
+    return [list(itertools.chain(*ordered[start::count])) for start in range(min(count, len(ordered)))]
+
+
 def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
     """The rows that are left, and about `size` that are taken. Linked rows stay on the same side."""
     families = {id(family[0]): family for family in _families(rows)}
@@ -59,7 +94,7 @@ def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row
 
 def _families(rows: Sequence[Row]) -> list[list[Row]]:
     families = defaultdict(list)
-    for row, family in zip(rows, family_numbers(rows), strict=True):
+    for row, family in zip(rows, family_numbers(rows) if rows else (), strict=True):
         families[family].append(row)
     return list(families.values())
 

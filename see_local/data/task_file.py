@@ -100,7 +100,8 @@ class TaskFile(Strict):
     def settings(self, folder: Path, flags: DataSettings) -> DataSettings:
         """This file's settings, overridden by the flags."""
         said = self.model_dump(include=set(DataSettings.model_fields), exclude_defaults=True)
-        said["steps"] = tuple(step.settings(folder) for step in self.steps)
+        if self.steps:
+            said["steps"] = tuple(step.settings(folder) for step in self.steps)
         for name, file, read in (
             ("instruction", self.instruction_file, read_instruction),
             ("json_schema", self.schema_file, read_schema),

@@ -36,8 +36,10 @@ def added_columns(names: Iterable[str], with_confidence: bool) -> list[str]:
 class Writer:
     """Turns batches of rows into text. `names` are the input file's own columns."""
 
-    def __init__(self, suffix: str, names: Sequence[str], with_confidence: bool = False) -> None:
-        self._suffix, self._added = suffix, added_columns(names, with_confidence)
+    def __init__(
+        self, suffix: str, names: Sequence[str], with_confidence: bool = False, adds_columns: bool = True
+    ) -> None:
+        self._suffix, self._added = suffix, added_columns(names, with_confidence) if adds_columns else []
         self._names = [*names, *self._added]
         self.ending = "\n]\n" if suffix == ".json" else ""
 

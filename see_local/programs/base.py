@@ -28,6 +28,11 @@ class Program(ABC):
         return {"": self.prompt}
 
     @property
+    def shipped(self) -> "Program":
+        """The program that is stored and exported for it."""
+        return self
+
+    @property
     def own_examples(self) -> int:
         """How many examples each row gets besides the prompt's."""
         return 0

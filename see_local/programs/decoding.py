@@ -68,11 +68,18 @@ class Decoding(Strict):
     choices: tuple[str, ...] = ()
     json_schema: dict[str, Any] | None = None
     most_tags: int = 0
+    pattern: str = ""  # An export's, which its user may have edited.
     reply_lead: str = ""
 
     @property
     def constrained_to(self) -> str | None:
-        return "labels" if self.choices or self.most_tags else "schema" if self.json_schema else None
+        return (
+            "labels"
+            if self.choices or self.most_tags or self.pattern
+            else "schema"
+            if self.json_schema
+            else None
+        )
 
     @cached_property
     def known_labels(self) -> frozenset[str]:
@@ -100,7 +107,9 @@ class Decoding(Strict):
         if self.reads_calls:
             answer, status = answer_in(answer or "", is_cut_off=reply.finish == "length")
             return Prediction(answer, cast(Status, status), reply)
-        if answer and self.most_tags:  # The constraint can't keep a tag from being repeated.
+        if (
+            answer and self.tags and self.constrained_to
+        ):  # The constraint can't keep a tag from being repeated.
             answer = self.tag_separator.join(dict.fromkeys(answer.split(self.tag_separator)))
         if reply.finish == "length" and not (answer and self._is_complete(answer, reply.text)):
             return Prediction(None, "truncated", reply)
@@ -110,6 +119,8 @@ class Decoding(Strict):
         return Prediction(answer, "invalid" if is_unknown_label else "ok", reply)
 
     def _constraint(self, prompt: Prompt) -> Constraint | None:
+        if self.pattern:
+            return Constraint("regex", json.dumps(self.pattern))
         if self.most_tags:
             return _some_of(self.tags, self.tag_separator, self.most_tags, self.lead(prompt))
         return _one_of(self.choices, self.lead(prompt)) if self.choices else self._schema_constraint

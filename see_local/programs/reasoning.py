@@ -47,7 +47,7 @@ def reason_then_answer(request: Request, decoding: Decoding) -> Exchange:
 
 def _conclusion(reply: Reply, decoding: Decoding) -> str:
     """The answer that the reasoning ends in, or nothing. Only a constraint can vouch for a schema or tags."""
-    if reply.finish != "stop" or decoding.json_schema or decoding.most_tags:
+    if reply.finish != "stop" or (decoding.constrained_to and not decoding.choices):
         return ""
     answer = extract(reply.text, AFTER_REASONING) or ""
     if not decoding.choices:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from see_local.core.files import write_whole
 from see_local.core.task import Row, Task
 from see_local.retrieval.bank import Bank, Fit
 from see_local.retrieval.fitting import texts_of
-from see_local.retrieval.index import Embed, Index
+from see_local.retrieval.index import Embed, Index, Integers
 
 
 def write_bank(path: Path, bank: Bank[Row], task: Task) -> None:
@@ -30,9 +31,13 @@ def write_bank(path: Path, bank: Bank[Row], task: Task) -> None:
 
 def read_bank(path: Path, task: Task, embed: Embed | None) -> Bank[Row]:
     known = task.train + task.dev
+    return read_arrays(path, lambda places: [known[place] for place in places], embed)
+
+
+def read_arrays(path: Path, rows_at: Callable[[Integers], Sequence[Row]], embed: Embed | None) -> Bank[Row]:
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            rows, labels = [known[place] for place in arrays["places"]], arrays["names"].tolist()
+            rows, labels = rows_at(arrays["places"]), arrays["names"].tolist()
             index = Index(texts_of(rows, labels), arrays.get("embeddings"), embed)
             return Bank(
                 rows,

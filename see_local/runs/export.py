@@ -16,7 +16,8 @@ from see_local.programs import Decoding, Pipeline, Program, Static
 from see_local.programs.extraction import AFTER_REASONING, Rule
 from see_local.programs.reasoning import FOLLOW_UP
 from see_local.runs.folder import RunFolder
-from see_local.runs.manifest import FORMAT
+from see_local.runs.manifest import FORMAT, Manifest
+from see_local.scoring.metrics import metric_for
 
 
 def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
@@ -37,6 +38,9 @@ def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
         "model": manifest.model.model,
         "messages": messages,
         "variables": list(columns),
+        **export_facts(manifest),
+        "tags": list(program.decoding.tags),
+        "tag_separator": program.decoding.tag_separator,
         "history": place,
         "passages": list(manifest.columns.passages),
         "tools": json.loads(request.tools or "null"),
@@ -45,6 +49,17 @@ def export_messages(program: Program, folder: RunFolder) -> dict[str, Any]:
         "prefill": request.prefill,
         **_generation(request, (AFTER_REASONING if reasons else ()) + program.decoding.rule),
         "follow_up": _follow_up(program.decoding) if reasons else None,
+    }
+
+
+def export_facts(manifest: Manifest) -> dict[str, Any]:
+    """What `eval` needs to score an export. A metric that takes a rubric or code must be named again."""
+    is_plain = metric_for(manifest.metric).needs_answers
+    columns = manifest.columns
+    return {
+        "metric": manifest.metric if is_plain else None,
+        "answer_column": columns.answer,
+        "tools_column": columns.tools,
     }
 
 

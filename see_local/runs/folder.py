@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,8 @@ RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
 RESULT, PREDICTIONS, REPORT = "result.json", "predictions.json", "report.html"
 BANK, VERDICT, CONFIDENCE = "bank.npz", "verdict.json", "confidence.json"
+TO_LABEL, MODEL_LABELLED = "to-label.csv", "model-labelled.csv"
+LATEST = "latest"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
 INSTEAD = {
     "baseline": "No gain was proven, so this is the starting prompt.",
@@ -39,6 +41,29 @@ INSTEAD = {
 RESTORE = "Restore it from a copy, or start a new run."
 REWRITE = "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."
 REMEDIES = {RESULT: REWRITE, VERDICT: REWRITE}
+
+
+def began(path: Path) -> datetime:
+    """When a run was started. If its manifest doesn't say, its rows were written then."""
+    with suppress(InputError):
+        if created := RunFolder(path).manifest().created:
+            return created.astimezone()
+    oldest = min((path / name).stat().st_mtime for name in (ROWS, MANIFEST) if (path / name).exists())
+    return datetime.fromtimestamp(oldest).astimezone()
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The newest first."""
+    return sorted((path.parent for path in folder.glob(f"*/{MANIFEST}")), key=began, reverse=True)
+
+
+def resolved(path: Path) -> Path:
+    """`latest` is the newest run in see-runs/, and `DIR/latest` in DIR, unless a file has that name."""
+    if path.name != LATEST or path.exists():
+        return path
+    if not (runs := runs_in(home := RUNS if path == Path(LATEST) else path.parent)):
+        raise InputError(f"There is no run in {home}/, so none is the latest. Name a run's folder.")
+    return runs[0]
 
 
 class RunFolder:
@@ -58,6 +83,7 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: Path) -> Self:
+        path = resolved(path)
         if any((path / name).exists() for name in (LOCK, LOG)) and not (path / MANIFEST).exists():
             raise InputError(f"{path} holds no run: it stopped before any work. Run `optimize` again.")
         if not (path / MANIFEST).is_file():
@@ -74,7 +100,7 @@ class RunFolder:
                         f"{self.path} already holds a run. Continue it with `see-local resume {self.path}`, "
                         "or choose another --run-dir."
                     )
-        early = (LOCK, LOG, ROWS, MANIFEST, BANK) if self.has(LOG) else (LOCK,)
+        early = (LOCK, LOG, ROWS, MANIFEST, BANK, TO_LABEL) if self.has(LOG) else (LOCK,)
         written = [self.path / name for name in early]
         own = {*written, *map(partial_of, written)}
         if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
@@ -101,9 +127,13 @@ class RunFolder:
 
     def begin(self, manifest: Manifest, task: Task) -> None:
         def stored(row: Row) -> dict[str, Any]:
-            return row.to_json() | {"source": row.source} | ({"group": row.group} if row.group else {})
+            places = {"group": row.group, "id": row.id}
+            return (
+                row.to_json() | {"source": row.source} | {key: text for key, text in places.items() if text}
+            )
 
-        rows = {name: list(map(stored, rows)) for name, rows in task.splits.items()}
+        lists = task.splits | {"must_pass": task.must_pass, "unlabelled": task.unlabelled}
+        rows = {name: list(map(stored, rows)) for name, rows in lists.items()}
         self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
         self.abandon()  # Otherwise a kill could leave the two files from different runs.
         self.log.touch(0o600)
@@ -112,7 +142,7 @@ class RunFolder:
 
     def abandon(self) -> None:
         """Free the folder of a run that could not start."""
-        for name in (MANIFEST, ROWS, BANK):
+        for name in (MANIFEST, ROWS, BANK, TO_LABEL):
             (self.path / name).unlink(missing_ok=True)
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -130,8 +160,18 @@ class RunFolder:
         manifest = self.manifest()
         with self.opened(ROWS) as stored:
             train, dev, test = (tuple(map(Row.from_json, stored[name])) for name in SPLITS)
+            others = [tuple(map(Row.from_json, stored.get(name, ()))) for name in ("must_pass", "unlabelled")]
         settings = manifest.metric, manifest.instruction, manifest.options, manifest.steps
-        return Task(manifest.task, train, dev, test, *settings)
+        return Task(manifest.task, train, dev, test, *settings, *others)
+
+    def is_seen(self, row: Row) -> bool:
+        """Whether the search had this row's input."""
+        return row.input_key in self._seen
+
+    @cached_property
+    def _seen(self) -> set[tuple[str, ...]]:
+        task = self.task()
+        return {row.input_key for row in task.train + task.dev + task.must_pass + task.unlabelled}
 
     @cached_property
     def bank(self) -> Bank[Row]:
@@ -164,6 +204,8 @@ class RunFolder:
         if which != "baseline" and (leaders := self.leaders()):
             return leaders[0]
         manifest = self.manifest()
+        if manifest.baseline:
+            return self._revived(manifest.baseline)
         prompt = method_for(manifest.search).baseline(manifest.instruction)
         return starting_program(self.task(), prompt, self._decoding())
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,11 @@ class Manifest(Strict):
     findings: tuple[str, ...]  # Of the checks on the rows.
     bank: BankFacts | None = None  # For an adaptive search, and for any task with labels.
     steps: tuple[StepSettings, ...] = ()
+    baseline: dict[str, Any] | None = None  # The earlier run's program, if this one continues from it.
+    created: datetime | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    unlabelled_rows: int = 0
     # Known once the model has loaded:
     grading: StoredDecoding | None = None
     has_system_turn: bool = True

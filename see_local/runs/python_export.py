@@ -25,10 +25,11 @@ from see_local.programs import Adaptive, Decoding, Pipeline, Program, Static
 from see_local.programs.decoding import THINKING_ALOUD
 from see_local.programs.extraction import AFTER_REASONING
 from see_local.programs.reasoning import AROUND_A_LABEL, FOLLOW_UP
+from see_local.runs.export import export_facts
 from see_local.runs.folder import BANK, RunFolder
 from see_local.runs.manifest import FORMAT, Manifest
 
-CORE = ["core/calls", "core/messages", "core/tools", "core/passages"]
+CORE = ["core/calls", "core/messages", "core/layout", "core/tools", "core/passages"]
 STATIC = [*CORE, "runs/client/server", "runs/client/rows", "runs/client/static"]
 RETRIEVAL = ["retrieval/index", "retrieval/bank", "programs/neighbours", "programs/calibration"]
 ADAPTIVE = ["engines/text/sequences", "engines/text/label_tree", "runs/client/adaptive"]
@@ -87,7 +88,7 @@ def _reading(manifest: Manifest) -> dict[str, Any]:
         "columns": columns.inputs,
         "history": columns.history,
         "passages": columns.passages,
-        "tools_column": columns.tools,
+        **export_facts(manifest),
         "tool_support": manifest.tool_support._asdict(),
         "has_system_turn": manifest.has_system_turn,
         "chat_template_kwargs": template_options(),
@@ -137,6 +138,7 @@ def _settings(program: Program, manifest: Manifest, columns: Sequence[str]) -> d
         "tools": json.loads(request.tools or "null"),
         "tool_descriptions": dict(prompt.descriptions),
         "reads_calls": decoding.reads_calls,
+        "tags": decoding.tags,
         "tag_separator": decoding.tag_separator if decoding.tags else None,
         "extraction": decoding.rule,
         "only_labels": decoding.labels if is_free else [],

@@ -74,8 +74,8 @@ def verdict_record(test: TestPass) -> dict[str, Any]:
     scores = {
         name: test.evaluator.score(getattr(test.programs, name), test.test) for name in ("baseline", "best")
     }
-    verdict = {"gain": asdict(gain), "verdict": gain.verdict, "recommended": recommended}
-    return {"format": FORMAT, "rows": len(test.test), **scores, **verdict}
+    verdict = {"gain": asdict(gain), "verdict": test.verdict_on(gain), "recommended": recommended}
+    return {"format": FORMAT, "rows": len(test.test), **scores, **verdict, "is_estimate": test.is_estimate}
 
 
 def result_record(
@@ -102,6 +102,7 @@ def result_record(
             "tokens": search.sizer.length(program),
             "output_tokens": test.evaluator.output_tokens(program, test.test),
             "failures": test.evaluator.failures(program, test.test),
+            "must_pass_misses": [row.source for row in test.misses(program)],
             "scores": test.evaluator.named_scores(program, test.test),
             "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
         }
@@ -109,7 +110,7 @@ def result_record(
     def selected(program: Program) -> dict[str, Any]:
         dev = test.evaluator.score(program, test.dev)
         return {
-            "id": search.ledger.candidates.get(program, search.baseline).id,
+            "id": search.ledger.candidates.get(program.shipped, search.baseline).id,
             **tested(program),
             "dev": dev,
         }
@@ -135,13 +136,14 @@ def result_record(
         "metric": task.metric,
         "seed": manifest.search.seed,
         "splits": task.sizes | {"test": len(test.test)},
-        "untested_rows": len(task.test) - len(test.test),
+        "untested_rows": len(task.tested) - len(test.test),
         "dev_rows": len(test.dev),
         "max_output_tokens": best.decoding.max_output_tokens,
         "constraint": best.decoding.constrained_to,
         "stop_reason": stop_reason,
-        "verdict": gain.verdict,
-        "verdict_over_reference": gain_over_reference.verdict,
+        "verdict": test.verdict_on(gain),
+        "is_estimate": test.is_estimate,
+        "verdict_over_reference": test.verdict_on(gain_over_reference),
         "recommended": verdict.recommended,
         "ship": verdict.ship,
         "baseline": selected(baseline),
@@ -154,6 +156,7 @@ def result_record(
         "gain_over_classifier": verdict.gain_over_classifier and asdict(verdict.gain_over_classifier),
         "gain_over_reference": asdict(gain_over_reference),
         "gain_over_constant": asdict(verdict.gain_over_constant),
+        "continues": manifest.baseline is not None,
         "usage": asdict(search.engine.usage) | effort,
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
@@ -184,7 +187,7 @@ def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> di
 
     replies = {name: list(map(entry, test.cells(each))) for name, each in test.programs._asdict().items()}
     best = [cell.prediction for cell in test.cells(test.programs.best)]
-    places = {id(row): place for place, row in enumerate(task.test)}
+    places = {id(row): place for place, row in enumerate(task.tested)}
     confidences = None
     if can_rate(best, bank):
         confidences = list(map(Scale().confidence, evidence_for(test.test, best, bank)))

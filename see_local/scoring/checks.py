@@ -66,6 +66,11 @@ def smallest_gain(task: Task) -> float | None:
 
 def power(task: Task) -> str:
     rows = len(task.test)
+    if task.is_cross_validated:
+        return (
+            f"{len(task.rows)} rows are too few to set test rows aside. Scores will be estimated by "
+            "cross-validation, which proves no gain."
+        )
     if (gain := smallest_gain(task)) is None:
         return f"With fewer than {FEWEST_FIXED} test rows, no gain can be proved."
     return (

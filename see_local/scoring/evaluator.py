@@ -99,6 +99,11 @@ class Evaluator(Scores):
             program, row = jobs[place]
             self.cells[program][row] = Cell(predictions[place], grade)
 
+    def misses(self, program: Program, rows: Sequence[Row]) -> list[Row]:
+        """The rows that it doesn't get wholly right. It is run on any that it has not met."""
+        self.run([program], rows)
+        return [row for row in rows if self.cells[program][row].score < 1]
+
     def explain(self, program: Program, rows: Sequence[Row]) -> None:
         """Get the metric's fuller feedback on rows that the program has been run on."""
         cells = self.cells[program]

@@ -39,6 +39,18 @@ def paired_gain(before: Statistics, after: Statistics, metric: Metric) -> Gain:
     return permutation(before, after, metric.aggregate)
 
 
+def interval(statistics: Statistics, metric: Metric) -> tuple[float, float]:
+    """Of one score, at 95%. It is exact where rows are right or wrong, and otherwise a bootstrap."""
+    scores = statistics[:, 0]
+    if metric.is_mean and np.isin(scores, (0, 1)).all():
+        low, high = scipy.stats.binomtest(int(scores.sum()), len(scores)).proportion_ci(1 - ALPHA)
+    else:
+        rng = np.random.default_rng(0)
+        samples = [metric.aggregate(rng.choice(statistics, len(statistics))) for _ in range(RESAMPLES // 5)]
+        low, high = np.quantile(samples, [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)
+
+
 def mcnemar(fixed: int, broken: int, rows: int) -> Gain:
     """The exact test, with the melded interval of Fay and Lumbard (2021)."""
     p_value = scipy.stats.binomtest(fixed, fixed + broken).pvalue if fixed + broken else 1.0

@@ -23,9 +23,12 @@ def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:
             program = getattr(test.programs, role)
             yield from _collapse(test, program, NAMES[role])
             yield from _labels_never_given(test, program, NAMES[role])
+    if misses := test.misses(getattr(test.programs, verdict.recommended)):
+        named = ", ".join(row.source for row in misses[:NAMED]) + (" and more" if len(misses) > NAMED else "")
+        yield f"The {NAMES[verdict.recommended]} misses {len(misses):,} of the must-pass rows: {named}."
     yield from _uneven_failures(test)
     yield from _one_verdict(test, verdict)
-    if len(test.dev) < FEW_DEV_ROWS and test.programs.best != test.programs.baseline:
+    if len(test.dev) < FEW_DEV_ROWS and test.programs.best.shipped != test.programs.baseline.shipped:
         yield (
             f"The best prompt was chosen on only {len(test.dev)} dev rows, so a better one may have been "
             "missed. A larger budget or more rows would help."

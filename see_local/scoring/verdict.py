@@ -8,6 +8,8 @@ from see_local.core.events import Activity, Emit
 from see_local.core.task import Row
 from see_local.engines.protocol import Reply
 from see_local.programs import Program
+from see_local.programs.out_of_fold import OutOfFold
+from see_local.scoring import stats
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
 from see_local.scoring.metrics.base import Case, Statistics
 from see_local.scoring.stats import Gain, paired_gain
@@ -40,6 +42,18 @@ class TestPass:
     commonest: str  # The commonest answer in the train and dev rows.
     test: Sequence[Row]
     dev: Sequence[Row]  # The rows that selected the winner.
+    must_pass: Sequence[Row] = ()
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether the scores are from cross-validation. Its folds share rows, so it proves nothing."""
+        return isinstance(self.programs.best, OutOfFold)
+
+    def verdict_on(self, gain: Gain) -> stats.Verdict:
+        return "no_proven_gain" if self.is_estimate else gain.verdict
+
+    def misses(self, program: Program) -> list[Row]:
+        return self.evaluator.misses(program.shipped, self.must_pass)
 
     def score_main(self, emit: Emit) -> None:
         """All that the gain needs. It comes first, so that stopping later loses only the extras."""
@@ -57,17 +71,26 @@ class TestPass:
                 self.evaluator.explain(program, self.test)
 
     def main_verdict(self) -> tuple[Gain, Recommended]:
-        """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough."""
-        gain = self._gain_over(self.programs.baseline)
-        unopposed = (
-            not any(each.outline for each in self.programs.baseline.prompts.values()) and gain.mean >= 0
-        )
-        return gain, "best" if gain.verdict == "improved" or unopposed else "baseline"
+        """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough.
+
+        A higher estimate is enough too, and so is passing the must-pass rows that the user's prompt misses.
+        """
+        baseline, best = self.programs[:2]
+        gain = self._gain_over(baseline)
+        if bool(self.misses(baseline)) != bool(self.misses(best)) and gain.verdict != "worse":
+            return gain, "baseline" if self.misses(best) else "best"
+        unopposed = not any(each.outline or each.examples for each in baseline.prompts.values())
+        is_better = gain.mean > 0 if self.is_estimate else gain.verdict == "improved"
+        return gain, "best" if is_better or (unopposed and gain.mean >= 0) else "baseline"
 
     def verdict(self) -> Verdict:
         (gain, recommended), over_reference = self.main_verdict(), self._gain_over(self.programs.reference)
         is_above_baseline = over_reference.mean < gain.mean - 1e-9
-        if over_reference.verdict == "worse" and is_above_baseline:
+        if (
+            self.verdict_on(over_reference) == "worse"
+            and is_above_baseline
+            and not self.misses(self.programs.reference)
+        ):
             recommended = "reference"
         metric, program = self.evaluator.metric, getattr(self.programs, recommended)
         answer = program.decoding.read(Reply(self.commonest)).answer

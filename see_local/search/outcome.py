@@ -26,14 +26,16 @@ def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
     [(commonest, _)] = Counter(
         setup.metric.canonical(row.answer) for row in task.train + task.dev
     ).most_common(1)
-    programs = Contenders(setup.baseline, best, short, setup.reference())
+    programs = Contenders(setup.incumbent, best, short, setup.reference())
     classifier = classifier_alone(setup.bank, best.decoding) if setup.bank and setup.bank.labels else None
-    return TestPass(evaluator, programs, classifier, commonest, task.test, dev)
+    return TestPass(evaluator, programs, classifier, commonest, task.tested, dev, task.must_pass)
 
 
 def with_usable_reference(test: TestPass, setup: Setup, emit: Emit) -> TestPass:
     """The reference changes if the server turns out to refuse one of its examples."""
     emit(Activity("Testing the reference"))
+    if test.is_estimate:
+        return test
     reference = None
     while reference != setup.reference():
         test.evaluator.run([reference := setup.reference()], setup.dev[:1])

@@ -10,8 +10,8 @@ from see_local.search.ledger import Candidate
 
 
 class Pool:
-    def __init__(self, evaluator: Evaluator, scores: Scores) -> None:
-        self._evaluator = evaluator
+    def __init__(self, evaluator: Evaluator, scores: Scores, must_pass: Sequence[Row] = ()) -> None:
+        self._evaluator, self.must_pass = evaluator, must_pass
         self.scores = scores  # What members are ranked by.
         self.rows: Sequence[Row] = ()  # The dev rows in use.
         self.size = 5
@@ -25,12 +25,16 @@ class Pool:
     def score(self, candidate: Candidate) -> float:
         return self.scores.score(candidate.program, self.rows)
 
+    def misses(self, candidate: Candidate) -> list[Row]:
+        """Of the must-pass rows."""
+        return self._evaluator.misses(candidate.program, self.must_pass) if self.must_pass else []
+
     def admit(self, children: Sequence[Candidate]) -> None:
         """Parents and children are pooled, and the best survive."""
-        self.members = _ranked(self.scores, [*self.members, *children], self.rows)[: self.size]
+        self.members = self._ranked([*self.members, *children], self.rows)[: self.size]
 
     def widen(self, rows: Sequence[Row]) -> None:
-        self.members = _ranked(self.scores, self.members, rows)
+        self.members = self._ranked(self.members, rows)
         self.rows = rows
 
     def distance(self, one: Candidate, other: Candidate) -> float:
@@ -61,9 +65,13 @@ class Pool:
             return -1.0
         return self._evaluator.score(candidate.program, rows) - self._evaluator.score(self.best.program, rows)
 
+    def _ranked(self, candidates: Iterable[Candidate], rows: Sequence[Row]) -> list[Candidate]:
+        """Score them on the same rows, and put the best first. Ties go to the shorter prompt.
 
-def _ranked(scores: Scores, candidates: Iterable[Candidate], rows: Sequence[Row]) -> list[Candidate]:
-    """Score the candidates on the same rows, and put the best first. Ties go to the shorter prompt."""
-    candidates = list(dict.fromkeys(candidates))
-    scores.run([candidate.program for candidate in candidates], rows)
-    return sorted(candidates, key=lambda c: (-scores.score(c.program, rows), c.tokens, c.id))
+        Any that passes all the must-pass rows comes before any that doesn't.
+        """
+        candidates, scores = list(dict.fromkeys(candidates)), self.scores
+        scores.run([candidate.program for candidate in candidates], [*rows, *self.must_pass])
+        return sorted(
+            candidates, key=lambda c: (bool(self.misses(c)), -scores.score(c.program, rows), c.tokens, c.id)
+        )

@@ -12,7 +12,7 @@ from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
 from see_local.data.splits import sample_by_answer
 from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Adaptive, Pipeline, Program, adaptive_type, starting_program
+from see_local.programs import Adaptive, Pipeline, Program, adaptive_type, program_from_json, starting_program
 from see_local.programs.neighbours import RIVALS
 from see_local.programs.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
 from see_local.retrieval.bank import Bank
@@ -40,7 +40,7 @@ class Setup:
         bank: Bank[Row] | None = None,
     ) -> None:
         """A resumed run has its `grading` already. Every task with labels has a `bank`."""
-        self.bank = bank
+        self.bank, self.must_pass = bank, task.must_pass
         self.method, self.settings, self.refusals = method, settings, Refusals(emit)
         limit = outlier_size(task)
         self.train, self.dev = (
@@ -68,6 +68,7 @@ class Setup:
             self.baseline = self.adopted(self.baseline.prompt)
             emit(Note(THINKS if self.reasoning else KEPT_FROM_THINKING, warning=not self.reasoning))
         self.start = self.adopted(self.baseline.prompt)
+        self.incumbent = self.baseline  # What the winner must beat.
         if method.adaptive and bank:
             self._adapt(adaptive_type(bank)(self.baseline.prompt, decoding, bank))
 
@@ -83,6 +84,15 @@ class Setup:
         if reasoning and prompt.reasoning:  # It keeps its worked examples.
             return self.start.with_prompt(replace(prompt, reasoning=reasoning))
         return self.start.with_prompt(prompt.with_reasoning(reasoning))
+
+    def continue_from(self, stored: dict[str, Any]) -> None:
+        """Make an earlier run's program the one to beat."""
+
+        def bank() -> Bank[Row]:
+            assert self.bank, "only an adaptive search continues from an adaptive program"
+            return self.bank
+
+        self.incumbent = program_from_json(stored, self.baseline.decoding, bank)
 
     def inherited(self, stored: Mapping[str, Any]) -> Program:
         """An earlier run's prompt, or for a pipeline its steps' prompts."""

@@ -51,7 +51,9 @@ class Search:
         self.ledger = Ledger(self.sizer.length, lambda: engine.seconds)
         self.baseline = self.ledger.add(Draft(setup.start, move="baseline"))
         scores = Likelihood(engine) if self.method.by_likelihood else self.call(self.method.scores)
-        self.pool = Pool(evaluator, scores)
+        self.pool = Pool(
+            evaluator, scores, () if setup.calibrates or self.method.by_likelihood else setup.must_pass
+        )
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
         self.traces = Traces(evaluator, self.train)

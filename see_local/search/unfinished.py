@@ -10,6 +10,8 @@ from see_local.search.pool import Pool
 
 def promote_unfinished(pool: Pool, ledger: Ledger, dev: Sequence[Row]) -> None:
     """Put the round's best challenger first if it clearly leads on the rows that it was scored on."""
+    if pool.must_pass and pool.members:  # A challenger has not been tried on those rows.
+        return
     dev = pool.rows or dev
     scored = {each: rows for each in ledger.unsettled if (rows := pool.scores.scored(each.program, dev))}
 

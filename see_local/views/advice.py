@@ -45,7 +45,7 @@ def advice(result: dict[str, Any]) -> Advice:
         return Advice(
             False, "Don't ship this", f"The {name} scored {own['test']:.2f}. Try a larger model or budget."
         )
-    gain, rows = result["gain_over_constant"], counted(result["splits"]["test"], "test row")
+    gain, rows = result["gain_over_constant"], tested_rows(result["splits"]["test"], result)
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."
     else:
@@ -74,14 +74,38 @@ def compared(result: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(["baseline", "best", result["recommended"]]))
 
 
+def headline(result: dict[str, Any]) -> str:
+    return "Estimated by cross-validation" if result.get("is_estimate") else VERDICTS[result["verdict"]]
+
+
+def tested_rows(count: int, result: dict[str, Any]) -> str:
+    return counted(count, "row" if result.get("is_estimate") else "test row")
+
+
+def remarks(result: dict[str, Any]) -> Iterator[str]:
+    """What a reader needs to know of how the run was made."""
+    if result.get("is_estimate"):
+        yield (
+            "There were too few rows to set any aside. Each was scored by a smaller search that never saw "
+            "it, so the scores and intervals are rough, and prove no gain."
+        )
+    if result.get("continues"):
+        yield "The starting prompt is the one that the earlier run recommended."
+    if (unlabelled := result.get("unlabelled")) and unlabelled["model_labelled"]:
+        yield (
+            f"The search also used {counted(unlabelled['model_labelled'], 'model-labelled row')}, "
+            f"none as a test row. Their labeller scores {unlabelled['agreement']:.2f} on your dev rows."
+        )
+
+
 def gain_text(gain: dict[str, Any]) -> str:
     mean, low, high = (f"{100 * gain[key]:+.1f}" for key in ("mean", "low", "high"))
     return f"{mean} points (95% interval {low} to {high})"
 
 
 def verdict_text(saved: dict[str, Any]) -> str:
-    scores = f"{saved['baseline']:.2f} → {saved['best']:.2f} on {counted(saved['rows'], 'test row')}"
-    return f"{VERDICTS[saved['verdict']]}: {scores}, {gain_text(saved['gain'])}."
+    scores = f"{saved['baseline']:.2f} → {saved['best']:.2f} on {tested_rows(saved['rows'], saved)}"
+    return f"{headline(saved)}: {scores}, {gain_text(saved['gain'])}."
 
 
 def over_reference(result: dict[str, Any]) -> str:

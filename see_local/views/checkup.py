@@ -4,8 +4,9 @@ from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
-from see_local.views.terminal import counted, one_line, plain_table, printable
+from see_local.views.terminal import counted, one_line, plain_table, print_prose, printable
 
 LABELS_SHOWN = 20
 REPLIES = {"labels": "constrained to the labels", "schema": "constrained to a JSON Schema", None: "free text"}
@@ -34,11 +35,11 @@ def print_checkup(checkup: dict[str, Any], console: Console) -> None:
         _print_labels(checkup["labels"], console)
     console.print()
     for finding in checkup["findings"]:
-        console.print(printable(f"Warning: {finding['message']}"), style="yellow", soft_wrap=True)
+        print_prose(Text(printable(f"Warning: {finding['message']}"), "yellow"), console)
     found = {finding["kind"] for finding in checkup["findings"]}
     if clear := [what for kind, what in ALL_CLEAR.items() if kind not in found]:
-        console.print(f"None found: {', '.join(clear)}.", style="green", soft_wrap=True)
-    console.print(checkup["power"], soft_wrap=True)
+        print_prose(Text(f"None found: {', '.join(clear)}.", "green"), console)
+    print_prose(Text(checkup["power"]), console)
 
 
 def _print_labels(labels: dict[str, dict[str, int]], console: Console) -> None:

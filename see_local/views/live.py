@@ -10,6 +10,7 @@ from see_local.core.events import Event, Note, SearchStarted
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard, status_line
 from see_local.views.plain import note_text
+from see_local.views.terminal import print_prose
 
 
 class LiveView:
@@ -40,7 +41,7 @@ class LiveView:
             self._console.print(Text(), dashboard(self._board, *self._console.size, finished=True), Text())
 
     def _print(self, note: Note) -> None:
-        self._console.print(Text(note_text(note), "yellow" if note.warning else "dim"), soft_wrap=True)
+        print_prose(Text(note_text(note), "yellow" if note.warning else "dim"), self._console)
 
     def _start(self, screen: bool) -> Live:
         live = Live(

@@ -2,7 +2,6 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
@@ -12,20 +11,22 @@ from rich.text import Text
 from see_local.core.prompt import Prompt
 from see_local.views.advice import (
     NAMES,
-    VERDICTS,
     adaptation,
     advice,
     compared,
     compared_by,
     example_count,
     gain_text,
+    headline,
     names,
     over_reference,
     prompts_of,
+    remarks,
+    tested_rows,
     warnings,
 )
 from see_local.views.reasoning import reasoning_notes
-from see_local.views.terminal import counted, one_line, plain_table, printable
+from see_local.views.terminal import counted, one_line, plain_table, print_prose, printable
 
 EXAMPLES_SHOWN, LABELS_SHOWN = 3, 12
 STYLES = {"improved": "bold green", "no_proven_gain": "bold yellow", "worse": "bold red"}
@@ -52,16 +53,18 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
     if result["best"].get("labels"):
         console.print(_recalls(result), "")
     verdict, rows = result["verdict"], result["splits"]["test"]
-    headline = (VERDICTS[verdict], STYLES[verdict] if advice(result).ship else "bold")
+    title = (headline(result), STYLES[verdict] if advice(result).ship else "bold")
     sampled = f", drawn from {rows + untested:,}" if (untested := result.get("untested_rows")) else ""
-    console.print(Text.assemble(headline, f": {gain_text(result['gain'])} on {rows} test rows{sampled}."))
+    console.print(
+        Text.assemble(title, f": {gain_text(result['gain'])} on {tested_rows(rows, result)}{sampled}.")
+    )
     if "reference" in names(result):
         console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
     if over_classifier := result.get("gain_over_classifier"):
         console.print(f"Against the classifier: {gain_text(over_classifier)}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
-    for note in reasoning_notes(result):
+    for note in (*remarks(result), *reasoning_notes(result)):
         console.print(note)
     console.print(_effort(result), style="dim")
     for warning in warnings(result):
@@ -82,6 +85,8 @@ def _print_next_steps(result: dict[str, Any], console: Console) -> None:
         console.print(f"  {export}", soft_wrap=True)
     if ship and result["recommended"] == "best" and "short" in names(result):
         steps["Or the short one, which is within noise of it on dev"] = f"{export} --prompt short"
+    if result.get("unlabelled"):
+        steps["The rows that are most worth labelling next"] = printable(f"{result['run_dir']}/to-label.csv")
     for purpose, command in (steps | {"See what changed, row by row": f"see-local report {run}"}).items():
         console.print(f"{purpose}:\n  {command}", soft_wrap=True)
 
@@ -111,18 +116,6 @@ def _recalls(result: dict[str, Any]) -> Table:
     return table
 
 
-def failure_warnings(evaluation: dict[str, Any]) -> Iterator[str]:
-    failures, rows, limit = (evaluation[key] for key in ("failures", "rows", "max_output_tokens"))
-    causes = {
-        "truncated": f"were cut off at {limit} tokens (raise --max-output-tokens)",
-        "invalid": "held no valid answer",
-        "too_long": "did not fit the context (raise --max-model-len)",
-        "refused": "were refused by the server",
-    }
-    if counts := [f"{count} of {rows} {causes[status]}" for status, count in failures.items() if count]:
-        yield f"Replies: {'; '.join(counts)}."
-
-
 def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
     layout = "as chat turns" if prompt.layout == "turns" else "in one message"
     details = f"{counted(len(prompt.examples), 'example')} {layout}" if prompt.examples else "no examples"
@@ -130,9 +123,9 @@ def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
     reasoning = ", with reasoning" if prompt.reasoning else ""
     console.print(Text.assemble((title, "bold"), f" ({details}{opener}{reasoning})"))
     instruction = printable(prompt.outline) or "(no instruction)"
-    console.print(Text(textwrap.indent(instruction, "  ")), soft_wrap=True)
+    print_prose(Text(textwrap.indent(instruction, "  ")), console)
     for name, description in prompt.descriptions:
-        console.print(Text(printable(f"  Tool {name}: {description}")), soft_wrap=True)
+        print_prose(Text(printable(f"  Tool {name}: {description}")), console)
     for example in prompt.examples[:EXAMPLES_SHOWN]:
         text, answer = Text(one_line(example.text)), Text(one_line(example.answer))
         answer.truncate(console.width // 3, overflow="ellipsis")
@@ -145,7 +138,14 @@ def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
 
 def _scores(result: dict[str, Any]) -> Table:
     table = plain_table(f"Metric: {one_line(result['metric'])}")
-    for heading in ("Test", "Dev*", "Examples", "Tokens", "Cut off", "Invalid"):
+    for heading in (
+        "Estimate" if result.get("is_estimate") else "Test",
+        "Dev*",
+        "Examples",
+        "Tokens",
+        "Cut off",
+        "Invalid",
+    ):
         table.add_column(heading, justify="right")
     for key, name in names(result).items():
         entry = result[key]

@@ -10,6 +10,7 @@ from typing import Any
 
 from rich.console import Console, ConsoleDimensions
 from rich.table import Column, Table
+from rich.text import Text
 
 LITERAL: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}  # Text stays text.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -22,6 +23,16 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
+
+
+def clipped(text: str, width: int = 80) -> str:
+    line = one_line(text)
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def place_of(row: dict[str, Any]) -> str:
+    """A row's place in its file, and its own id."""
+    return one_line(row["source"].rpartition("/")[2] + (f", id {row['id']}" if row["id"] else ""))
 
 
 def clock(seconds: float) -> str:
@@ -54,6 +65,11 @@ def plain_table(*columns: Column | str) -> Table:
 
 def results_console() -> Console:
     return Console(width=None if sys.stdout.isatty() else 120, **LITERAL)
+
+
+def print_prose(text: Text, console: Console) -> None:
+    """A terminal would break a long line inside a word. Anywhere else, the line stays whole."""
+    console.print(text, soft_wrap=not console.is_terminal)
 
 
 def print_json(result: object) -> None:

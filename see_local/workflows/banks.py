@@ -23,13 +23,16 @@ MOST_FOR_A_STATIC_RUN = 2000  # Rows. Its classifier is only for comparison, and
 
 
 def plan_bank(task: Task, adaptive: bool, model: ModelSettings, emit: Emit) -> BankFacts | None:
-    """Only an embedder that is named, or that an adaptive search needs, is ever downloaded."""
     if not (adaptive or labels_of(task) or tags_of(task)):
         return None
-    texts = [row.text for row in rows_for(task, adaptive)]
+    return plan_index([row.text for row in rows_for(task, adaptive)], adaptive, model, emit)
+
+
+def plan_index(texts: Sequence[str], is_needed: bool, model: ModelSettings, emit: Emit) -> BankFacts:
+    """An embedder is downloaded only if it is named or needed."""
     if model.embedder:
         files = named_embedder(model.embedder, model, emit)
-    elif adaptive:
+    elif is_needed:
         files = embedders.default_embedder(texts, model, emit)
     else:
         files = embedders.present_embedder(texts)

@@ -28,7 +28,7 @@ def check(
 ) -> dict[str, Any]:
     """The task as a run would read it, and its problems. `obstacle` is why a run would refuse it."""
     dataset = dataset_of(source, data, emit)
-    task = with_steps(task_of(dataset, emit), dataset.settings.functions)
+    task = with_steps(task_of(dataset, emit, to_search=True), dataset.settings.functions)
     refuse_unscorable(task)
     counter = counter_for(model, emit)
     decoding = Grading.infer(task, counter, max_output_tokens).decoding

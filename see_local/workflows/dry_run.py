@@ -1,6 +1,7 @@
 """The plan that `optimize` would follow, with the calls and tokens to expect."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from see_local.core.events import Activity, Emit, Event, RoundStarted, ignore
@@ -17,17 +18,20 @@ from see_local.search.outcome import final_test
 from see_local.search.setup import Setup
 from see_local.search.state import Search
 from see_local.workflows.banks import new_bank
-from see_local.workflows.optimize import checked_method, checked_task
-from see_local.workflows.tasks import dataset_of
+from see_local.workflows.inputs import read_inputs
 
 FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 
 
 def dry_run(
-    source: str | None, data: DataSettings, model: ModelSettings, search: SearchSettings, emit: Emit
+    source: str | None,
+    data: DataSettings,
+    model: ModelSettings,
+    search: SearchSettings,
+    from_run: Path | None,
+    emit: Emit,
 ) -> dict[str, Any]:
-    checked_method(search)
-    task, _ = checked_task(dataset_of(source, data, emit), emit)
+    _, task, _, model, search, _ = read_inputs(source, data, model, search, from_run, emit)
     method = method_for_task(search, task)
     model, counter = prepare_counter(model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))

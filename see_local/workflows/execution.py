@@ -13,19 +13,21 @@ from see_local.core.events import (
     SearchStarted,
     SpeedMeasured,
 )
+from see_local.core.files import write_whole
 from see_local.core.memory import rare_collections
 from see_local.core.messages import ToolSupport, uses_tools
+from see_local.core.settings import SearchSettings
 from see_local.core.task import Row, Task
 from see_local.engines.launch.base import Launch
 from see_local.engines.middleware.functions import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.protocol import Engine
+from see_local.engines.protocol import Engine, ModelInfo
 from see_local.programs import Program
 from see_local.retrieval.bank import Bank
 from see_local.runs.bank_file import read_bank, write_bank
-from see_local.runs.folder import BANK, CANDIDATES, PREDICTIONS, RESULT, RunFolder
+from see_local.runs.folder import BANK, CANDIDATES, MODEL_LABELLED, PREDICTIONS, RESULT, RunFolder
 from see_local.runs.manifest import Manifest, StoredDecoding
 from see_local.runs.records import candidates_record, predictions_record, result_record
 from see_local.scoring.checks import long_rows
@@ -37,7 +39,9 @@ from see_local.search.proposing.proposers import models_named
 from see_local.search.setup import Setup
 from see_local.search.state import Search
 from see_local.workflows.banks import load_embedder, new_bank
+from see_local.workflows.cross_validation import cross_validated
 from see_local.workflows.testing import announce_price, run_test_pass
+from see_local.workflows.unlabelled import model_labels
 
 MANY_CANDIDATES = 200
 
@@ -73,7 +77,7 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
         if isinstance(event, RoundEnded):
             save()
         if isinstance(event, SpeedMeasured) and len(search.engine.batches) == 1:
-            announce_price(search, len(task.test), manifest, emit)
+            announce_price(search, len(task.tested), manifest, emit)
         emit(event)
 
     def clock() -> float:
@@ -83,13 +87,23 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
     bank, manifest = _with_bank(folder, manifest, task, emit)
     with launch.start(folder.log, emit) as engine:
         stored = Grading.restore(task, manifest.grading) if manifest.grading else None
-        setup = Setup(method_for_task(settings, task), settings, task, engine, stored, emit, bank)
+        method = method_for_task(settings, task)
+        setup = Setup(method, settings, task, engine, stored, emit, bank)
         folder.write_manifest(manifest := _with_engine(manifest, task, setup.baseline, engine, emit))
-        earlier = map(setup.inherited, manifest.earlier_prompts)
         with Journal.opened(folder.journal) as journal, rare_collections():
-            limits, phases = (settings.seconds, settings.max_tokens), tuple(setup.method.phases)
-            emit(SearchStarted(task.name, str(model.model), model.engine, *limits, phases))
             journaled = JournaledEngine(WithFunctions(engine, task.steps), journal, emit)
+            labels = model_labels(task, setup, journaled, _labeller(settings, launch), emit)
+            if labels.rows:
+                write_whole(folder.path / MODEL_LABELLED, labels.as_csv(task.columns))
+                grading = Grading(setup.metric, setup.baseline.decoding)
+                setup = Setup(
+                    method, settings, labels.added_to(task, settings.seed), engine, grading, emit, bank
+                )
+            if manifest.baseline:
+                setup.continue_from(manifest.baseline)
+            earlier = map(setup.inherited, manifest.earlier_prompts)
+            limits = settings.seconds, settings.max_tokens
+            emit(SearchStarted(task.name, str(model.model), model.engine, *limits, tuple(method.phases)))
             metered = MeteredEngine(journaled, *limits, emit, clock)
             search = Search(setup, metered, launch.auxiliary_info, save_and_emit)
             seconds = {"load": time.monotonic() - began}
@@ -98,11 +112,25 @@ def execute(folder: RunFolder, manifest: Manifest, task: Task, launch: Launch, e
             folder.write(CANDIDATES, candidates_record(search, places))
             emit(Activity("Testing"))
             test = final_test(search, Evaluator(WithLogprobs(journaled), setup.metric, setup.refusals), task)
+            if task.is_cross_validated:
+                test = cross_validated(test, setup, task, journaled, launch.auxiliary_info, clock, emit)
             test = run_test_pass(test, search, manifest, folder, emit)
             result = result_record(folder.path, manifest, task, search, stop_reason, test, test.verdict())
         folder.write(PREDICTIONS, predictions_record(test, task, bank))
+        unlabelled = {
+            "rows": manifest.unlabelled_rows,
+            "model_labelled": len(labels.rows),
+            "agreement": labels.agreement,
+        }
+        result["unlabelled"] = unlabelled if manifest.unlabelled_rows else None
         folder.write(RESULT, result | {"seconds": seconds | {"test": time.monotonic() - began}})
     return folder.result()
+
+
+def _labeller(settings: SearchSettings, launch: Launch) -> ModelInfo | None:
+    """The first proposer that can chat and is not the task model."""
+    proposers = filter(None, map(launch.auxiliary_info.get, settings.proposers))
+    return next((each for each in proposers if each.kind == "chat"), None)
 
 
 def _with_bank(

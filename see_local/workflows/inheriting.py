@@ -1,39 +1,144 @@
-"""What a new run takes from an earlier one."""
+"""What a new run takes from an earlier one: its settings, its splits and its prompts."""
 
-from collections.abc import Container
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from see_local.core import markup
 from see_local.core.errors import InputError
+from see_local.core.events import Emit, Note
 from see_local.core.prompt import Prompt
-from see_local.core.task import Row, Task
-from see_local.programs import Program
+from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
+from see_local.core.task import Row, Source, Task
+from see_local.core.text import labels_mentioned, normalize
+from see_local.data.dataset import Dataset
+from see_local.programs import Adaptive, Program
 from see_local.runs.folder import RunFolder
+from see_local.scoring.grading import labels_of, tags_of
+from see_local.workflows.reuse import model_of
+from see_local.workflows.tasks import dataset_of
+
+# A flag that sets one of a group's settings replaces them all.
+GROUPS = ({"max_time", "max_tokens"}, {"method", "extensions"})
+FOLLOW_THE_METHOD = {"ape", "adaptive", "reasoning"}
 
 
-def earlier_prompts(folder: RunFolder, task: Task) -> list[dict[str, Any]]:
-    """The earlier run's leaders, as the manifest stores them."""
-    if bool(folder.manifest().steps) != bool(task.steps):
-        raise InputError(f"Only one of this task and {folder.path} is a pipeline. Leave out --from.")
-    train = set(task.train)
+class Inheritance:
+    def __init__(self, folder: RunFolder, flags: DataSettings) -> None:
+        self._folder, self._flags, self._manifest = folder, flags, folder.manifest()
+        self.task, self._shipped = folder.task(), folder.program()
 
-    def stored(program: Program) -> dict[str, Any]:
-        if not task.steps:
-            return _adapted(program.prompt, task.instruction, train).to_json()
-        steps = {
-            step.name: _adapted(program.prompts[step.name], step.instruction, train).to_json()
-            for step in task.steps
-            if step.instruction is not None and not step.frozen and step.name in program.prompts
+    def model(self, flags: ModelSettings) -> ModelSettings:
+        model = model_of(self._manifest, flags)
+        return model.edit(embedder=flags.embedder or self._manifest.model.embedder)
+
+    def search(self, flags: SearchSettings) -> SearchSettings:
+        own, given = self._manifest.search, flags.model_fields_set
+        replaced = set(given).union(*(group for group in GROUPS if group & given))
+        if "method" in replaced and (flags.method, flags.extensions) != (own.method, own.extensions):
+            replaced |= FOLLOW_THE_METHOD
+        return own.edit(**{name: getattr(flags, name) for name in replaced})
+
+    def dataset(self, source: Source | None, emit: Emit) -> Dataset:
+        """With no source named and no task file here, the earlier run's own files are read again."""
+        manifest, flags = self._manifest, self._flags
+        files = list(map(Path, manifest.data_files))
+        if source is None and files and not Path("task.toml").exists():
+            source = files[0] if len(files) == 1 else files[0].parent
+            emit(Note(f"No task was named, so this reads {source} again."))
+        if isinstance(source, str | Path) and Path(source).resolve() in files:
+            reading = manifest.model_dump(include={"encoding", "sheet"}, exclude_none=True)
+            flags = DataSettings(**reading).under(flags)
+        options = {name: getattr(manifest.options, name) for name in MetricOptions.model_fields}
+        own: dict[str, Any] = {
+            "metric": manifest.metric,
+            "instruction": manifest.instruction,
+            "steps": manifest.steps,
         }
-        return {"steps": steps}
+        own |= options | {"group_column": manifest.columns.group}
+        defaults = DataSettings.model_validate({name: value for name, value in own.items() if value})
+        return dataset_of(source, flags, emit, manifest.columns, defaults=defaults)
 
-    return list(map(stored, folder.leaders() or [folder.program()]))
+    def is_same_task(self, task: Task) -> bool:
+        return list(map(markup.plain, task.columns)) == list(map(markup.plain, self.task.columns))
+
+    def baseline(self, task: Task, adaptive: bool, emit: Emit) -> dict[str, Any] | None:
+        """The program that was shipped, unless the user has given another starting prompt."""
+        if not self._is_continued(task):
+            return None
+        program, is_held_out = self._shipped, _held_out(task.test)
+        for step, prompt in program.prompts.items():
+            examples = tuple(row for row in prompt.examples if not is_held_out(row))
+            program = program.with_prompt(replace(prompt, examples=examples), step)
+        stored, what = program.to_json(), "recommended prompt"
+        if isinstance(program, Adaptive) and not adaptive:
+            stored, what = {"prompt": stored["prompt"]}, "shared prompt, without its bank"
+        elif isinstance(program, Adaptive) and program.calibration and program.calibration.bias:
+            bias = dict(zip(map(normalize, program.bank.labels), program.calibration.bias, strict=False))
+            if not program.bank.has_tags:
+                stored["adaptive"]["calibration"]["bias"] = [bias.get(label, 0) for label in labels_of(task)]
+        emit(Note(f"This continues from {self._folder.path}. The baseline is its {what}."))
+        return stored
+
+    def prompts(self, task: Task) -> list[dict[str, Any]]:
+        """The earlier run's leaders, for the search to start from."""
+        if bool(self.task.steps) != bool(task.steps):
+            raise InputError(
+                f"Only one of this task and {self._folder.path} is a pipeline. Leave out --from."
+            )
+        train, is_held_out = {*task.train, *task.must_pass}, _held_out(task.dev + task.test)
+
+        def stored(program: Program) -> dict[str, Any]:
+            if not task.steps:
+                return _adapted(program.prompt, task.instruction, train.__contains__).to_json()
+            written = {step.name: step.instruction for step in task.steps if not step.frozen}
+            steps = {
+                step: _adapted(prompt, text, lambda row: self._is_continued(task) and not is_held_out(row))
+                for step, prompt in program.prompts.items()
+                if (text := written.get(step)) is not None
+            }
+            return {"steps": {step: prompt.to_json() for step, prompt in steps.items()}}
+
+        return list(map(stored, dict.fromkeys([self._shipped, *self._folder.leaders()])))
+
+    def findings(self, task: Task) -> Iterator[str]:
+        searched = {row.input_key for row in self.task.train + self.task.dev}
+        if leaked := sum(row.input_key in searched for row in task.test):
+            yield f"The earlier run searched on {leaked:,} of these test rows, which inflates the scores."
+        old, new = (Prompt.written(each.instruction) for each in (self.task, task))
+        if set(old.kept) - set(new.kept) or (old.frame and not new.frame):
+            yield (
+                "The earlier prompts get the new prompt's <keep> passages and frame, and lose their own. "
+                "To keep those, write them in the new prompt."
+            )
+        before, after = ({*labels_of(each), *map(normalize, tags_of(each))} for each in (self.task, task))
+        instruction = (self._shipped.prompt if self._is_continued(task) else new).instruction
+        listed = labels_mentioned(instruction, frozenset(before | after))
+        if 2 * len(listed & before) > len(before) > 0 and (lacking := sorted(after - before - listed)):
+            yield (
+                f"The prompt lists its labels, but not the new {', '.join(map(repr, lacking))}. "
+                "Add that to the list, and pass the prompt as --instruction-file."
+            )
+
+    def _is_continued(self, task: Task) -> bool:
+        def written(each: Task) -> list[object]:
+            return [each.instruction, *((step.name, step.instruction) for step in each.steps)]
+
+        is_given = self._flags.instruction is not None or written(task) != written(self.task)
+        return self.is_same_task(task) and not is_given
 
 
-def _adapted(prompt: Prompt, written: str, train: Container[Row]) -> Prompt:
-    """With this task's frame and kept passages. An example that may now be a test row is cut."""
+def _held_out(rows: tuple[Row, ...]) -> Callable[[Row], bool]:
+    """Whether an example shows one of these rows. A step's example has other fields beside a row's own."""
+    keys = {row.input_key for row in rows}
+    return lambda example: example.input_key in keys or any((text,) in keys for text in example.input_key)
+
+
+def _adapted(prompt: Prompt, written: str, is_usable: Callable[[Row], bool]) -> Prompt:
+    """With this task's frame and kept passages."""
     start = Prompt.written(written)
     moved = start.reworded(prompt.wording).with_guide(dict(prompt.guide)).with_rules(prompt.rules)
     instruction = (prompt if prompt.kept == start.kept else moved).instruction
-    examples = tuple(example for example in prompt.examples if example in train)
+    examples = tuple(filter(is_usable, prompt.examples))
     return replace(prompt, instruction=instruction, examples=examples, frame=start.frame, kept=start.kept)

@@ -21,7 +21,7 @@ from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.protocol import Engine, NoModel, Reply, Watch, unwatched
 from see_local.programs import Adaptive, Prediction
 from see_local.retrieval.bank import Bank
-from see_local.runs.folder import RunFolder
+from see_local.runs.exported import open_run
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.own_function import with_function
@@ -38,12 +38,18 @@ class Labeller:
         self, run: Path, which: str, changes: ModelSettings, settings: PredictSettings, emit: Emit
     ) -> None:
         """Reads the run, and loads no model yet."""
-        self._folder = RunFolder.existing(run)
+        self._folder = open_run(run)
         self.program = program_of(self._folder, which, emit)
         self.manifest, self.task = (
             self._folder.manifest(),
             with_steps(self._folder.task(), settings.functions),
         )
+        if settings.rates and not self.task.train:
+            raise InputError(
+                f"Confidence is fitted on labelled rows, and {run} has none. Name its run instead."
+            )
+        if not (columns := self.manifest.columns).inputs:  # A prompt file with no placeholders.
+            self.manifest = self.manifest.edit(columns=columns.edit(inputs=("input",)))
         self._changes, self._model = changes, model_of(self.manifest, changes)
         self._settings, self._emit = settings, emit
         self._rater: rating.Rater | None = None
@@ -104,7 +110,7 @@ class Labeller:
 
     def _bank(self) -> Bank[Row] | None:
         """A static program needs one only for its confidence. If its run has none, one is built."""
-        if not (isinstance(self.program, Adaptive) or self._settings.rates):
+        if not (self.task.train and (isinstance(self.program, Adaptive) or self._settings.rates)):
             return None
         if self.manifest.bank:
             connect_bank(self._folder, self._changes, self._emit)

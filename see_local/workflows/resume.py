@@ -22,7 +22,7 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
         return folder.result()
     with folder.locked():
         manifest, task = folder.manifest(), folder.task()
-        manifest.check_unchanged(search_pins(task), run_dir)
+        manifest.check_unchanged(search_pins(task), folder.path)
         if data.metric:
             if not (OWN_METRIC.fullmatch(task.metric) and OWN_METRIC.fullmatch(data.metric)):
                 raise InputError(f"The run's metric, {task.metric}, can't be changed. Leave out --metric.")
@@ -30,6 +30,6 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
             task = replace(task, metric=data.metric, options=options)
         model, task = manifest.model.under(changes), with_steps(task, data.functions)
         task, launch = launch_for(with_function(task), model, emit, manifest.search.auxiliaries)
-        manifest.check_unchanged(launch.pins, run_dir)
+        manifest.check_unchanged(launch.pins, folder.path)
         folder.write_manifest(manifest := with_launch(manifest, task, launch))
         return execute(folder, manifest, task, launch, emit)

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from see_local.core import markup
-from see_local.core.events import Emit, Note
+from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions, StepFunction
-from see_local.core.task import Source, Task
+from see_local.core.task import Row, Source, Task
 from see_local.data.answer_cells import Needs
 from see_local.data.columns import Columns
 from see_local.data.dataset import Dataset, read_dataset
+from see_local.data.new_rows import renamed
 from see_local.data.records import UNSPLIT
-from see_local.data.splits import split_off_dev, split_off_test
+from see_local.data.splits import split_like
 from see_local.data.steps import with_functions
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.inferring import infer_metric
 
 FEWEST_ROWS = 5  # In each split.
+FEWEST_IN_ALL, FEWEST_TO_CROSS_VALIDATE = 10, 3  # The second is in train and in dev.
 
 
 def dataset_of(
@@ -25,10 +27,11 @@ def dataset_of(
     emit: Emit,
     usual: Columns | None = None,
     metric: str | None = None,
+    defaults: DataSettings | None = None,
 ) -> Dataset:
-    """`usual` and `metric` are an earlier run's. They apply unless the flags or the task name others."""
+    """The last three are an earlier run's. They apply unless the flags or the task name others."""
     return read_dataset(
-        source, data, emit, usual, lambda settings: _needs(settings.metric or metric, settings)
+        source, data, emit, usual, lambda settings: _needs(settings.metric or metric, settings), defaults
     )
 
 
@@ -48,13 +51,17 @@ def _needs(name: str | None, settings: DataSettings) -> Needs:
     )
 
 
-def task_of(dataset: Dataset, emit: Emit) -> Task:
+def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search: bool = False) -> Task:
+    """An `earlier` task's rows keep their splits. A search on too few rows gets no test rows."""
     dataset.refuse_gaps()
     settings, columns, rows = dataset.settings, dataset.columns, dict(dataset.parts)
+    known, seed = earlier.splits if earlier else {}, settings.split_seed
     if UNSPLIT in rows:
-        rows["train"], rows["test"] = split_off_test(rows.pop(UNSPLIT), settings.split_seed)
-    if "dev" not in rows:
-        rows["train"], rows["dev"] = split_off_dev(rows["train"], settings.split_seed)
+        rows = split_like(dataset.rows, known, seed)
+        if to_search and min(map(len, rows.values())) < FEWEST_ROWS and len(dataset.rows) >= FEWEST_IN_ALL:
+            rows = split_like(dataset.rows, known, seed, with_test=False) | {"test": []}
+    elif "dev" not in rows:
+        rows |= split_like(rows["train"], known, seed, with_test=False)
     train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
     metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows, dataset.kind)
     instruction = (settings.instruction or "").strip()
@@ -75,13 +82,28 @@ def with_steps(task: Task, functions: Mapping[str, str | StepFunction]) -> Task:
     return replace(task, steps=with_functions(task.steps, functions))
 
 
+def must_pass_rows(data: DataSettings, columns: Columns, metric: str) -> tuple[Row, ...]:
+    """Every row of that file, read as the task's own rows are."""
+    if data.must_pass is None:
+        return ()
+    flags = DataSettings(
+        instruction="", encoding=data.encoding, answer_separator=data.answer_separator, tools=data.tools
+    )
+    dataset = dataset_of(data.must_pass, flags, ignore, columns, metric)
+    dataset.refuse_gaps()
+    return tuple(dict.fromkeys(renamed(row, columns.inputs) for row in dataset.rows))
+
+
 def too_few(task: Task) -> str:
     """Why the task has too few rows to search on, if it has."""
-    if min(task.sizes.values()) >= FEWEST_ROWS:
+    can_cross_validate = (
+        len(task.rows) >= FEWEST_IN_ALL and min(len(task.train), len(task.dev)) >= FEWEST_TO_CROSS_VALIDATE
+    )
+    if can_cross_validate if task.is_cross_validated else min(task.sizes.values()) >= FEWEST_ROWS:
         return ""
     return (
         f"{task.name} has too few rows: {', '.join(f'{n} {split}' for split, n in task.sizes.items())}. "
-        f"Each split needs {FEWEST_ROWS}, so one file needs about {4 * FEWEST_ROWS} different inputs"
+        f"Each split needs {FEWEST_ROWS}, or else one file needs {FEWEST_IN_ALL} different inputs"
         f"{', in several groups of --group-column' if any(row.group for row in task.rows) else ''}. "
         "A reliable verdict takes a few hundred."
     )

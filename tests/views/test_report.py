@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -75,7 +76,9 @@ def test_the_page_has_every_part_and_its_users_text_is_escaped(page):
 
 def test_in_a_browser_markup_stays_text_and_the_filter_works(page, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("neither chromium nor google-chrome is installed")
+        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)(
+            "neither chromium nor google-chrome is installed"
+        )
     Path("driver.html").write_text(DRIVER)
     flags = [
         "--headless",

@@ -23,7 +23,9 @@ class MeteredEngine(Middleware):
         max_tokens: int | None,
         emit: Emit,
         clock: Callable[[], float] = time.monotonic,
+        first_batch: int = 0,
     ) -> None:
+        """Searches that share a journal number their batches from far apart."""
         super().__init__(engine)
         self.max_seconds = max_seconds
         self.max_tokens = max_tokens
@@ -32,7 +34,7 @@ class MeteredEngine(Middleware):
         self._engine = engine
         self._journal = engine.journal
         self._emit = emit
-        self._clock = clock
+        self._clock, self._first_batch = clock, first_batch
         self._last_read = clock()
         self._steps: deque[float] = deque(maxlen=32)  # Seconds for each of the latest steps.
 
@@ -70,7 +72,7 @@ class MeteredEngine(Middleware):
         fresh = Batch(self._engine.digest(call, requests))
         if requests and all(request.purpose == "propose" for request in requests):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
-        logged = self._journal.batch(len(self.batches))
+        logged = self._journal.batch(self._first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
             raise InputError(
                 "The search no longer repeats its journal, so it can't be resumed. "
@@ -110,6 +112,6 @@ class MeteredEngine(Middleware):
 
     def _log(self, batch: Batch) -> None:
         self.batches[-1] = batch
-        self._journal.set_batch(len(self.batches) - 1, batch)
+        self._journal.set_batch(self._first_batch + len(self.batches) - 1, batch)
         seconds, usage = self.seconds, self.usage
         self._emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))

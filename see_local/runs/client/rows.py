@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from see_local.core.layout import Filling
 from see_local.core.messages import Message, read_turns, transcript
 from see_local.core.passages import as_passages
 from see_local.core.tools import tools_of
@@ -22,6 +23,12 @@ class Row(NamedTuple):
     def text(self) -> str:
         lines = [f"{name}: {value}" for name, value in self.fields.items()]
         return "\n".join(lines if len(lines) > 1 else self.fields.values())
+
+    @property
+    def filling(self) -> Filling:
+        column, turns = self.history or ("", ())
+        values = [*(text for name, text in self.fields.items() if name != column), self.answer]
+        return Filling(values, [Message(*turn) for turn in turns], self.is_call)
 
 
 def read_row(given: Any, settings: Mapping[str, Any]) -> Row:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from see_local.core.calls import answer_in, call_of, spelled
-from see_local.core.messages import Message, ToolSupport, conversation, rendered
+from see_local.core.layout import laid_out
+from see_local.core.messages import Message, ToolSupport, rendered
 from see_local.core.tools import described, tools_of
 from see_local.runs.client.rows import Row, read_row
 from see_local.runs.client.server import Messages, Refused, Server
@@ -70,14 +71,8 @@ class Static:
         return self.generate([*messages, thought, Message("user", reasoning["follow_up"])])
 
     def messages(self, examples: Sequence[Row], row: Row) -> Messages:
-        """A part's pieces are text, or the place of a field. The answer comes after the fields."""
-        parts = [("opening", row), *(("example", example) for example in examples), ("question", row)]
-        turns: list[Message] = []
-        for name, shown in parts:
-            own = self._turns(self.settings[name], shown, has_history=name != "opening")
-            if turns and own and turns[-1].role == own[0].role:
-                own[0] = Message(own[0].role, turns.pop().content + own[0].content)
-            turns += own
+        opening, example, question = (self.settings[name] for name in ("opening", "example", "question"))
+        turns = laid_out(opening, example, question, (each.filling for each in examples), row.filling)
         return [Message(role, self._defused(content)) for role, content in turns]
 
     def conversation(self, messages: Messages, prefill: str, tools: str = "") -> dict[str, Any]:
@@ -113,18 +108,6 @@ class Static:
         if is_cut_off and not (answer and self._is_complete(answer, reply)):
             return None, "truncated"
         return answer, "ok" if answer and self._is_allowed(answer) else "invalid"
-
-    def _turns(self, part: Sequence[Any], row: Row, has_history: bool) -> list[Message]:
-        column, earlier = row.history or ("", ())
-        values = [*(text for name, text in row.fields.items() if name != column), row.answer]
-        turns: list[Message] = []
-        for role, pieces in part:
-            text = "".join(values[each] if isinstance(each, int) else each for each in pieces)
-            if role == "user" and has_history:
-                turns += conversation([Message(*turn) for turn in earlier], text)
-            else:
-                turns.append(Message("calls" if role == "assistant" and row.is_call else role, text))
-        return turns
 
     def _defused(self, text: str) -> str:
         return self.server.defused(text, self.settings["marker_shape"])

@@ -43,6 +43,8 @@ def method_for_task(settings: SearchSettings, task: Task) -> Method:
         raise InputError(
             "This method learns from answers, and the rows have none. Leave out --adaptive and --method."
         )
+    if task.is_cross_validated and settings.adaptive:
+        raise InputError("--adaptive needs about 20 labelled rows. Label more, or leave it out.")
     if task.has_own_tools and settings.adaptive:
         raise InputError("Rows with different tools can't be each other's examples. Leave out --adaptive.")
     return method

@@ -4,6 +4,7 @@ from see_local.search.filters import Race
 from see_local.search.methods import see
 from see_local.search.moves import examples, guides, labels, operators, rules, tools
 from see_local.search.recipe import Method, Step
+from see_local.search.steps.must_pass import show_missed_rows
 from see_local.search.steps.reasoning import TryReasoning
 from see_local.search.steps.rounds import (
     Evolve,
@@ -81,7 +82,7 @@ EXTENDED = Method(
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
     },
-    between_rounds=[widen_if_perfect],
+    between_rounds=[show_missed_rows, widen_if_perfect],
     between_cycles=[stop_if_perfect, choose_dev_rows],
     filter=Race(),
     checks={"hides_a_label": labels.hides_a_label},

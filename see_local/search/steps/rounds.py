@@ -160,5 +160,5 @@ def last_round_was_empty(ledger: Ledger) -> bool:
 
 
 def stop_if_perfect(pool: Pool, dev: Sequence[Row]) -> None:
-    if pool.score(pool.best) == 1 and len(pool.rows) == len(dev):
+    if pool.score(pool.best) == 1 and len(pool.rows) == len(dev) and not pool.misses(pool.best):
         raise Stop("perfect_dev")

@@ -30,7 +30,7 @@ def shorten(search: Search, pool: Pool, ledger: Ledger, evaluator: Evaluator) ->
         if half not in ledger.candidates:
             ledger.proposed["shorten"] += 1
             ledger.add(Draft(half, (cut,), move="shorten"))
-        evaluator.run([half], pool.rows)
+        evaluator.run([half], [*pool.rows, *pool.must_pass])
         cut = ledger.candidates[half]
     if ledger.unsettled:
         pool.size = len(pool.members)
@@ -40,7 +40,9 @@ def shorten(search: Search, pool: Pool, ledger: Ledger, evaluator: Evaluator) ->
 def _is_within_noise(candidate: Candidate, pool: Pool, evaluator: Evaluator) -> bool:
     """Whether it trails the best by no more than one standard error of their difference."""
     best, own, rows = pool.best.program, candidate.program, pool.rows
-    if evaluator.unscored(best, rows) or evaluator.unscored(own, rows):
+    if any(evaluator.unscored(program, [*rows, *pool.must_pass]) for program in (best, own)):
+        return False
+    if len(pool.misses(candidate)) > len(pool.misses(pool.best)):
         return False
     noise = float((evaluator.vector(best, rows) - evaluator.vector(own, rows)).std() / len(rows) ** 0.5)
     return evaluator.score(best, rows) - evaluator.score(own, rows) <= noise

@@ -34,7 +34,7 @@ def render(folder: RunFolder) -> str:
     decoding = folder.program("baseline").decoding
     labels = sorted(set(map(normalize, decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
-        test = [task.test[place] for place in predictions.get("rows", range(len(task.test)))]
+        test = [task.tested[place] for place in predictions.get("rows", range(len(task.test)))]
         wrong = [cell["score"] < 1 for cell in predictions["best"]]
         coverage = (
             charts.coverage(predictions["confidences"], wrong) if predictions.get("confidences") else None
@@ -60,7 +60,9 @@ def render(folder: RunFolder) -> str:
         names=advice.names(result),
         over_reference=advice.over_reference(result),
         lengths=lengths,
-        verdict=advice.VERDICTS[result["verdict"]],
+        verdict=advice.headline(result),
+        tested_rows=advice.tested_rows(len(test), result),
+        remarks=list(advice.remarks(result)),
         advice=advice.advice(result),
         by_label=by_label if by_label["best"] else None,
         warnings=list(advice.warnings(result)),

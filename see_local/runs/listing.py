@@ -1,0 +1,30 @@
+"""Past runs, a line each."""
+
+from pathlib import Path
+from typing import Any
+
+from see_local.core.errors import InputError
+from see_local.runs.folder import RunFolder, began, runs_in
+
+
+def list_runs(folder: Path) -> list[dict[str, Any]]:
+    """The newest first. One that can't be opened is listed with the reason."""
+    return list(map(_entry, runs_in(folder)))
+
+
+def _entry(path: Path) -> dict[str, Any]:
+    entry: dict[str, Any] = {"run_dir": str(path), "date": began(path).isoformat(timespec="seconds")}
+    entry |= dict.fromkeys(["task", "model", "metric", "score", "verdict", "ship", "error"]) | {
+        "is_estimate": False
+    }
+    try:
+        folder = RunFolder.existing(path)
+        manifest, tested = folder.manifest(), folder.tested()
+    except InputError as error:
+        return entry | {"error": str(error)}
+    entry |= {"task": manifest.task, "model": manifest.model.model, "metric": manifest.metric}
+    if tested:
+        recommended = tested[tested["recommended"]]
+        entry["score"] = recommended["test"] if isinstance(recommended, dict) else recommended
+        entry |= {key: tested[key] for key in ("verdict", "ship", "is_estimate") if key in tested}
+    return entry

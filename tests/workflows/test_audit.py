@@ -1,0 +1,52 @@
+"""`audit` finds wrong labels, and labels that can't be told apart."""
+
+import json
+import random
+from pathlib import Path
+
+from scripted import CUES, QUEUES, write_rows
+
+import see_local
+
+
+def worded(number):
+    queue = QUEUES[number % 4]
+    text = f"{' '.join(random.Random(number).sample(CUES[queue], 2))} no{number}"
+    return {"ticket id": f"T-{number}", "input": text, "output": queue}
+
+
+def test_wrong_labels_come_first_with_their_places(see):
+    rows = list(map(worded, range(120)))
+    for place in (7, 50, 93):
+        rows[place]["output"] = QUEUES[(place + 1) % 4]
+    before = write_rows(Path("rows.jsonl"), rows).read_bytes()
+    found = json.loads(see("audit", "rows.jsonl", "--embedder", "none", "--json").out)
+    assert sorted((each["place"], each["id"], each["suggestion"]) for each in found["suspects"][:3]) == [
+        (place + 1, f"T-{place}", QUEUES[place % 4]) for place in (7, 50, 93)
+    ]
+    assert (found["mixed_pairs"], Path("rows.jsonl").read_bytes()) == ([], before)
+    assert "line 8, id T-7" in see("audit", "rows.jsonl", "--embedder", "none").out
+
+
+def test_two_labels_for_one_kind_of_row_are_named():
+    rows = [worded(n) | ({"output": "payments"} if n % 8 == 0 else {}) for n in range(160)]
+    [pair] = see_local.audit(rows, embedder="none")["mixed_pairs"]
+    assert (pair["labels"], pair["rows"]) == (["billing", "payments"], 40)
+
+
+def test_a_missing_tag_is_suggested():
+    rows = [
+        {
+            "input": f"{worded(n)['input']} {worded(n // 4)['input']}",
+            "output": sorted({QUEUES[n % 4], QUEUES[n // 4 % 4]}),
+        }
+        for n in range(160)
+    ]
+    rows[1]["output"] = ["billing"]
+    first = see_local.audit(rows, embedder="none")["suspects"][0]
+    assert (first["answer"], first["suggestion"]) == ("billing", "billing, shipping")
+
+
+def test_free_text_is_refused_with_another_way(see):
+    ran = see("audit", "iso-dates", "--embedder", "none")
+    assert (ran.status, "eval --output" in ran.err) == (2, True)

@@ -1,0 +1,108 @@
+"""`--from` continues from what was shipped."""
+
+import json
+from pathlib import Path
+
+import pytest
+from scripted import QUEUES, answer, numbers_in, text_of, ticket, worded_ticket, write_rows
+
+from see_local.runs.folder import RunFolder
+
+PROMPT = (
+    f"Send it to one of {', '.join(QUEUES)}.\n<keep>Never promise a refund.</keep>\n\nTicket: {{{{body}}}}"
+)
+FIRST = ["--instruction", PROMPT, "--answer-column", "queue", "--metric", "macro-f1", "--max-examples", 12]
+
+
+def record(number, queue=None):
+    return {
+        "body": ticket(number)["input"],
+        "queue": queue or ticket(number)["output"],
+        "agent": f"a{number % 7}",
+    }
+
+
+@pytest.fixture
+def first(script, optimize):
+    script()
+    return optimize(
+        *FIRST, "--max-tokens", 40_000, task=write_rows(Path("rows.jsonl"), map(record, range(240)))
+    )
+
+
+def splits(run):
+    return {row.text: name for name, rows in RunFolder(Path(run)).task().splits.items() for row in rows}
+
+
+def test_settings_splits_and_the_shipped_prompt_carry_over(first, see):
+    write_rows(Path("rows.jsonl"), [*map(record, range(270))][::-1])
+    result = json.loads(see("optimize", "--from", "run", "--run-dir", "next", "--seed", 3, "--json").out)
+    assert (result["baseline"]["prompt"], result["continues"]) == (first["best"]["prompt"], True)
+    assert splits("run").items() <= splits("next").items()
+    assert result["splits"] == {"train": 81, "dev": 81, "test": 108}
+    search = RunFolder(Path("next")).manifest().search
+    assert (result["metric"], search.max_examples, search.max_tokens, search.seed) == (
+        "macro-f1",
+        12,
+        40_000,
+        3,
+    )
+    for each in json.loads(Path("next/candidates.json").read_text())["candidates"]:
+        assert "Never promise a refund." in each["prompt"]["instruction"]
+        assert "Ticket: {{body}}" in each["prompt"]["frame"]
+
+
+def test_another_prompt_is_the_baseline_and_what_it_drops_is_named(first, optimize):
+    result = optimize(
+        "--from", "run", "--instruction", "Route it.", "--max-time", 20, task="rows.jsonl", folder="next"
+    )
+    assert (result["baseline"]["prompt"]["instruction"], result["continues"]) == ("Route it.", False)
+    assert any("<keep>" in finding for finding in result["findings"])
+    assert RunFolder(Path("next")).manifest().search.max_tokens is None
+
+
+def test_a_new_label_is_picked_up_and_a_list_that_lacks_it_is_named(script, optimize):
+    engine, rows = script(lambda request: answer(request, right=True)), list(map(record, range(120)))
+    optimize(*FIRST, "--max-tokens", 9_000, task=write_rows(Path("rows.jsonl"), rows))
+    write_rows(Path("rows.jsonl"), [*rows, *(record(number, "fraud") for number in range(300, 320))])
+    result = optimize("--from", "run", task="rows.jsonl", folder="next")
+    assert any("not the new 'fraud'" in finding for finding in result["findings"])
+    assert "fraud" in engine.requests[-1].constraint.text
+
+
+def test_an_adaptive_run_is_continued_as_one_unless_that_is_turned_off(script, optimize):
+    script()
+    rows = [worded_ticket(number) for number in range(1000, 1200)]
+    optimize(
+        "--adaptive", "--embedder", "none", "--max-tokens", 30_000, task=write_rows(Path("rows.jsonl"), rows)
+    )
+    write_rows(Path("rows.jsonl"), rows + [worded_ticket(n) | {"output": "abuse"} for n in range(2000, 2020)])
+    assert "adaptive" in optimize("--from", "run", task="rows.jsonl", folder="next")["baseline"]
+    assert (
+        "adaptive"
+        not in optimize("--from", "run", "--no-adaptive", task="rows.jsonl", folder="static")["best"]
+    )
+
+
+def test_a_task_with_other_columns_takes_only_the_prompts(first, optimize):
+    result = optimize("--from", "run", folder="next")
+    assert (result["metric"], result["continues"]) == ("exact", False)
+
+
+def test_a_prompt_that_passes_the_must_pass_rows_is_preferred(script, optimize, see):
+    def model(request):
+        """It misses one ticket, unless that is among its examples."""
+        *examples, row = numbers_in(request) or [0]
+        return answer(request, right=row != 205 or row in examples)
+
+    engine = script(model)
+    result = optimize(
+        "--must-pass", write_rows(Path("must.jsonl"), map(ticket, [205, 900])), "--max-tokens", 30_000
+    )
+    assert [result[name]["must_pass_misses"] for name in ("baseline", "best", "short")] == [
+        ["must.jsonl line 1"],
+        [],
+        [],
+    ]
+    assert (result["recommended"], result["splits"]["test"]) == ("best", 59)
+    assert any("no900" in text_of(request) for request in engine.requests)
