@@ -45,6 +45,8 @@ def copy_tasks(names: Sequence[str], bundle: Path, emit: Emit) -> Entries:
         name, folder, spec = locate(task)
         (copy := bundle / "tasks" / _unused(name, entries)).mkdir(mode=0o700, parents=True)
         keys = spec.model_dump(exclude_defaults=True)
+        if spec.steps:
+            keys["steps"] = [step.settings(folder).model_dump(exclude_defaults=True) for step in spec.steps]
         files = spec.files(folder) | {key: folder / keys[key] for key in keys if key.endswith("_file")}
         for key, path in files.items():
             keys[key] = key.removesuffix("_file") + path.suffix

@@ -107,7 +107,9 @@ def _over(defaults: DataSettings, settings: DataSettings, system: str) -> DataSe
         kept -= {"judge", "constraint", "json_schema"}
     if system or settings.steps or settings.instruction is not None:
         kept -= {"instruction", "steps"}
-    return DataSettings(**{name: getattr(defaults, name) for name in kept}).under(settings)
+    merged = DataSettings(**{name: getattr(defaults, name) for name in kept}).under(settings)
+    stored = {step.name: step.function_name for step in defaults.steps}
+    return merged.edit(steps=tuple(step.edit(function_name=stored.get(step.name)) for step in merged.steps))
 
 
 def _rows(

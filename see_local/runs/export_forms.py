@@ -82,7 +82,7 @@ def from_messages(stored: Mapping[str, Any], columns: Sequence[str]) -> tuple[Pr
 
 def from_program(stored: Mapping[str, Any]) -> tuple[Prompt, Decoding]:
     """From the program.json of `--format python`, or from one of its steps."""
-    reasoning, sampling = stored["reasoning"], stored["sampling"]
+    reasoning, sampling = stored.get("reasoning"), stored["sampling"]
     is_thinking = reasoning and reasoning["sampling"]["chat_template_kwargs"]["enable_thinking"]
     opening, example, question = (
         tuple((role, tuple(pieces)) for role, pieces in stored[name])

@@ -10,6 +10,8 @@ from exported import predicted_both_ways
 from scripted import QUEUES, ScriptedEngine, load, numbers_in, text_of, ticket, write_rows
 
 import see_local
+from see_local.bundle.contents import copy_tasks
+from see_local.core.events import ignore
 from see_local.engines.middleware.functions import WithFunctions
 from see_local.programs import Pipeline
 from see_local.scoring.evaluator import Evaluator
@@ -83,10 +85,7 @@ def test_a_middle_step_gets_examples_from_runs_that_ended_right_and_no_step_runs
     assert json.loads(see("eval", "run", "--json").out)["score"] == 1
     refused = see("export", "run", "--format", "messages")
     assert (refused.status, "--format python" in refused.err) == (2, True)
-    assert (
-        optimize(*STEP, "--from", "run", "--max-tokens", 30_000, task=piped, folder="next")["best"]["test"]
-        == 1
-    )
+    assert optimize("--from", "run", "--max-tokens", 30_000, task=piped, folder="next")["best"]["test"] == 1
 
 
 @pytest.mark.parametrize(
@@ -186,6 +185,16 @@ def test_a_pipeline_from_python_may_end_in_a_function(script):
         see_local.load("run")
     with see_local.load("run", functions=functions) as program:
         assert program.predict([ticket(501)["input"]])[0]["prediction"] == "shipping"
+
+
+def test_a_bundle_carries_each_steps_instruction_file(piped):
+    edit(
+        piped / "task.toml", 'instruction = "Give the number.\\n\\n{{input}}"', 'instruction_file = "key.txt"'
+    )
+    (piped / "key.txt").write_text("Find it.")
+    copy_tasks([str(piped)], Path("bundle"), ignore)
+    shutil.rmtree(piped)
+    assert load("bundle/tasks/piped").steps[0].instruction == "Find it."
 
 
 def test_the_bundled_pipeline_has_a_plan(see):
