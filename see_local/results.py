@@ -166,7 +166,6 @@ class Cost(TypedDict):
 
     prompt_tokens: float
     output_tokens: float
-    seconds: float
 
 
 class Evaluation(_Scored):
@@ -183,6 +182,7 @@ class Evaluation(_Scored):
 
 class Compared(Evaluation):
     name: str
+    seconds: float
 
 
 class ChangedRow(TypedDict):

@@ -46,6 +46,7 @@ def flags_of(command, path):
 
 def python_names():
     options = {"optimize": api.Searching, "evaluate": api.Scoring, "resume": api.Placement}
+    options |= {"compare": api.Grading, "audit": api.Auditing, "load": api.Predicting}
     yield from (f"see_local.{name}" for name in see_local.__all__)
     for name, kind in options.items():
         parameters = inspect.signature(getattr(see_local, name)).parameters.values()
@@ -68,6 +69,9 @@ def test_every_released_name_flag_and_key_is_still_there(script, see, tickets):
         "models list": [],
         "tasks list": [],
         "doctor": [],
+        "compare": ["run", "run", "--prompt-a", "baseline"],
+        "audit": [tickets, "--embedder", "none"],
+        "runs": ["."],
     }
     outputs = {name: see(*name.split(), *flags, "--json").out for name, flags in commands.items()}
     outputs["export"] = see("export", "run", "--format", "messages").out

@@ -38,7 +38,7 @@ def open_run(path: Path) -> RunFolder:
     path = path.parent if path.name in {PROGRAM, "program.py"} and (path.parent / PROGRAM).exists() else path
     if not path.exists():
         raise InputError(
-            f"There is no run, export or prompt file {path}. Check the path, or see `see-local runs`."
+            f"Can't read {path}: there is no such run or file. Check the path, or see `see-local runs`."
         )
     return ExportedRun(path) if path.is_file() or (path / PROGRAM).exists() else RunFolder.existing(path)
 

@@ -86,13 +86,18 @@ class Setup:
         return self.start.with_prompt(prompt.with_reasoning(reasoning))
 
     def continue_from(self, stored: dict[str, Any]) -> None:
-        """Make an earlier run's program the one to beat."""
+        """Make an earlier run's program the one to beat, within this run's limits."""
 
         def bank() -> Bank[Row]:
             assert self.bank, "only an adaptive search continues from an adaptive program"
             return self.bank
 
-        self.incumbent = program_from_json(stored, self.baseline.decoding, bank)
+        program = program_from_json(stored, self.baseline.decoding, bank)
+        if self.settings.reasoning == "off":
+            program = program.with_prompt(program.prompt.with_reasoning(None))
+        if not self.sizer.fits(program):
+            program = program.edit(examples=self.sizer.fitting(program, program.prompt.examples))
+        self.incumbent = program
 
     def inherited(self, stored: Mapping[str, Any]) -> Program:
         """An earlier run's prompt, or for a pipeline its steps' prompts."""

@@ -45,7 +45,7 @@ def print_comparison(result: dict[str, Any], console: Console) -> None:
     table = plain_table("", Column("Prompt", overflow="fold"), Column("Model", overflow="fold"), *figures)
     for side in "ab":
         own, cost = result[side], result[side]["cost"]
-        costs = f"{cost['prompt_tokens']:,.0f}", f"{cost['output_tokens']:,.1f}", f"{cost['seconds']:.3f}"
+        costs = f"{cost['prompt_tokens']:,.0f}", f"{cost['output_tokens']:,.1f}", f"{own['seconds']:.3f}"
         table.add_row(
             side.upper(), one_line(own["name"]), one_line(str(own["model"])), f"{own['score']:.3f}", *costs
         )

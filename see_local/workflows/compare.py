@@ -47,8 +47,8 @@ def compare(
         ]
 
     return {
-        "a": {"name": str(a.folder and a.folder.path), **before.record()},
-        "b": {"name": str(b.folder and b.folder.path), **after.record()},
+        "a": {"name": str(a.folder and a.folder.path), "seconds": before.seconds, **before.record()},
+        "b": {"name": str(b.folder and b.folder.path), "seconds": after.seconds, **after.record()},
         "gain": asdict(gain),
         "verdict": gain.verdict,
         "rows": len(unseen),

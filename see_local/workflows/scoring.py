@@ -44,7 +44,7 @@ class Scored:
         emit(Activity("Scoring the test rows"))
         began = time.monotonic()
         self.evaluator.run([self.program], task.test)
-        self._seconds = time.monotonic() - began
+        self.seconds = (time.monotonic() - began) / len(task.test)  # For a row.
         self.statistics = self.evaluator.statistics(self.program, task.test)
 
     def cell(self, row: Row) -> Cell:
@@ -73,7 +73,6 @@ class Scored:
             "cost": {
                 "prompt_tokens": fmean(self.cell(row).prediction.reply.usage.prompt_tokens for row in rows),
                 "output_tokens": evaluator.output_tokens(program, rows),
-                "seconds": self._seconds / len(rows),
             },
             "must_pass": {"rows": len(must_pass), "misses": missed} if must_pass else None,
             "passed": not misses and score >= (least or 0) - 1e-9,

@@ -61,6 +61,11 @@ def test_another_prompt_is_the_baseline_and_what_it_drops_is_named(first, optimi
     assert RunFolder(Path("next")).manifest().search.max_tokens is None
 
 
+def test_the_shipped_prompt_keeps_to_a_new_limit(first, optimize):
+    result = optimize("--from", "run", "--max-examples", 2, task="rows.jsonl", folder="next")
+    assert result["baseline"]["prompt"]["examples"] == first["best"]["prompt"]["examples"][:2] != []
+
+
 def test_a_new_label_is_picked_up_and_a_list_that_lacks_it_is_named(script, optimize):
     engine, rows = script(lambda request: answer(request, right=True)), list(map(record, range(120)))
     optimize(*FIRST, "--max-tokens", 9_000, task=write_rows(Path("rows.jsonl"), rows))

@@ -199,7 +199,17 @@ def test_a_bundle_carries_each_steps_instruction_file(piped):
 
 def test_the_bundled_pipeline_has_a_plan(see):
     plan = json.loads(
-        see("optimize", "order-lookup", *STEP, "--model", "mistral-nemo", "--dry-run", "--json").out
+        see(
+            "optimize",
+            "order-lookup",
+            *STEP,
+            "--model",
+            "mistral-nemo",
+            "--max-tokens",
+            50_000,
+            "--dry-run",
+            "--json",
+        ).out
     )
     assert [phase["name"] for phase in plan["phases"]][:2] == ["Initialise", "Bootstrap"]
     assert plan["search"]["calls"] > 0

@@ -110,9 +110,7 @@ def test_every_layout_renders_as_it_was_scored(script, optimize):
         module = runpy.run_path(str(path))
         program, scored = module["Program"]("http://127.0.0.1:1"), prompt.messages(new)
         rendered = program.messages(program.examples, module["Row"](dict(new.inputs)))
-        assert rendered == [
-            each._asdict() for each in (scored if has_system_turn else fold_system_turn(scored))
-        ]
+        assert rendered == list(scored if has_system_turn else fold_system_turn(scored))
 
 
 @pytest.fixture

@@ -55,7 +55,10 @@ def test_a_reply_is_constrained_to_its_choices_after_its_prefill(serve, kind):
     engine = engine_on(serve(kind))
     [reply] = engine.generate([ticket(1, prefill="It is", constraint=LABELS)])
     assert reply.text in json.loads(LABELS.text)
-    assert (engine.context, engine.lacks) == (CONTEXT, {"json", "prefilled json", "score"})
+    assert (engine.context, engine.lacks) == (
+        CONTEXT,
+        {"json", "prefilled json", "regex", "prefilled regex", "score"},
+    )
 
 
 def test_what_a_server_silently_ignores_is_switched_off_and_said(serve, see, tickets):
