@@ -7,7 +7,6 @@ from see_local.cli import options
 from see_local.cli.options import PATH, option
 from see_local.core.settings import ModelSettings, settings_from
 from see_local.views import progress_view
-from see_local.views.plain import note_text
 from see_local.views.terminal import printable, verbatim_output
 
 FORMATS = (
@@ -33,7 +32,8 @@ def export(run: Path, form: str, output: Path | None, which: str, **flags: str |
     folder = RunFolder.existing(run)
     program = folder.program(which)
     if caveat := folder.caveat(which):
-        click.echo(note_text(caveat), err=True)
+        with progress_view() as emit:
+            emit(caveat)
     if output:
         with progress_view() as emit:
             written = export_python(program, folder, output, settings_from(ModelSettings, flags), emit)

@@ -14,8 +14,8 @@ def print_runs(runs: list[dict[str, Any]], console: Console) -> None:
     if not runs:
         console.print("There are no runs here. `see-local optimize` keeps its runs in see-runs/.")
         return
-    texts = (Column(heading, overflow="fold") for heading in ("Run", "Task", "Model", "Date"))
-    table = plain_table(*texts, Column("Score", justify="right"), "Verdict")
+    texts = (Column(heading, overflow="fold") for heading in ("Task", "Model", "Date"))
+    table = plain_table(Column("Run", no_wrap=True), *texts, Column("Score", justify="right"), "Verdict")
     for run in runs:
         names = (Path(run["run_dir"]).name, run["task"] or "", (run["model"] or "").rpartition("/")[2])
         score = "" if run["score"] is None else f"{run['score']:.2f}"
