@@ -216,6 +216,7 @@ class Suspect(TypedDict):
     answer: str
     suggestion: str
     doubt: float
+    is_strong: bool
 
 
 class MixedPair(TypedDict):

@@ -29,6 +29,11 @@ from see_local.workflows.banks import load_embedder, plan_index
 from see_local.workflows.unlabelled import worth_labelling
 
 SEEDS, MADE_WRONG, READ, FIRST_ROWS = 10, 15, 20, 20
+MEASURES = (
+    f"Of {MADE_WRONG} wrong labels, in the first {READ}",
+    *("Strong suspects", "Of those, made wrong", "Other suspects", "Of those, made wrong"),
+    *("20 rows", "With 20 at random", "With 20 as suggested"),
+)
 
 
 def bank_of(rows: list[Row], embed: Embed) -> Bank[Row]:
@@ -37,14 +42,23 @@ def bank_of(rows: list[Row], embed: Embed) -> Bank[Row]:
     return build_bank(rows, labels, Index(texts, embed(texts), embed))
 
 
-def found_by_audit(task: Task, embed: Embed, rng: Random) -> int:
+def found_by_audit(task: Task, embed: Embed, rng: Random) -> tuple[int, ...]:
+    """The first five of the measures."""
     rows, labels = list(task.rows), sorted({row.answer for row in task.rows})
     places = rng.sample(range(len(rows)), MADE_WRONG)
     for place in places:
         wrong = rng.choice([label for label in labels if label != rows[place].answer])
         rows[place] = replace(rows[place], answers=(wrong,))
-    first = {suspect.row for suspect in suspects(bank_of(rows, embed))[:READ]}
-    return sum(rows[place] in first for place in places)
+    found, changed = suspects(bank_of(rows, embed)), {rows[place] for place in places}
+    are_wrong = [suspect.row in changed for suspect in found]
+    strong = sum(suspect.is_strong for suspect in found)
+    return (
+        sum(are_wrong[:READ]),
+        strong,
+        sum(are_wrong[:strong]),
+        len(found) - strong,
+        sum(are_wrong[strong:]),
+    )
 
 
 def scores_with_more(task: Task, embed: Embed, rng: Random) -> tuple[float, ...]:
@@ -77,15 +91,10 @@ def main() -> None:
     def embed(texts: Sequence[str]) -> Floats:
         return np.array(list(map(vector, texts)))
 
-    found = [found_by_audit(task, embed, Random(seed)) for seed in range(SEEDS)]
+    found = np.array([found_by_audit(task, embed, Random(seed)) for seed in range(SEEDS)])
     scores = np.array([scores_with_more(task, embed, Random(seed)) for seed in range(SEEDS)])
     print_header(f"{task.name}, {facts.embedder}", f"Mean of {SEEDS} seeds", "Lowest", "Highest")
-    print_row(
-        f"Of {MADE_WRONG} wrong labels, in the first {READ}", f"{fmean(found):.1f}", min(found), max(found)
-    )
-    for name, own in zip(
-        ("20 rows", "With 20 at random", "With 20 as suggested"), 100 * scores.T, strict=True
-    ):
+    for name, own in zip(MEASURES, np.hstack([found, 100 * scores]).T, strict=True):
         print_row(name, *(f"{figure:.1f}" for figure in (own.mean(), own.min(), own.max())))
 
 

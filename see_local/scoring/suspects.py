@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from see_local.core.tags import NO_TAGS
+from see_local.core.tags import NONE
 from see_local.core.task import Row
 from see_local.retrieval.bank import Bank
 from see_local.retrieval.fitting import right_labels, right_tags
 
-DOUBTED = 0.5  # A row is listed if its own answer has less probability than this.
+DOUBTED = 0.5  # A row is listed if its doubt is more than this.
+STRONG_DOUBT = 0.9
 MIXED_SHARE, FEWEST_MIXED = 0.25, 4  # Of two labels' rows, that are taken for the other one.
 
 
@@ -20,6 +21,10 @@ class Suspect(NamedTuple):
     row: Row
     suggestion: str
     doubt: float  # The suggestion's share of the probability that it and the row's answer have together.
+
+    @property
+    def is_strong(self) -> bool:
+        return self.doubt >= STRONG_DOUBT
 
 
 class MixedPair(NamedTuple):
@@ -55,8 +60,8 @@ def _of_labels(bank: Bank[Row]) -> Iterator[Suspect]:
     for row, right in zip(bank.rows, right_labels(bank.rows, bank.labels), strict=True):
         prior = bank.prior(bank.match(row))
         own, other = np.logaddexp.reduce(prior[right]), int(np.where(right, -np.inf, prior).argmax())
-        if np.exp(own) < DOUBTED and not right.all():
-            yield Suspect(row, bank.labels[other], float(expit(prior[other] - own)))
+        if (doubt := float(expit(prior[other] - own))) > DOUBTED:
+            yield Suspect(row, bank.labels[other], doubt)
 
 
 def _of_tags(bank: Bank[Row]) -> Iterator[Suspect]:
@@ -66,5 +71,5 @@ def _of_tags(bank: Bank[Row]) -> Iterator[Suspect]:
         if doubts.max() > DOUBTED:
             changed = right ^ (np.arange(len(right)) == doubts.argmax())
             yield Suspect(
-                row, ", ".join(itertools.compress(bank.labels, changed)) or NO_TAGS, float(doubts.max())
+                row, ", ".join(itertools.compress(bank.labels, changed)) or NONE, float(doubts.max())
             )

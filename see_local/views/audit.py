@@ -12,19 +12,25 @@ SHOWN = 20
 
 def print_audit(audit: dict[str, Any], console: Console) -> None:
     suspects = audit["suspects"]
-    more = f" These are the first {SHOWN}, and --json has all." if len(suspects) > SHOWN else ""
+    strong = sum(each["is_strong"] for each in suspects)
+    of_them = f", {strong:,} of them strongly" if suspects else ""
     console.print(
-        f"{len(suspects):,} of {counted(audit['rows'], 'row')} may have a wrong label.{more}", style="bold"
+        f"A classifier disagrees with {len(suspects):,} of {counted(audit['rows'], 'row')}{of_them}.",
+        style="bold",
     )
     if suspects:
         columns = (Column(heading, overflow="fold") for heading in ("Row", "Input", "Label", "Suggestion"))
-        table = plain_table(*columns, Column("Doubt", justify="right"))
+        table = plain_table(*columns, Column("Doubt", no_wrap=True))
         for each in suspects[:SHOWN]:
             texts = map(clipped, [" ".join(each["input"].values()), each["answer"], each["suggestion"]])
-            table.add_row(place_of(each), *texts, f"{each['doubt']:.2f}")
+            doubt = f"{each['doubt']:.2f}{' strong' * each['is_strong']}"
+            table.add_row(place_of(each), *texts, doubt)
         console.print(table)
+        more = f"These are the first {SHOWN}, and --json has all. " if len(suspects) > SHOWN else ""
         console.print(
-            "A classifier that never saw the row disagrees with it. It can be wrong too.", style="dim"
+            f"{more}Each row was predicted without its own label. Where the doubt is not strong, "
+            "the classifier is usually the one that is wrong.",
+            style="dim",
         )
     for pair in audit["mixed_pairs"]:
         one, other = map(one_line, pair["labels"])

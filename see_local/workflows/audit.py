@@ -9,7 +9,7 @@ from see_local.core.events import Emit
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Row, Source
 from see_local.scoring.grading import labels_of, tags_of
-from see_local.scoring.suspects import mixed_pairs, suspects
+from see_local.scoring.suspects import Suspect, mixed_pairs, suspects
 from see_local.workflows import banks
 from see_local.workflows.scoring import row_record
 from see_local.workflows.tasks import dataset_of, task_of
@@ -29,12 +29,14 @@ def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit:
         "task": task.name,
         "rows": len(task.train),
         "embedder": facts.embedder,
-        "suspects": [
-            row_record(row) | _place(row) | {"suggestion": suggestion, "doubt": doubt}
-            for row, suggestion, doubt in suspects(bank)
-        ],
+        "suspects": list(map(_suspect_record, suspects(bank))),
         "mixed_pairs": [pair._asdict() | {"labels": list(pair.labels)} for pair in mixed_pairs(bank)],
     }
+
+
+def _suspect_record(suspect: Suspect) -> dict[str, Any]:
+    own = {"suggestion": suspect.suggestion, "doubt": suspect.doubt, "is_strong": suspect.is_strong}
+    return row_record(suspect.row) | _place(suspect.row) | own
 
 
 def _place(row: Row) -> dict[str, Any]:

@@ -24,8 +24,23 @@ def test_wrong_labels_come_first_with_their_places(see):
     assert sorted((each["place"], each["id"], each["suggestion"]) for each in found["suspects"][:3]) == [
         (place + 1, f"T-{place}", QUEUES[place % 4]) for place in (7, 50, 93)
     ]
+    assert [each["is_strong"] for each in found["suspects"][:3]] == [True] * 3
     assert (found["mixed_pairs"], Path("rows.jsonl").read_bytes()) == ([], before)
     assert "line 8, id T-7" in see("audit", "rows.jsonl", "--embedder", "none").out
+
+
+def test_a_row_is_not_listed_while_its_own_label_is_the_likeliest():
+    rows = [
+        {
+            "input": f"ticket {random.Random(number).randbytes(4).hex()}",
+            "output": QUEUES[max(0, number % 5 - 1)],
+        }
+        for number in range(100)
+    ]
+    suspects = see_local.audit(rows, embedder="none")["suspects"]
+    assert min(each["doubt"] for each in suspects) > 0.5
+    assert 0 < len(suspects) < len(rows)
+    assert not any(each["is_strong"] for each in suspects)
 
 
 def test_two_labels_for_one_kind_of_row_are_named():
