@@ -41,11 +41,11 @@ def export(run: Path, form: str, output: Path | None, which: str, **flags: str |
         return
     if form == "text":
         text = export_text(program, folder.task().columns, folder.manifest().columns.history) + "\n"
-    else:
-        exported = export_messages(program, folder)
-        offers_tools = bool(exported["tools"]) or folder.task().has_own_tools
-        text = (
-            export_client(exported, offers_tools) if form == "vllm" else json.dumps(exported, indent=2) + "\n"
+    elif form == "vllm":
+        text = export_client(
+            export_messages(program, folder), folder.task().offers_tools(program.decoding.tools)
         )
+    else:
+        text = json.dumps(export_messages(program, folder), indent=2, ensure_ascii=False) + "\n"
     with verbatim_output() as write:
         write(text)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from see_local.core.calls import call_of, spelled
 
 ROLES = {
+    **dict.fromkeys(["user", "human"], "user"),
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["assistant", "gpt", "ai", "model"], "assistant"),
     **dict.fromkeys(["tool", "function", "observation"], "tool"),
@@ -112,7 +113,9 @@ def rendered(
 def _text_of(content: Any) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
         return "\n".join(_text_of(part["text"]) for part in content)
-    return content if isinstance(content, str) else "" if content is None else json.dumps(content)
+    if isinstance(content, str | None):
+        return content or ""
+    return json.dumps(content, ensure_ascii=False)
 
 
 def _alternating(messages: Iterable[Message]) -> tuple[Message, ...]:

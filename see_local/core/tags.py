@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from see_local.core.text import normalize
 
-NO_TAGS = "none"
+NONE = "none"  # The answer of a row that has no tags, or nothing to find.
 
 
 def tags_in(answer: str, vocabulary: Sequence[str]) -> list[bool]:

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 from see_local.core.errors import InputError
 from see_local.core.markup import plain
-from see_local.core.messages import Message, read_turns
+from see_local.core.messages import ROLES, Message, read_turns
 from see_local.data.records import Record, as_json, cell_text, spell
 
 KEYS = ("messages", "conversations", "conversation", "input", "prompt")  # Where a conversation is looked for.
 PARTS = ("system", "history", "user")
-ROLES = {"developer": "system", "human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
-RESULT_ROLES = {"tool", "function", "observation"}
 
 
 class Turn(NamedTuple):
@@ -103,7 +101,7 @@ def read_chat(record: Record, key: str) -> Chat:
     turns = [_turn(turn, key, record.source) for messages in lists for turn in messages or ()]
     system = turns.pop(0).text if turns and turns[0].role == "system" else ""
     reply = turns.pop() if turns and turns[-1].role in {"assistant", "function_call"} else None
-    if not turns or turns[-1].role not in {"user", *RESULT_ROLES}:
+    if not turns or ROLES.get(turns[-1].role) not in {"user", "tool"}:
         raise InputError(
             f"{record.source}: {key!r} must end with a user turn or a tool's result, and then the answer, "
             'each like {"role": "user", "content": "…"}. Correct it, or delete the row.'
@@ -119,13 +117,16 @@ def _turn(turn: dict[str, Any], key: str, source: str) -> Turn:
     role = cell_text(turn.get("role", turn.get("from"))).lower()
     content = turn.get("content", turn.get("value"))
     calls = turn.get("tool_calls") or turn.get("function_call")
-    if isinstance(content, list) and role not in RESULT_ROLES:
+    is_result = ROLES.get(role) == "tool"  # It keeps the name that the log gives it.
+    if isinstance(content, list) and not is_result:
         if not all(isinstance(part, dict) and "text" in part for part in content):
             raise InputError(f"{source}: {key!r} holds something other than text. Delete that, or the row.")
         content = "\n".join(cell_text(part["text"]) for part in content)
     is_unwanted = turn.get("weight") in ("0", "0.0")
     logged, messages = spell(calls) if calls else "", turns_of([turn], key, source)
-    return Turn(ROLES.get(role, role), cell_text(content), logged, messages, is_unwanted)
+    return Turn(
+        role if is_result else ROLES.get(role, role), cell_text(content), logged, messages, is_unwanted
+    )
 
 
 def turns_of(cell: Any, column: str, source: str) -> tuple[Message, ...]:

@@ -109,7 +109,8 @@ def _over(defaults: DataSettings, settings: DataSettings, system: str) -> DataSe
         kept -= {"instruction", "steps"}
     merged = DataSettings(**{name: getattr(defaults, name) for name in kept}).under(settings)
     stored = {step.name: step.function_name for step in defaults.steps}
-    return merged.edit(steps=tuple(step.edit(function_name=stored.get(step.name)) for step in merged.steps))
+    named = (step.edit(function_name=step.function_name or stored.get(step.name)) for step in merged.steps)
+    return merged.edit(steps=tuple(named))
 
 
 def _rows(

@@ -96,8 +96,9 @@ def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tu
         key = chats.conversation_key(record)
         if key and (key == "input" or any(record.cell(name) is MISSING for name in columns.inputs)):
             record = chats.read_chat(record, key).as_record(chats.parts_named(columns.inputs))
-        return columns.edit(group=None).row(record)
+        return ungrouped.row(record)
 
+    ungrouped = columns.edit(group=None)
     return [(record, row(record)) for record in json_rows.from_values(values, "input")]
 
 

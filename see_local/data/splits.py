@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
@@ -75,21 +75,23 @@ def split_like(
 
 def folds(rows: Sequence[Row], count: int, seed: int) -> list[list[Row]]:
     """Each has about the same mix of answers. Linked rows share one."""
-    families = {id(family[0]): family for family in _families(rows)}
-    firsts = itertools.chain(*by_answer([family[0] for family in families.values()], random.Random(seed)))
-    ordered = [families[id(row)] for row in firsts]
+    ordered = _ordered_families(rows, lambda firsts: itertools.chain(*by_answer(firsts, random.Random(seed))))
     return [list(itertools.chain(*ordered[start::count])) for start in range(min(count, len(ordered)))]
 
 
 def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
     """The rows that are left, and about `size` that are taken. Linked rows stay on the same side."""
-    families = {id(family[0]): family for family in _families(rows)}
     left: list[Row] = []
     taken: list[Row] = []
-    for row in stratified([family[0] for family in families.values()], rng):
-        family = families[id(row)]
+    for family in _ordered_families(rows, lambda firsts: stratified(firsts, rng)):
         (taken if len(taken) + len(family) / 2 <= size else left).extend(family)
     return left, taken
+
+
+def _ordered_families(rows: Sequence[Row], order: Callable[[list[Row]], Iterable[Row]]) -> list[list[Row]]:
+    """In the order that `order` gives their first rows."""
+    families = {id(family[0]): family for family in _families(rows)}
+    return [families[id(row)] for row in order([family[0] for family in families.values()])]
 
 
 def _families(rows: Sequence[Row]) -> list[list[Row]]:

@@ -11,7 +11,7 @@ from see_local.core.calls import answer_in
 from see_local.core.messages import Message
 from see_local.core.prompt import Prompt
 from see_local.core.settings import Strict
-from see_local.core.tags import NO_TAGS
+from see_local.core.tags import NONE
 from see_local.core.text import json_object, labels_mentioned, normalize
 from see_local.core.tools import described
 from see_local.engines.protocol import Constraint, Reply, Request
@@ -156,4 +156,4 @@ def _one_of(choices: tuple[str, ...], lead: str) -> Constraint:
 def _some_of(tags: tuple[str, ...], separator: str, most: int, lead: str) -> Constraint:
     """Only what is special to every engine's regular expressions is escaped."""
     tag = "(" + "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", each) for each in tags) + ")"
-    return Constraint("regex", json.dumps(f"{lead}({NO_TAGS}|{tag}({separator}{tag}){{0,{most - 1}}})"))
+    return Constraint("regex", json.dumps(f"{lead}({NONE}|{tag}({separator}{tag}){{0,{most - 1}}})"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from see_local.core.tags import NO_TAGS, tags_in
+from see_local.core.tags import NONE, tags_in
 from see_local.core.task import Row
 from see_local.engines.protocol import Reply, Request
 from see_local.programs.adaptive import Adaptive
@@ -26,7 +26,7 @@ class Tagger(Adaptive):
             own = own._replace(trace=(Traced("model", own.answer),) if own.answer else ())
         log_odds = calibration.combined(prior, self.named(own))
         tags = [self.bank.labels[tag] for tag in calibration.chosen(log_odds)]
-        answer = self.decoding.tag_separator.join(tags) or NO_TAGS
+        answer = self.decoding.tag_separator.join(tags) or NONE
         all_right = np.exp(-np.logaddexp(0, -np.abs(log_odds)).sum(keepdims=True))
         return Prediction(answer, "ok", replace(own.reply, text=answer), all_right, own.used_model, own.trace)
 

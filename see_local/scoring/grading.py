@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-from see_local.core.tags import NO_TAGS, tags_in
+from see_local.core.tags import NONE, tags_in
 from see_local.core.task import Task
 from see_local.core.text import normalize
 from see_local.data.answers import are_labels
@@ -104,7 +104,7 @@ def tags_of(task: Task) -> tuple[str, ...]:
         return ()
     separator = _separator(task)
     pieces = ((piece.strip(), row) for row in task.train + task.dev for piece in row.answer.split(separator))
-    found = [(piece, row) for piece, row in pieces if piece and normalize(piece) != NO_TAGS]
+    found = [(piece, row) for piece, row in pieces if piece and normalize(piece) != NONE]
     is_plain = not any("\n" in piece or piece.startswith("[") for piece, _ in found)
     if not (is_plain and are_labels([(normalize(piece), row) for piece, row in found])):
         return ()

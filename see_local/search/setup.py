@@ -59,7 +59,7 @@ class Setup:
         self.start: Program = self.baseline  # The baseline, as the kind of program that the method searches.
         has_labels = bool(decoding.labels or decoding.tags)
         self.calibrates = method.adaptive and has_labels and task.options.constraint != "none"
-        self.offers_tools = bool(decoding.tools) or task.has_own_tools
+        self.offers_tools = task.offers_tools(decoding.tools)
         self.shortlists = False
         self.reasoning = self._ways_to_reason(counter)
         self._always_reasons = settings.reasoning == "on" or counter.always_thinks

@@ -162,7 +162,7 @@ def _with_engine(manifest: Manifest, task: Task, baseline: Program, engine: Engi
         emit(Note(f"Replies are constrained to {form}. `optimize --constraint none` allows free text."))
     if not engine.has_system_turn:
         emit(Note("This model has no place for a system turn, so the instruction opens the first user turn."))
-    offers_tools = bool(decoding.tools) or task.has_own_tools
+    offers_tools = task.offers_tools(decoding.tools)
     has_calls = any(row.history and uses_tools(row.history.turns, "") for row in task.rows)
     support = engine.tool_support() if offers_tools or has_calls else ToolSupport()
     if offers_tools and not support.tools:

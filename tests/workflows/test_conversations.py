@@ -43,6 +43,13 @@ def test_a_prompt_that_places_the_history_gets_it_as_text(chats):
     assert text.startswith("So far: user: hello 1\nassistant: How can I help?\nNow: ticket")
 
 
+def test_a_result_that_is_an_object_keeps_its_letters():
+    earlier = [turn("user", "Where?"), turn("assistant", "One moment."), turn("tool", {"city": "東京"})]
+    rows = [{"history": earlier, **ticket(number)} for number in range(30)]
+    row = load(rows, input_columns=("history", "input")).train[0]
+    assert row.history.turns[-1] == ("tool", '{"city": "東京"}')
+
+
 def test_a_column_of_turns_is_made_to_alternate():
     earlier = [turn("assistant", "Hi."), turn("assistant", "Yes?"), turn("user", "Well,")]
     rows = [{"history": earlier, **ticket(number)} for number in range(30)]

@@ -100,6 +100,14 @@ def test_an_exported_pipeline_runs_its_steps(script, optimize, see, piped, new):
     assert json.loads(see("eval", exported(see, "python"), new, "--json").out)["score"] == 1
 
 
+@pytest.mark.parametrize("form", ["messages", "text", "python"])
+def test_an_export_can_be_read_in_any_script(script, optimize, see, form):
+    script()
+    optimize(*TOKENS, "--instruction", "<keep>Überweisung, 返金</keep> Route it.")
+    path = Path(exported(see, form))
+    assert "Überweisung, 返金" in (path / "program.json" if path.is_dir() else path).read_text()
+
+
 def test_an_edited_export_is_used_as_edited(script, optimize, see, new):
     engine = script()
     optimize(*TOKENS)

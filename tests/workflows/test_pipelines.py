@@ -14,6 +14,7 @@ from see_local.bundle.contents import copy_tasks
 from see_local.core.events import ignore
 from see_local.engines.middleware.functions import WithFunctions
 from see_local.programs import Pipeline
+from see_local.runs.folder import RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.search.traces import Traces
@@ -185,6 +186,21 @@ def test_a_pipeline_from_python_may_end_in_a_function(script):
         see_local.load("run")
     with see_local.load("run", functions=functions) as program:
         assert program.predict([ticket(501)["input"]])[0]["prediction"] == "shipping"
+
+
+def test_a_continued_pipeline_keeps_its_function_unless_another_is_named(script, optimize, piped):
+    script(model)
+    optimize(*STEP, "--max-tokens", 10_000, task=piped)
+    Path("other.py").write_text(TOOLS)
+
+    def function_of(run_dir, **options):
+        see_local.optimize(piped, from_run="run", run_dir=run_dir, **options)
+        return RunFolder(Path(run_dir)).manifest().steps[1].function_name
+
+    key, _, queue = RunFolder(Path("run")).manifest().steps
+    steps = [key, {"name": "lookup", "function_name": "other.py:find"}, queue]
+    assert function_of("same").endswith("tools.py:find")
+    assert function_of("other", steps=steps).endswith("other.py:find")
 
 
 def test_a_bundle_carries_each_steps_instruction_file(piped):

@@ -72,6 +72,23 @@ def test_calls_are_graded_in_any_order(wanted, given, feedback):
     assert (grade.score, feedback in grade.feedback) == (not feedback, True)
 
 
+@pytest.mark.parametrize(
+    ("content", "is_call"),
+    [
+        ('{"status": "open"}', False),
+        ('{"name": "Ada", "age": 36}', False),
+        ("[1, 2]", False),
+        ('{"name": "route", "parameters": {"queue": "billing"}}', True),
+        ('[{"name": "close"}]', True),
+    ],
+)
+def test_a_reply_in_json_is_a_call_only_if_it_has_the_form_of_one(content, is_call):
+    rows = list(map(logged, range(30)))
+    rows[0]["messages"][-1]["content"] = content
+    [row] = (row for row in load(rows).rows if row.text == ticket(0)["input"])
+    assert (row.is_call, row.answer == content) == (is_call, not is_call)
+
+
 def test_the_search_changes_descriptions_and_never_a_name_or_a_schema(script, optimize, see):
     script(
         caller,

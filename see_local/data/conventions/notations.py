@@ -8,10 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from see_local.core.errors import InputError
 from see_local.core.markup import plain
+from see_local.core.tags import NONE
 from see_local.core.text import json_object
 from see_local.data.records import cell_text
-
-NONE = "none"  # The answer of a row that has no tags, or nothing to find.
 
 Kind = Literal["tags", "alternatives", "final numbers", "phrases", "calls"]
 

@@ -11,10 +11,12 @@ from see_local.core.errors import InputError
 from see_local.core.markup import plain
 from see_local.core.task import Row
 from see_local.core.tools import NO_CALL, functions_in, tools_of
+from see_local.data.chats import conversation_key
 from see_local.data.records import Record, as_json, cell_text
 from see_local.data.sheet import Sheet
 
 TOOL_COLUMNS = ("tools", "functions")
+CALL_KEYS = {"function", "arguments", "parameters", "args"}
 
 
 def tools_column(sheet: Sheet, taken: Sequence[str]) -> str | None:
@@ -43,7 +45,7 @@ def are_calls(cells: Sequence[Any], has_tools: bool) -> bool:
 
 def with_calls(row: Row, cell: Any, record: Record) -> Row:
     """A call may list each argument's `accepted` values. It is then a second answer, which is never shown."""
-    if not (items := _items(cell)):
+    if not (items := _items(cell)) or _is_text_reply(cell, items, record):
         text = cell_text(cell).strip()
         return replace(row, answers=(NO_CALL if text == "[]" else text,))
     try:
@@ -57,9 +59,8 @@ def with_calls(row: Row, cell: Any, record: Record) -> Row:
 def with_shared_tools(rows: list[Row], shared: str) -> tuple[list[Row], str]:
     """The tools that every row is offered, if there are any. Only a row with others keeps its own."""
     offered = {row.tools or shared for row in rows}
-    if len(offered) == 1:
-        return [replace(row, tools="") for row in rows], offered.pop()
-    return [replace(row, tools="") if row.tools == shared else row for row in rows], shared
+    shared = offered.pop() if len(offered) == 1 else shared
+    return [replace(row, tools="") if shared and row.tools == shared else row for row in rows], shared
 
 
 def refuse_unknown_tools(rows: Sequence[Row], shared: str) -> None:
@@ -70,6 +71,13 @@ def refuse_unknown_tools(rows: Sequence[Row], shared: str) -> None:
                     f"{row.source}: the answer calls {name}, which is not among the tools "
                     f"({', '.join(offered)}). Add that tool, or correct the row."
                 )
+
+
+def _is_text_reply(cell: Any, items: list[Any], record: Record) -> bool:
+    """A chat's reply may be JSON of any kind. Some logs write their calls there, so those still count."""
+    keys = (item.keys() for item in items if isinstance(item, dict))
+    has_calls = any(own & CALL_KEYS or own == {"name"} for own in keys)
+    return isinstance(cell, str) and bool(conversation_key(record)) and not has_calls
 
 
 def _items(cell: Any) -> list[Any]:

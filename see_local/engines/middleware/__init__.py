@@ -1,8 +1,8 @@
 """Engines that wrap another engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
-from see_local.engines.protocol import BatchCalls, Engine
+from see_local.engines.protocol import BatchCalls, Call, Engine, Reply, Request, Watch
 
 
 class Middleware(BatchCalls):
@@ -12,3 +12,15 @@ class Middleware(BatchCalls):
         self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead
         self.can_think, self.always_thinks = engine.can_think, engine.always_thinks
         self.tool_support = engine.tool_support
+
+
+def call_on_some(
+    engine: Engine, call: Call, requests: Sequence[Request], places: Sequence[int], watch: Watch
+) -> dict[int, Reply]:
+    """Sends only the requests at these places. Their replies are watched and returned by those places."""
+
+    def relay(finished: Mapping[int, Reply]) -> None:
+        watch({places[index]: reply for index, reply in finished.items()})
+
+    replies = getattr(engine, call)([requests[place] for place in places], relay) if places else []
+    return dict(zip(places, replies, strict=True))

@@ -7,7 +7,7 @@ from see_local.core.errors import StepError
 from see_local.core.messages import Message
 from see_local.core.settings import StepSettings
 from see_local.core.user_code import cause_of
-from see_local.engines.middleware import Middleware
+from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.protocol import Call, Engine, Reply, Request, Watch
 
 
@@ -35,13 +35,7 @@ class WithFunctions(Middleware):
                 watch({place: replies[place]})
             else:
                 places.append(place)
-
-        def relay(finished: Mapping[int, Reply]) -> None:
-            watch({places[index]: reply for index, reply in finished.items()})
-
-        if places:
-            own = getattr(self._engine, call)([requests[place] for place in places], relay)
-            replies.update(zip(places, own, strict=True))
+        replies |= call_on_some(self._engine, call, requests, places, watch)
         return [replies[place] for place in range(len(requests))]
 
     def _result(self, request: Request) -> str:

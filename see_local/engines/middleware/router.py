@@ -1,11 +1,11 @@
 """The task model and the auxiliary models as one engine. Those that don't fit together take turns."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from see_local.core.events import Activity, Emit
-from see_local.engines.middleware import Middleware
+from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.protocol import (
     TASK_MODEL,
     Call,
@@ -58,12 +58,7 @@ class Router(Middleware):
         replies: dict[int, Reply] = {}
         for name in sorted({request.model for request in requests}, key=lambda n: (n not in self._loaded, n)):
             places = [place for place, request in enumerate(requests) if request.model == name]
-
-            def relay(finished: Mapping[int, Reply], places: list[int] = places) -> None:
-                watch({places[index]: reply for index, reply in finished.items()})
-
-            own = getattr(self._engine(name), call)([requests[place] for place in places], relay)
-            replies.update(zip(places, own, strict=True))
+            replies |= call_on_some(self._engine(name), call, requests, places, watch)
         return [replies[place] for place in range(len(requests))]
 
     def close(self) -> None:

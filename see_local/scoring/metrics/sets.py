@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from see_local.core.tags import NO_TAGS
+from see_local.core.tags import NONE
 from see_local.core.task import Row
 from see_local.core.text import normalize, unfenced
 from see_local.engines.protocol import Engine
@@ -52,7 +52,7 @@ class Sets(RowMetric):
 
     def grade_row(self, row: Row, answer: str | None) -> Grade:
         pairs = (
-            (given - {NO_TAGS}, wanted - {NO_TAGS})
+            (given - {NONE}, wanted - {NONE})
             for gold in self.accepted(row)
             for wanted in sorted(_readings(gold, is_reply=False), key=sorted)
             for given in sorted(_readings(answer or "", is_reply=True), key=sorted)
@@ -106,7 +106,7 @@ def _json_items(text: str) -> list[str] | None:
 def _items(pieces: list[str]) -> Items:
     items = {normalize(piece) for piece in pieces if piece.strip()}
     plain = frozenset(item.replace(",", "") if re.fullmatch(_THOUSANDS, item) else item for item in items)
-    return plain or frozenset([NO_TAGS])
+    return plain or frozenset([NONE])
 
 
 register(Sets(name="set"), Sets(name="set-f1", is_mean=False, part_credit=True))
