@@ -76,10 +76,10 @@ class ExportedRun(RunFolder):
 
     def program(self, which: str = "recommended") -> Program:
         if which != "recommended":
-            raise InputError(f"{self.path} holds only one prompt. Leave out --prompt, or name its run.")
+            raise InputError(f"{self.path} holds only one prompt. Name its run to choose another.")
         return self._program
 
-    def caveat(self, which: str) -> Note | None:
+    def caveat(self, which: str, flag: str = "--prompt") -> Note | None:
         texts = (str(turn.get("content")) for turn in self._stored.get("messages", ()))
         unknown = [name for text in texts for name in markup.fields_in(text) if name not in self._columns]
         text = (

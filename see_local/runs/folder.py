@@ -224,8 +224,8 @@ class RunFolder:
         """A run that stopped before its model had loaded has none of its own."""
         return self.manifest().grading or Decoding()
 
-    def caveat(self, which: str) -> Note | None:
-        """What someone who is about to use that prompt should know."""
+    def caveat(self, which: str, flag: str = "--prompt") -> Note | None:
+        """What someone who is about to use that prompt should know. `flag` is how they choose another."""
         if not (result := self.tested()):
             return Note("This run is unfinished, so its prompts are untested.", warning=True)
         if which not in {"recommended", result["recommended"]}:
@@ -235,7 +235,7 @@ class RunFolder:
                 "This prompt is not proven better than always giving the commonest answer.", warning=True
             )
         if which == "recommended" and self.program() != self.program("best"):
-            return Note(f"{INSTEAD[result['recommended']]} --prompt best gives the search's winner.")
+            return Note(f"{INSTEAD[result['recommended']]} {flag} best gives the search's winner.")
         return None
 
     def result(self) -> dict[str, Any]:

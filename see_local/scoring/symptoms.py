@@ -47,7 +47,7 @@ def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
     [(_, due)] = Counter(normalize(canonical(row.answer)) or row for row in test.test).most_common(1)
     if answer and (count == rows > due or count >= max(COLLAPSED * rows, due + EXCESS * rows)):
         quoted = answer if len(answer) <= QUOTED else f"{answer[:QUOTED]}…"
-        yield f"The {name} gave the same answer on {count:,} of {rows:,} test rows: {quoted!r}."
+        yield f"The {name} gave the same answer on {count:,} of {rows:,} {test.rows_name}: {quoted!r}."
 
 
 def _labels_never_given(test: TestPass, program: Program, name: str) -> Iterator[str]:
@@ -56,7 +56,7 @@ def _labels_never_given(test: TestPass, program: Program, name: str) -> Iterator
         named = ", ".join(map(repr, missing[:NAMED])) + (" and more" if len(missing) > NAMED else "")
         rows = sum(scores[label].rows for label in missing)
         share = f"{len(missing):,} of the {len(scores):,} labels"
-        yield f"The {name} never gave {share}, which {rows:,} of the test rows have: {named}."
+        yield f"The {name} never gave {share}, which {rows:,} of the {test.rows_name} have: {named}."
 
 
 def _uneven_failures(test: TestPass) -> Iterator[str]:
@@ -66,8 +66,9 @@ def _uneven_failures(test: TestPass) -> Iterator[str]:
         most, least = max(rates, key=rates.__getitem__), min(rates, key=rates.__getitem__)
         if rates[most] - rates[least] >= SHARP:
             yield (
-                f"{rates[most]:.0%} of the test rows were {failed} with the {most}, and {rates[least]:.0%} "
-                f"with the {least}. Those rows score 0, so the scores differ partly for that reason."
+                f"{rates[most]:.0%} of the {test.rows_name} were {failed} with the {most}, and "
+                f"{rates[least]:.0%} with the {least}. Those rows score 0, "
+                "so the scores differ partly for that reason."
             )
 
 

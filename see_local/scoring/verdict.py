@@ -49,6 +49,10 @@ class TestPass:
         """Whether the scores are from cross-validation. Its folds share rows, so it proves nothing."""
         return isinstance(self.programs.best, OutOfFold)
 
+    @property
+    def rows_name(self) -> str:
+        return "rows" if self.is_estimate else "test rows"
+
     def verdict_on(self, gain: Gain) -> stats.Verdict:
         return "no_proven_gain" if self.is_estimate else gain.verdict
 

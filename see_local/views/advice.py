@@ -37,6 +37,11 @@ def advice(result: dict[str, Any]) -> Advice:
         reason = "On the test rows, it was proven better than the search's winner." if is_reference else ""
         own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
         action = action.replace("prompt", "pipeline") if "steps" in own else action
+        if misses := own.get("must_pass_misses"):
+            reason = (
+                f"{reason} It gets {counted(len(misses), 'must-pass row')} wrong, so your gate will fail it."
+            )
+        reason = reason.lstrip()
         return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
     name = NAMES[result["recommended"]].lower()
     own = result[result["recommended"]]

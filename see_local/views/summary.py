@@ -104,7 +104,7 @@ def _named_scores(result: dict[str, Any]) -> Table:
 def _recalls(result: dict[str, Any]) -> Table:
     """With many labels, those that the recommended prompt finds least often."""
     keys, labels = compared(result), result[result["recommended"]]["labels"]
-    figures = (Column(heading, justify="right") for heading in ("Test rows", *(NAMES[key] for key in keys)))
+    figures = (Column(heading, justify="right") for heading in ("Rows", *(NAMES[key] for key in keys)))
     table = plain_table(Column("Recall", overflow="fold"), *figures)
     shown = list(labels)
     if len(shown) > LABELS_SHOWN:

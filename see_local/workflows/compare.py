@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from see_local.core.errors import InputError
-from see_local.core.events import Emit, Note
+from see_local.core.events import Activity, Emit, Event, Note
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Row, Source
 from see_local.data.new_rows import renamed
@@ -25,7 +25,10 @@ class Side(NamedTuple):
 def compare(
     sides: tuple[Side, Side], source: Source | None, data: DataSettings, limit: int | None, emit: Emit
 ) -> dict[str, Any]:
-    a, b = (Entrant.of_run(side.path, source, data, side.model, side.which, emit) for side in sides)
+    a, b = (
+        Entrant.of_run(path, source, data, model, which, _naming(letter, emit), f"--prompt-{letter.lower()}")
+        for letter, (path, which, model) in zip("AB", sides, strict=True)
+    )
     a, b = _on_one_footing(a, b, emit)
     pairs = _paired_rows(a, b, source is not None)
     unseen = [(one, other) for one, other in pairs if not (a.is_seen(one) or b.is_seen(other))]
@@ -56,6 +59,19 @@ def compare(
         "fixed": changed(1),
         "broken": changed(-1),
     }
+
+
+def _naming(letter: str, emit: Emit) -> Emit:
+    """Says which of the two a note or an activity is about."""
+
+    def named(event: Event) -> None:
+        if isinstance(event, Note):
+            event = replace(event, text=f"{letter}: {event.text}")
+        if isinstance(event, Activity) and event.label:
+            event = replace(event, label=f"{letter}: {event.label}")
+        emit(event)
+
+    return named
 
 
 def _on_one_footing(a: Entrant, b: Entrant, emit: Emit) -> tuple[Entrant, Entrant]:
@@ -95,13 +111,17 @@ def _paired_rows(a: Entrant, b: Entrant, is_named: bool) -> list[tuple[Row, Row]
 
 
 def _scored(entrants: list[Entrant], limit: int | None, emit: Emit) -> list[Scored]:
-    """A model that both use is loaded once."""
-    scored, loaded = [], None
+    """A model that both use is loaded once. A repeated prompt is then cached whole, so it is timed once."""
+    scored, loaded = list[Scored](), None
     with ExitStack() as stack:
-        for entrant in entrants:
+        for letter, entrant in zip("AB", entrants, strict=True):
             task, launch = launch_for(entrant.task, entrant.model, emit)
-            if launch.settings != loaded:
+            if not (is_loaded := launch.settings == loaded):
                 stack.close()
                 engine, loaded = stack.enter_context(started(launch, emit)), launch.settings
-            scored.append(Scored(replace(entrant, task=task), launch.settings, engine, limit, emit))
+            own = Scored(replace(entrant, task=task), launch.settings, engine, limit, _naming(letter, emit))
+            if is_loaded and own.program == scored[0].program:
+                emit(Note("A and B are the same prompt on the same model.", warning=True))
+                own.seconds = scored[0].seconds
+            scored.append(own)
     return scored

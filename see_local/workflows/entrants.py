@@ -64,10 +64,11 @@ class Entrant:
         model: ModelSettings,
         which: str,
         emit: Emit,
+        flag: str = "--prompt",
     ) -> Self:
-        """With the run's own test rows and metric, unless others are given."""
+        """With the run's own test rows and metric, unless others are given. `flag` is what sets `which`."""
         folder = open_run(path)
-        program, manifest, task = program_of(folder, which, emit), folder.manifest(), folder.task()
+        program, manifest, task = program_of(folder, which, emit, flag), folder.manifest(), folder.task()
         if isinstance(program, Adaptive):
             connect_bank(folder, model, emit)
         columns, is_split, metric = manifest.columns, True, data.metric or task.metric

@@ -1,8 +1,10 @@
 """What a new run takes from an earlier one: its settings, its splits and its prompts."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from see_local.core import markup
@@ -10,6 +12,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
+from see_local.core.tags import tags_in
 from see_local.core.task import Row, Source, Task
 from see_local.core.text import labels_mentioned, normalize
 from see_local.data.dataset import Dataset
@@ -88,10 +91,16 @@ class Inheritance:
                 f"Only one of this task and {self._folder.path} is a pipeline. Leave out --from."
             )
         train, is_held_out = {*task.train, *task.must_pass}, _held_out(task.dev + task.test)
+        programs = dict.fromkeys([self._shipped, *self._folder.leaders()])
+        if not task.steps:
+            shipped, *others = (
+                _adapted(each.prompt, task.instruction, train.__contains__) for each in programs
+            )
+            new = self._new_labels(task)
+            prompts = [shipped, *(_showing(each, new, task.train) for each in (shipped, *others))]
+            return [prompt.to_json() for prompt in dict.fromkeys(prompts)]
 
         def stored(program: Program) -> dict[str, Any]:
-            if not task.steps:
-                return _adapted(program.prompt, task.instruction, train.__contains__).to_json()
             written = {step.name: step.instruction for step in task.steps if not step.frozen}
             steps = {
                 step: _adapted(prompt, text, lambda row: self._is_continued(task) and not is_held_out(row))
@@ -100,7 +109,7 @@ class Inheritance:
             }
             return {"steps": {step: prompt.to_json() for step, prompt in steps.items()}}
 
-        return list(map(stored, dict.fromkeys([self._shipped, *self._folder.leaders()])))
+        return list(map(stored, programs))
 
     def findings(self, task: Task) -> Iterator[str]:
         searched = {row.input_key for row in self.task.train + self.task.dev}
@@ -112,14 +121,27 @@ class Inheritance:
                 "The earlier prompts get the new prompt's <keep> passages and frame, and lose their own. "
                 "To keep those, write them in the new prompt."
             )
-        before, after = ({*labels_of(each), *map(normalize, tags_of(each))} for each in (self.task, task))
-        instruction = (self._shipped.prompt if self._is_continued(task) else new).instruction
-        listed = labels_mentioned(instruction, frozenset(before | after))
-        if 2 * len(listed & before) > len(before) > 0 and (lacking := sorted(after - before - listed)):
+        yield from self._unknown_labels(task, new)
+
+    def _unknown_labels(self, task: Task, written: Prompt) -> Iterator[str]:
+        """Warns if a prompt gives the model the old labels, and not the new ones."""
+        before, new = _vocabulary(self.task), self._new_labels(task)
+
+        def lacking(known: Set[str]) -> str:
+            return ", ".join(map(repr, sorted(new - known))) if 2 * len(known & before) > len(before) else ""
+
+        baseline = self._shipped.prompt if self._is_continued(task) else written
+        own, user = (labels_mentioned(each.instruction, before | new) for each in (baseline, written))
+        if names := lacking(own) or lacking(user):
             yield (
-                f"The prompt lists its labels, but not the new {', '.join(map(repr, lacking))}. "
+                f"The prompt lists its labels, but not the new {names}. "
                 "Add that to the list, and pass the prompt as --instruction-file."
             )
+        elif names := lacking(own.union(*(_labels_in(row, before) for row in baseline.examples))):
+            yield f"The earlier prompt's examples lack the new {names}. The search tries it with some added."
+
+    def _new_labels(self, task: Task) -> frozenset[str]:
+        return _vocabulary(task) - before if (before := _vocabulary(self.task)) else frozenset()
 
     def _is_continued(self, task: Task) -> bool:
         def written(each: Task) -> list[object]:
@@ -127,6 +149,26 @@ class Inheritance:
 
         is_given = self._flags.instruction is not None or written(task) != written(self.task)
         return self.is_same_task(task) and not is_given
+
+
+def _vocabulary(task: Task) -> frozenset[str]:
+    """Its labels or tags, normalized."""
+    return frozenset([*labels_of(task), *map(normalize, tags_of(task))])
+
+
+def _labels_in(row: Row, vocabulary: Set[str]) -> set[str]:
+    return set(itertools.compress(known := list(vocabulary), tags_in(row.answer, known)))
+
+
+def _showing(prompt: Prompt, labels: Set[str], train: Sequence[Row]) -> Prompt:
+    """With as many examples of each of these labels as it has of a usual one, spread among the others."""
+    if not (examples := list(prompt.examples)) or prompt.reasoning:
+        return prompt
+    count, rng = round(len(examples) / len({row.answer for row in examples})), Random(0)
+    for label in sorted(labels):
+        for row in [row for row in train if _labels_in(row, {label}) and row not in examples][:count]:
+            examples.insert(rng.randrange(len(examples)), row)
+    return replace(prompt, examples=tuple(examples))
 
 
 def _held_out(rows: tuple[Row, ...]) -> Callable[[Row], bool]:

@@ -16,8 +16,8 @@ from see_local.search.methods import method_for
 from see_local.workflows.banks import load_embedder
 
 
-def program_of(folder: RunFolder, which: str, emit: Emit) -> Program:
-    if caveat := folder.caveat(which):
+def program_of(folder: RunFolder, which: str, emit: Emit, flag: str = "--prompt") -> Program:
+    if caveat := folder.caveat(which, flag):
         emit(caveat)
     return folder.program(which)
 

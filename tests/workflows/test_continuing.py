@@ -75,6 +75,32 @@ def test_a_new_label_is_picked_up_and_a_list_that_lacks_it_is_named(script, opti
     assert "fraud" in engine.requests[-1].constraint.text
 
 
+@pytest.mark.parametrize(
+    ("instruction", "warning"),
+    [
+        ("Route it.", "examples lack the new 'fraud'"),
+        (f"Pick one of: {', '.join(QUEUES)}.", "not the new 'fraud'"),
+    ],
+)
+def test_a_new_label_joins_the_examples_that_showed_the_old_ones(script, optimize, instruction, warning):
+    def model(request):
+        """It gives only the labels that it has been shown, and a list of them confuses it."""
+        label = "fraud" if (number := [0, *numbers_in(request)][-1]) >= 300 else ticket(number)["output"]
+        is_confused = ", ".join(QUEUES) in text_of(request) and number % 3 == 0
+        return label if ("assistant", label) in request.messages and not is_confused else QUEUES[0]
+
+    script(model)
+    rows, flags = list(map(record, range(120))), ["--answer-column", "queue", "--input-column", "body"]
+    path = write_rows(Path("rows.jsonl"), rows)
+    first = optimize(*flags, "--instruction", instruction, "--max-tokens", 60_000, task=path, folder="first")
+    write_rows(path, [*rows, *(record(number, "fraud") for number in range(300, 330))])
+    result = optimize("--from", "first", task=path, folder="next")
+    assert any(warning in finding for finding in result["findings"])
+    old, new = first["best"]["prompt"]["examples"], RunFolder(Path("next")).manifest().earlier_prompts[1]
+    assert [row for row in new["examples"] if row["answers"] != ["fraud"]] == old != new["examples"]
+    assert (result["recommended"], result["best"]["labels"]["fraud"]["recall"]) == ("best", 1)
+
+
 def test_an_adaptive_run_is_continued_as_one_unless_that_is_turned_off(script, optimize):
     script()
     rows = [worded_ticket(number) for number in range(1000, 1200)]
@@ -111,3 +137,10 @@ def test_a_prompt_that_passes_the_must_pass_rows_is_preferred(script, optimize, 
     ]
     assert (result["recommended"], result["splits"]["test"]) == ("best", 59)
     assert any("no900" in text_of(request) for request in engine.requests)
+
+
+def test_the_advice_says_when_the_gate_would_fail(script, see, tickets):
+    script(lambda request: answer(request, right=900 not in numbers_in(request)[-1:]))
+    must = write_rows(Path("must.jsonl"), [ticket(900)])
+    ran = see("optimize", tickets, "--must-pass", must, "--max-tokens", 30_000)
+    assert "It gets 1 must-pass row wrong, so your gate will fail it." in ran.out

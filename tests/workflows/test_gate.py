@@ -152,6 +152,29 @@ def test_compare_leaves_out_the_rows_that_either_run_searched(script, optimize, 
     assert ", id T-" in Path(see("report", "a").out.strip()).read_text()
 
 
+def test_compare_says_when_it_is_given_one_prompt_twice(script, optimize, see):
+    script(lambda request: answer(request, right=numbers_in(request)[-1:] != [0]))
+    optimize(*TOKENS, "--instruction", "Route it.")
+    ran = see("compare", "run", "run", "--json")
+    result = json.loads(ran.out)
+    assert "A and B are the same prompt" in ran.err
+    assert result["a"]["seconds"] == result["b"]["seconds"]
+
+
+def test_compare_names_the_side_and_the_flag_that_a_note_is_about(script, optimize, see):
+    def model(request):
+        """Examples fix too few rows to prove a gain."""
+        *examples, row = numbers_in(request) or [0]
+        return answer(request, right=examples or row % 15)
+
+    script(model)
+    optimize(*TOKENS, "--instruction", "Route it.")
+    stored = json.loads(Path("run/result.json").read_text())
+    assert stored["recommended"] == "baseline" and stored["best"]["prompt"] != stored["baseline"]["prompt"]
+    notes = see("compare", "run", "run", "--prompt-a", "best").err
+    assert "B: No gain was proven, so this is the starting prompt. --prompt-b best gives" in notes
+
+
 def test_compare_takes_prompt_files_and_two_models(serve, optimize, see, new):
     server = serve(models=("m", "n"))
     server.model = ScriptedEngine(

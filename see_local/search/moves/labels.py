@@ -72,6 +72,7 @@ def without_list(wording: str, labels: tuple[str, ...]) -> str:
     label = rf"""["'`]?(?<!\w)(?:{names})(?!\w)["'`]?"""
     gap = r"(?:,? (?:and|or) |\s*[,;/|]\s*)"
     whole = rf"{label}(?:{gap}{label}){{{max(2, len(labels) - 1)},}}"
+    wording = re.sub(rf"(?<= of):\s+(?={whole})", " ", wording, flags=re.IGNORECASE)
     return re.sub(whole, IN_PLACE_OF_A_LIST, wording, flags=re.IGNORECASE)
 
 

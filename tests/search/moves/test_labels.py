@@ -129,3 +129,9 @@ def test_words_about_labels_stay(wording):
 def test_a_scale_or_a_list_of_options_stays(scale):
     labels = tuple(scale.lower().replace(" or ", ", ").split(", "))
     assert without_list(f"Rate it {scale}.", labels) == f"Rate it {scale}."
+
+
+def test_a_colon_after_one_of_goes_with_its_list():
+    labels = ("red", "green", "blue")
+    assert without_list("Pick one of: red, green, blue.", labels) == "Pick one of those in the examples."
+    assert without_list("Pick one of: the usual.", labels) == "Pick one of: the usual."
