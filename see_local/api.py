@@ -107,6 +107,7 @@ class Scoring(Grading, total=False):
 
 class Searching(Scoring, total=False):
     unlabelled: Folder | Iterable[Mapping[str, Any]] | None
+    cross_validate: bool
     method: str
     proposers: Sequence[str]
     extensions: bool

@@ -59,6 +59,7 @@ class MethodChoice(click.Choice[str]):
 @option("--no-adaptive", "With --from: search for a static prompt, though that run was adaptive.")
 @option("--must-pass FILE", "Prefer prompts that get all these rows right.", PATH)
 @option("--unlabelled FILE", "Choose which of these rows to label next. A --proposer labels them too.", PATH)
+@option("--cross-validate", "Search on all the rows, and estimate the scores. It proves no gain.")
 @option("--run-dir DIR", "Where to keep the run. [default: a new folder in see-runs/]", PATH)
 @option("--dry-run", "Print the plan and its expected cost, without loading weights.")
 @options.as_json

@@ -105,6 +105,7 @@ class DataSettings(MetricOptions):
     encoding: str | None = None
     sheet: str | None = None
     split_seed: NonNegativeInt = 0
+    cross_validate: bool = False
     must_pass: Any = Field(default=None, exclude=True)  # This and the next are a path, or rows.
     unlabelled: Any = Field(default=None, exclude=True)
     steps: tuple[StepSettings, ...] = ()

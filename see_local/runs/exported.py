@@ -80,14 +80,20 @@ class ExportedRun(RunFolder):
         return self._program
 
     def caveat(self, which: str, flag: str = "--prompt") -> Note | None:
-        texts = (str(turn.get("content")) for turn in self._stored.get("messages", ()))
-        unknown = [name for text in texts for name in markup.fields_in(text) if name not in self._columns]
-        text = (
-            f"{{{{{unknown[0]}}}}} is not among the export's `variables`, so it is sent as it is."
-            if unknown
-            else ""
-        )
-        return Note(text, warning=True) if text else None
+        turns = [str(turn.get("content")) for turn in self._stored.get("messages", ())]
+        text = "\n".join(turns)
+        for name in markup.fields_in(text):
+            if name not in self._columns:
+                return Note(
+                    f"{{{{{name}}}}} is not among the export's `variables`, so it is sent as it is.",
+                    warning=True,
+                )
+        for name in self._columns if turns else ():
+            if f"{{{{{name}}}}}" not in text:
+                return Note(
+                    f"The export has no {{{{{name}}}}}, so the model won't see that column.", warning=True
+                )
+        return None
 
     def is_seen(self, row: Row) -> bool:
         """Whether it is one of the examples. An export doesn't record the other rows that its search had."""

@@ -68,7 +68,7 @@ def power(task: Task) -> str:
     rows = len(task.test)
     if task.is_cross_validated:
         return (
-            f"{len(task.rows)} rows are too few to set test rows aside. Scores will be estimated by "
+            f"None of the {len(task.rows):,} rows is set aside for a test. Scores will be estimated by "
             "cross-validation, which proves no gain."
         )
     if (gain := smallest_gain(task)) is None:

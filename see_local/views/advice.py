@@ -91,8 +91,8 @@ def remarks(result: dict[str, Any]) -> Iterator[str]:
     """What a reader needs to know of how the run was made."""
     if result.get("is_estimate"):
         yield (
-            "There were too few rows to set any aside. Each was scored by a smaller search that never saw "
-            "it, so the scores and intervals are rough, and prove no gain."
+            "No row was set aside for a test. Each was scored by a smaller search that never saw it, "
+            "so the scores and intervals are rough, and prove no gain."
         )
     if result.get("continues"):
         yield "The starting prompt is the one that the earlier run recommended."

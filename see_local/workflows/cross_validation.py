@@ -39,7 +39,8 @@ def cross_validated(
     found: dict[Row, Contenders] = {}
     for number, fold in enumerate(folds(task.rows, FOLDS, settings.seed), start=1):
         emit(Activity(f"Cross-validating: search {number} of {FOLDS}"))
-        train, dev = split_off_dev([row for row in task.rows if row not in fold], settings.seed)
+        left_out = set(fold)
+        train, dev = split_off_dev([row for row in task.rows if row not in left_out], settings.seed)
         own = replace(task, train=tuple(train), dev=tuple(dev or train), test=tuple(fold), must_pass=())
         metered = MeteredEngine(engine, *limits, ignore, clock, number * BATCHES_APART)
         search = Search(

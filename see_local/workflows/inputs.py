@@ -9,6 +9,7 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
+from see_local.data.records import UNSPLIT
 from see_local.runs.folder import RunFolder
 from see_local.scoring import checks
 from see_local.scoring.requirements import refuse_unscorable
@@ -17,6 +18,7 @@ from see_local.workflows.inheriting import Inheritance
 from see_local.workflows.tasks import dataset_of, must_pass_rows, task_of, too_few, with_steps
 
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
+FEW_TEST_ROWS = 20
 
 
 class Inputs(NamedTuple):
@@ -54,6 +56,8 @@ def read_inputs(
     for message in findings:
         emit(Note(message, warning=True))
     emit(Note(checks.power(task)))
+    if 0 < len(task.test) < FEW_TEST_ROWS and UNSPLIT in dataset.parts and not search.adaptive:
+        emit(Note(f"--cross-validate would search on all {len(task.rows)} rows, and score them all."))
     return Inputs(dataset, task, findings, model, search, earlier)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from see_local.core import markup
+from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions, StepFunction
 from see_local.core.task import Row, Source, Task
@@ -58,8 +59,13 @@ def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search
     known, seed = earlier.splits if earlier else {}, settings.split_seed
     if UNSPLIT in rows:
         rows = split_like(dataset.rows, known, seed)
-        if to_search and min(map(len, rows.values())) < FEWEST_ROWS and len(dataset.rows) >= FEWEST_IN_ALL:
+        are_few = min(map(len, rows.values())) < FEWEST_ROWS and len(dataset.rows) >= FEWEST_IN_ALL
+        if settings.cross_validate or (to_search and are_few):
             rows = split_like(dataset.rows, known, seed, with_test=False) | {"test": []}
+    elif settings.cross_validate:
+        raise InputError(
+            f"{dataset.name} has its own test rows. Leave out --cross-validate, or give one file."
+        )
     elif "dev" not in rows:
         rows |= split_like(rows["train"], known, seed, with_test=False)
     train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])

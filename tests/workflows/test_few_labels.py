@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from scripted import QUEUES, answer, learner, numbers_in, ticket, worded_ticket, write_rows
 
+import see_local
 from see_local.engines.protocol import ModelInfo
 
 TOKENS = "--max-tokens", 20_000
@@ -44,6 +45,21 @@ def test_a_cross_validation_that_was_stopped_ends_the_same(script, optimize, see
     assert see("optimize", few, "--run-dir", "run", *TOKENS).status == 130
     script()
     assert json.loads(see("resume", "run", "--json").out)["best"] == whole["best"]
+
+
+def test_more_rows_are_cross_validated_only_on_request(script, see):
+    script()
+    rows = write_rows(Path("rows.jsonl"), map(ticket, range(30)))
+    usual = see("optimize", rows, *TOKENS, "--json")
+    assert (json.loads(usual.out)["splits"]["test"], "--cross-validate would" in usual.err) == (12, True)
+    asked = json.loads(see("optimize", rows, *TOKENS, "--cross-validate", "--json", "--run-dir", "all").out)
+    assert (asked["is_estimate"], asked["splits"]) == (True, {"train": 15, "dev": 15, "test": 30})
+
+
+def test_a_task_with_its_own_test_rows_is_not_cross_validated():
+    splits = {"train": list(map(ticket, range(20))), "test": list(map(ticket, range(20, 30)))}
+    with pytest.raises(see_local.InputError, match="its own test rows"):
+        see_local.optimize(splits, cross_validate=True)
 
 
 def test_nine_rows_are_too_few(see):

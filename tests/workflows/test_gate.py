@@ -122,6 +122,8 @@ def test_an_edited_export_is_used_as_edited(script, optimize, see, new):
         assert program.predict(["ticket no7"])[0]["prediction_status"] == "ok"
     assert text_of(engine.requests[-1]) == "Do it carefully, {{inptu}}.\nticket no7"
     assert "{{inptu}} is not among" in see("eval", path, new).err
+    path.write_text(json.dumps(stored | {"messages": [{"role": "user", "content": "Route it."}]}))
+    assert "has no {{input}}, so the model won't see" in see("eval", path, new).err
     for old, broken, message in (
         ('"system"', '"sytem"', "not a role"),
         ('"messages"', '"mesages"', "has no"),

@@ -44,7 +44,9 @@ def method_for_task(settings: SearchSettings, task: Task) -> Method:
             "This method learns from answers, and the rows have none. Leave out --adaptive and --method."
         )
     if task.is_cross_validated and settings.adaptive:
-        raise InputError("--adaptive needs about 20 labelled rows. Label more, or leave it out.")
+        raise InputError(
+            "--adaptive needs test rows. Leave it out, or give 20 labelled rows and no --cross-validate."
+        )
     if task.has_own_tools and settings.adaptive:
         raise InputError("Rows with different tools can't be each other's examples. Leave out --adaptive.")
     return method
