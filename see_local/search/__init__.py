@@ -1,5 +1,4 @@
 """The search for a better program. Start at methods/see.py."""
 
-VERSION = (
-    10  # Raise this with any change to the requests that a search makes: old journals then can't replay.
-)
+# Raise this with any change to the requests that a search makes: old journals then can't replay.
+VERSION = 11

@@ -33,15 +33,9 @@ class Advice(NamedTuple):
 
 def advice(result: dict[str, Any]) -> Advice:
     if result.get("ship", True):
-        is_reference = result["recommended"] == "reference"
-        reason = "On the test rows, it was proven better than the search's winner." if is_reference else ""
         own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
         action = action.replace("prompt", "pipeline") if "steps" in own else action
-        if misses := own.get("must_pass_misses"):
-            reason = (
-                f"{reason} It gets {counted(len(misses), 'must-pass row')} wrong, so your gate will fail it."
-            )
-        reason = reason.lstrip()
+        reason = " ".join(_qualifications(result))
         return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
     name = NAMES[result["recommended"]].lower()
     own = result[result["recommended"]]
@@ -62,6 +56,18 @@ def advice(result: dict[str, Any]) -> Advice:
     if gain["low"] <= 0 < gain["mean"]:
         remedies.append("more labelled rows")
     return Advice(False, "Don't ship this", f"{reason} Try {'; '.join(remedies[:-1])}; or {remedies[-1]}.")
+
+
+def _qualifications(result: dict[str, Any]) -> Iterator[str]:
+    """What to know before shipping the recommended prompt."""
+    own, best = result[result["recommended"]], result["best"].get("labels", {})
+    if result["recommended"] == "reference":
+        yield "On the test rows, it was proven better than the search's winner."
+    if misses := own.get("must_pass_misses"):
+        yield f"It gets {counted(len(misses), 'must-pass row')} wrong, so your gate will fail it."
+    lost = [label for label in best if best[label]["recall"] and not own["labels"][label]["given"]]
+    if lost and result["verdict"] != "worse":
+        yield f"It never gave {counted(len(lost), 'label')} that the best prompt finds, so look at both."
 
 
 def names(result: dict[str, Any]) -> dict[str, str]:

@@ -144,3 +144,17 @@ def test_the_advice_says_when_the_gate_would_fail(script, see, tickets):
     must = write_rows(Path("must.jsonl"), [ticket(900)])
     ran = see("optimize", tickets, "--must-pass", must, "--max-tokens", 30_000)
     assert "It gets 1 must-pass row wrong, so your gate will fail it." in ran.out
+
+
+def test_the_advice_says_when_only_the_unproven_winner_gives_a_label(script, see):
+    def model(request):
+        """It gives the rare label only if it has been shown one."""
+        number = [0, *numbers_in(request)][-1]
+        knows = number >= 300 and ("assistant", "fraud") in request.messages
+        return "fraud" if knows else ticket(number)["output"]
+
+    script(model)
+    rows = [*map(ticket, range(120)), *(ticket(number) | {"output": "fraud"} for number in range(300, 310))]
+    path = write_rows(Path("rows.jsonl"), rows)
+    out = see("optimize", path, "--instruction", "Route it.", "--max-tokens", 60_000).out
+    assert "Keep the starting prompt. It never gave 1 label that the best prompt finds" in out
