@@ -19,7 +19,7 @@ TITLES = {
     **{"adaptive": "Adaptive", "classifier": "Classifier", "knn": "KNNFewShot"},
 }
 PARTS = {
-    "default": ("baseline", "reference", "short"),
+    "default": ("baseline", "reference", "short", "classifier"),
     "adaptive": ("baseline", "reference", "classifier"),
     "rewording": ("baseline",),
 }
