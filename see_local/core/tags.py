@@ -1,5 +1,6 @@
 """Answers that list tags from a vocabulary."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -16,3 +17,8 @@ def tags_in(answer: str, vocabulary: Sequence[str]) -> list[bool]:
         normalize(piece) for part in parts.difference(known) for piece in re.split("[,\n]", part)
     }
     return [tag in named for tag in known]
+
+
+def tags_named(answer: str, vocabulary: Sequence[str]) -> list[str]:
+    """Those of the vocabulary that the answer has."""
+    return list(itertools.compress(vocabulary, tags_in(answer, vocabulary)))

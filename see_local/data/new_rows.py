@@ -91,6 +91,7 @@ class NewRows:
 
 def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tuple[Record, Row]]:
     """Rows that a program passes in as dicts. One that lacks the run's inputs may be a chat."""
+    ungrouped = columns.edit(group=None)
 
     def row(record: Record) -> Row:
         key = chats.conversation_key(record)
@@ -98,7 +99,6 @@ def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tu
             record = chats.read_chat(record, key).as_record(chats.parts_named(columns.inputs))
         return ungrouped.row(record)
 
-    ungrouped = columns.edit(group=None)
     return [(record, row(record)) for record in json_rows.from_values(values, "input")]
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from see_local.core.tags import tags_in
+from see_local.core.tags import tags_named
 from see_local.core.task import Row, Task
 from see_local.core.text import normalize
 from see_local.engines.protocol import TokenCounter
@@ -52,7 +52,7 @@ def label_counts(task: Task) -> dict[str, dict[str, int]]:
         return {}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for split, rows in task.splits.items():
-        each = (itertools.compress(tags, tags_in(row.answer, tags)) if tags else [row.answer] for row in rows)
+        each = (tags_named(row.answer, tags) if tags else [row.answer] for row in rows)
         for answer, count in Counter(itertools.chain.from_iterable(each)).items():
             counts[labels.setdefault(normalize(answer), answer)][split] += count
     ranking = sorted(counts, key=lambda label: (-counts[label].total(), label))

@@ -1,8 +1,8 @@
 """What a new run takes from an earlier one: its settings, its splits and its prompts."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,7 +12,7 @@ from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
-from see_local.core.tags import tags_in
+from see_local.core.tags import tags_named
 from see_local.core.task import Row, Source, Task
 from see_local.core.text import labels_mentioned, normalize
 from see_local.data.dataset import Dataset
@@ -90,20 +90,23 @@ class Inheritance:
             raise InputError(
                 f"Only one of this task and {self._folder.path} is a pipeline. Leave out --from."
             )
-        train, is_held_out = {*task.train, *task.must_pass}, _held_out(task.dev + task.test)
-        programs = dict.fromkeys([self._shipped, *self._folder.leaders()])
-        if not task.steps:
-            shipped, *others = (
-                _adapted(each.prompt, task.instruction, train.__contains__) for each in programs
-            )
-            new = self._new_labels(task)
-            prompts = [shipped, *(_showing(each, new, task.train) for each in (shipped, *others))]
-            return [prompt.to_json() for prompt in dict.fromkeys(prompts)]
+        programs = list(dict.fromkeys([self._shipped, *self._folder.leaders()]))
+        return self._as_steps(programs, task) if task.steps else self._as_prompts(programs, task)
+
+    def _as_prompts(self, programs: list[Program], task: Task) -> list[dict[str, Any]]:
+        """The first as it is, and then each with examples of any new labels."""
+        train, new = {*task.train, *task.must_pass}, self._new_labels(task)
+        adapted = [_adapted(each.prompt, task.instruction, train.__contains__) for each in programs]
+        prompts = [adapted[0], *(_showing(each, new, task.train) for each in adapted)]
+        return [prompt.to_json() for prompt in dict.fromkeys(prompts)]
+
+    def _as_steps(self, programs: list[Program], task: Task) -> list[dict[str, Any]]:
+        written = {step.name: step.instruction for step in task.steps if not step.frozen}
+        is_continued, is_held_out = self._is_continued(task), _held_out(task.dev + task.test)
 
         def stored(program: Program) -> dict[str, Any]:
-            written = {step.name: step.instruction for step in task.steps if not step.frozen}
             steps = {
-                step: _adapted(prompt, text, lambda row: self._is_continued(task) and not is_held_out(row))
+                step: _adapted(prompt, text, lambda row: is_continued and not is_held_out(row))
                 for step, prompt in program.prompts.items()
                 if (text := written.get(step)) is not None
             }
@@ -125,7 +128,7 @@ class Inheritance:
 
     def _unknown_labels(self, task: Task, written: Prompt) -> Iterator[str]:
         """Warns if a prompt gives the model the old labels, and not the new ones."""
-        before, new = _vocabulary(self.task), self._new_labels(task)
+        before, new = self._old_labels, self._new_labels(task)
 
         def lacking(known: Set[str]) -> str:
             return ", ".join(map(repr, sorted(new - known))) if 2 * len(known & before) > len(before) else ""
@@ -137,11 +140,17 @@ class Inheritance:
                 f"The prompt lists its labels, but not the new {names}. "
                 "Add that to the list, and pass the prompt as --instruction-file."
             )
-        elif names := lacking(own.union(*(_labels_in(row, before) for row in baseline.examples))):
+        elif names := lacking(
+            own.union(*(tags_named(row.answer, list(before)) for row in baseline.examples))
+        ):
             yield f"The earlier prompt's examples lack the new {names}. The search tries it with some added."
 
+    @cached_property
+    def _old_labels(self) -> frozenset[str]:
+        return _vocabulary(self.task)
+
     def _new_labels(self, task: Task) -> frozenset[str]:
-        return _vocabulary(task) - before if (before := _vocabulary(self.task)) else frozenset()
+        return _vocabulary(task) - self._old_labels if self._old_labels else frozenset()
 
     def _is_continued(self, task: Task) -> bool:
         def written(each: Task) -> list[object]:
@@ -156,17 +165,13 @@ def _vocabulary(task: Task) -> frozenset[str]:
     return frozenset([*labels_of(task), *map(normalize, tags_of(task))])
 
 
-def _labels_in(row: Row, vocabulary: Set[str]) -> set[str]:
-    return set(itertools.compress(known := list(vocabulary), tags_in(row.answer, known)))
-
-
 def _showing(prompt: Prompt, labels: Set[str], train: Sequence[Row]) -> Prompt:
     """With as many examples of each of these labels as it has of a usual one, spread among the others."""
     if not (examples := list(prompt.examples)) or prompt.reasoning:
         return prompt
     count, rng = round(len(examples) / len({row.answer for row in examples})), Random(0)
     for label in sorted(labels):
-        for row in [row for row in train if _labels_in(row, {label}) and row not in examples][:count]:
+        for row in [row for row in train if tags_named(row.answer, [label]) and row not in examples][:count]:
             examples.insert(rng.randrange(len(examples)), row)
     return replace(prompt, examples=tuple(examples))
 
