@@ -4,7 +4,7 @@ The command line and the names below are the supported interface. The modules un
 """
 
 from see_local.api import Predictor, audit, compare, evaluate, list_runs, load, optimize, resume
-from see_local.core.errors import EngineError, InputError, MetricError, SeeLocalError, StepError
+from see_local.program import EngineError, InputError, MetricError, SeeLocalError, StepError
 from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 __all__ = [

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, Unpack, cast, get_args
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Event, Note, ignore
 from see_local.core.settings import (
     ConstraintName,
@@ -24,11 +23,12 @@ from see_local.core.settings import (
     settings_from,
 )
 from see_local.core.task import Source
-from see_local.core.tools import TOOLS_FORM, tools_of
+from see_local.program import InputError
+from see_local.program.prompts.tools import TOOLS_FORM, tools_of
 from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 if TYPE_CHECKING:
-    from see_local.workflows.shipping import Service
+    from see_local.commands.load import Service
 
 Folder = str | PathLike[str]
 Scores = float | Mapping[str, Any]
@@ -134,7 +134,7 @@ def optimize(
     `task` is a list of dicts, such lists under "train", "test" and optionally "dev", a path or a task's name.
     The options are the flags of `see-local optimize`. With `progress`, the run is shown on standard error.
     """
-    from see_local.workflows import optimize as workflow
+    from see_local.commands import optimize as workflow
 
     given = _given(options, Searching)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
@@ -158,7 +158,7 @@ def evaluate(
 
     `run` may be an export. `passed` is false under the score `fail_under`, or if a must-pass row is missed.
     """
-    from see_local.workflows import evaluate as workflow
+    from see_local.commands import evaluate as workflow
 
     given = _given(options, Scoring)
     if (run is None and task is None) or (run is not None and given.keys() & {"instruction", "steps"}):
@@ -181,7 +181,7 @@ def compare(
     **options: Unpack[Grading],
 ) -> Comparison:
     """Score two runs, exports or prompt files on the same rows. `prompts` and `models` have one for each."""
-    from see_local.workflows import compare as workflow
+    from see_local.commands import compare as workflow
 
     given = _given(options, Grading)
 
@@ -199,7 +199,7 @@ def compare(
 
 def audit(task: Source, *, progress: bool = False, **options: Unpack[Auditing]) -> Audit:
     """Rank the labels that are likely wrong, and name the pairs of labels that the rows can't tell apart."""
-    from see_local.workflows import audit as workflow
+    from see_local.commands import audit as workflow
 
     given = _given(options, Auditing)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
@@ -218,7 +218,7 @@ def resume(
     run: Folder, *, metric: Metric | None = None, progress: bool = False, **options: Unpack[Placement]
 ) -> Result:
     """Finish a run that was stopped. A metric or a step that was a function must be given again."""
-    from see_local.workflows import resume as workflow
+    from see_local.commands import resume as workflow
 
     given = _given(options, Placement) | _given({"metric": metric}, Scoring)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
@@ -252,13 +252,12 @@ def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[P
     The program carries labelled rows: its examples, or an adaptive program's whole bank. That and other notes
     go to the logger `see_local`.
     """
-    from see_local.workflows.labelling import Labeller
-    from see_local.workflows.shipping import Service
+    from see_local.commands.load import Service
 
     given = _given(options, Predicting)
     _check_prompt(prompt)
     model, settings = settings_from(ModelSettings, given), settings_from(PredictSettings, given)
-    return Predictor(Service(Labeller(Path(run), prompt, model, settings, _log), settings.rates, _log))
+    return Predictor(Service(Path(run), prompt, model, settings, _log))
 
 
 def _log(event: Event) -> None:

@@ -10,12 +10,12 @@ from scripted import ScriptedEngine, write_tickets, write_worded_tickets
 from see_local.cli import cli
 from see_local.core.events import ignore
 from see_local.engines.launch import prepare
-from see_local.engines.server import connection
+from see_local.job import searching
 from see_local.models import embedders
-from see_local.models.addresses import KEY, PROPOSER_KEY
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights
-from see_local.workflows import execution
+from see_local.program.server import connection
+from see_local.program.server.http import KEY, PROPOSER_KEY
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -55,7 +55,7 @@ def script(monkeypatch):
     def install(*arguments, **options):
         engine = ScriptedEngine(*arguments, **options)
         monkeypatch.setattr(prepare, "prepare", engine.prepare)
-        monkeypatch.setattr(execution, "time", SimpleNamespace(monotonic=lambda: engine.now))
+        monkeypatch.setattr(searching, "time", SimpleNamespace(monotonic=lambda: engine.now))
         return engine
 
     return install

@@ -17,10 +17,11 @@ from see_local.search.steps.rounds import Evolve, Round
 from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed
 
 FIRST_LETTER = """
-from see_local.programs.extraction import FIRST_LINE
+from see_local.program.reading.extraction import FIRST_LINE
 from see_local.scoring.metrics.base import Matching, register
 
-register(Matching(name="first-letter", match=lambda a, b: a[0] == b[0], rule=FIRST_LINE, spare_tokens=77))
+same_start = lambda answer, gold: answer[0] == gold[0]
+register(Matching(name="first-letter", match=same_start, extraction=FIRST_LINE, spare_tokens=77))
 """
 
 

@@ -8,16 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import ScriptedEngine
 
-from see_local.core import markup
 from see_local.core.events import ignore
-from see_local.core.messages import Message
-from see_local.core.prompt import Prompt
 from see_local.core.settings import duration
-from see_local.core.task import Row
 from see_local.data.splits import split_off_test, stratified
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.protocol import Constraint, Request
-from see_local.programs.extraction import extract
+from see_local.program import Constraint, Message, Prompt, Request, Row
+from see_local.program.prompts import markup
+from see_local.program.reading.extraction import extract
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import METRICS, RowMetric
 
@@ -93,7 +90,7 @@ def test_escaped_text_has_no_fields_and_fills_to_itself(text):
 @given(TEXT, TEXT)
 def test_a_score_lies_from_0_to_1_and_another_accepted_answer_never_lowers_it(name, reply, gold):
     metric = metric_for(name)
-    if answer := extract(reply, metric.rule):
+    if answer := extract(reply, metric.extraction):
         alone, either = (metric.grade_row(Row((), golds), answer).score for golds in ((gold,), (gold, "7")))
         assert 0 <= alone <= either <= 1
 

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from benchmarks.quality.peers.setup import MODEL, THREADS
-from see_local.core.messages import Message
-from see_local.engines.protocol import Constraint, Engine, Reply, Request, Usage
+from see_local.engines.protocol import Engine
+from see_local.program import Constraint, Message, Reply, Request, Usage
 
 GATHERING_SECONDS = 0.2  # Requests that come this close together share a batch.
 SEEDS = itertools.count()  # So that a request that is sampled again gets another reply.

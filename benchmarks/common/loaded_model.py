@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source
@@ -16,11 +17,12 @@ from see_local.engines.launch.prepare import LocalLaunch, prepare_local
 from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.router import Auxiliary, Router
-from see_local.engines.protocol import Reply, Request, RunningEngine, Watch, unwatched
+from see_local.engines.protocol import RunningEngine
 from see_local.models.hardware import detect_hardware
+from see_local.program import Reply, Request
+from see_local.program.requests import Watch, unwatched
 from see_local.runs.folder import RESULT, RunFolder
 from see_local.views import progress_view
-from see_local.workflows.optimize import optimize
 
 if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine

@@ -107,7 +107,7 @@ def run_peers(trials: list[Trial], model: LoadedModel, arguments: argparse.Names
                 **{"url": server.url, "tasks": str(tasks), "record": str(record)},
                 "most_examples": 0 if "rewording" in arguments.methods else PEER_EXAMPLES,
                 "is_small": arguments.model.startswith("smollm2"),
-                "decoding": Grading.infer(load(task, tasks), counter, None).decoding.model_dump(mode="json"),
+                "decoding": Grading.infer(load(task, tasks), counter, None).decoding.to_json(),
             }
             command = [arguments.peer_python, "-m", "benchmarks.quality.peers.run", json.dumps(order)]
             with (

@@ -14,8 +14,8 @@ from benchmarks.common.loaded_model import LoadedModel
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.quality.suite import SUITE, load
 from see_local.core.settings import DataSettings, SearchSettings
-from see_local.core.task import Row
 from see_local.data.splits import stratified
+from see_local.program import Row
 
 LABELLED = 20
 

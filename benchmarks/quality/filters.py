@@ -18,11 +18,9 @@ from statistics import fmean
 
 from benchmarks.common.tables import print_header, print_row
 from see_local.core.events import ignore
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
-from see_local.core.task import Row
 from see_local.engines.launch.prepare import prepare_local
-from see_local.programs import Decoding, Program, Static
+from see_local.program import Decoding, Program, Prompt, Row, Static
 from see_local.runs.folder import CANDIDATES, RunFolder
 from see_local.scoring.evaluator import Evaluator, Job, Scores
 from see_local.scoring.grading import Grading
@@ -39,7 +37,7 @@ class Recorded(Scores):
 
     def __init__(self, matrix: list[str]) -> None:
         self.programs: dict[Program, str] = {
-            Static(Prompt(str(place)), Decoding()): line for place, line in enumerate(matrix)
+            Static.of(Prompt(str(place)), Decoding()): line for place, line in enumerate(matrix)
         }
         self.rows = {Row((("", str(place)),), ()): place for place in range(len(matrix[0]))}
         self.cells: dict[Program, dict[Row, int]] = defaultdict(dict)
@@ -70,7 +68,7 @@ def record(name: str, runs: list[RunFolder], model: str | None) -> None:
     grading, rows = Grading.infer(task, engine, None), (task.dev + task.train)[:ROWS]
     prompts = map(method_for(settings).baseline, list(dict.fromkeys(proposed))[:PROMPTS])
     programs, evaluator = (
-        [Static(prompt, grading.decoding) for prompt in prompts],
+        [Static.of(prompt, grading.decoding) for prompt in prompts],
         Evaluator(engine, grading.metric),
     )
     evaluator.run(programs, rows)

@@ -13,10 +13,10 @@ from statistics import fmean
 from benchmarks.common.loaded_model import LoadedModel
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.quality.suite import named
-from see_local.core.prompt import Prompt
 from see_local.core.settings import MetricOptions
 from see_local.engines.protocol import Engine
-from see_local.programs import Static
+from see_local.program import Prompt, Static
+from see_local.scoring.answers import with_answers
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics import metric_for
@@ -33,8 +33,11 @@ Graded = list[tuple[Case, float]]
 def replies(name: str, engine: Engine, rows: int) -> Graded:
     """From the starting prompt with two examples, so that some are right and some are wrong."""
     task = named(name)
-    metric, decoding = Grading.infer(replace(task, metric="exact"), engine, None)
-    program, evaluator = Static(Prompt(task.instruction, task.train[:2]), decoding), Evaluator(engine, metric)
+    metric, decoding = Grading.infer(with_answers(replace(task, metric="exact")), engine, None)
+    program, evaluator = (
+        Static.of(Prompt(task.instruction, task.train[:2]), decoding),
+        Evaluator(engine, metric),
+    )
     evaluator.run([program], task.dev[:rows])
     cells = evaluator.cells[program].items()
     return [(Case(row, cell.prediction.answer), cell.score) for row, cell in cells if cell.prediction.answer]

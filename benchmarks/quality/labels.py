@@ -19,14 +19,15 @@ from benchmarks.common.tables import print_header, print_row
 from benchmarks.quality.suite import SUITE, load
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
-from see_local.core.task import Row, Task
+from see_local.core.task import Task
 from see_local.data.splits import stratified
-from see_local.retrieval.bank import Bank
-from see_local.retrieval.fitting import build_bank, texts_of
-from see_local.retrieval.index import Embed, Floats, Index
-from see_local.scoring.suspects import suspects
-from see_local.workflows.banks import load_embedder, plan_index
-from see_local.workflows.unlabelled import worth_labelling
+from see_local.fitting.audit import suspects
+from see_local.fitting.bank import build_bank
+from see_local.job.indexing import Indexer
+from see_local.job.unlabelled import worth_labelling
+from see_local.program import Row
+from see_local.program.retrieval.bank import Bank, texts_of
+from see_local.program.retrieval.index import Embed, Floats, Index
 
 SEEDS, MADE_WRONG, READ, FIRST_ROWS = 10, 15, 20, 20
 MEASURES = (
@@ -36,7 +37,7 @@ MEASURES = (
 )
 
 
-def bank_of(rows: list[Row], embed: Embed) -> Bank[Row]:
+def bank_of(rows: list[Row], embed: Embed) -> Bank:
     labels = sorted({row.answer for row in rows})
     texts = texts_of(rows, labels)
     return build_bank(rows, labels, Index(texts, embed(texts), embed))
@@ -83,8 +84,7 @@ def main() -> None:
     parser.add_argument("--embedder")
     arguments = parser.parse_args()
     task, model = load(arguments.task, arguments.out / "tasks"), ModelSettings(embedder=arguments.embedder)
-    facts = plan_index([row.text for row in task.rows], True, model, ignore)
-    embedder = load_embedder(facts, model, ignore)
+    embedder = (indexer := Indexer.chosen(task.rows, True, model, ignore)).embedder
     assert embedder, "This benchmark needs an embedder."
     vector = cache(lambda text: embedder([text])[0])
 
@@ -93,7 +93,7 @@ def main() -> None:
 
     found = np.array([found_by_audit(task, embed, Random(seed)) for seed in range(SEEDS)])
     scores = np.array([scores_with_more(task, embed, Random(seed)) for seed in range(SEEDS)])
-    print_header(f"{task.name}, {facts.embedder}", f"Mean of {SEEDS} seeds", "Lowest", "Highest")
+    print_header(f"{task.name}, {indexer.facts.embedder}", f"Mean of {SEEDS} seeds", "Lowest", "Highest")
     for name, own in zip(MEASURES, np.hstack([found, 100 * scores]).T, strict=True):
         print_row(name, *(f"{figure:.1f}" for figure in (own.mean(), own.min(), own.max())))
 

@@ -4,16 +4,18 @@ import json
 import random
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from see_local.core.events import ignore
 from see_local.core.files import read_instruction
 from see_local.core.settings import DataSettings, settings_from
-from see_local.core.task import Row, Task
+from see_local.core.task import Task
 from see_local.data.splits import by_answer, stratified
+from see_local.data.steps import with_functions
 from see_local.data.task_file import bundled_tasks
-from see_local.workflows.tasks import dataset_of, task_of, with_steps
+from see_local.job.tasks import dataset_of, task_of
+from see_local.program import Row
 
 INTENTS = (
     *("card_arrival", "card_not_working", "exchange_rate", "pin_blocked", "change_pin"),
@@ -187,7 +189,8 @@ def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
 
 def load(name: str, home: Path) -> Task:
     folder, data = prepared(name, home)
-    return with_steps(task_of(dataset_of(folder, data, ignore), ignore), data.functions)
+    task = task_of(dataset_of(folder, data, ignore), ignore)
+    return replace(task, steps=with_functions(task.steps, data.functions))
 
 
 def _write(path: Path, rows: Sequence[Row]) -> None:

@@ -19,20 +19,21 @@ import numpy as np
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.quality.suite import INTENTS, named
 from see_local.core.events import ignore
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
-from see_local.core.task import Row
 from see_local.engines.launch.embedding import LoadedEmbedder
-from see_local.engines.protocol import Call, NoModel, Reply, Request, Watch
+from see_local.engines.protocol import NoModel
+from see_local.fitting.bank import build_bank
+from see_local.fitting.calibration import calibrate
+from see_local.fitting.confidence import evidence_for
+from see_local.fitting.rating import fit_rater
 from see_local.models.embedders import SMALL, named_embedder
-from see_local.programs import Adaptive, Decoding
-from see_local.programs.calibration import Calibration
-from see_local.retrieval.bank import log_softmax
-from see_local.retrieval.fitting import build_bank, texts_of
-from see_local.retrieval.index import Floats, Index
-from see_local.scoring.calibrating import calibrate
-from see_local.scoring.confidence import evidence_for
-from see_local.workflows.rating import fit_rater
+from see_local.program import MAIN, Decoding, Prompt, Reply, Request, Row
+from see_local.program.kinds.adaptive import Adaptive
+from see_local.program.requests import Call, Watch
+from see_local.program.retrieval.bank import log_softmax, texts_of
+from see_local.program.retrieval.calibration import Calibration
+from see_local.program.retrieval.index import Floats, Index
+from see_local.program.retrieval.lookup import Lookup
 
 LABELS = sorted(INTENTS)
 
@@ -60,9 +61,9 @@ def draw(
         return np.array([vectors[text] for text in texts])
 
     bank = build_bank(own, LABELS, Index(texts := texts_of(own, LABELS), embed(texts), embed))
-    program = Adaptive(Prompt(), Decoding(), bank, calibration=Calibration(len(LABELS)))
-    fitted = calibrate(program, dict(zip(own, program.run(own, model), strict=True)))
-    program = replace(program, calibration=fitted.calibration)
+    program = Adaptive({MAIN: Prompt()}, Decoding(), Lookup(bank, calibration=Calibration(len(LABELS))))
+    fitted = calibrate(program.lookup, dict(zip(own, program.run(own, model), strict=True)))
+    program = replace(program, lookup=Lookup(bank, calibration=fitted.calibration))
     held_out = program.run(own, model)
     right = [each.answer == row.answer for row, each in zip(own, held_out, strict=True)]
     rater = fit_rater(

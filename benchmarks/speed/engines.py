@@ -33,7 +33,7 @@ from benchmarks.speed.workloads import (
 )
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Task
-from see_local.data.columns import Columns
+from see_local.program import Columns
 from see_local.runs.folder import CANDIDATES, RunFolder
 from see_local.runs.manifest import Manifest
 

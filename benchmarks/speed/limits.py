@@ -16,15 +16,15 @@ from benchmarks.common.loaded_model import Loaded
 from benchmarks.common.machine import multiply_rate
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.speed.workloads import GREETING, Workload, add_task_options, grid, task_from
+from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, SearchStarted, ignore
-from see_local.core.messages import Message
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
 from see_local.engines.middleware.router import Router
-from see_local.engines.protocol import Reply, Request, Watch, unwatched
+from see_local.program import Message, Reply, Request
+from see_local.program.requests import Watch, unwatched
 from see_local.views import progress_view
-from see_local.workflows.optimize import optimize
 
 if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine

@@ -27,12 +27,11 @@ from benchmarks.speed.workloads import (
     task_from,
     workloads,
 )
-from see_local.core.errors import ServerError
 from see_local.core.events import ignore
-from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
-from see_local.engines.protocol import Engine, Request
+from see_local.engines.protocol import Engine
+from see_local.program import Message, Request, ServerError
 
 REPEATS = 3
 

@@ -18,16 +18,16 @@ from benchmarks.common.tables import print_header, print_row
 from benchmarks.speed.workloads import add_task_options, prompt_with, task_from
 from see_local.core.events import ignore
 from see_local.core.memory import rare_collections
-from see_local.core.prompt import Layout
 from see_local.core.settings import ModelSettings
-from see_local.core.task import Row, Task
+from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_local
 from see_local.engines.local import Job, LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.protocol import Request, Steps
+from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
-from see_local.programs import Static
+from see_local.program import Request, Row, Static
+from see_local.program.prompts.prompt import Layout
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 
@@ -75,7 +75,7 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
         grading = Grading.infer(task, engine, None)
         evaluator = Evaluator(metered, grading.metric)
         began = time.perf_counter()
-        evaluator.run([Static(prompt, grading.decoding) for prompt in prompts], rows)
+        evaluator.run([Static.of(prompt, grading.decoding) for prompt in prompts], rows)
         journal.close()  # Or a small round would be spared the writing that a large one does on its way.
         return time.perf_counter() - began
 

@@ -10,11 +10,11 @@ from transformers import AutoModelForCausalLM
 
 from see_local.engines.launch.prepare import LocalLaunch
 from see_local.engines.local import LocalEngine
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.torch.engine import TorchEngine
 from see_local.engines.vllm.engine import VllmEngine
 from see_local.engines.vllm.options import DEVICE_OPTIONS, ENVIRONMENT
+from see_local.program import Request
 
 PLAIN_BATCH = 16
 

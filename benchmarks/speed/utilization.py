@@ -17,15 +17,15 @@ from benchmarks.common.loaded_model import Loaded
 from benchmarks.common.tables import print_header, print_row
 from benchmarks.speed.simulated_gpu import PREFILL_RATE, STEP_TOKENS, SimulatedGpu
 from benchmarks.speed.workloads import add_task_options, task_from
+from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_local
 from see_local.engines.local import Job
 from see_local.engines.middleware.router import Router
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
-from see_local.workflows.optimize import optimize
+from see_local.program import Request
 
 WRITTEN_SHARE = 0.3  # Of a proposal's or a reasoning's limit on tokens.
 

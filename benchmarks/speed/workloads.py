@@ -8,12 +8,10 @@ from typing import Self
 
 from see_local.core.events import ignore
 from see_local.core.files import read_instruction
-from see_local.core.messages import Message
-from see_local.core.prompt import Prompt
 from see_local.core.settings import DataSettings
 from see_local.core.task import Task
-from see_local.engines.protocol import Request
-from see_local.workflows.tasks import dataset_of, task_of
+from see_local.job.tasks import dataset_of, task_of
+from see_local.program import Message, Prompt, Request
 
 EXAMPLES, ROWS, NEW_TOKENS = 20, 150, 8
 FEW_ROWS = 24

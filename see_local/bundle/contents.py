@@ -7,7 +7,6 @@ from typing import Any
 
 import tomli_w
 
-from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit
 from see_local.data.public import pulling
 from see_local.data.public.catalogue import public_sets, public_tasks, tasks_named
@@ -16,6 +15,7 @@ from see_local.models import verifying
 from see_local.models.aliases import known_models
 from see_local.models.resolving import find_model
 from see_local.models.weights import copy_model, fetch_weights
+from see_local.program import InputError
 
 Entries = dict[str, dict[str, Any]]
 

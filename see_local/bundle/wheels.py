@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from see_local.core.errors import SeeLocalError
 from see_local.core.files import BUNDLED
+from see_local.program import SeeLocalError
 
 PACKAGE = Path(__file__).parents[1]
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from see_local.cli.options import NATURAL, POSITIVE, one_of, option, together
-from see_local.core.errors import InputError
 from see_local.core.settings import ApeSettings, FilterName, ScoreName, settings_from
+from see_local.program import InputError
 
 PER_CENT = click.FloatRange(0, 100, min_open=True)
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}

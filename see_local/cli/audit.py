@@ -19,7 +19,7 @@ from see_local.views.terminal import show
 @options.as_json
 def audit(task: str | None, as_json: bool, **flags: Any) -> None:
     """Rank the labels that are likely wrong. It loads no language model, and changes nothing."""
-    from see_local.workflows import audit as workflow
+    from see_local.commands import audit as workflow
 
     with progress_view() as emit:
         result = workflow.audit(task, options.data_settings(flags), settings_from(ModelSettings, flags), emit)

@@ -5,8 +5,8 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import option
-from see_local.core.errors import InputError
 from see_local.core.settings import ModelSettings, settings_from
+from see_local.program import InputError
 from see_local.views import progress_view
 from see_local.views.checkup import print_checkup
 from see_local.views.terminal import show
@@ -24,7 +24,7 @@ from see_local.views.terminal import show
 @options.as_json
 def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: bool, **flags: Any) -> None:
     """Show how a task is read and split, and what is wrong with its rows."""
-    from see_local.workflows import check as workflow
+    from see_local.commands import check as workflow
 
     data = options.data_settings(flags)
     if rows:

@@ -39,7 +39,7 @@ def compare(a: Path, b: Path, task: str | None, as_json: bool, **flags: Any) -> 
     The rows are TASK's, or else the runs' own test rows. Any that either run was searched on is left out.
     To compare two models, name one run twice and give --model-b.
     """
-    from see_local.workflows import compare as workflow
+    from see_local.commands import compare as workflow
 
     def side(path: Path, letter: str) -> workflow.Side:
         model = settings_from(ModelSettings, flags | {"model": flags[f"model_{letter}"] or flags["model"]})

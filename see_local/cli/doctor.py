@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.core.errors import InputError, SeeLocalError
 from see_local.core.settings import ModelSettings, settings_from
+from see_local.program import InputError, SeeLocalError
 from see_local.views import progress_view
 from see_local.views.doctor import print_examination
 from see_local.views.terminal import show
@@ -24,7 +24,7 @@ def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     found: dict[str, Any] = examine() | {"self_test": None}
     try:
         if run:
-            from see_local.workflows.self_test import self_test
+            from see_local.commands.doctor import self_test
 
             with progress_view() as emit:
                 found["self_test"] = self_test(model, emit)

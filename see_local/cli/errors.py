@@ -5,7 +5,7 @@ import re
 
 import click
 
-from see_local.core.errors import InputError, SeeLocalError
+from see_local.program import InputError, SeeLocalError
 
 FAILED, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")

@@ -33,8 +33,8 @@ def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags:
     prompt and model. If TASK is one file, every row that the search has not seen is scored. PROMPT_FILE is a
     text file with an instruction.
     """
-    from see_local.runs.exported import is_plain_prompt
-    from see_local.workflows import evaluate as workflow
+    from see_local.commands import evaluate as workflow
+    from see_local.job.entries import is_plain_prompt
 
     run = None if is_plain_prompt(target) else target
     flags["instruction"] = None if run else read_instruction(target)

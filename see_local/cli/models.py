@@ -6,12 +6,12 @@ from rich.table import Column, Table
 
 from see_local.cli import options
 from see_local.cli.options import option
-from see_local.core.errors import InputError
 from see_local.core.events import Activity
 from see_local.models import verifying
 from see_local.models.aliases import known_models, user_file
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights, local_folder, local_weights
+from see_local.program import InputError
 from see_local.views import progress_view
 from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
 

@@ -71,8 +71,8 @@ def optimize(
     TASK is a data file, a task.toml, a folder with train, dev and test files, or a name from
     `see-local tasks list`. Left out, it is ./task.toml if there is one, and else the demo.
     """
-    from see_local.workflows import optimize as workflow
-    from see_local.workflows.dry_run import dry_run as plan_for
+    from see_local.commands import optimize as workflow
+    from see_local.commands.dry_run import dry_run as plan_for
 
     if flags["adaptive"] and flags["no_adaptive"]:
         raise click.UsageError("Give --adaptive or --no-adaptive, not both.")

@@ -44,9 +44,9 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
     With no FILE, or with -, rows are read from standard input, as CSV with a header or as JSON Lines.
     With --output, a job that was stopped goes on where it was when you give the same command again.
     """
+    from see_local.commands.predict import Predict
     from see_local.data.readers.piped import standard_input
     from see_local.runs.outputs import check_output, to_file, to_stream
-    from see_local.workflows.predict import Job
 
     if output:
         check_output(output)
@@ -56,7 +56,7 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
         if file == Path("-"):
             file = stack.enter_context(standard_input(data.encoding))
         emit = stack.enter_context(progress_view(live=bool(output) or not sys.stdout.isatty()))
-        job = Job(run, file, data, model, which, settings, emit)
+        job = Predict(run, file, data, model, which, settings, emit)
         suffix = output.suffix.lower() if output else ".json" if as_json else ".csv"
         writer = Writer(suffix, job.rows.names, settings.rates)
         sink = (

@@ -5,8 +5,8 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.errors import InputError
 from see_local.core.files import write_whole
+from see_local.program import InputError
 from see_local.views.terminal import printable
 
 

@@ -18,7 +18,7 @@ from see_local.core.settings import ModelSettings, settings_from
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:
     """Finish a run that was stopped, or show a finished one again."""
-    from see_local.workflows import resume as workflow
+    from see_local.commands import resume as workflow
 
     changes, data = settings_from(ModelSettings, flags), options.data_settings(flags)
     show_run(lambda emit: workflow.resume(run, changes, data, emit), as_json)

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Event, RoundEnded, RunOpened, VerdictSaved
+from see_local.program import InputError
 from see_local.views import progress_view
 from see_local.views.advice import advice, rivals_ahead, verdict_text
 from see_local.views.summary import print_summary

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.files import read_text, write_whole
+from see_local.program import InputError
 
 SUMS = "SHA256SUMS"
 

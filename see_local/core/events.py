@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from see_local.core.prompt import Prompt
+from see_local.program import Prompt
 
 
 @dataclass(frozen=True)

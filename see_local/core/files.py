@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from see_local.core import limits
-from see_local.core.errors import InputError
-from see_local.core.tools import TOOLS_FORM, tools_of
+from see_local.program import InputError, limits
+from see_local.program.prompts.tools import TOOLS_FORM, tools_of
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent

@@ -17,7 +17,8 @@ from pydantic import (
     ValidationError,
 )
 
-from see_local.core.errors import InputError
+from see_local.program import InputError
+from see_local.program.functions import StepFunction
 
 ConstraintName = Literal["auto", "labels", "none"]
 EngineName = Literal["auto", "vllm", "torch", "server"]
@@ -28,7 +29,7 @@ ReasoningName = Literal["auto", "on", "off"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
 MetricFunction = Callable[[str, dict[str, Any]], Any]
-StepFunction = Callable[[dict[str, str]], Any]
+
 
 DEFAULT_SECONDS = 300.0
 VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")

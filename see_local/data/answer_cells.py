@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from see_local.core.events import Emit, Note
-from see_local.core.tags import NONE
-from see_local.data.columns import Columns
 from see_local.data.conventions import notations
 from see_local.data.conventions.notations import Kind, Reading, items_of
 from see_local.data.conventions.tags import are_tags, tag_separator
+from see_local.program import Columns
+from see_local.program.reading.tags import NONE
 
 VOTES = re.compile(r"(?i).*\.responses")  # Argilla's column of each annotator's answer.
 

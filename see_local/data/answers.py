@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from see_local.core.task import Row
+from see_local.program import Row
 
 SAMPLE = 500  # Rows.
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 
-from see_local.core import markup
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
-from see_local.core.task import SPLITS, Row, Rows, Source
+from see_local.core.task import SPLITS, Rows, Source
 from see_local.data import steps
 from see_local.data.answer_cells import Needs, read_answers
-from see_local.data.columns import Columns, required
 from see_local.data.conventions import tool_calls
 from see_local.data.conventions.cautions import cautions, rival_answers
 from see_local.data.conventions.conversations import with_turns_as_columns
@@ -23,10 +20,14 @@ from see_local.data.conventions.split_column import by_split_column, with_test_r
 from see_local.data.conventions.starting_prompts import shared_column, starting_prompt
 from see_local.data.conventions.structures import with_structures
 from see_local.data.conventions.unlabelled import without_unlabelled
-from see_local.data.readers import DataFile, json_rows
-from see_local.data.records import UNSPLIT, Parts, Record, as_json
+from see_local.data.readers import DataFile
 from see_local.data.sheet import NO_ANSWER, Sheet
 from see_local.data.task_file import bundled_tasks, locate
+from see_local.program import Columns, InputError, Record, Row
+from see_local.program.prompts import markup
+from see_local.program.rows.columns import required
+from see_local.program.rows.json_values import from_values
+from see_local.program.rows.records import UNSPLIT, Parts, as_json
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def read_dataset(
     if settings.steps:
         settings = settings.edit(input_columns=(named := steps.columns_read(settings, sheet)), instruction="")
     prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
-    columns = _columns(sheet, settings, usual, prompt_column, needs, emit).edit(class_names=class_names)
+    columns = replace(_columns(sheet, settings, usual, prompt_column, needs, emit), class_names=class_names)
     steps.refuse_clashes(settings.steps, columns.inputs)
     if settings.instruction is None:
         origin = "system turn" if system else repr(prompt_column)
@@ -161,7 +162,7 @@ def _given_rows(source: Rows | Mapping[str, Rows]) -> Parts:
         parts: dict[str, Rows] = {split: source[split] for split in SPLITS if split in source}
     else:
         parts = {UNSPLIT: source}
-    records = {part: list(json_rows.from_values(rows, part)) for part, rows in parts.items()}
+    records = {part: list(from_values(rows, part)) for part, rows in parts.items()}
     if empty := [part for part in records if not records[part]]:
         raise InputError(f"The {empty[0]} list has no rows. Give each row as a dict.")
     return records
@@ -187,7 +188,9 @@ def _columns(
         tools = None
     for note in () if answer else rival_answers(sheet, columns):
         emit(note)
-    return columns.edit(separator=settings.answer_separator or (usual and usual.separator), tools=tools)
+    return replace(
+        columns, separator=settings.answer_separator or (usual.separator if usual else None), tools=tools
+    )
 
 
 def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.data.readers import COMPRESSED, SUFFIXES
+from see_local.program import InputError
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

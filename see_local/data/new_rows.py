@@ -1,22 +1,19 @@
 """Rows that a finished run has not seen, with their inputs under the names that its prompt uses."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
-from see_local.core.markup import plain
 from see_local.core.settings import DataSettings
-from see_local.core.task import Row
-from see_local.data import chats
-from see_local.data.columns import Columns
 from see_local.data.dataset import Dataset
-from see_local.data.readers import DataFile, json_rows
-from see_local.data.records import MISSING, UNSPLIT, Record
+from see_local.data.readers import DataFile
 from see_local.data.sheet import Sheet
+from see_local.program import Columns, InputError, Record, Row
+from see_local.program.prompts.markup import plain
+from see_local.program.rows import chats
+from see_local.program.rows.records import MISSING, UNSPLIT
 
 
 def rows_to_score(dataset: Dataset, columns: Sequence[str]) -> list[Row]:
@@ -44,7 +41,7 @@ class NewRows:
     """A file's rows, for a prompt that reads `columns`. They are checked at once, and never all in memory."""
 
     def __init__(self, path: Path, data: DataSettings, columns: Columns, emit: Emit) -> None:
-        self._columns = columns.edit(group=None)
+        self._columns = replace(columns, group=None)
         self._inputs = [name.strip() for name in data.input_columns or columns.inputs]
         self._file = DataFile(path, data.encoding, data.sheet, self._inputs, columns.class_names)
         self.count = 0
@@ -87,19 +84,6 @@ class NewRows:
         for name in self._inputs:
             if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
                 sheet.named(name, "Name the column to read in its place with --input-column.")
-
-
-def given_rows(values: Sequence[Mapping[str, Any]], columns: Columns) -> list[tuple[Record, Row]]:
-    """Rows that a program passes in as dicts. One that lacks the run's inputs may be a chat."""
-    ungrouped = columns.edit(group=None)
-
-    def row(record: Record) -> Row:
-        key = chats.conversation_key(record)
-        if key and (key == "input" or any(record.cell(name) is MISSING for name in columns.inputs)):
-            record = chats.read_chat(record, key).as_record(chats.parts_named(columns.inputs))
-        return ungrouped.row(record)
-
-    return [(record, row(record)) for record in json_rows.from_values(values, "input")]
 
 
 def renamed(row: Row, columns: Sequence[str]) -> Row:

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from see_local.core.errors import InputError
-from see_local.core.markup import plain
-from see_local.data.columns import Columns
-from see_local.data.records import (
+from see_local.program import Columns, InputError, Record
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.records import (
     ANSWER_NAMES,
     GOLD_NAMES,
     INPUT_NAMES,
     MISSING,
-    Record,
     cell_text,
     column_names,
 )

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from see_local.core.task import SPLITS, Row
+from see_local.core.task import SPLITS
+from see_local.program import Row
 
 TEST_SHARE, MOST_TEST_ROWS = 0.4, 1000
 DEV_SHARE, MOST_DEV_ROWS = 0.5, 500  # Of what the test rows leave.

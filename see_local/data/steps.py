@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from see_local.core import markup
-from see_local.core.errors import InputError, did_you_mean
-from see_local.core.markup import plain
-from see_local.core.settings import DataSettings, StepFunction, StepSettings
-from see_local.core.user_code import load_function
+from see_local.core.settings import DataSettings, StepSettings
 from see_local.data.sheet import Sheet
-
-FUNCTION_NAME = re.compile(r"(.+\.py):(\w+)")
+from see_local.program import InputError, did_you_mean
+from see_local.program.functions import StepFunction, step_function
+from see_local.program.prompts import markup
+from see_local.program.prompts.markup import plain
 
 
 def columns_read(settings: DataSettings, sheet: Sheet) -> tuple[str, ...]:
@@ -53,18 +50,10 @@ def with_functions(
 
 
 def _loaded(step: StepSettings, given: str | StepFunction | None) -> StepSettings:
-    flag = f"--step {step.name}=FILE.py:NAME"
-    if callable(function := given or step.function):
-        return step.edit(function=function, function_name=None if given else step.function_name)
-    if not (found := FUNCTION_NAME.fullmatch(function or step.function_name or "")):
-        raise InputError(
-            f"The step {step.name} has no instruction, so it is a function of yours. Name it with {flag}, "
-            "or from Python in `functions`."
-        )
-    path = Path(found[1]).expanduser().resolve()
-    return step.edit(
-        function=load_function(path, found[2], flag, "fields"), function_name=f"{path}:{found[2]}"
-    )
+    if step.function and not given:
+        return step
+    function, name = step_function(step.name, given or step.function_name)
+    return step.edit(function=function, function_name=name)
 
 
 def _refuse_misfits(settings: DataSettings) -> None:

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 from pydantic import PositiveInt
 
-from see_local.core.errors import InputError, did_you_mean
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import (
     BUNDLED,
@@ -17,18 +16,12 @@ from see_local.core.files import (
     read_toml,
     read_tools,
 )
-from see_local.core.settings import (
-    OWN_METRIC,
-    ConstraintName,
-    DataSettings,
-    StepFunction,
-    StepSettings,
-    Strict,
-    validating,
-)
+from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, StepSettings, Strict, validating
 from see_local.core.task import SPLITS
 from see_local.data.folders import file_of, unread_files
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
+from see_local.program import InputError, did_you_mean
+from see_local.program.functions import StepFunction
 
 FORMAT = 1
 

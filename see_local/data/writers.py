@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from see_local.core.markup import plain
-from see_local.data.records import Record, cell_text, spell
+from see_local.program import Record
+from see_local.program.rows.columns import added_columns
+from see_local.program.rows.records import cell_text, spell
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*DELIMITERS, ".jsonl", ".json")
@@ -20,17 +21,6 @@ class Labelled(NamedTuple):
     answer: str | None
     status: str
     confidence: float = 0
-
-
-def added_columns(names: Iterable[str], with_confidence: bool) -> list[str]:
-    """Names for an answer, its status and perhaps its confidence, that the rows' own columns don't have."""
-    added, taken = (
-        ["prediction", "prediction_status", *["confidence"] * with_confidence],
-        set(map(plain, names)),
-    )
-    while taken.intersection(added):
-        added = [f"new_{column}" for column in added]
-    return added
 
 
 class Writer:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 from scipy.special import softmax
 
-from see_local.core.messages import Message
-from see_local.core.text import json_object
-from see_local.engines.protocol import Constraint, Engine, Request, Usage
-from see_local.engines.server.probing import TRIALS, UNLIKELY
+from see_local.engines.protocol import Engine
+from see_local.program import Constraint, Message, Request, Usage
+from see_local.program.reading.text import json_object
+from see_local.program.server.probing import TRIALS, UNLIKELY
 
 QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12
 CAPITALS = {"France": " Paris", "Italy": " Rome", "Japan": " Tokyo", "Peru": " Lima"}

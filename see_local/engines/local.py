@@ -6,23 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-from see_local.core.messages import Message
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import (
-    TOO_LONG,
-    BatchCalls,
-    Call,
-    Constraint,
-    Reply,
-    Request,
-    Steps,
-    Usage,
-    Watch,
-    gather,
-)
-from see_local.engines.text.chat import THINK, ChatFormat
+from see_local.engines.protocol import BatchCalls, Steps, gather
+from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.counting import LocalCounter
-from see_local.engines.text.label_tree import LabelTree
+from see_local.program import Constraint, Message, Reply, Request, Usage
+from see_local.program.prompts.messages import THINK
+from see_local.program.requests import TOO_LONG, Call, Watch
+from see_local.program.server.label_tree import LabelTree
 
 
 @dataclass(frozen=True)

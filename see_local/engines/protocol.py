@@ -1,39 +1,13 @@
 """What the rest of see-local may ask of a model."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
-from see_local.core.errors import InputError
-from see_local.core.messages import Message, ToolSupport
-
-TASK_MODEL = ""
-
-ConstraintKind = Literal["choice", "json", "regex"]
-Ability = (
-    ConstraintKind | Literal["prefill", "prefilled choice", "prefilled json", "prefilled regex", "score"]
-)
-ABILITIES: dict[Ability, str] = {
-    "choice": "constrain a reply to a list of labels",
-    "json": "constrain a reply to a schema",
-    "regex": "constrain a reply to a list of tags",
-    "prefill": "continue a prefilled reply",
-    "prefilled choice": "constrain a prefilled reply to labels",
-    "prefilled json": "constrain a prefilled reply to a schema",
-    "prefilled regex": "constrain a prefilled reply to tags",
-    "score": "give the probability of an answer or a label",
-}
-PREFILLED: dict[Ability, Ability] = {
-    "choice": "prefilled choice",
-    "json": "prefilled json",
-    "regex": "prefilled regex",
-}
-
-Call = Literal["generate", "score"]
-Purpose = Literal["answer", "reason", "judge", "propose", "function"]
+from see_local.program import InputError, Reply, Request, ToolSupport
+from see_local.program.requests import ABILITIES, Ability, Call, Generating, Watch, unwatched
 
 
 @dataclass(frozen=True)
@@ -51,109 +25,6 @@ class ModelInfo:
 
 
 Auxiliaries = Mapping[str, ModelInfo]  # The proposers and judges that are not the task model, by name.
-
-
-class Constraint(NamedTuple):
-    """What a reply is constrained to. `text` is JSON: a list of the choices, a schema or a pattern."""
-
-    kind: ConstraintKind
-    text: str
-
-    @classmethod
-    def to_schema(cls, schema: Mapping[str, Any]) -> Self:
-        return cls("json", json.dumps(schema))
-
-
-@dataclass(frozen=True)
-class Request:
-    """A conversation to continue. `generate` reads the sampling fields, and `score` the continuation.
-
-    With two or more `labels`, `generate` writes nothing, and gives each one's probability instead.
-    """
-
-    messages: tuple[Message, ...]
-    prefill: str = ""
-    max_tokens: int = 16
-    temperature: float = 0.0
-    seed: int = 0
-    stop: tuple[str, ...] = ()
-    continuation: str = ""
-    model: str = TASK_MODEL
-    blank: tuple[str, str] | None = None  # Instead of messages: the text around a blank.
-    constraint: Constraint | None = None
-    labels: tuple[str, ...] = ()
-    thinking: bool = False  # Whether the model's own thinking mode is on.
-    tools: str = ""  # That the model is offered, as JSON.
-    source: str = field(default="", compare=False)  # Of the row that a user's function is called on.
-    lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
-    wants_logprob: bool = field(default=False, compare=False)  # Of the reply, if the engine can give it.
-    purpose: Purpose = field(default="answer", compare=False)
-
-    @property
-    def needs(self) -> list[Ability]:
-        """What an engine must be able to do, to generate it. A proposal works without its prefill."""
-        if self.labels:
-            return ["score"]
-        constraints: list[Ability] = [self.constraint.kind] if self.constraint else []
-        if self.purpose == "propose" or not self.prefill:
-            return constraints
-        return [*constraints, "prefill", *(PREFILLED[kind] for kind in constraints)]
-
-
-@dataclass(frozen=True)
-class Usage:
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-
-    def __add__(self, other: Self) -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.output_tokens + other.output_tokens,
-        )
-
-    @property
-    def total(self) -> int:
-        return self.prompt_tokens + self.output_tokens
-
-    @property
-    def computed(self) -> int:
-        """The tokens that went through the model."""
-        return self.total - self.cached_tokens
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A request that doesn't fit the context is `too_long`, and one that a server rejects is `refused`."""
-
-    text: str = ""
-    finish: Literal["stop", "length", "too_long", "refused"] = "stop"
-    usage: Usage = Usage()
-    logprob: float | None = None  # Of the continuation, or of the text.
-    logprobs: Sequence[float] = ()  # Of the request's labels. Their probabilities add up to 1.
-
-
-TOO_LONG = Reply(finish="too_long")
-
-
-class LimitReached(Exception):
-    """Ends a search. It carries the replies that the last batch had finished, by their place."""
-
-    def __init__(self, stop_reason: str, replies: Mapping[int, Reply] | None = None) -> None:
-        super().__init__(stop_reason)
-        self.replies = replies or {}
-
-
-Watch = Callable[[Mapping[int, Reply]], None]
-"""Called after each step of the model with the replies that it finished, by their place in the batch.
-
-Raising from it abandons the batch and leaves the engine ready for the next one.
-"""
-
-
-def unwatched(finished: Mapping[int, Reply]) -> None:
-    """The default watch, which does nothing."""
 
 
 Steps = Generator[dict[int, Reply], None, None]
@@ -196,7 +67,7 @@ class TokenCounter(Protocol):
         """The request's length in tokens, once templated."""
 
 
-class Engine(TokenCounter, Protocol):
+class Engine(TokenCounter, Generating, Protocol):
     """Two batch calls, with results in order. An engine owns templating and tokens, and knows no tasks."""
 
     @property
@@ -205,9 +76,6 @@ class Engine(TokenCounter, Protocol):
 
     def tool_support(self) -> ToolSupport:
         """The engine writes out as text whatever the chat template has no place for."""
-
-    def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
-        """Continue each conversation."""
 
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         """Give the log-probability of each request's continuation, summed over its tokens."""

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from importlib import metadata, util
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
-from see_local.models.addresses import root_of
 from see_local.models.aliases import Model, known_models, language_models, largest_that_fits
 from see_local.models.cuda import Problem, missing_build_tool, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import local_weights, model_type
+from see_local.program import InputError
+from see_local.program.server.http import root_of
 
 
 def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
 from see_local.models.aliases import Model, known_models
 from see_local.models.hardware import detect_hardware
 from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import fetch_weights, local_weights
+from see_local.program import InputError
 
 WORDS = "none"  # In place of an embedder's name: rows are compared by their words.
 SMALL, LARGE, MULTILINGUAL = "all-minilm-l6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-minilm-l12-v2"

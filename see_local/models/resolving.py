@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from see_local.core.errors import InputError, did_you_mean
-from see_local.models.addresses import is_address, root_of
 from see_local.models.aliases import Model, known_models
+from see_local.program import InputError, did_you_mean
+from see_local.program.server.http import is_address, root_of
 
 
 def find_model(name: str) -> Model:

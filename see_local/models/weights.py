@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit, Progress
 from see_local.core.files import INSTALLED
 from see_local.models.aliases import Model
+from see_local.program import InputError
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]

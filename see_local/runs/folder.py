@@ -1,31 +1,29 @@
 """The run folder: which files it holds, who may write to it, and how they are read and written."""
 
+import io
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
-from see_local.core.errors import InputError
-from see_local.core.events import Note
-from see_local.core.files import check_format, partial_of, read_text, write_whole
+from see_local.core.files import partial_of, read_text, write_whole
 from see_local.core.settings import validating
-from see_local.core.task import SPLITS, Row, Task
-from see_local.programs import Decoding, Program, program_from_json, starting_program
+from see_local.core.task import SPLITS, Task
+from see_local.program import InputError, Row
+from see_local.program.retrieval.bank import Bank, read_bank
+from see_local.program.retrieval.index import Embed
 from see_local.results import Result, SavedVerdict
-from see_local.retrieval.bank import Bank
-from see_local.retrieval.index import Embed, Floats
-from see_local.runs.bank_file import read_bank
-from see_local.runs.manifest import FORMAT, Manifest
+from see_local.runs.manifest import Manifest
+from see_local.runs.migrations import upgrade
 from see_local.runs.shapes import check_shape
-from see_local.scoring.calibrating import classifier_alone
-from see_local.search.methods import method_for
+from see_local.scoring.answers import with_answers
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
@@ -34,10 +32,6 @@ BANK, VERDICT, CONFIDENCE = "bank.npz", "verdict.json", "confidence.json"
 TO_LABEL, MODEL_LABELLED = "to-label.csv", "model-labelled.csv"
 LATEST = "latest"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
-INSTEAD = {
-    "baseline": "No gain was proven, so this is the starting prompt.",
-    "reference": "The reference did better on the test rows, so this is the reference.",
-}
 RESTORE = "Restore it from a copy, or start a new run."
 REWRITE = "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."
 REMEDIES = {RESULT: REWRITE, VERDICT: REWRITE}
@@ -71,7 +65,7 @@ class RunFolder:
         self.path = path
         self.journal = path / JOURNAL
         self.log = path / LOG
-        self.embed: Embed | None = None  # What its bank embeds new rows with.
+        self._manifest: Manifest | None = None
 
     @classmethod
     def for_new_run(cls, path: Path | None, task_name: str) -> Self:
@@ -147,67 +141,36 @@ class RunFolder:
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write(MANIFEST, manifest.model_dump(mode="json"))
+        self._manifest = None
 
     def manifest(self) -> Manifest:
-        stored = self.read(MANIFEST)
-        check_format(stored, FORMAT, self.path)
-        with validating(str(self.path / MANIFEST)):
-            manifest = Manifest.model_validate(stored)
-        # These can run code, so only the command line may set them.
-        return manifest.edit(model=manifest.model.edit(trust_remote_code=False, vllm_options={}))
+        if not self._manifest:
+            with validating(str(self.path / MANIFEST)):
+                own = Manifest.model_validate(self.read(MANIFEST))
+            # These can run code, so only the command line may set them.
+            self._manifest = own.edit(model=own.model.edit(trust_remote_code=False, vllm_options={}))
+        return self._manifest
 
     def task(self) -> Task:
-        manifest = self.manifest()
+        own = self.manifest()
         with self.opened(ROWS) as stored:
-            train, dev, test = (tuple(map(Row.from_json, stored[name])) for name in SPLITS)
-            others = [tuple(map(Row.from_json, stored.get(name, ()))) for name in ("must_pass", "unlabelled")]
-        settings = manifest.metric, manifest.instruction, manifest.options, manifest.steps
-        return Task(manifest.task, train, dev, test, *settings, *others)
+            train, dev, test, must_pass, unlabelled = (
+                tuple(map(Row.from_json, stored[name])) for name in (*SPLITS, "must_pass", "unlabelled")
+            )
+        settings = own.metric, own.instruction, own.options, own.steps
+        return with_answers(Task(own.task, train, dev, test, *settings, must_pass, unlabelled))
 
-    def is_seen(self, row: Row) -> bool:
-        """Whether the search had this row's input."""
-        return row.input_key in self._seen
+    def write_bank(self, bank: Bank, task: Task) -> None:
+        places = {id(row): place for place, row in enumerate(task.train + task.dev)}
+        arrays: dict[str, Any] = {"places": [places[id(row)] for row in bank.rows], **vars(bank.fit)}
+        if bank.index.embeddings is not None:
+            arrays["embeddings"] = bank.index.embeddings
+        np.savez(content := io.BytesIO(), names=np.array(bank.labels, str), **arrays)
+        write_whole(self.path / BANK, content.getvalue())
 
-    @cached_property
-    def _seen(self) -> set[tuple[str, ...]]:
-        task = self.task()
-        return {row.input_key for row in task.train + task.dev + task.must_pass + task.unlabelled}
-
-    @cached_property
-    def bank(self) -> Bank[Row]:
-        return read_bank(self.path / BANK, self.task(), self._embedded)
-
-    def _embedded(self, texts: Sequence[str]) -> Floats:
-        assert self.embed, "the embedder is loaded before a program is run on new rows"
-        return self.embed(texts)
-
-    def leaders(self) -> list[Program]:
-        """The best programs so far, best first."""
-        if not self.has(CANDIDATES):
-            return []
-        with self.opened(CANDIDATES) as stored:
-            return list(map(self._revived, stored["pool"]))
-
-    def program(self, which: str = "recommended") -> Program:
-        """An unfinished run recommends its best so far, unless that has been tested and proved nothing."""
-        if which == "classifier":
-            if not (self.manifest().bank and self.bank.labels):
-                raise InputError("This run has no classifier. A new run on a task with labels has one.")
-            return classifier_alone(self.bank, self._decoding())
-        if which == "recommended" and (tested := self.tested()):
-            which = tested["recommended"]
-        if self.has(RESULT):
-            with self.opened(RESULT):
-                return self._revived(self.result()[which])
-        if which in {"short", "reference"}:
-            raise InputError(f"An unfinished run has no {which} prompt. Run `see-local resume {self.path}`.")
-        if which != "baseline" and (leaders := self.leaders()):
-            return leaders[0]
-        manifest = self.manifest()
-        if manifest.baseline:
-            return self._revived(manifest.baseline)
-        prompt = method_for(manifest.search).baseline(manifest.instruction)
-        return starting_program(self.task(), prompt, self._decoding())
+    def bank(self, task: Task, embed: Embed | None) -> Bank:
+        known = task.train + task.dev
+        return read_bank(self.path / BANK, lambda places: [known[place] for place in places], embed)
 
     def tested(self) -> dict[str, Any] | None:
         """The result, or else the verdict that was saved before the rest of the test pass."""
@@ -216,27 +179,6 @@ class RunFolder:
         with self.opened(VERDICT) as stored:
             check_shape(stored, SavedVerdict)
             return stored
-
-    def _revived(self, stored: dict[str, Any]) -> Program:
-        return program_from_json(stored, self._decoding(), lambda: self.bank)
-
-    def _decoding(self) -> Decoding:
-        """A run that stopped before its model had loaded has none of its own."""
-        return self.manifest().grading or Decoding()
-
-    def caveat(self, which: str, flag: str = "--prompt") -> Note | None:
-        """What someone who is about to use that prompt should know. `flag` is how they choose another."""
-        if not (result := self.tested()):
-            return Note("This run is unfinished, so its prompts are untested.", warning=True)
-        if which not in {"recommended", result["recommended"]}:
-            return None
-        if not result.get("ship", True):
-            return Note(
-                "This prompt is not proven better than always giving the commonest answer.", warning=True
-            )
-        if which == "recommended" and self.program() != self.program("best"):
-            return Note(f"{INSTEAD[result['recommended']]} {flag} best gives the search's winner.")
-        return None
 
     def result(self) -> dict[str, Any]:
         """The folder may have been moved since its result was written."""
@@ -255,7 +197,8 @@ class RunFolder:
     def opened(self, name: str) -> Iterator[dict[str, Any]]:
         """A file's JSON object. A parse error, or a key that the caller can't find, is reported as damage."""
         try:
-            yield {**json.loads(read_text(self.path / name, remedy=RESTORE, most=None))}
+            stored = json.loads(read_text(self.path / name, remedy=RESTORE, most=None))
+            yield upgrade(stored, name, self.path)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{self.path / name} is damaged ({error!r}). {REMEDIES.get(name, RESTORE)}"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from see_local.core.errors import InputError
+from see_local.program import InputError
 from see_local.runs.folder import RunFolder, began, runs_in
 
 

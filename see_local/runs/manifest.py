@@ -5,19 +5,19 @@ import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer
 
 from see_local.core.checksums import sha256
-from see_local.core.errors import InputError
-from see_local.core.messages import ToolSupport
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
 from see_local.core.task import Task
-from see_local.data.columns import Columns
-from see_local.programs import Decoding
+from see_local.program import Columns, Decoding, InputError, ToolSupport
 from see_local.search import VERSION as SEARCH_VERSION
 from see_local.search.proposing.metaprompt import sources
 
-FORMAT = 1
+FORMAT = 1  # Of what commands print, and of the files beside the manifest. Keys are only ever added to it.
+MANIFEST_FORMAT = 2
 
 PINNED = {
     "search": "see-local's search",
@@ -30,10 +30,6 @@ PINNED = {
 }
 
 
-class StoredDecoding(Decoding):
-    metric: str
-
-
 class BankFacts(Strict):
     embedder: str
     weights: str = ""  # The embedder's fingerprint.
@@ -41,14 +37,14 @@ class BankFacts(Strict):
 
 
 class Manifest(Strict):
-    format: int = FORMAT
+    format: int = MANIFEST_FORMAT
     version: str
     task: str
     metric: str
     options: MetricOptions
     instruction: str
     columns: Columns
-    earlier_prompts: list[dict[str, Any]]
+    earlier_prompts: list[dict[str, Any]]  # Those of each program that the search starts from, by name.
     model: ModelSettings
     search: SearchSettings
     data_files: dict[str, str]
@@ -62,7 +58,7 @@ class Manifest(Strict):
     sheet: str | None = None
     unlabelled_rows: int = 0
     # Known once the model has loaded:
-    grading: StoredDecoding | None = None
+    decoding: Annotated[Decoding, PlainSerializer(Decoding.to_json)] | None = None
     has_system_turn: bool = True
     tool_support: ToolSupport = ToolSupport()
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from see_local.core.errors import InputError
 from see_local.core.files import write_whole
 from see_local.data.writers import SUFFIXES, Labelled, Writer
 from see_local.engines.middleware.journal import Journal
+from see_local.program import InputError
 
 NAMED = 3  # Rows that are named for each status.
 ELSEWHERE = "Delete it, or choose another --output."

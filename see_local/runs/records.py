@@ -7,11 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from see_local.core.task import Row, Task
-from see_local.programs import Adaptive, Program
-from see_local.retrieval.bank import Bank
+from see_local.core.task import Task
+from see_local.fitting.confidence import Scale, can_rate, evidence_for
+from see_local.program import MAIN, Program, Row
+from see_local.program.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
-from see_local.scoring.confidence import Scale, can_rate, evidence_for
 from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
 from see_local.scoring.symptoms import scores_by_label, symptoms
@@ -29,7 +29,7 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
         program, scores = candidate.program, search.pool.scores
         rows = search.evaluator.scored(program, search.dev)
         step = _edited_step(candidate, known)
-        prompt = program.prompt_of(step)
+        prompt = program.prompts[step or program.last]
         examples = [
             places[row] if row in places and not row.worked else row.to_json() for row in prompt.examples
         ]
@@ -39,13 +39,13 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
         return {
             "id": candidate.id,
             "prompt": replace(prompt, examples=()).to_json() | {"examples": examples},
-            **({"step": step} if step else {}),
+            **({"step": step} if step not in {"", MAIN} else {}),
             "tokens": candidate.tokens,
             "operator": candidate.move,
             "parents": candidate.parents,
             "phase": candidate.phase,
             "seconds": candidate.seconds,
-            **({"neighbours": program.own_examples} if program.own_examples else {}),
+            **({"neighbours": program.neighbours} if program.neighbours else {}),
             "dev": shown.score(program, rows) if rows else None,
             "dev_rows": len(rows),
             "logprob": _finite(logprob),
@@ -87,15 +87,16 @@ def result_record(
     test: TestPass,
     verdict: Verdict,
 ) -> dict[str, Any]:
-    def banked(bank: Bank[Row]) -> dict[str, Any]:
+    def banked(bank: Bank) -> dict[str, Any]:
         return {"embedder": manifest.bank and manifest.bank.embedder, "bank": len(bank.rows)}
 
     def tested(program: Program) -> dict[str, Any]:
         stored = program.to_json()
-        if isinstance(program, Adaptive):
-            stored["adaptive"] |= banked(program.bank) | {
+        stored["prompt"] = program.prompts[program.last].to_json()
+        if lookup := program.lookup:
+            stored["adaptive"] |= banked(lookup.bank) | {
                 "model_share": fmean(cell.prediction.used_model for cell in test.cells(program)),
-                "vote_weight": float(program.bank.fit.weights[1]) if program.calibration else None,
+                "vote_weight": float(lookup.bank.fit.weights[1]) if lookup.calibration else None,
             }
         return stored | {
             "test": test.evaluator.score(program, test.test),
@@ -172,7 +173,7 @@ def result_record(
     }
 
 
-def predictions_record(test: TestPass, task: Task, bank: Bank[Row] | None) -> dict[str, Any]:
+def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[str, Any]:
     """Each tested program's replies, for the test rows at the places in `rows`."""
 
     def entry(cell: Cell) -> dict[str, Any]:

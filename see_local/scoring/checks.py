@@ -6,12 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from see_local.core.tags import tags_named
-from see_local.core.task import Row, Task
-from see_local.core.text import normalize
+from see_local.core.task import Task
 from see_local.engines.protocol import TokenCounter
-from see_local.programs import Program
-from see_local.scoring.grading import labels_of, tags_of, tools_for
+from see_local.program import Program, Row, normalize
+from see_local.program.reading.tags import tags_named
+from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.stats import FEWEST_FIXED
 
@@ -47,14 +46,14 @@ def findings(task: Task) -> list[Finding]:
 
 def label_counts(task: Task) -> dict[str, dict[str, int]]:
     """For a task with labels or tags, each label's rows in each split, commonest label first."""
-    labels, tags = labels_of(task), tags_of(task)
+    labels, tags = dict(task.answers.labels), task.answers.tags
     if not (labels or tags):
         return {}
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    spellings, counts = dict(labels), defaultdict[str, Counter[str]](Counter)
     for split, rows in task.splits.items():
         each = (tags_named(row.answer, tags) if tags else [row.answer] for row in rows)
         for answer, count in Counter(itertools.chain.from_iterable(each)).items():
-            counts[labels.setdefault(normalize(answer), answer)][split] += count
+            counts[spellings.setdefault(normalize(answer), answer)][split] += count
     ranking = sorted(counts, key=lambda label: (-counts[label].total(), label))
     return {label: {split: counts[label][split] for split in task.splits} for label in ranking}
 
@@ -100,7 +99,7 @@ def outlier_size(task: Task) -> int:
 
 
 def unseen_labels(task: Task) -> Iterator[Finding]:
-    if not (labels := labels_of(task)):
+    if not (labels := task.answers.labels):
         return
     if rows := [row for row in task.test if not any(normalize(answer) in labels for answer in row.answers)]:
         yield Finding.of(
@@ -133,7 +132,7 @@ def _unlisted_tools(task: Task) -> Iterator[Finding]:
 
 def _imbalance(task: Task) -> Iterator[Finding]:
     counts = {label: sum(splits.values()) for label, splits in label_counts(task).items()}
-    if len(counts) > 1 and metric_for(task.metric).is_mean and labels_of(task):
+    if len(counts) > 1 and metric_for(task.metric).is_mean and task.answers.labels:
         (label, count), *_ = counts.items()
         if (share := count / len(task.rows)) >= (IMBALANCED if len(counts) < 4 else 0.5):
             message = (
@@ -177,7 +176,7 @@ def _leaks(task: Task) -> Iterator[Finding]:
 
 
 def _spellings(task: Task) -> Iterator[Finding]:
-    if not labels_of(task):
+    if not task.answers.labels:
         return
     spellings = defaultdict(list)
     for spelling, _ in Counter(answer for row in task.rows for answer in row.answers).most_common():

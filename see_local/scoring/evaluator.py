@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from see_local.core.events import ignore
-from see_local.core.task import Row
-from see_local.engines.protocol import Engine, LimitReached
-from see_local.programs import Prediction, Program, run_together
-from see_local.programs.decoding import Status
+from see_local.engines.protocol import Engine
+from see_local.program import LimitReached, Prediction, Program, Row, run_together
+from see_local.program.reading.decoding import Status
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
 from see_local.scoring.refusals import Refusals
 

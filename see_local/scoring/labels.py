@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from see_local.core.tags import tags_in
-from see_local.core.task import Row
-from see_local.core.text import labels_mentioned, normalize
-from see_local.programs import Decoding
+from see_local.program import Decoding, Row, normalize
+from see_local.program.reading.tags import tags_in
+from see_local.program.reading.text import labels_mentioned
 
 Graded = tuple[Row, str | None, float]  # A row, its answer and its score.
 Confusions = Counter[tuple[str, str]]

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from statistics import fmean
 
-from see_local.core.task import Row
-from see_local.engines.protocol import Engine, Request
-from see_local.programs import Program
+from see_local.engines.protocol import Engine
+from see_local.program import Program, Request, Row
 from see_local.scoring.evaluator import Job, Scores
 
 

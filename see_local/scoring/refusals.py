@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from see_local.core.events import Emit, Note
-from see_local.core.task import Row
 from see_local.engines.protocol import Engine
-from see_local.programs import Pipeline, Prediction, Program
+from see_local.program import Prediction, Program, Row
 
 
 class Refusals:
@@ -23,11 +22,9 @@ class Refusals:
     def trace(self, program: Program, predictions: Mapping[Row, Prediction], engine: Engine) -> None:
         """If all of a program's rows were refused, the cause may be an example, so each is tried alone."""
         refused = {row: each for row, each in predictions.items() if each.status == "refused"}
-        if len(refused) == len(predictions) and not isinstance(program, Pipeline):
-            suspects = [
-                row for row in (*program.prompt.examples, *list(refused)[:1]) if row not in self.causes
-            ]
-            alone = program.edit(instruction="", examples=()).run(suspects, engine)
+        if len(refused) == len(predictions) and program.takes_examples:
+            suspects = [row for row in (*program.examples, *list(refused)[:1]) if row not in self.causes]
+            alone = program.edited(program.last, instruction="", examples=()).run(suspects, engine)
             refused = {
                 row: each for row, each in zip(suspects, alone, strict=True) if each.status == "refused"
             }

@@ -1,7 +1,7 @@
 """What a metric needs of a task before any reply can be scored."""
 
-from see_local.core.errors import InputError
 from see_local.core.task import Task, first_with_each_answer
+from see_local.program import InputError
 from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.json_fields import OBJECT_FORM

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from see_local.core.errors import InputError
-from see_local.core.task import Row, first_with_each_answer
-from see_local.core.text import json_object
-from see_local.core.tools import tools_of
+from see_local.core.task import first_with_each_answer
 from see_local.data.answers import are_labels
-from see_local.engines.protocol import Constraint
 from see_local.engines.text.grammars import flaw_in
+from see_local.program import Constraint, InputError, Row
+from see_local.program.prompts.tools import tools_of
+from see_local.program.reading.text import json_object
 
 MOST_KEYS = 100  # An object with more than this over all rows is a mapping, whose keys are data.
 KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from see_local.core.text import normalize
-from see_local.programs import Program
+from see_local.program import Program, normalize
 from see_local.scoring.labels import LabelScore, scores_of
 from see_local.scoring.verdict import TestPass, Verdict
 

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from see_local.core.events import Activity, Emit
-from see_local.core.task import Row
-from see_local.engines.protocol import Reply
-from see_local.programs import Program
-from see_local.programs.out_of_fold import OutOfFold
+from see_local.program import Program, Reply, Row
 from see_local.scoring import stats
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
 from see_local.scoring.metrics.base import Case, Statistics
@@ -43,11 +40,7 @@ class TestPass:
     test: Sequence[Row]
     dev: Sequence[Row]  # The rows that selected the winner.
     must_pass: Sequence[Row] = ()
-
-    @property
-    def is_estimate(self) -> bool:
-        """Whether the scores are from cross-validation. Its folds share rows, so it proves nothing."""
-        return isinstance(self.programs.best, OutOfFold)
+    is_estimate: bool = False  # From cross-validation, whose folds share rows, so that it proves nothing.
 
     @property
     def rows_name(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from see_local.core.task import Row
+from see_local.program import MAIN, Row
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.ledger import Candidate, Ledger
 
@@ -39,7 +39,7 @@ def changes(winner: Candidate, ledger: Ledger, evaluator: Evaluator, dev: Sequen
 def _lines(candidate: Candidate) -> list[str]:
     """A pipeline's lines start with their step's name, and a tool's description with the tool's."""
     return [
-        f"[{step}] {line}" if step else line
+        f"[{step}] {line}" if step != MAIN else line
         for step, prompt in candidate.program.prompts.items()
         for line in [*prompt.instruction.splitlines(), *map(": ".join, prompt.descriptions)]
         if line.strip()

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from see_local.core.task import Row
-from see_local.programs import Program
+from see_local.program import Program, Row
 from see_local.scoring.evaluator import Scores
 from see_local.search.pool import Pool
 

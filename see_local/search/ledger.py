@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from see_local.core.events import Yield
-from see_local.core.prompt import Prompt, ReasoningMode
-from see_local.engines.protocol import Request
-from see_local.programs import Program
+from see_local.program import Program, Prompt, Request
+from see_local.program.prompts.prompt import ReasoningMode
 
 
 @dataclass(frozen=True)

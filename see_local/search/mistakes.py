@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from see_local.core.tags import tags_in
-from see_local.core.task import Row
-from see_local.core.text import normalize
-from see_local.programs import Program
+from see_local.program import Program, Row, normalize
+from see_local.program.reading.tags import tags_in
 from see_local.scoring.evaluator import Cell, Evaluator
 from see_local.scoring.metrics.json_fields import compared
 from see_local.search.ledger import Candidate

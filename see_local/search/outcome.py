@@ -7,7 +7,7 @@ from random import Random
 from see_local.core.events import Activity, Emit
 from see_local.core.task import Task
 from see_local.data.splits import stratified
-from see_local.scoring.calibrating import classifier_alone
+from see_local.fitting.calibration import classifier_alone
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.verdict import Contenders, TestPass
 from see_local.search.setup import Setup

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from see_local.core.task import Row
+from see_local.program import Row
 from see_local.scoring.evaluator import Evaluator, Scores
 from see_local.search.ledger import Candidate
 

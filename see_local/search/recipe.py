@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from see_local.core.prompt import Prompt
-from see_local.engines.protocol import Ability, Auxiliaries, ModelInfo
+from see_local.engines.protocol import Auxiliaries, ModelInfo
+from see_local.program import Prompt
+from see_local.program.requests import Ability
 from see_local.scoring.evaluator import Scores
 from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft

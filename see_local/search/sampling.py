@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Sequence
 from random import Random
 
-from see_local.core.task import Row
 from see_local.data.splits import by_answer
-from see_local.programs import Program
+from see_local.program import Program, Row
 from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import FIRST_RUNG, SMALL_SET

@@ -5,18 +5,19 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.prompt import Prompt, Reasoning, ReasoningMode
 from see_local.core.settings import SearchSettings
-from see_local.core.task import Row, Task
+from see_local.core.task import Task, starting_program
 from see_local.data.splits import sample_by_answer
-from see_local.engines.protocol import ABILITIES, TokenCounter
-from see_local.programs import Adaptive, Pipeline, Program, adaptive_type, program_from_json, starting_program
-from see_local.programs.neighbours import RIVALS
-from see_local.programs.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
-from see_local.retrieval.bank import Bank
-from see_local.scoring.calibrating import split_by_doubt, uncalibrated
+from see_local.engines.protocol import TokenCounter
+from see_local.fitting.calibration import split_by_doubt, uncalibrated
+from see_local.program import InputError, Program, Prompt, Reasoning
+from see_local.program.kinds.adaptive import Adaptive
+from see_local.program.prompts.prompt import ReasoningMode
+from see_local.program.reading.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
+from see_local.program.requests import ABILITIES
+from see_local.program.retrieval.bank import Bank
+from see_local.program.retrieval.lookup import RIVALS, Lookup
 from see_local.scoring.checks import outlier_size
 from see_local.scoring.grading import Grading
 from see_local.scoring.refusals import Refusals
@@ -37,7 +38,7 @@ class Setup:
         counter: TokenCounter,
         grading: Grading | None,
         emit: Emit,
-        bank: Bank[Row] | None = None,
+        bank: Bank | None = None,
     ) -> None:
         """A resumed run has its `grading` already. Every task with labels has a `bank`."""
         self.bank, self.must_pass = bank, task.must_pass
@@ -70,7 +71,7 @@ class Setup:
         self.start = self.adopted(self.baseline.prompt)
         self.incumbent = self.baseline  # What the winner must beat.
         if method.adaptive and bank:
-            self._adapt(adaptive_type(bank)(self.baseline.prompt, decoding, bank))
+            self._adapt(Lookup(bank))
 
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
@@ -82,30 +83,29 @@ class Setup:
         if self._always_reasons:
             reasoning = reasoning or next(iter(self.reasoning.values()), None)
         if reasoning and prompt.reasoning:  # It keeps its worked examples.
-            return self.start.with_prompt(replace(prompt, reasoning=reasoning))
-        return self.start.with_prompt(prompt.with_reasoning(reasoning))
+            return self.start.with_prompt(self.start.last, replace(prompt, reasoning=reasoning))
+        return self.start.with_prompt(self.start.last, prompt.with_reasoning(reasoning))
 
     def continue_from(self, stored: dict[str, Any]) -> None:
         """Make an earlier run's program the one to beat, within this run's limits."""
 
-        def bank() -> Bank[Row]:
+        def bank() -> Bank:
             assert self.bank, "only an adaptive search continues from an adaptive program"
             return self.bank
 
-        program = program_from_json(stored, self.baseline.decoding, bank)
+        program = Program.from_json(stored, self.baseline.decoding, bank)
         if self.settings.reasoning == "off":
-            program = program.with_prompt(program.prompt.with_reasoning(None))
+            program = program.with_prompt(program.last, program.prompt.with_reasoning(None))
         if not self.sizer.fits(program):
             program = program.edit(examples=self.sizer.fitting(program, program.prompt.examples))
         self.incumbent = program
 
     def inherited(self, stored: Mapping[str, Any]) -> Program:
-        """An earlier run's prompt, or for a pipeline its steps' prompts."""
-        if not isinstance(program := self.start, Pipeline):
-            return self.adopted(Prompt.from_json(dict(stored)))
-        for step, prompt in stored["steps"].items():
-            program = program.with_prompt(Prompt.from_json(prompt), step)
-        return program
+        """An earlier run's prompts, by name."""
+        prompts = {name: Prompt.from_json(prompt) for name, prompt in stored.items()}
+        if self.start.takes_examples:
+            return self.adopted(prompts[self.start.last])
+        return replace(self.start, prompts={**self.start.prompts, **prompts})
 
     def _ways_to_reason(self, counter: TokenCounter) -> dict[ReasoningMode, Reasoning]:
         if not self.method.may_reason or self.settings.reasoning == "off" or self.offers_tools:
@@ -119,13 +119,14 @@ class Setup:
         ways = {mode: Reasoning(mode, min(most, REASONING_TOKENS[mode])) for mode in modes}
         return {mode: way for mode, way in ways.items() if 8 * way.tokens >= REASONING_TOKENS[mode]}
 
-    def _adapt(self, start: Adaptive) -> None:
+    def _adapt(self, lookup: Lookup) -> None:
         """With a shortlist of labels, the search starts from the nearest row of each of the likeliest."""
         if self.calibrates:
-            start = replace(start, calibration=(calibration := uncalibrated(start.bank)))
-            self.shortlists = calibration.shortlist < len(start.bank.labels)
-            self.train, self.dev = split_by_doubt(start.bank, self.train, self.dev)
-        shown = start.with_neighbours(count=RIVALS, labels=RIVALS)
+            lookup = replace(lookup, calibration=(calibration := uncalibrated(lookup.bank)))
+            self.shortlists = calibration.shortlist < len(lookup.bank.labels)
+            self.train, self.dev = split_by_doubt(lookup.bank, self.train, self.dev)
+        start = Adaptive(self.baseline.prompts, self.baseline.decoding, lookup)
+        shown = replace(start, lookup=lookup.with_neighbours(count=RIVALS, labels=RIVALS))
         self.start = shown if self.shortlists and self.sizer.fits(shown) else start
 
     def _refuse_impossible(self, counter: TokenCounter) -> None:

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
-from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.middleware.riding import RidingEngine
-from see_local.engines.protocol import Auxiliaries, LimitReached
-from see_local.programs import Pipeline, Program
+from see_local.engines.protocol import Auxiliaries
+from see_local.program import LimitReached, Program, Row
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.likelihood import Likelihood
 from see_local.search.budget.pricing import Budget
@@ -57,7 +56,7 @@ class Search:
         self.budget = Budget(engine, evaluator, self.sizer)
         self.mistakes = Mistakes(evaluator, self.train)
         self.traces = Traces(evaluator, self.train)
-        covered = () if setup.shortlists or isinstance(setup.baseline, Pipeline) else self.labels
+        covered = () if setup.shortlists or not setup.baseline.takes_examples else self.labels
         self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
         screen = Screen(self.train)
         self.proposers = Proposers(engine, setup.settings, auxiliaries, screen, self.budget, self.rng)
@@ -140,7 +139,7 @@ class Search:
         ledger.end_round([member for member in pool.members if member in challengers])
         ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows), improved)
         leaders = (
-            Leader(each.id, each.prompt, each.move, pool.score(each), each.program.own_examples)
+            Leader(each.id, each.prompt, each.move, pool.score(each), each.program.neighbours)
             for each in pool.members
         )
         self.emit(RoundEnded(tuple(leaders), ledger.yields(), len(pool.rows)))

@@ -7,10 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from see_local.core.task import Row
-from see_local.core.text import mentions, normalize
-from see_local.programs import Pipeline
-from see_local.programs.pipeline import Step
+from see_local.program import Program, Row, normalize
+from see_local.program.reading.text import mentions
 from see_local.scoring.evaluator import Cell, Evaluator
 from see_local.search.mistakes import Mistake
 
@@ -47,13 +45,13 @@ class Traces:
     def solved(self) -> list[Run]:
         return [(row, cell) for row, cell in self.without_dead_ends() if _is_right(cell)]
 
-    def examples(self, pipeline: Pipeline, step: Step) -> list[Row]:
+    def examples(self, pipeline: Program, step: str) -> list[Row]:
         """The step's fields and its output in runs that ended right, at most one for each row.
 
         A run that had the answer in hand before its last step serves too: always for that step, whose output
         is the label, and for another while it has few. With no such run, the last step takes any.
         """
-        is_labelled = step.name == pipeline.steps[-1].name and any(row.answers for row in self._train)
+        is_labelled = step == pipeline.steps[-1] and any(row.answers for row in self._train)
         whole = [
             run for run in self.without_dead_ends() if len(run[1].prediction.trace) == len(pipeline.steps) - 1
         ]
@@ -64,28 +62,30 @@ class Traces:
         chosen = dict(sorted(runs or whole * is_labelled, key=lambda run: -len(_output(run[1], step))))
         answers = {row: row.answer if is_labelled else _output(cell, step) for row, cell in chosen.items()}
         shown = (
-            replace(_shown(row, chosen[row], step), answers=(answers[row],)) for row in chosen if answers[row]
+            replace(_shown(pipeline, row, chosen[row], step), answers=(answers[row],))
+            for row in chosen
+            if answers[row]
         )
         return list(dict.fromkeys(shown))
 
-    def blame(self, pipeline: Pipeline, missed: Mapping[Row, Cell]) -> dict[Step, list[Mistake]]:
+    def blame(self, pipeline: Program, missed: Mapping[Row, Cell]) -> dict[str, list[Mistake]]:
         """Each step that may be edited, with the mistakes that it is to blame for. The worst comes first.
 
         A mistake starts after the last step that looks sound. If none does, every step is suspected,
         unless the run met a dead end, or other rows show that a sound step would have been recognized.
         """
-        blamed: dict[Step, list[Mistake]] = {s: [] for s in pipeline.steps if s.prompt and not s.frozen}
-        weights, solved = Counter[Step](), self.solved()
+        blamed: dict[str, list[Mistake]] = {s: [] for s in pipeline.free}
+        weights, solved = Counter[str](), self.solved()
         alive = {id(cell) for _, cell in self.without_dead_ends()}
         shows_answers = 2 * sum(itertools.starmap(_reaches_answer, solved)) > len(solved)
         for row, cell in missed.items():
             models = [model for each, model in solved if each == row]
             sound = _sound_steps(row, cell, models)
-            later = [step for step in pipeline.steps[sound:] if step.prompt]
+            later = [step for step in pipeline.steps[sound:] if step in pipeline.prompts]
             is_placed = sound or models or shows_answers or id(cell) not in alive
             suspects = later[:1] if is_placed else later
             for step in filter(blamed.__contains__, suspects):
-                blamed[step].append(_mistake(row, cell, step, models))
+                blamed[step].append(_mistake(pipeline, row, cell, step, models))
                 weights[step] += len(pipeline.steps) // len(suspects)
         return dict(sorted(blamed.items(), key=lambda item: -weights[item[0]]))
 
@@ -102,18 +102,18 @@ def _outputs(cell: Cell) -> dict[str, str]:
     return dict(cell.prediction.trace)
 
 
-def _output(cell: Cell, step: Step) -> str:
-    return _outputs(cell).get(step.name, cell.prediction.answer or "")
+def _output(cell: Cell, step: str) -> str:
+    return _outputs(cell).get(step, cell.prediction.answer or "")
 
 
-def _shown(row: Row, cell: Cell, step: Step) -> Row:
+def _shown(pipeline: Program, row: Row, cell: Cell, step: str) -> Row:
     """The row as the step saw it."""
     fields = dict(row.inputs)
     for name, output in cell.prediction.trace:
-        if name == step.name:
+        if name == step:
             break
         fields[name] = output
-    return step.row(fields)
+    return pipeline.shown(step, fields)
 
 
 def _sound_steps(row: Row, cell: Cell, models: Sequence[Cell]) -> int:
@@ -127,12 +127,12 @@ def _sound_steps(row: Row, cell: Cell, models: Sequence[Cell]) -> int:
     return max((count for count, traced in steps if is_sound(*traced)), default=0)
 
 
-def _mistake(row: Row, cell: Cell, step: Step, models: Sequence[Cell]) -> Mistake:
-    shown, given, outputs = _shown(row, cell, step), _output(cell, step), _outputs(cell)
-    if step.name not in outputs:
+def _mistake(pipeline: Program, row: Row, cell: Cell, step: str, models: Sequence[Cell]) -> Mistake:
+    shown, given, outputs = _shown(pipeline, row, cell, step), _output(cell, step), _outputs(cell)
+    if step not in outputs:
         return Mistake(shown, row.answer, given, feedback=cell.grade.feedback)
-    later = list(outputs.items())[list(outputs).index(step.name) + 1 :]
+    later = list(outputs.items())[list(outputs).index(step) + 1 :]
     outcome = [f"The step {name} then gave {output!r}." for name, output in later]
     outcome += [f"The final answer should have been {row.answer!r}."] if row.answer else [cell.grade.feedback]
-    wanted = min((_outputs(model)[step.name] for model in models), key=len, default="")
+    wanted = min((_outputs(model)[step] for model in models), key=len, default="")
     return Mistake(shown, wanted, given, feedback="" if wanted else " ".join(outcome))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from see_local.core.task import Row
+from see_local.program import Row
 from see_local.search.filters import standard_error
 from see_local.search.ledger import Candidate, Ledger
 from see_local.search.pool import Pool

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from see_local.core.prompt import Prompt
+from see_local.program import Prompt
 from see_local.views.terminal import counted
 
 NAMES = {

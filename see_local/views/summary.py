@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from see_local.core.prompt import Prompt
+from see_local.program import Prompt
 from see_local.views.advice import (
     NAMES,
     adaptation,

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from see_local.cli import cli
-from see_local.core.errors import EngineError
 from see_local.engines.failures import MEMORY_REMEDIES
+from see_local.program import EngineError
 
 STORED = Path(__file__).parents[1] / "released" / "format-1"
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from see_local.core import limits
+from see_local.program import limits
 
 MEMORY_CAP = 2 * 2**30
 

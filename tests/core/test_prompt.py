@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from scripted import text_of
 
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
+from see_local.program import Prompt, Row
 
 ROW = Row((("subject", "{{body}}"), ("Body", "It broke.")), ("returns",))
 

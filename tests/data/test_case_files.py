@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 from scripted import load
 
-from see_local.core.errors import InputError
-from see_local.core.prompt import Prompt
+from see_local.program import InputError, Prompt
 
 FILES = Path(__file__).parents[1] / "cases" / "files"
 

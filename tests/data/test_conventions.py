@@ -9,11 +9,10 @@ import pyarrow.parquet
 import pytest
 from scripted import write_rows
 
-from see_local.core.errors import InputError
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
-from see_local.data.columns import Columns
-from see_local.workflows.tasks import dataset_of, task_of
+from see_local.job.tasks import dataset_of, task_of
+from see_local.program import Columns, InputError
 
 QUEUES = ["billing", "shipping", "returns", "login"]
 
@@ -283,7 +282,7 @@ def test_a_hugging_face_folder_is_read_with_its_class_names_and_without_unlabell
 def test_a_run_that_read_class_numbers_as_they_are_goes_on_doing_so():
     path = save_split("train", rows(lambda n: n % 4))
     named = Read(path).dataset.columns
-    stored_without_the_key = Columns.model_validate({"inputs": ["text"], "answer": "label"})
+    stored_without_the_key = Columns(inputs=("text",), answer="label")
     for columns, answer in ((named, "shipping"), (stored_without_the_key, "1")):
         assert dataset_of(path, DataSettings(), ignore, columns).rows[1].answer == answer
 

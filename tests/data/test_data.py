@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from scripted import load, ticket, write_rows
 
-from see_local.core.errors import InputError
+from see_local.program import InputError
 
 ROWS = [(f'Café {n}, "open"; late\ntonight', f"0{n % 3}") for n in range(30)]
 

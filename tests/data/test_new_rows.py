@@ -10,12 +10,11 @@ import pyarrow.parquet
 import pytest
 from scripted import write_rows
 
-from see_local.core.errors import InputError
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
-from see_local.data.columns import Columns
 from see_local.data.new_rows import NewRows
 from see_local.data.readers import DataFile, text
+from see_local.program import Columns, InputError
 
 
 def new_rows(name, columns=("input",), emit=ignore, **options):

@@ -12,7 +12,7 @@ from scripted import load
 
 from see_local.data.public import fetching
 from see_local.data.public.catalogue import checksums, public_sets, pulled_folder
-from see_local.programs.extraction import extract
+from see_local.program.reading.extraction import extract
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Case
 
@@ -103,7 +103,7 @@ def test_every_public_task_pulls_and_its_own_answers_score_1(see, public_data):
     assert len(pulled) == 24 + 27 + 3
     for entry in pulled:
         task, metric = rows_of(entry["name"])[0], metric_for(entry["metric"])
-        cases = [Case(row, extract(row.answer, metric.rule)) for row in task.test]
+        cases = [Case(row, extract(row.answer, metric.extraction)) for row in task.test]
         assert all(grade.score == 1 for grade in metric.grade(cases, None)), task.name
     assert sum(250 - len(rows_of(name)[1]) for name in ("ruin_names", "movie_recommendation")) == 3
     assert all(row.text not in row.answers for row in rows_of("rhymes")[1])
@@ -125,4 +125,4 @@ def test_every_public_task_pulls_and_its_own_answers_score_1(see, public_data):
 )
 def test_the_induction_metrics_normalise_as_their_authors_do(metric, reply, gold, score):
     chosen = metric_for(f"induction-{metric}")
-    assert chosen.match(extract(reply, chosen.rule), gold) == pytest.approx(score)
+    assert chosen.match(extract(reply, chosen.extraction), gold) == pytest.approx(score)

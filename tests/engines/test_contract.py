@@ -9,12 +9,9 @@ import pytest
 from plain_transformers import PlainTransformers
 
 from see_local.core.events import ignore
-from see_local.core.messages import Message
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
-from see_local.engines.protocol import Constraint, Request
-from see_local.programs import Decoding
+from see_local.program import Constraint, Decoding, Message, Prompt, Request
 from see_local.scoring.schemas import spaced_like
 
 CONTEXT = 512

@@ -14,15 +14,15 @@ from types import SimpleNamespace
 import pytest
 from tiny import save_tiny_base_model, save_tiny_model
 
-from see_local.core.errors import EngineError, InputError
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
 from see_local.engines.launch import prepare
+from see_local.job.job import model_of
 from see_local.models import choosing
 from see_local.models.aliases import known_models
 from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_model
-from see_local.workflows.reuse import model_of
+from see_local.program import EngineError, InputError
 
 LAPTOP = Hardware("cpu", "CPU", 16, "float32")
 GPU = Hardware("cuda", "RTX 4090", 24, "bfloat16")

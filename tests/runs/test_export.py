@@ -15,11 +15,10 @@ from scripted import ticket, write_rows
 from tiny import TEMPLATES, save_tiny_model
 from transformers import AutoTokenizer
 
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
 from see_local.engines.text.chat import ChatFormat
-from see_local.runs.export import export_messages
+from see_local.program import Prompt, Row
 from see_local.runs.folder import RunFolder
+from see_local.runs.prompt_export import export_messages
 
 
 def fill(exported, fields):

@@ -1,13 +1,17 @@
 """Grades one reply by the path that a run takes: the task's decoding reads it, and its metric scores it."""
 
+from dataclasses import replace
+
 from scripted import ScriptedEngine, bare_program
 
-from see_local.core.task import Row, Task
+from see_local.core.task import Task
+from see_local.program import Row
+from see_local.scoring.answers import with_answers
 
 
 def task_of(metric, *answers):
     rows = tuple(Row((("input", f"#{n}"),), (answer,), f"line {n}") for n, answer in enumerate(answers))
-    return Task("task", rows, rows, rows, metric)
+    return with_answers(Task("task", rows, rows, rows, metric))
 
 
 def grade(metric, reply, *golds, labels=(), known=None):
@@ -15,5 +19,6 @@ def grade(metric, reply, *golds, labels=(), known=None):
     engine = ScriptedEngine(lambda request: reply)
     evaluator, program = bare_program(task_of(metric, *(known or golds), *labels * 3), engine)
     row = Row((("input", "?"),), golds)
+    program = replace(program, decoding=replace(program.decoding, choices=()))  # These replies are free text.
     evaluator.run([program], [row])
     return evaluator.cells[program][row]

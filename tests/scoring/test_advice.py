@@ -17,7 +17,7 @@ from scripted import (
     write_rows,
 )
 
-from see_local.engines.protocol import Reply
+from see_local.program import Reply
 
 BUDGET = ("--max-tokens", 150_000)
 

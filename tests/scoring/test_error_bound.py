@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from see_local.scoring.confidence import Evidence, Scale
-from see_local.scoring.error_bound import bound
+from see_local.fitting.confidence import Evidence, Scale
+from see_local.fitting.error_bound import bound
 
 
 @pytest.mark.parametrize("overconfidence", [1, 3])

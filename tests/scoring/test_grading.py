@@ -7,8 +7,7 @@ import pytest
 from graded import grade, task_of
 from scripted import ScriptedEngine, bare_program
 
-from see_local.core.errors import InputError
-from see_local.engines.protocol import Reply
+from see_local.program import InputError, Reply
 from see_local.scoring.requirements import refuse_unscorable
 
 CASES = (Path(__file__).parents[1] / "cases" / "grading.jsonl").read_text(encoding="utf-8").splitlines()

@@ -19,8 +19,7 @@ from graded import grade, task_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from see_local.core.errors import InputError
-from see_local.core.text import normalize
+from see_local.program import InputError, normalize
 from see_local.scoring.requirements import refuse_unscorable
 
 quick = settings(max_examples=50, derandomize=True, deadline=None)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scripted import QUEUES, ScriptedEngine, answer, bare_program, learner, load, text_of, ticket, write_rows
 
-from see_local.core.task import Row
-from see_local.engines.protocol import ModelInfo, Reply
+from see_local.engines.protocol import ModelInfo
+from see_local.program import Reply, Row
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Case
@@ -82,7 +82,7 @@ def test_json_gets_credit_for_each_field(reply, score):
     ],
 )
 def test_a_json_reply_is_read(reply, status):
-    engine, task = ScriptedEngine(lambda request: reply), load(ORDERS)
+    engine, task = ScriptedEngine(lambda request: reply), load(ORDERS, constraint="none")
     evaluator, program = bare_program(task, engine)
     evaluator.run([program], task.dev[:1])
     assert evaluator.cells[program][task.dev[0]].status == status

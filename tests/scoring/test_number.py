@@ -4,7 +4,7 @@
 import pytest
 from graded import grade, task_of
 
-from see_local.core.errors import InputError
+from see_local.program import InputError
 from see_local.scoring.requirements import refuse_unscorable
 
 NOTATIONS = {

@@ -1,14 +1,15 @@
 # ruff: noqa: RUF001
 """Text in any script, labels that look alike, and lists."""
 
+from dataclasses import replace
+
 import pytest
 from graded import grade, task_of
 from scripted import ScriptedEngine
 
-from see_local.core.task import Row
-from see_local.engines.protocol import Reply
-from see_local.programs.extraction import Step
-from see_local.scoring.grading import Grading, labels_of
+from see_local.program import Reply, Row
+from see_local.program.reading.extraction import Pattern
+from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.base import Case
 
 TEXT_METRICS = ["exact", "contains", "set", "f1"]
@@ -100,7 +101,7 @@ def test_f1_counts_words_or_else_characters(reply, gold, score):
     ],
 )  # fmt: skip
 def test_labels_that_look_alike_stay_distinct(metric, labels):
-    assert metric == "set" or len(labels_of(task_of(metric, *labels * 3))) == len(labels)
+    assert metric == "set" or len(task_of(metric, *labels * 3).answers.labels) == len(labels)
     frames = ["{}", "{}.", "Answer: {}", '"{}"', *["I would say {} here."] * (metric == "contains")]
     for given in labels:
         for frame in frames + ["**{}**", "**Answer: {}**"] * bool(given.strip("*")):
@@ -155,8 +156,10 @@ def test_a_list_with_other_items_is_wrong(reply, gold):
 @pytest.mark.parametrize(("reply", "gold"), [("北京。", "北京。"), ("A*", "A*"), ("Answer: **B**", "B")])
 def test_a_run_that_stored_an_earlier_rule_and_earlier_labels_is_still_graded(reply, gold):
     task = task_of("macro-f1", "北京。", "A*", "B")
-    rule = (Step(r"(?is)\A(?:.*\n)?[ *#]*(?:final answer|answer|output)\**:[*\s]*(.*)"),)
-    stored = Grading.infer(task, ScriptedEngine(), None).decoding.edit(rule=rule, labels=("北京。", "a", "b"))
+    rule = (Pattern(r"(?is)\A(?:.*\n)?[ *#]*(?:final answer|answer|output)\**:[*\s]*(.*)"),)
+    stored = replace(
+        Grading.infer(task, ScriptedEngine(), None).decoding, extraction=rule, labels=("北京。", "a", "b")
+    )
     metric, decoding = Grading.restore(task, stored)
     prediction = decoding.read(Reply(reply))
     assert (decoding.labels, prediction.status) == (("a*", "b", "北京"), "ok")

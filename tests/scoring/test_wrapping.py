@@ -5,7 +5,7 @@ import json
 import pytest
 from graded import grade
 
-from see_local.engines.protocol import Reply
+from see_local.program import Reply
 
 ANSWERS = {"exact": "SELECT 1", "macro-f1": "billing", "contains": "Oslo", "set": "a, b", "f1": "the cat"}
 ANSWERS |= {"number": "12", "choice": "B", "json": '{"n": 2}'}

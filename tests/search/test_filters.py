@@ -9,9 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import ScriptedEngine, luck
 
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.programs import Decoding, Static
+from see_local.program import Decoding, Prompt, Row, Static
 from see_local.scoring.evaluator import Scores
 from see_local.scoring.likelihood import Likelihood
 from see_local.search.filters import Halving, Race, Ucb
@@ -21,7 +19,7 @@ ROWS = range(100)
 
 def skilled(*chances):
     """Programs, each with its chance of getting a row right as its instruction."""
-    return [Static(Prompt(str(chance)), Decoding()) for chance in chances]
+    return [Static.of(Prompt(str(chance)), Decoding()) for chance in chances]
 
 
 class Skills(Scores):
@@ -89,7 +87,7 @@ def test_a_threshold_passes_those_above_it_or_else_the_best():
 def test_log_probability_is_a_mean_over_tokens_and_then_over_rows_that_have_one():
     texts = [("a", "one two three"), ("b", "no"), ("long " * 99, "no")]
     right, wrong, long = (Row((("input", text),), (answer,)) for text, answer in texts)
-    program = Static(Prompt(), Decoding())
+    program = Static.of(Prompt(), Decoding())
     scores = Likelihood(ScriptedEngine(lambda request: "one two three", context=50))
     scores.run([program], [right, long])
     assert scores.score(program, [right, long]) == pytest.approx(-0.2)

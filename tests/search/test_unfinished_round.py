@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 from scripted import INSTRUCTION, answer, text_of
 
-from see_local.core.prompt import Prompt
-from see_local.programs import Decoding, Static
+from see_local.program import Decoding, Prompt, Static
 from see_local.search.ledger import Draft, Ledger
 from see_local.search.pool import Pool
 from see_local.search.unfinished import promote_unfinished
@@ -22,8 +21,8 @@ def marks(*runs):
 
 def winner(leader, challenger):
     known = {
-        Static(Prompt("leader"), Decoding()): leader,
-        Static(Prompt("challenger"), Decoding()): challenger,
+        Static.of(Prompt("leader"), Decoding()): leader,
+        Static.of(Prompt("challenger"), Decoding()): challenger,
     }
     scores = SimpleNamespace(
         scored=lambda program, rows: rows[: len(known[program])],

@@ -12,13 +12,11 @@ from contextlib import suppress
 import atheris
 
 with atheris.instrument_imports(include=["see_local"]):
-    from see_local.core import markup
-    from see_local.core.errors import InputError
-    from see_local.core.prompt import Prompt
     from see_local.core.settings import duration
-    from see_local.core.task import Row
-    from see_local.data.records import MISSING, Record, column_names
-    from see_local.programs import extraction
+    from see_local.program import InputError, Prompt, Record, Row
+    from see_local.program.prompts import markup
+    from see_local.program.reading import extraction
+    from see_local.program.rows.records import MISSING, column_names
     from see_local.scoring.metrics.base import METRICS, RowMetric
 
 WORDS = [
@@ -62,7 +60,7 @@ WORDS = [
     ),
     *("```", "**", "\\boxed{", "\\frac", "#### ", "e", "^", "/", "not ", " or ", "option ", "北", "½"),
 ]
-RULES = {extraction.CONCLUSION, *(metric.rule for metric in METRICS.values())}
+RULES = {extraction.CONCLUSION, *(metric.extraction for metric in METRICS.values())}
 
 
 def placeholders(text):
@@ -80,7 +78,7 @@ def answers(text):
     for rule in RULES:
         assert (extraction.extract(text, rule) or "") in text
     for metric in (each for each in METRICS.values() if isinstance(each, RowMetric)):
-        if answer := extraction.extract(text, metric.rule):
+        if answer := extraction.extract(text, metric.extraction):
             assert 0 <= metric.grade_row(Row((), ("1", text)), answer).score <= 1
 
 

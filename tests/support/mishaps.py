@@ -19,7 +19,6 @@ import see_local
 from see_local import cli
 from see_local.engines.launch import prepare
 from see_local.scoring.stats import mcnemar
-from see_local.workflows import dry_run, resume  # noqa: F401 (Imported once, for every child.)
 
 PACKAGE = str(Path(see_local.__file__).parent)
 TOKENS = 30_000

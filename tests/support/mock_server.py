@@ -7,9 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scripted import ScriptedEngine, learner
 
-from see_local.core.calls import calls_in
-from see_local.core.messages import Message
-from see_local.engines.protocol import Request
+from see_local.program import Message, Request
+from see_local.program.prompts.calls import calls_in
 
 CONTEXT = 2048
 

@@ -9,15 +9,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from see_local.core.events import ignore
-from see_local.core.messages import ToolSupport
-from see_local.core.prompt import Prompt
-from see_local.core.settings import DataSettings
-from see_local.engines.protocol import TOO_LONG, Reply, Usage, unwatched
-from see_local.programs import Static
-from see_local.programs.reasoning import FOLLOW_UP
+from see_local.core.settings import DataSettings, ModelSettings
+from see_local.job.job import Job
+from see_local.job.run_programs import RunPrograms
+from see_local.job.tasks import dataset_of, task_of
+from see_local.program import Prompt, Reply, Static, ToolSupport, Usage
+from see_local.program.reading.reasoning import FOLLOW_UP
+from see_local.program.requests import TOO_LONG, unwatched
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
-from see_local.workflows.tasks import dataset_of, task_of
 
 QUEUES = ("billing", "shipping", "returns", "accounts")
 INSTRUCTION = "Send the ticket to its queue."
@@ -73,7 +73,7 @@ def load(source, emit=ignore, **options):
 def bare_program(task, engine):
     """An evaluator for the task, and a program with no instruction or examples."""
     grading = Grading.infer(task, engine, None)
-    return Evaluator(engine, grading.metric), Static(Prompt(), grading.decoding)
+    return Evaluator(engine, grading.metric), Static.of(Prompt(), grading.decoding)
 
 
 def candidates(folder="run"):
@@ -206,3 +206,7 @@ class ScriptedEngine:
             cached += prefix in self._prefixes
             self._prefixes.add(prefix)
         return cached and cached + 2 * (len(request.messages) - 1)
+
+
+def program_in(folder="run", which="recommended"):
+    return RunPrograms(Job.of_run(Path(folder), ModelSettings(), ignore)).named(which)

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 from scripted import ticket, write_rows
 
-from see_local.core.errors import EngineError
-from see_local.core.markup import escape
-from see_local.core.task import Row
+from see_local.program import EngineError, Row
+from see_local.program.prompts.markup import escape
 from see_local.views.report import breakdown
 
 MARKUP = "</td></script><script>document.title=1</script><img src=x onerror='document.title=1'>{{ 7*7 }}"

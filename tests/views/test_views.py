@@ -16,13 +16,13 @@ import scripted
 from rich.cells import cell_len
 from rich.console import Console
 
+from see_local.commands.optimize import optimize
 from see_local.core.events import Note, Progress, RoundEnded, RoundStarted, SearchStarted
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard
 from see_local.views.live import LiveView
 from see_local.views.summary import print_summary
-from see_local.workflows.optimize import optimize
 
 AWKWARD = "[bold]Route[/red] it :smile: \x1b[2J\x1b]0;title\x07 日本語 " * 6
 

@@ -22,10 +22,9 @@ from benchmarks.quality.peers.setup import (
     Winner,
 )
 from see_local.core.events import ignore
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ModelSettings
-from see_local.core.task import Row
 from see_local.models.embedders import default_embedder
+from see_local.program import Prompt, Row
 
 NEIGHBOURS = 4
 DEV_ROWS = 30  # On all of them, the budget would pay for only a few candidates.
@@ -171,7 +170,7 @@ def run_knn(setup: Setup) -> Winner:
     """DSPy's KNNFewShot, on the train and dev rows, with the embedder that see-local takes."""
     import dspy
 
-    from see_local.engines.torch.embedder import Embedder
+    from see_local.program.retrieval.embedder import Embedder
 
     task, rows = DspyTask(setup), [*setup.train, *setup.dev]
     files = default_embedder([row.text for row in rows], ModelSettings(), ignore)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from benchmarks.quality.peers.optimizers import DspyTask, compiled_by_mipro
 from benchmarks.quality.peers.setup import WRAPPING_TOKENS, Setup, Winner
-from see_local.core import markup
 from see_local.core.settings import StepSettings
-from see_local.programs.pipeline import STEP_TOKENS
+from see_local.program.kinds.pipeline import STEP_TOKENS
+from see_local.program.prompts import markup
 
 BOOTSTRAPPED, CANDIDATES = 4, 6  # MIPROv2's own defaults for a light run.
 

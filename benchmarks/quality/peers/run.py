@@ -14,7 +14,7 @@ from benchmarks.quality.peers.pipelines import run_mipro_on_steps
 from benchmarks.quality.peers.setup import Server, Setup
 from benchmarks.quality.suite import load
 from see_local.core.files import write_whole
-from see_local.programs import Decoding
+from see_local.program import Decoding
 from see_local.scoring.grading import Grading
 
 OFFLINE = {
@@ -35,7 +35,7 @@ def main() -> None:
         sys.exit("Only MIPROv2 is set up for a pipeline.")
     server.post("/reset_prefix_cache")
     began, first_token = time.monotonic(), server.tokens()
-    grading = Grading.restore(task, Decoding.model_validate(order["decoding"]))
+    grading = Grading.restore(task, Decoding.from_json(order["decoding"]))
     limits = began + (order["seconds"] or math.inf), first_token + (order["tokens"] or math.inf)
     given = server, task.instruction, task.train, task.dev, grading, order["seed"]
     setup = Setup(*given, *limits, order["most_examples"], order["is_small"])

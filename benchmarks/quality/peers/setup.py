@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from see_local.core.task import Row
-from see_local.engines.protocol import Reply
+from see_local.program import Reply, Row
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.base import RowMetric
 

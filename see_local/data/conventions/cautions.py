@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from see_local.core.events import Note
-from see_local.core.markup import plain
-from see_local.core.task import Row
-from see_local.data.chats import is_conversation
-from see_local.data.columns import Columns
 from see_local.data.conventions.notations import lists_in_text
-from see_local.data.records import GOLD_NAMES, INPUT_NAMES, Record, cell_text
 from see_local.data.sheet import ID_NAME, Sheet
+from see_local.program import Columns, Record, Row
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.chats import is_conversation
+from see_local.program.rows.records import GOLD_NAMES, INPUT_NAMES, cell_text
 
 OPTION_NAMES = {"choices", "options", "endings"}
 INPUT_LIKE = {

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.markup import plain
-from see_local.data import chats
-from see_local.data.columns import Columns
-from see_local.data.records import Parts
+from see_local.program import Columns, InputError
+from see_local.program.prompts.markup import plain
+from see_local.program.rows import chats
+from see_local.program.rows.records import Parts
 
 
 def with_turns_as_columns(

@@ -1,7 +1,7 @@
 """Exports whose answer is not where their column names suggest."""
 
-from see_local.core.errors import InputError
 from see_local.data.sheet import VERDICTS, Sheet
+from see_local.program import InputError
 
 
 def is_prodigy(sheet: Sheet) -> bool:

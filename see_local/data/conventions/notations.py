@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from see_local.core.errors import InputError
-from see_local.core.markup import plain
-from see_local.core.tags import NONE
-from see_local.core.text import json_object
-from see_local.data.records import cell_text
+from see_local.program import InputError
+from see_local.program.prompts.markup import plain
+from see_local.program.reading.tags import NONE
+from see_local.program.reading.text import json_object
+from see_local.program.rows.records import cell_text
 
 Kind = Literal["tags", "alternatives", "final numbers", "phrases", "calls"]
 

@@ -1,12 +1,12 @@
 """Splits that a file gives in a column, and what to do when the test split is missing."""
 
 from see_local.core.events import Emit, Note
-from see_local.core.markup import plain
 from see_local.core.task import SPLITS
-from see_local.data.columns import Columns
 from see_local.data.folders import SPLIT_NAMES
-from see_local.data.records import UNSPLIT, Parts, cell_text
 from see_local.data.sheet import Sheet
+from see_local.program import Columns
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.records import UNSPLIT, Parts, cell_text
 
 COLUMN = "split"
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from see_local.core import markup
 from see_local.core.events import Emit, Note
-from see_local.data.records import Parts, cell_text
 from see_local.data.sheet import Sheet
+from see_local.program.prompts import markup
+from see_local.program.rows.records import Parts, cell_text
 
 COLUMNS = ("instruction", "system", "system_prompt")
 FILES = ("instruction.txt", "prompt.txt")

@@ -1,14 +1,15 @@
 """Inputs that are more than text: earlier turns, and lists of passages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from see_local.core.markup import plain
-from see_local.data.chats import Transcript, is_conversation
-from see_local.data.columns import Columns
 from see_local.data.conventions.cautions import OPTION_NAMES
-from see_local.data.records import Record, cell_text
+from see_local.program import Columns, Record
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.chats import Transcript, is_conversation
+from see_local.program.rows.records import cell_text
 
 SHORTEST_PASSAGE = 40  # Characters. Shorter items are more likely options or tokens.
 PASSAGE_NAMES = {"context", "contexts", "passages", "documents", "docs", "chunks", "retrieval_context"}
@@ -31,7 +32,7 @@ def with_structures(
 
     reads_turns = bool(known) if usual else not has_frame
     history = next(filter(is_history, columns.inputs), None) if reads_turns else None
-    return columns.edit(history=history, passages=tuple(filter(are_passages, columns.inputs)))
+    return replace(columns, history=history, passages=tuple(filter(are_passages, columns.inputs)))
 
 
 def _are_passages(name: str, cells: Sequence[Any]) -> bool:

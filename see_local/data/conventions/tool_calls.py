@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.calls import call_of, spelled
-from see_local.core.errors import InputError
-from see_local.core.markup import plain
-from see_local.core.task import Row
-from see_local.core.tools import NO_CALL, functions_in, tools_of
-from see_local.data.chats import conversation_key
-from see_local.data.records import Record, as_json, cell_text
 from see_local.data.sheet import Sheet
+from see_local.program import InputError, Record, Row
+from see_local.program.prompts.calls import call_of, spelled
+from see_local.program.prompts.markup import plain
+from see_local.program.prompts.tools import NO_CALL, functions_in, tools_of
+from see_local.program.rows.chats import conversation_key
+from see_local.program.rows.records import as_json, cell_text
 
 TOOL_COLUMNS = ("tools", "functions")
 CALL_KEYS = {"function", "arguments", "parameters", "args"}

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.markup import plain
 from see_local.data.conventions.exports import is_prodigy
-from see_local.data.records import Parts, Record, cell_text
 from see_local.data.sheet import Sheet
+from see_local.program import InputError, Record
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.records import Parts, cell_text
 
 NO_CLASS = "-1"  # In Hugging Face data sets.
 

@@ -5,8 +5,8 @@ from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.request import urlopen
 
-from see_local.core.errors import InputError
 from see_local.data.public.catalogue import PublicSet, checksums
+from see_local.program import InputError
 
 UPSTREAM = "https://raw.githubusercontent.com"
 TIMEOUT_SECONDS = 30

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import tomli_w
 
-from see_local.core.errors import InputError
 from see_local.core.files import staged
 from see_local.data.public.catalogue import public_tasks, pulled_folder
 from see_local.data.public.conversion import CONVERTERS
 from see_local.data.public.fetching import fetch
-from see_local.data.records import spell
 from see_local.data.task_file import FORMAT
+from see_local.program import InputError
+from see_local.program.rows.records import spell
 
 
 def pull(task: str, copy: str | None) -> Path:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from see_local.core import limits
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, ignore
 from see_local.data.readers import delimited, json_rows, parquet, workbook
 from see_local.data.readers.table import Header
 from see_local.data.readers.text import TextFile
-from see_local.data.records import Record
+from see_local.program import InputError, Record, limits
 
 TABLES, JSON, WORKBOOKS = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TABLES, *JSON, *WORKBOOKS, ".parquet")

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from see_local.core import limits
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.data.readers.table import TOP, Header, Line
 from see_local.data.readers.text import TextFile
-from see_local.data.records import Record
+from see_local.program import InputError, Record, limits
 
 DELIMITERS = ",;\t"
 NO_DELIMITER = "\x1f"

@@ -1,16 +1,14 @@
 """JSON and JSON Lines, and rows that are passed in as dicts."""
 
 import itertools
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from see_local.core import limits
-from see_local.core.errors import InputError
-from see_local.data.readers.json_text import UNREADABLE, Cursor, decoded, refusal
+from see_local.data.readers.json_text import Cursor
 from see_local.data.readers.text import TextFile
-from see_local.data.records import Record
+from see_local.program import InputError, Record, limits
+from see_local.program.rows.json_values import record_of, refusal
 
 
 def records(text: TextFile) -> Iterator[Record]:
@@ -18,25 +16,7 @@ def records(text: TextFile) -> Iterator[Record]:
     path, cursor = text.path, Cursor(text.blocks(newline=None))
     if text.counts["\n"] > limits.ROWS:  # Then count the rows without parsing them.
         limits.check_count(sum(block.count("\n{") for block in text.blocks()), limits.ROWS, "rows", path)
-    return itertools.starmap(_record, _list(cursor, path) if cursor.take("[") else _series(cursor, path))
-
-
-def from_values(rows: Iterable[Mapping[str, Any]], name: str) -> Iterator[Record]:
-    for number, row in enumerate(rows, start=1):
-        source = f"{name} row {number}"
-        limits.check_count(number, limits.ROWS, "rows", name)
-        try:
-            value, _ = decoded(json.dumps(row, default=_plain_value))
-        except UNREADABLE as error:
-            raise refusal(source, error) from error
-        limits.check_value(value, source)
-        yield _record(source, value)
-
-
-def _plain_value(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return itertools.starmap(record_of, _list(cursor, path) if cursor.take("[") else _series(cursor, path))
 
 
 def _series(cursor: Cursor, path: Path) -> Iterator[tuple[str, Any]]:
@@ -74,9 +54,3 @@ def _wrapped(value: Any, path: Path) -> list[Any]:
     if len(lists) > 1:
         raise InputError(f"{path} has rows under {' and '.join(map(repr, lists))}. Give each its own file.")
     return list(value[lists[0]]) if lists else []
-
-
-def _record(source: str, value: Any) -> Record:
-    if not isinstance(value, dict):
-        raise InputError(f'{source} is not an object. Write it like {{"input": "…", "output": "…"}}.')
-    return Record(source, value)

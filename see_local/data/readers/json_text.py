@@ -1,4 +1,4 @@
-"""Decodes JSON one value at a time. Numbers stay as they were written."""
+"""Decodes a JSON file one value at a time."""
 
 import itertools
 import json
@@ -6,28 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from see_local.core import limits
-from see_local.core.errors import InputError
-from see_local.data.records import Number, cell_text
+from see_local.program.rows.json_values import UNREADABLE, decoded, refusal
 
-UNREADABLE = (ValueError, TypeError, RecursionError)
 CONTENT = re.compile(r"\S")
-SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 LONGEST_TOKEN = 16  # Characters. An error this near to the end of a block may only be a token cut in two.
-
-
-def decoded(text: str, start: int = 0) -> tuple[Any, int]:
-    """The value that begins at `start`, and where it ends."""
-    value, end = _DECODER.raw_decode(text, start)
-    if SURROGATE_ESCAPE.search(text, start, end):
-        cell_text(value).encode()  # Fails on a lone surrogate.
-    return value, end
-
-
-def refusal(source: str, cause: Exception | str) -> InputError:
-    too_deep = f"nested too deeply: the limit is {limits.NESTING} levels"
-    reason = too_deep if isinstance(cause, RecursionError) else getattr(cause, "reason", cause)
-    return InputError(f"{source} is not valid JSON ({reason}). Correct it, or delete the row.")
 
 
 class Cursor:
@@ -82,14 +64,3 @@ class Cursor:
         if more := "".join(itertools.islice(self._blocks, blocks)):
             self._text, self._place = self._text[self._place :] + more, 0
         return bool(more)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a key comes twice")
-    return members
-
-
-_DECODER = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_pairs_hook=_object
-)

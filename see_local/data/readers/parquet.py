@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from see_local.core import limits
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.data.readers import json_rows
-from see_local.data.records import Record
+from see_local.program import InputError, Record, limits
+from see_local.program.rows.json_values import from_values
 
 BATCH = 256  # Rows.
 BUFFER = 2**20  # Bytes. Without one, Arrow reads a whole row group at once.
 
 
 def records(path: Path, class_names: bool, emit: Emit) -> Iterator[Record]:
-    return json_rows.from_values(_rows(path, class_names, emit), str(path))
+    return from_values(_rows(path, class_names, emit), str(path))
 
 
 def _rows(path: Path, class_names: bool, emit: Emit) -> Iterator[dict[str, Any]]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.files import read_errors
+from see_local.program import InputError
 
 
 class _Copy(type(Path())):  # type: ignore[misc]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.markup import plain
-from see_local.data.records import ANSWER_NAMES, INPUT_NAMES, Record
+from see_local.program import InputError, Record
+from see_local.program.prompts.markup import plain
+from see_local.program.rows.records import ANSWER_NAMES, INPUT_NAMES
 
 TOP = 20  # The lines among which a header is looked for.
 

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from see_local.core import limits
-from see_local.core.errors import InputError
 from see_local.core.files import read_errors, read_text
+from see_local.program import InputError, limits
 
 BLOCK = 2**17  # Characters.
 REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."

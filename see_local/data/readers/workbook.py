@@ -10,12 +10,10 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from see_local.core import limits
-from see_local.core.errors import InputError
 from see_local.core.events import Note
-from see_local.core.markup import plain
 from see_local.data.readers.table import Header, Line
-from see_local.data.records import Record
+from see_local.program import InputError, Record, limits
+from see_local.program.prompts.markup import plain
 
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]{0,200}?\br="([A-Z]{1,3})(\d{1,7})"[^>]{0,200}(?<!/)>')
 

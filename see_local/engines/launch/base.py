@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from see_local.core.errors import EngineError, ServerError
 from see_local.core.events import Activity, Emit, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.middleware.router import Auxiliary, Router
 from see_local.engines.protocol import ModelInfo, RunningEngine
+from see_local.program import EngineError, ServerError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit, Progress
 from see_local.engines.failures import explained_failures
 from see_local.engines.launch.base import output_sent_to
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.hardware import fit_threads_to_quota
+from see_local.program import InputError
 
 
 class LoadedEmbedder:
     def __init__(self, files: EmbedderFiles, trusted: bool, emit: Emit) -> None:
         emit(Activity(f"Loading {files.name}"))
-        from see_local.engines.torch.embedder import Embedder
+        from see_local.program.retrieval.embedder import Embedder
 
         fit_threads_to_quota()
         try:

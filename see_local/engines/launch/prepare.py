@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
@@ -31,6 +30,7 @@ from see_local.models.weights import (
     longest_context,
     weight_bytes,
 )
+from see_local.program import InputError
 
 SPARE_BYTES = 2 * 2**30  # Of a GPU, for CUDA itself and an embedder.
 LEAST_CACHE_BYTES = 3 * 2**30  # With vLLM's working memory.

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from see_local.engines.protocol import BatchCalls, Call, Engine, Reply, Request, Watch
+from see_local.engines.protocol import BatchCalls, Engine
+from see_local.program import Reply, Request
+from see_local.program.requests import Call, Watch
 
 
 class Middleware(BatchCalls):

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from see_local.engines.middleware import Middleware
-from see_local.engines.protocol import Call, Engine, Reply, Request, Watch
+from see_local.engines.protocol import Engine
+from see_local.program import Reply, Request
+from see_local.program.requests import Call, Watch
 
 
 class Addressed(Middleware):

@@ -12,10 +12,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from see_local.core.errors import InputError, SeeLocalError
 from see_local.core.events import Emit, Progress
 from see_local.engines.middleware import Middleware
-from see_local.engines.protocol import Call, Engine, Reply, Request, Usage, Watch
+from see_local.engines.protocol import Engine
+from see_local.program import InputError, Reply, Request, SeeLocalError, Usage
+from see_local.program.requests import Call, Watch
 
 SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;

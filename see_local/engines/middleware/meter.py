@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Spent
 from see_local.engines.middleware import Middleware
 from see_local.engines.middleware.journal import Batch, JournaledEngine
-from see_local.engines.protocol import Call, LimitReached, Reply, Request, Usage, Watch
+from see_local.program import InputError, LimitReached, Reply, Request, Usage
+from see_local.program.requests import Call, Watch
 
 
 class MeteredEngine(Middleware):

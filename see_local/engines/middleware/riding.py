@@ -4,7 +4,9 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from see_local.engines.middleware import Middleware
-from see_local.engines.protocol import Call, Engine, LimitReached, Reply, Request, Watch, unwatched
+from see_local.engines.protocol import Engine
+from see_local.program import LimitReached, Reply, Request
+from see_local.program.requests import Call, Watch, unwatched
 
 Rider = Generator[list[Request], list[Reply], None]
 """Yields each batch of requests that it needs, and receives their replies."""

@@ -6,16 +6,9 @@ from typing import Protocol
 
 from see_local.core.events import Activity, Emit
 from see_local.engines.middleware import Middleware, call_on_some
-from see_local.engines.protocol import (
-    TASK_MODEL,
-    Call,
-    ModelInfo,
-    Reply,
-    Request,
-    RunningEngine,
-    TokenCounter,
-    Watch,
-)
+from see_local.engines.protocol import ModelInfo, RunningEngine, TokenCounter
+from see_local.program import Reply, Request
+from see_local.program.requests import TASK_MODEL, Call, Watch
 
 
 class Auxiliary(Protocol):

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
-from see_local.core.errors import EngineError, InputError
+from see_local.program import EngineError, InputError
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -8,22 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from see_local.core.errors import EngineError
 from see_local.core.events import Emit, Note
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import (
-    BatchCalls,
-    Call,
-    Engine,
-    Reply,
-    Request,
-    Steps,
-    Watch,
-    gather,
-)
+from see_local.engines.protocol import BatchCalls, Engine, Steps, gather
 from see_local.engines.replicas.cluster import joined, share_of
 from see_local.engines.replicas.scheduler import Scheduler
 from see_local.engines.text.counting import LocalCounter
+from see_local.program import EngineError, Reply, Request
+from see_local.program.requests import Call, Watch
 
 RESTARTS = 3
 TICK = 0.2  # Seconds between checks of the time limit.

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
-from see_local.engines.prefixes import Prefix, by_prefix, own_work, shared_work
-from see_local.engines.protocol import Request
-from see_local.engines.text.sequences import common_length
+from see_local.program import Request
+from see_local.program.server.label_tree import common_length
+from see_local.program.server.prefixes import Prefix, by_prefix, own_work, shared_work
 
 SMALLEST_CHUNK = 8
 REMEMBERED = 32  # Of a replica's latest prefixes.

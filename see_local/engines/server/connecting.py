@@ -6,18 +6,17 @@ import os
 from contextlib import closing
 from dataclasses import asdict, dataclass
 
-from see_local.core.errors import InputError
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.settings import ModelSettings
-from see_local.engines.protocol import ABILITIES, PREFILLED, ModelInfo
-from see_local.engines.server.connection import Connection
+from see_local.engines.protocol import ModelInfo
 from see_local.engines.server.engine import ServerEngine
-from see_local.engines.server.listing import served_model
-from see_local.engines.server.ollama import OllamaDialect
-from see_local.engines.server.probing import probe
-from see_local.engines.server.tokens import Tokenizer
-from see_local.models.addresses import KEY, PROPOSER_KEY, root_of
 from see_local.models.weights import DEFAULT_CONTEXT
+from see_local.program import InputError
+from see_local.program.requests import ABILITIES, PREFILLED
+from see_local.program.server.connection import Connection
+from see_local.program.server.http import KEY, PROPOSER_KEY, root_of
+from see_local.program.server.ollama import OllamaDialect
+from see_local.program.server.server import Server
 
 UNSTATED_CONTEXT = 4096
 OLLAMA_NOTE = (
@@ -87,13 +86,11 @@ def _connect(
 ) -> ServerEngine:
     emit(Activity(f"Asking {connection.root} what it can do"))
     with closing(connection):
-        model = served_model(connection, name, how_to_name)
-        tokenizer = Tokenizer(connection.ask, model["id"])
-        capabilities = probe(connection, model, tokenizer)
+        capabilities = (server := Server(connection, name, how_to_name)).capabilities
     if context and capabilities.context and context > capabilities.context:
         raise InputError(
             f"The server reads at most {capabilities.context} tokens. Lower --max-model-len, or start the "
             "server with a longer context. For Ollama, set OLLAMA_CONTEXT_LENGTH."
         )
     context = context or min(capabilities.context or UNSTATED_CONTEXT, DEFAULT_CONTEXT)
-    return ServerEngine(connection, capabilities, tokenizer, context, settings.concurrency, emit)
+    return ServerEngine(server, context, settings.concurrency, emit)

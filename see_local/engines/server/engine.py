@@ -1,74 +1,38 @@
 """The server engine: a batch goes out as concurrent requests, in an order that suits the server's cache."""
 
 import queue
-import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from see_local.core.errors import InputError
 from see_local.core.events import Emit, Note
-from see_local.core.messages import Message, ToolSupport, uses_tools
-from see_local.engines.prefixes import by_prefix, own_work, shared_work
-from see_local.engines.protocol import (
-    ABILITIES,
-    TOO_LONG,
-    Ability,
-    BatchCalls,
-    Call,
-    Reply,
-    Request,
-    Steps,
-    Watch,
-    gather,
-)
-from see_local.engines.server.connection import Connection, Refusal
-from see_local.engines.server.logprobs import Logprobs
-from see_local.engines.server.probing import Capabilities, with_tool_support
-from see_local.engines.server.refusals import Outcome, settle
-from see_local.engines.server.tokens import Ask, Tokenizer
+from see_local.engines.protocol import BatchCalls, Steps, gather
+from see_local.program import Reply, Request, ServerError, Usage
+from see_local.program.requests import TOO_LONG, Call, Watch
+from see_local.program.server.connection import Refusal
+from see_local.program.server.prefixes import by_prefix, own_work, shared_work
+from see_local.program.server.refusals import Outcome, settle
+from see_local.program.server.server import Server
+from see_local.program.server.tokens import Ask
 
 CONCURRENCY = 64
 TICK = 0.2  # Seconds between checks of the time limit.
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
-OVER_LONG = re.compile(r"(?i)maximum model length|context.(length|size|window)|`max_new_tokens` must be <=")
-
-Serve = Callable[[Ask, Request], Reply]
 
 
 class ServerEngine(BatchCalls):
-    def __init__(
-        self,
-        connection: Connection,
-        capabilities: Capabilities,
-        tokenizer: Tokenizer,
-        context: int,
-        concurrency: int | None,
-        emit: Emit,
-    ) -> None:
-        self.capabilities = capabilities
-        self.context = context
-        self.reply_lead = capabilities.reply_lead
-        self.has_system_turn = capabilities.dialect.has_system_turn
-        self.lacks = capabilities.lacks
+    def __init__(self, server: Server, context: int, concurrency: int | None, emit: Emit) -> None:
+        self.capabilities = capabilities = server.capabilities
+        self.context, self.reply_lead, self.lacks = context, capabilities.reply_lead, capabilities.lacks
+        self.has_system_turn, self.tool_support = capabilities.dialect.has_system_turn, server.tool_support
         self.can_think, self.always_thinks = capabilities.can_think, capabilities.always_thinks
         self.idle_seconds = 0.0
-        self._connection, self._tokenizer, self._dialect = connection, tokenizer, capabilities.dialect
-        self._concurrency = concurrency or capabilities.slots or CONCURRENCY
-        self._logprobs = Logprobs(self._dialect)
-        self._emit = emit
-        self._knows_tools = False
-
-    def tool_support(self) -> ToolSupport:
-        """It is probed only for a task that needs it."""
-        if not self._knows_tools:
-            self._dialect, self._knows_tools = with_tool_support(self._connection, self._dialect), True
-            self._logprobs = Logprobs(self._dialect)
-        return self._dialect.tool_support
+        self._server, self._connection, self._tokenizer = server, server.connection, server.tokenizer
+        self._concurrency, self._emit = concurrency or capabilities.slots or CONCURRENCY, emit
 
     def count(self, request: Request) -> int:
         """Texts are measured separately, so each is sent once. The sum may be off by a token for each."""
@@ -76,35 +40,14 @@ class ServerEngine(BatchCalls):
         return self.capabilities.markers.around(request) + self._tokenizer.total(texts, self._concurrency)
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        needs = dict.fromkeys(ability for request in requests for ability in request.needs)
-        for ability in needs if call == "generate" else [call]:
-            self._require(ability)
-        if any(uses_tools(request.messages, request.tools) for request in requests):
-            self.tool_support()
-        serve = self._generate if call == "generate" else self._logprobs.of_continuation
-        return gather(self._steps(serve, requests), watch)
+        for request in requests:
+            self._server.prepare(request, call)
+        return gather(self._steps(call, requests), watch)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _require(self, ability: Ability) -> None:
-        if ability in self.lacks:
-            raise InputError(
-                f"The server at {self._connection.root} can't {ABILITIES[ability]}, which this needs. "
-                "Use another server or engine."
-                + ("" if ability in {"prefill", "score"} else " Or pass --constraint none.")
-            )
-
-    def _generate(self, ask: Ask, request: Request) -> Reply:
-        if request.labels:
-            return self._logprobs.of_labels(ask, request)
-        reply = self._dialect.generate(ask, request)
-        if not reply.usage.total:  # A limit on tokens must hold on a server that reports none.
-            usage = replace(reply.usage, prompt_tokens=self.count(request))
-            return replace(reply, usage=replace(usage, output_tokens=self._tokenizer.length(reply.text)))
-        return reply
-
-    def _steps(self, serve: Serve, requests: Sequence[Request]) -> Steps:
+    def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
         too_long = {place: TOO_LONG for place, request in enumerate(requests) if self._overflows(request)}
         yield too_long
         lanes = self._lanes(requests, [place for place in range(len(requests)) if place not in too_long])
@@ -116,7 +59,7 @@ class ServerEngine(BatchCalls):
             with suppress(IndexError):
                 while not cancelled.is_set():
                     for place in lanes.popleft():
-                        outcomes.put((place, self._outcome(serve, ask, requests[place])))
+                        outcomes.put((place, self._outcome(call, ask, requests[place])))
                         if cancelled.is_set():
                             return
 
@@ -129,7 +72,7 @@ class ServerEngine(BatchCalls):
             refusals: dict[int, Refusal] = {}  # Held back, so that none is stored if the server is at fault.
             yield from self._collected(outcomes, len(requests) - len(too_long), refusals)
             if refusals:
-                yield settle(refusals, requests, partial(self._outcome, serve, ask))
+                yield settle(refusals, requests, partial(self._outcome, call, ask))
         finally:
             cancelled.set()
 
@@ -158,14 +101,15 @@ class ServerEngine(BatchCalls):
                 elif isinstance(failure, Exception):
                     raise failure
 
-    def _outcome(self, serve: Serve, ask: Ask, request: Request) -> Outcome:
+    def _outcome(self, call: Call, ask: Ask, request: Request) -> Outcome:
+        """A limit on tokens must hold on a server that reports none."""
+        reply = self._server.outcome(request, call, ask)
+        if not isinstance(reply, Reply) or reply.usage.total or reply is TOO_LONG:
+            return reply
         try:
-            defused = tuple(Message(role, self._tokenizer.defused(text)) for role, text in request.messages)
-            return serve(
-                ask, replace(request, messages=defused, tools=self._tokenizer.defused(request.tools))
-            )
-        except Exception as error:
-            return TOO_LONG if isinstance(error, Refusal) and OVER_LONG.search(str(error)) else error
+            return replace(reply, usage=Usage(self.count(request), 0, self._tokenizer.length(reply.text)))
+        except ServerError as error:
+            return error
 
     def _lanes(self, requests: Sequence[Request], places: list[int]) -> deque[list[int]]:
         """Requests in a lane go one after another. That keeps them to the slot that has their prefix."""

@@ -2,37 +2,31 @@
 
 import json
 import re
-from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from see_local.core.errors import InputError
-from see_local.core.messages import Message, ToolSupport, rendered, uses_tools
-from see_local.engines.protocol import Request
 from see_local.engines.text.skeletons import Skeletons
 from see_local.engines.text.splicing import Surround
-from see_local.engines.text.tool_support import probe_tool_support
 from see_local.engines.text.turns import NOWHERE, TurnTokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
+from see_local.program import InputError, Message, Request, ToolSupport
+from see_local.program.prompts.messages import PINNED_DAY, THINK, rendered, template_options, uses_tools
+from see_local.program.server.tool_support import probe_tool_support
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-PINNED_DAY = date(2024, 7, 26)
+
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
 GAP = "\ufdd2"  # Another. It holds a row's place while the rest of a request is rendered.
-THINK = "<think>"
+
 # gpt-oss writes its thinking and its answer to two channels.
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 
 Opening = tuple[tuple[Message, ...], str, bool, str]  # Messages with a gap, a prefill, thinking and tools.
-
-
-def template_options(thinking: bool = False) -> dict[str, Any]:
-    return {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": thinking}
 
 
 def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":

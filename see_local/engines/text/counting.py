@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from see_local.core.messages import Message, ToolSupport
-from see_local.engines.protocol import Ability, Request, TokenCounter
+from see_local.engines.protocol import TokenCounter
+from see_local.program import Message, Request, ToolSupport
+from see_local.program.requests import Ability
 
 
 class Format(Protocol):

@@ -7,9 +7,8 @@ import numpy as np
 from llguidance import LLMatcher, LLTokenizer, grammar_from
 from numpy.typing import NDArray
 
-from see_local.core.errors import EngineError
-from see_local.engines.protocol import Constraint
 from see_local.engines.text.chat import ChatFormat
+from see_local.program import Constraint, EngineError
 
 
 def _grammar(constraint: Constraint) -> str:

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from see_local.core.messages import ToolSupport
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import end_tokens_of, load_tokenizer
+from see_local.program import Request, ToolSupport
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

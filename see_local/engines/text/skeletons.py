@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from functools import lru_cache
 
-from see_local.core.messages import Message
+from see_local.program import Message
 
 SLOT = "\ufdd3"  # A Unicode noncharacter.
 FEWEST_TURNS = 8

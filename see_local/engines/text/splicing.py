@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from see_local.engines.text.sequences import common_length
+from see_local.program.server.label_tree import common_length
 
 OVERLAPS = (8, 32)  # Characters. The shorter, the more prompts share it, and so the ids of each row.
 

@@ -13,18 +13,18 @@ from transformers import (
     PreTrainedModel,
 )
 
-from see_local.core.errors import InputError
 from see_local.engines.failures import is_out_of_memory
 from see_local.engines.local import Job, LocalEngine
-from see_local.engines.protocol import Reply, Steps, Usage
+from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Grammars
-from see_local.engines.text.sequences import common_length
 from see_local.engines.torch.cpu_linear import prepack
 from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
 from see_local.engines.torch.plain import load_model
 from see_local.engines.torch.prefix_tree import PrefixTree
 from see_local.engines.torch.sequences import Sequence
+from see_local.program import InputError, Reply, Usage
+from see_local.program.server.label_tree import common_length
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.

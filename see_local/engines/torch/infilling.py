@@ -7,9 +7,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
 from see_local.engines.local import Job, LocalEngine
-from see_local.engines.protocol import Reply, Steps
+from see_local.engines.protocol import Steps
 from see_local.engines.text.counting import Format
 from see_local.models.weights import from_folder
+from see_local.program import Reply
 
 JOBS_PER_STEP = 8
 

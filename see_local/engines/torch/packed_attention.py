@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import scaled_dot_product_attention
 
-from see_local.core.errors import InputError
+from see_local.program import InputError
 
 # What it costs to start another group, in units of one token attending to one slot.
 COPYING = 8  # For each slot that the group reads.

@@ -14,10 +14,10 @@ from transformers import (
 )
 
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
 from see_local.models.hardware import fit_threads_to_quota
 from see_local.models.weights import from_folder
+from see_local.program import Request
 
 
 def load_model(folder: Path, device: str, dtype: str, trusted: bool) -> PreTrainedModel:

@@ -11,13 +11,13 @@ from typing import Any
 
 import torch
 
-from see_local.core.errors import EngineError
 from see_local.core.settings import ModelSettings
 from see_local.engines.local import Job, LocalEngine
-from see_local.engines.protocol import Constraint, Reply, Steps, Usage
+from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.vllm.options import arguments_for, check_options, set_environment
 from see_local.models.hardware import Hardware
+from see_local.program import Constraint, EngineError, Reply, Usage
 
 RUN_LENGTH = 8  # Of a continuation's tokens that one request reads.
 

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from see_local.core.errors import InputError, did_you_mean
 from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.models.hardware import Hardware
+from see_local.program import InputError, did_you_mean
 
 ENVIRONMENT = {
     # A child process would outlive a kill and keep the GPU.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 
-from see_local.core.errors import InputError
 from see_local.core.settings import OWN_METRIC, MetricOptions
+from see_local.program import InputError
 from see_local.scoring.metrics.base import METRICS, Metric
 from see_local.scoring.metrics.own_function import OWN_FUNCTION
 

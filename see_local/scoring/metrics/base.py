@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from see_local.core.settings import MetricOptions
-from see_local.core.task import Row
 from see_local.engines.protocol import Engine
-from see_local.programs import extraction
-from see_local.programs.decoding import Status, Validity
+from see_local.program import Row
+from see_local.program.reading.decoding import Status, Validity
+from see_local.program.reading.extraction import CONCLUSION, WHOLE, Extraction, forms_of
 
 Statistics = NDArray[np.float64]
 """One line for each row. The first column is the row's own score, from 0 to 1."""
@@ -40,8 +40,8 @@ class AnswerForm(NamedTuple):
 class Metric(ABC):
     name: str
     # How answers are read:
-    rule: extraction.Rule = extraction.WHOLE  # A task leaves out the steps that would cut its own answers.
-    reasoning_rule: extraction.Rule | None = extraction.CONCLUSION  # Used instead after a chain of thought.
+    extraction: Extraction = WHOLE  # A task leaves out any pattern that would cut its answers.
+    reasoning_extraction: Extraction | None = CONCLUSION  # Used instead after a chain of thought.
     validity: Validity = Validity()
     spare_tokens: int = 64  # How much longer than its answer a good reply may be.
     # What it takes of a task:
@@ -69,7 +69,7 @@ class Metric(ABC):
 
     def accepted(self, row: Row) -> list[str]:
         """The row's answers, in each form that a reply may be compared with."""
-        return [form for answer in row.answers for form in extraction.forms_of(answer, self.rule)]
+        return [form for answer in row.answers for form in forms_of(answer, self.extraction)]
 
     @abstractmethod
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:

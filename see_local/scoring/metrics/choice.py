@@ -1,9 +1,9 @@
 """The metric for multiple choice: the reply picks the same letter as an accepted answer."""
 
-from see_local.core.text import normalize
-from see_local.programs.choice_rule import CHOICE
-from see_local.programs.decoding import Validity
-from see_local.programs.extraction import extract
+from see_local.program import normalize
+from see_local.program.reading.choices import CHOICE
+from see_local.program.reading.decoding import Validity
+from see_local.program.reading.extraction import extract
 from see_local.scoring.metrics.base import AnswerForm, Matching, register
 
 
@@ -16,8 +16,8 @@ register(
     Matching(
         name="choice",
         match=lambda answer, gold: normalize(answer) == _letter(gold),
-        rule=CHOICE,
-        reasoning_rule=None,
+        extraction=CHOICE,
+        reasoning_extraction=None,
         validity=Validity(cut_off="none"),
         spare_tokens=192,
         answer_form=AnswerForm("a letter such as (B)", _letter),

@@ -7,10 +7,10 @@ import re
 import string
 from collections import Counter
 
-from see_local.programs.extraction import FIRST_LINE, Rule, Step
+from see_local.program.reading.extraction import FIRST_LINE, Extraction, Pattern
 from see_local.scoring.metrics.base import Matching, register
 
-FIRST_SENTENCE: Rule = (*FIRST_LINE, Step(r"\A([^.]*)"))
+FIRST_SENTENCE: Extraction = (*FIRST_LINE, Pattern(r"\A([^.]*)"))
 
 _PUNCTUATION = str.maketrans("-", " ", string.punctuation.replace("-", ""))
 
@@ -39,8 +39,10 @@ def token_f1(answer: str, gold: str) -> float:
 
 
 register(
-    Matching(name="induction-exact", match=exact, rule=FIRST_SENTENCE, spare_tokens=4),
-    Matching(name="induction-contains", match=contains, rule=FIRST_SENTENCE, spare_tokens=16),
-    Matching(name="induction-set", match=same_set, rule=FIRST_SENTENCE, spare_tokens=4),
-    Matching(name="induction-f1", match=token_f1, rule=FIRST_SENTENCE, spare_tokens=16, part_credit=True),
+    Matching(name="induction-exact", match=exact, extraction=FIRST_SENTENCE, spare_tokens=4),
+    Matching(name="induction-contains", match=contains, extraction=FIRST_SENTENCE, spare_tokens=16),
+    Matching(name="induction-set", match=same_set, extraction=FIRST_SENTENCE, spare_tokens=4),
+    Matching(
+        name="induction-f1", match=token_f1, extraction=FIRST_SENTENCE, spare_tokens=16, part_credit=True
+    ),
 )

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from see_local.core.task import Row
 from see_local.data.answers import are_copied, recur
 from see_local.data.conventions.notations import Kind
+from see_local.program import Row
 
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
 SHORT = 5  # Words.

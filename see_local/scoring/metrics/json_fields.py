@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from see_local.core.task import Row
-from see_local.core.text import json_object, normalize
-from see_local.programs.decoding import Validity
-from see_local.programs.json_rule import JSON_OBJECT
+from see_local.program import Row, normalize
+from see_local.program.reading.decoding import Validity
+from see_local.program.reading.json_objects import JSON_OBJECT
+from see_local.program.reading.text import json_object
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
 
 OBJECT_FORM = AnswerForm("a JSON object", json_object)
@@ -68,8 +68,8 @@ def _comparable(value: Any) -> Hashable:
 register(
     JsonFields(
         name="json",
-        rule=JSON_OBJECT,
-        reasoning_rule=None,
+        extraction=JSON_OBJECT,
+        reasoning_extraction=None,
         validity=Validity(cut_off="json"),
         spare_tokens=32,
         infers_schema=True,

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from see_local.core.messages import Message
-from see_local.core.task import Row
-from see_local.engines.protocol import TASK_MODEL, Constraint, Engine, Reply, Request
+from see_local.engines.protocol import Engine
+from see_local.program import Constraint, Message, Reply, Request, Row
+from see_local.program.requests import TASK_MODEL
 from see_local.scoring.metrics.base import Case, Grade, Metric, register
 
 # The rubric comes first, so that it is computed once.

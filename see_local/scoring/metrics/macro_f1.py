@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from see_local.core.task import Row
-from see_local.core.text import normalize
 from see_local.engines.protocol import Engine
-from see_local.programs import extraction
-from see_local.programs.decoding import Validity
+from see_local.program import Row, normalize
+from see_local.program.reading.decoding import Validity
+from see_local.program.reading.extraction import FIRST_LINE
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics, register
 
 NO_LABEL = 0
@@ -43,7 +42,7 @@ class MacroF1(Metric):
 register(
     MacroF1(
         name="macro-f1",
-        rule=extraction.FIRST_LINE,
+        extraction=FIRST_LINE,
         validity=Validity(labels="equals"),
         spare_tokens=8,
         uses_labels="always",

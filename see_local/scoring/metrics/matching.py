@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from see_local.core.task import Row
-from see_local.core.text import labels_mentioned, normalize
-from see_local.core.words import without_emphasis, words_in
-from see_local.programs import extraction
-from see_local.programs.decoding import Validity
+from see_local.program import Row, normalize
+from see_local.program.reading.decoding import Validity
+from see_local.program.reading.extraction import FIRST_LINE
+from see_local.program.reading.text import labels_mentioned
+from see_local.program.reading.words import without_emphasis, words_in
 from see_local.scoring.metrics.base import Grade, Matching, RowMetric, register
 
 
@@ -34,7 +34,7 @@ register(
     Matching(
         name="exact",
         match=_exact,
-        rule=extraction.FIRST_LINE,
+        extraction=FIRST_LINE,
         validity=Validity(labels="equals"),
         spare_tokens=8,
         uses_labels="if_inferred",

@@ -8,12 +8,12 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from see_local.core.task import Row
-from see_local.core.text import unfenced
-from see_local.programs.decoding import Validity
-from see_local.programs.extraction import extract
-from see_local.programs.number_notation import CONTINENTAL, CURRENCY, MINUS, NOTATION, SCALES
-from see_local.programs.number_rule import NUMBER, QUALIFIER, STATEMENTS
+from see_local.program import Row
+from see_local.program.reading.decoding import Validity
+from see_local.program.reading.extraction import extract
+from see_local.program.reading.number_notation import CONTINENTAL, CURRENCY, MINUS, NOTATION, SCALES
+from see_local.program.reading.numbers import NUMBER, QUALIFIER, STATEMENTS
+from see_local.program.reading.text import unfenced
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
 
 # Anything longer or larger is not read, since its exact value could take hours to compute.
@@ -111,8 +111,8 @@ class SameNumber(RowMetric):
 register(
     SameNumber(
         name="number",
-        rule=NUMBER,
-        reasoning_rule=None,
+        extraction=NUMBER,
+        reasoning_extraction=None,
         validity=Validity(cut_off="none"),
         spare_tokens=192,
         answer_form=AnswerForm("a number", accepted_number),

@@ -9,10 +9,10 @@ from statistics import fmean
 
 import numpy as np
 
-from see_local.core.errors import InputError, MetricError
 from see_local.core.settings import OWN_METRIC
-from see_local.core.task import Row, Task
-from see_local.core.user_code import cause_of, load_function
+from see_local.core.task import Task
+from see_local.program import InputError, MetricError, Row
+from see_local.program.functions import cause_of, load_function
 from see_local.scoring.metrics.base import Grade, RowMetric
 
 

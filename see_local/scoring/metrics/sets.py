@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from see_local.core.tags import NONE
-from see_local.core.task import Row
-from see_local.core.text import normalize, unfenced
 from see_local.engines.protocol import Engine
-from see_local.programs import extraction
+from see_local.program import Row, normalize
+from see_local.program.reading.extraction import FIRST_PARAGRAPH, Extraction
+from see_local.program.reading.tags import NONE
+from see_local.program.reading.text import unfenced
 from see_local.scoring.metrics.base import Case, Grade, RowMetric, Statistics, register
 
 Items = frozenset[str]
@@ -37,7 +37,7 @@ _MOST_ANDS = 4  # In one item, that are each tried as the separator.
 class Sets(RowMetric):
     """All or nothing for each row. Or with part credit, F1 over the items of all the rows together."""
 
-    rule: extraction.Rule = extraction.FIRST_PARAGRAPH
+    extraction: Extraction = FIRST_PARAGRAPH
     spare_tokens: int = 16
     joins_lists: bool = True
     uses_tags: bool = True

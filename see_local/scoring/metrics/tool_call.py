@@ -6,11 +6,10 @@ from typing import Any
 
 from scipy.optimize import linear_sum_assignment
 
-from see_local.core.calls import ToolCall, calls_in
-from see_local.core.task import Row
-from see_local.core.text import normalize
-from see_local.core.tools import NO_CALL, functions_in
-from see_local.programs.extraction import VISIBLE
+from see_local.program import Row, normalize
+from see_local.program.prompts.calls import ToolCall, calls_in
+from see_local.program.prompts.tools import NO_CALL, functions_in
+from see_local.program.reading.extraction import VISIBLE
 from see_local.scoring.metrics.base import Grade, RowMetric, register
 
 NEEDLESS = "No tool should have been called."
@@ -67,4 +66,8 @@ def _comparable(value: Any) -> Any:
     return isinstance(value, bool), value
 
 
-register(ToolCalls(name="tool-call", rule=VISIBLE, reasoning_rule=None, spare_tokens=48, reads_calls=True))
+register(
+    ToolCalls(
+        name="tool-call", extraction=VISIBLE, reasoning_extraction=None, spare_tokens=48, reads_calls=True
+    )
+)

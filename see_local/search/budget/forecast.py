@@ -7,12 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from statistics import fmean
 
-from see_local.core.messages import ToolSupport
-from see_local.core.task import Row
 from see_local.engines.middleware.functions import without_functions
-from see_local.engines.protocol import BatchCalls, Call, Engine, Reply, Request, TokenCounter, Usage, Watch
+from see_local.engines.protocol import BatchCalls, Engine, TokenCounter
 from see_local.engines.text.counting import reply_length
-from see_local.programs import Prediction, Program
+from see_local.program import Prediction, Program, Reply, Request, Row, ToolSupport, Usage
+from see_local.program.requests import Call, Watch
 from see_local.scoring.evaluator import Cell, Evaluator, Job
 from see_local.scoring.metrics.base import Case, Grade, Metric
 from see_local.scoring.refusals import Refusals

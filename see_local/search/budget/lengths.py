@@ -6,10 +6,9 @@ from functools import cache, cached_property, partial
 from statistics import fmean
 
 from see_local.core.settings import SearchSettings
-from see_local.core.task import Row
 from see_local.engines.protocol import TokenCounter
-from see_local.programs import Program
-from see_local.programs.reasoning import FOLLOW_UP_TOKENS
+from see_local.program import Program, Row
+from see_local.program.reading.reasoning import FOLLOW_UP_TOKENS
 
 NO_ROW = Row((("input", ""),), ())
 MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
@@ -53,7 +52,7 @@ class Sizer:
 
     def length(self, program: Program) -> int:
         """The same, with the examples that a typical row gets for itself."""
-        own = program.own_examples and round(program.own_examples * self._typical_example)
+        own = program.neighbours and round(program.neighbours * self._typical_example)
         return self.tokens(program) + own
 
     @cached_property
@@ -64,7 +63,7 @@ class Sizer:
     def fits(self, program: Program) -> bool:
         examples, reasoning = program.prompt.examples, program.prompt.reasoning
         if (
-            max(len(each.examples) for each in program.prompts.values()) + program.own_examples
+            max(len(each.examples) for each in program.prompts.values()) + program.neighbours
             > self._max_examples
         ):
             return False
@@ -76,7 +75,7 @@ class Sizer:
 
     def fitting(self, program: Program, rows: Sequence[Row], most: int | None = None) -> tuple[Row, ...]:
         """As many of the rows as fit in place of the program's examples. Oversized ones are skipped."""
-        most = max(0, min(self._max_examples - program.own_examples, most or self._max_examples))
+        most = max(0, min(self._max_examples - program.neighbours, most or self._max_examples))
         rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row.answers and row not in self._refused]
         if self.fits(program.edit(examples=(examples := tuple(rows[:most])))):
             return examples

@@ -10,11 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from see_local.core.prompt import Prompt, Reasoning
 from see_local.engines.middleware.journal import Batch
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.protocol import Request
-from see_local.programs import Program
+from see_local.program import Program, Prompt, Reasoning, Request
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.budget.lengths import Sizer
 from see_local.search.filters import Filter

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from random import Random
 
-from see_local.core.task import Row
-from see_local.programs import Program
-from see_local.scoring.calibrating import model_share
+from see_local.fitting.calibration import model_share
+from see_local.program import Program, Row
 from see_local.scoring.verdict import TestPass
 from see_local.search.state import Search
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from see_local.core.errors import InputError
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
+from see_local.program import InputError
 from see_local.search.methods import adaptive, ape, extended, pipeline, see
 from see_local.search.recipe import Method
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ApeSettings, SearchSettings
-from see_local.engines.protocol import Ability
+from see_local.program import Prompt
+from see_local.program.requests import Ability
 from see_local.search.filters import NO_FILTER, Filter, Halving, Ucb
 from see_local.search.moves.proposals import from_pairs
 from see_local.search.proposing.templates import check_models

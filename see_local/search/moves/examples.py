@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from see_local.core.task import Row
 from see_local.data.splits import stratified
 from see_local.engines.protocol import TokenCounter
-from see_local.programs import Program
+from see_local.program import Program, Row
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import FIRST_RUNG

@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from see_local.core.prompt import Prompt
-from see_local.core.tags import tags_in
-from see_local.core.task import Row
-from see_local.core.text import normalize
-from see_local.engines.protocol import Request
+from see_local.program import Prompt, Request, Row, normalize
+from see_local.program.reading.tags import tags_in
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.metrics.json_fields import compared
 from see_local.search.budget.lengths import Sizer

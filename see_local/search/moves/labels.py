@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from random import Random
 
-from see_local.core.task import Row
-from see_local.core.text import labels_mentioned, normalize
-from see_local.programs import Program
+from see_local.program import Program, Row, normalize
+from see_local.program.reading.text import labels_mentioned
 from see_local.scoring.evaluator import Cell, Evaluator
 from see_local.search.budget.lengths import Sizer
 from see_local.search.ledger import Candidate, Draft

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from random import Random
 
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.engines.protocol import Request
+from see_local.program import Prompt, Request, Row
 from see_local.scoring.evaluator import Cell
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes

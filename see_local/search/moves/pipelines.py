@@ -1,13 +1,10 @@
 """Moves on a pipeline's steps. Each goes first to the step that is most to blame."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from random import Random
 
-from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.programs import Pipeline
-from see_local.programs.pipeline import Step
+from see_local.program import Program, Row
 from see_local.search.budget.lengths import Sizer
 from see_local.search.filters import SMALL_SET
 from see_local.search.ledger import Draft, Edit
@@ -24,17 +21,16 @@ from see_local.search.traces import Traces
 def grow(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
     """Up to twice the examples, for all the steps to blame at once, and then for each by itself."""
     best, blamed = pool.best, _blamed(pool, traces, mistakes)
-    assert isinstance(best.program, Pipeline)
     grown, together = [], best.program
     for step in filter(blamed.get, blamed):
-        own = best.program.prompt_of(step.name).examples
+        own = best.program.prompts[step].examples
         inputs = {row.inputs for row in own}
         new = [
             row for row in stratified(traces.examples(best.program, step), rng) if row.inputs not in inputs
         ]
         rows = [*own, *new[: max(SMALL_SET, len(own))]]
-        grown.append(_with_examples(best.program, step.name, rows, sizer))
-        together = _with_examples(together, step.name, rows, sizer)
+        grown.append(_with_examples(best.program, step, rows, sizer))
+        together = _with_examples(together, step, rows, sizer)
     for program in [together, *grown]:
         yield Draft(program, (best,))
 
@@ -43,11 +39,10 @@ def grow(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Rand
 def resample(pool: Pool, traces: Traces, mistakes: Mistakes, sizer: Sizer, rng: Random) -> Iterator[Draft]:
     """Other examples, drawn from all the runs so far."""
     best = pool.best
-    assert isinstance(best.program, Pipeline)
     for step, own in _blamed(pool, traces, mistakes).items():
-        size = max(SMALL_SET, len(best.program.prompt_of(step.name).examples))
+        size = max(SMALL_SET, len(best.program.prompts[step].examples))
         if own and (rows := stratified(traces.examples(best.program, step), rng)[:size]):
-            yield Draft(_with_examples(best.program, step.name, rows, sizer), (best,))
+            yield Draft(_with_examples(best.program, step, rows, sizer), (best,))
 
 
 @move("step rule")
@@ -57,19 +52,17 @@ def add_rule(
     for step, own in _blamed(pool, traces, mistakes).items():
         group = rng.sample(own, min(len(own), proposers.limits.mistakes))
         for _ in range(rules.DRAWS if group else 0):
-            yield rules.with_new_rule(pool.best, group, proposers, step=step.name)
+            yield rules.with_new_rule(pool.best, group, proposers, step=step)
 
 
 @move("reword step")
 def reword(pool: Pool, traces: Traces, mistakes: Mistakes, proposers: Proposers) -> Iterator[Draft]:
     for step, own in _blamed(pool, traces, mistakes).items():
-        if own and step.prompt and (wording := step.prompt.wording) and not step.prompt.is_long:
+        if own and (wording := (prompt := pool.best.program.prompts[step]).wording) and not prompt.is_long:
             request = ask(
                 "semantic", proposers.room_for([wording]), proposers.seed("semantic"), instruction=wording
             )
-            yield Draft(
-                pool.best.program, (pool.best,), (Edit(request, inherited=(wording,), step=step.name),)
-            )
+            yield Draft(pool.best.program, (pool.best,), (Edit(request, inherited=(wording,), step=step),))
 
 
 @move("cross steps")
@@ -78,18 +71,17 @@ def cross(pool: Pool) -> Iterator[Draft]:
     best, *others = pool.members
     for other in others:
         for step, prompt in other.program.prompts.items():
-            yield Draft(best.program.with_prompt(prompt, step), (best, other))
+            yield Draft(best.program.with_prompt(step, prompt), (best, other))
 
 
-def _blamed(pool: Pool, traces: Traces, mistakes: Mistakes) -> dict[Step, list[Mistake]]:
-    assert isinstance(pool.best.program, Pipeline)
+def _blamed(pool: Pool, traces: Traces, mistakes: Mistakes) -> dict[str, list[Mistake]]:
     return traces.blame(pool.best.program, mistakes.of(pool.best))
 
 
-def _with_examples(program: Pipeline, step: str, rows: Sequence[Row], sizer: Sizer) -> Pipeline:
+def _with_examples(program: Program, step: str, rows: Sequence[Row], sizer: Sizer) -> Program:
     """With as many of them as fit."""
     for count in range(len(rows), 0, -1):
-        edited = program.with_prompt(replace(program.prompt_of(step), examples=tuple(rows[:count])), step)
+        edited = program.edited(step, examples=tuple(rows[:count]))
         if sizer.fits(edited):
             return edited
     return program

@@ -10,11 +10,9 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from see_local.core.prompt import Prompt
-from see_local.core.text import normalize
-from see_local.core.tools import functions_in
-from see_local.core.words import words_in
-from see_local.engines.protocol import Request
+from see_local.program import Prompt, Request, normalize
+from see_local.program.prompts.tools import functions_in
+from see_local.program.reading.words import words_in
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Edit, Ledger
 from see_local.search.mistakes import Mistake, Mistakes, option_named
@@ -71,7 +69,7 @@ def drop(pool: Pool) -> Iterator[Draft]:
     best, rules = pool.best, pool.best.prompt.rules
     shorter = [best.prompt.with_rules([rule for rule in rules if rule != dropped]) for dropped in rules]
     for prompt in [*shorter, best.prompt.with_guide({})]:
-        yield Draft(best.program.with_prompt(prompt), (best,))
+        yield Draft(best.program.with_prompt(best.program.last, prompt), (best,))
 
 
 @move("merge")
@@ -85,7 +83,7 @@ def merge(pool: Pool, ledger: Ledger) -> Iterator[Draft]:
         guide = dict(sorted([*best.prompt.guide, *other.prompt.guide], key=ages.__getitem__))
         prompt = best.prompt.with_guide(guide).with_rules([*best.prompt.rules, *other.prompt.rules])
         prompt = prompt.with_descriptions(dict([*other.prompt.descriptions, *best.prompt.descriptions]))
-        yield Draft(best.program.with_prompt(prompt), (best, other))
+        yield Draft(best.program.with_prompt(best.program.last, prompt), (best, other))
 
 
 def _samples(
@@ -103,7 +101,9 @@ def with_new_rule(
     member: Candidate, group: Sequence[Mistake], proposers: Proposers, thinking: bool = False, step: str = ""
 ) -> Draft:
     request = ask("rule", SENTENCE_TOKENS, proposers.seed("rule"))
-    edit = _after_pattern(request, member.program.prompt_of(step), group, proposers, thinking)
+    edit = _after_pattern(
+        request, member.program.prompts[step or member.program.last], group, proposers, thinking
+    )
     edit = replace(edit, step=step, put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
     return Draft(member.program, (member,), (edit,))
 

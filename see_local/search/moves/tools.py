@@ -4,11 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from see_local.core.calls import calls_in
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.core.tools import described, functions_in
-from see_local.engines.protocol import Request
+from see_local.program import Prompt, Request, Row
+from see_local.program.prompts.calls import calls_in
+from see_local.program.prompts.tools import described, functions_in
 from see_local.scoring.metrics.tool_call import MISSING, NEEDLESS
 from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import Mistakes
@@ -48,7 +46,12 @@ def when_to_call(pool: Pool, mistakes: Mistakes) -> Iterator[Draft]:
     counts = Counter(each.feedback for each in mistakes.everywhere(best.program))
     for fault in (fault for fault, _ in counts.most_common() if fault in CORRECTIONS):
         for rule in CORRECTIONS[fault]:
-            yield Draft(best.program.with_prompt(best.prompt.with_rules([*best.prompt.rules, rule])), (best,))
+            yield Draft(
+                best.program.with_prompt(
+                    best.program.last, best.prompt.with_rules([*best.prompt.rules, rule])
+                ),
+                (best,),
+            )
 
 
 @move("describe tool")

@@ -7,9 +7,7 @@ from functools import cache
 from pathlib import Path
 from string import Template
 
-from see_local.core.messages import Message
-from see_local.core.task import Row
-from see_local.engines.protocol import Request
+from see_local.program import Message, Request, Row
 
 TEMPERATURE = 0.5
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from see_local.core.prompt import Prompt
 from see_local.core.settings import SearchSettings
 from see_local.engines.middleware.riding import Rider
-from see_local.engines.protocol import TASK_MODEL, Auxiliaries, Engine, ModelInfo, Reply, Request
+from see_local.engines.protocol import Auxiliaries, Engine, ModelInfo
+from see_local.program import Prompt, Reply, Request
+from see_local.program.requests import TASK_MODEL
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Edit
@@ -103,7 +104,8 @@ class Proposers:
             texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
             for edit, text in texts:
                 if text:
-                    program = program.with_prompt(edit.put(program.prompt_of(edit.step), text), edit.step)
+                    name = edit.step or program.last
+                    program = program.with_prompt(name, edit.put(program.prompts[name], text))
             if not texts or any(text for _, text in texts):
                 written.append(replace(draft, program=program, edits=()))
 

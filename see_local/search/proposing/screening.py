@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from see_local.core.task import Row
-from see_local.core.text import normalize
-from see_local.engines.protocol import Reply
+from see_local.program import Reply, Row, normalize
 from see_local.search.proposing.metaprompt import worked_instructions
 
 CHATTER = re.compile(

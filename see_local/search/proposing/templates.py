@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from see_local.core.errors import InputError
 from see_local.core.files import read_text
-from see_local.core.prompt import Prompt
 from see_local.core.settings import ApeSettings
-from see_local.core.task import Row
-from see_local.engines.protocol import Auxiliaries, ModelInfo, Request
+from see_local.engines.protocol import Auxiliaries, ModelInfo
+from see_local.program import InputError, Prompt, Request, Row
 from see_local.search.ledger import Edit
 from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs, sources
 from see_local.search.sampling import MOST_PAIRS

@@ -6,8 +6,8 @@ In a search that generates its answers, they leave the default method's behaviou
 from collections.abc import Sequence
 
 from see_local.core.events import Emit, Note
-from see_local.core.task import Row
-from see_local.scoring.calibrating import CalibratedScores
+from see_local.fitting.calibration import CalibratedScores
+from see_local.program import Row
 from see_local.scoring.evaluator import Evaluator, Scores
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger

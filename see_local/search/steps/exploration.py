@@ -1,11 +1,9 @@
 """Looks for runs of a pipeline that end right, since only those can give its middle steps examples."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 
-from see_local.core.task import Row
-from see_local.programs import Pipeline
+from see_local.program import Row
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import SMALL_SET
@@ -24,7 +22,6 @@ def explore(
     If it solves none, or has met them all, its earlier steps are sampled.
     """
     best, until = pool.best.program, budget.after(SHARE)
-    assert isinstance(best, Pipeline)
     wanted = max(SMALL_SET, *(2 * len(prompt.examples) for prompt in best.prompts.values()))
     for attempt in range(MOST_TRIES):
         solved = dict(traces.solved())
@@ -32,6 +29,6 @@ def explore(
         if len(solved) >= wanted or not unsolved or budget.spent > until:
             return
         is_stuck = (attempt and not solved) or not evaluator.unscored(best, unsolved)
-        program = replace(best, draw=rng.randrange(1, 2**31)) if is_stuck else best
+        program = best.sampled(rng.randrange(1, 2**31)) if is_stuck else best
         rows = evaluator.unscored(program, unsolved)
         evaluator.run([program], rng.sample(rows, min(len(rows), ROWS_A_TRY)))

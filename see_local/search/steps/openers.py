@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from see_local.core.events import SpeedMeasured
-from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.engines.protocol import ModelInfo, Request
+from see_local.engines.protocol import ModelInfo
+from see_local.program import Request, Row
 from see_local.scoring.likelihood import Likelihood
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import FINALISTS

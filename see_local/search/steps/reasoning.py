@@ -6,9 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from see_local.core.prompt import ReasoningMode
-from see_local.core.task import Row
-from see_local.programs import Program
+from see_local.program import Program, Row
+from see_local.program.prompts.prompt import ReasoningMode
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.metrics.base import Statistics
 from see_local.search.budget.pricing import REASONED_SHARE, Budget
@@ -36,7 +35,7 @@ class TryReasoning:
 
     def __call__(self, search: Search, setup: Setup, pool: Pool, ledger: Ledger, budget: Budget) -> None:
         best, reasoning = pool.best, setup.reasoning.get(self.mode)
-        program = best.program.with_prompt(best.prompt.with_reasoning(reasoning))
+        program = best.program.with_prompt(best.program.last, best.prompt.with_reasoning(reasoning))
         if not reasoning or reasoning == best.prompt.reasoning or program in ledger.candidates:
             return
         if not _pays(1 - search.evaluator.vector(best.program, pool.rows)):

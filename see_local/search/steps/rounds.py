@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.programs import Program
+from see_local.program import Program, Row
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import NO_FILTER
 from see_local.search.ledger import Candidate, Draft, Ledger

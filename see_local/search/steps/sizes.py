@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from random import Random
 
 from see_local.core.events import SpeedMeasured
-from see_local.core.task import Row
 from see_local.data.splits import stratified
-from see_local.programs import Program
+from see_local.program import Program, Row
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate

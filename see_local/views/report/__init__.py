@@ -2,17 +2,15 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from see_local.core.errors import InputError
-from see_local.core.prompt import Prompt
-from see_local.core.text import normalize
-from see_local.core.tools import functions_in
-from see_local.programs import Decoding
+from see_local.program import Decoding, InputError, Prompt, normalize
+from see_local.program.prompts.tools import functions_in
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.metrics import metric_for
 from see_local.search.ledger import family_of
@@ -31,7 +29,7 @@ def render(folder: RunFolder) -> str:
         saved = f" Its verdict is saved. {advice.verdict_text(tested)}" if (tested := folder.tested()) else ""
         raise InputError(f"This run is unfinished.{saved} Finish it with `see-local resume {folder.path}`.")
     result, task = folder.result(), folder.task()
-    decoding = folder.program("baseline").decoding
+    decoding = folder.manifest().decoding or Decoding()
     labels = sorted(set(map(normalize, decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
         test = [task.tested[place] for place in predictions.get("rows", range(len(task.test)))]
@@ -41,7 +39,7 @@ def render(folder: RunFolder) -> str:
         )
         outcomes = breakdown.outcomes(test, predictions)
         by_label = breakdown.by_label(
-            test, predictions, advice.compared(result), decoding.edit(labels=labels)
+            test, predictions, advice.compared(result), replace(decoding, labels=tuple(labels))
         )
     with folder.opened(CANDIDATES) as search:
         lengths = charts.lengths(search["candidates"], result)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from see_local.core.task import Row
-from see_local.programs import Decoding
+from see_local.program import Decoding, Row
 from see_local.scoring.labels import LabelScore, confusions, scores_of
 from see_local.scoring.metrics.json_fields import compared
 

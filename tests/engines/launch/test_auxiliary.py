@@ -7,13 +7,12 @@ import pytest
 from tiny import save_tiny_base_model, save_tiny_model
 
 from see_local.core.events import Activity, ignore
-from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch import auxiliary, prepare
 from see_local.engines.launch.auxiliary import LocalAuxiliary
-from see_local.engines.protocol import Request
 from see_local.engines.text.plain_text import FILL_IN_THE_MIDDLE, GLM
 from see_local.models.resolving import find_model
+from see_local.program import Message, Request
 
 
 def fetch(name):

@@ -8,13 +8,13 @@ import pytest
 import torch
 from tiny import save_tiny_model
 
-from see_local.core.errors import InputError
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch import auxiliary, prepare
 from see_local.engines.vllm import engine as vllm_engine
 from see_local.engines.vllm.options import ENVIRONMENT, arguments_for, check_options
 from see_local.models import choosing, cuda
 from see_local.models.hardware import Hardware
+from see_local.program import InputError
 
 CPU, T4 = Hardware("cpu", "CPU", 16, "float32"), Hardware("cuda", "T4", 16, "float16", 7)
 H100, B200 = Hardware("cuda", "H100", 80, "bfloat16", 9), Hardware("cuda", "B200", 180, "bfloat16", 10)

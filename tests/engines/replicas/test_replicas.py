@@ -13,11 +13,9 @@ import psutil
 import pytest
 from tiny import save_tiny_model
 
-from see_local.core.errors import EngineError, InputError
 from see_local.core.events import ignore
-from see_local.core.messages import Message
-from see_local.engines.protocol import Reply, Request
 from see_local.engines.replicas import cluster, engine
+from see_local.program import EngineError, InputError, Message, Reply, Request
 
 MEASURE = SimpleNamespace(
     chat=SimpleNamespace(reply_lead="", has_system_turn=True, can_think=False, always_thinks=False),

@@ -5,9 +5,8 @@ from collections import defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from see_local.core.messages import Message
-from see_local.engines.protocol import Request
 from see_local.engines.replicas.scheduler import Scheduler
+from see_local.program import Message, Request
 
 
 def batch(prompts, rows, length=2000):

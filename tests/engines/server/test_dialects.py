@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from see_local.core.errors import InputError
 from see_local.core.events import ignore
-from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
-from see_local.engines.protocol import Constraint, Request
+from see_local.program import Constraint, InputError, Message, Request
 
 GREEDY = Request((Message("system", "Route it."), Message("user", "ticket no1")))
 SAMPLED = replace(GREEDY, temperature=0.5)

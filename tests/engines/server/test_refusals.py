@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from scripted import ticket, write_rows
 
-from see_local.core.errors import ServerError
-from see_local.engines.server.connection import Connection
-from see_local.models.addresses import KEY
+from see_local.program import ServerError
+from see_local.program.server.connection import Connection
+from see_local.program.server.http import KEY
 
 BUDGET = ("--max-tokens", 40_000)
 

@@ -12,14 +12,12 @@ import pytest
 from mock_server import CONTEXT
 from scripted import QUEUES
 
-from see_local.core.errors import InputError, ServerError
 from see_local.core.events import ignore
-from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
-from see_local.engines.protocol import Constraint, Request
-from see_local.engines.server import connection
-from see_local.models.addresses import KEY, PROPOSER_KEY
+from see_local.program import Constraint, InputError, Message, Request, ServerError
+from see_local.program.server import connection
+from see_local.program.server.http import KEY, PROPOSER_KEY
 
 BUDGET = ("--max-tokens", 12_000, "--max-examples", 4)
 LABELS = Constraint("choice", json.dumps([f" {queue}" for queue in QUEUES]))

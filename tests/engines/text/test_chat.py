@@ -5,11 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import MARKERS, TEMPLATES, save_tiny_model
 
-from see_local.core.errors import InputError
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
+from see_local.program import InputError, Prompt, Request, Row
 
 
 def row(text, answer="billing"):

@@ -10,12 +10,11 @@ from tiny import save_tiny_model
 from transformers import Mistral3Config, Mistral3ForConditionalGeneration
 
 from see_local.core.events import ignore
-from see_local.core.messages import Message
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
-from see_local.engines.protocol import Constraint, Request
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.torch.plain import plain_logprobs
+from see_local.program import Constraint, Message, Request
 
 QUESTION = Request((Message("user", "Send the ticket"),), continuation=" to its queue")
 

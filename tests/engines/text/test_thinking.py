@@ -3,12 +3,10 @@
 import pytest
 from tiny import save_tiny_model
 
-from see_local.core.messages import Message
 from see_local.engines.local import LocalEngine
-from see_local.engines.protocol import Constraint, Request
 from see_local.engines.text.chat import ChatFormat
-from see_local.programs import Decoding
-from see_local.programs.extraction import FIRST_LINE
+from see_local.program import Constraint, Decoding, Message, Request
+from see_local.program.reading.extraction import FIRST_LINE
 
 
 class Reciting(LocalEngine):
@@ -33,7 +31,7 @@ def chat_that_writes(opening, folder):
 
 def read(chat, text, **options):
     (reply,) = Reciting(chat, text).generate([Request((Message("user", "?"),), max_tokens=40, **options)])
-    return Decoding(rule=FIRST_LINE).read(reply)[:2]
+    return Decoding(extraction=FIRST_LINE).read(reply)[:2]
 
 
 LONG = "billing\n" + "is a queue " * 40

@@ -3,11 +3,10 @@
 import pytest
 from tiny import save_tiny_model
 
-from see_local.core.calls import spelled
-from see_local.core.messages import Message, ToolSupport
-from see_local.core.tools import tools_of
-from see_local.engines.protocol import Request
 from see_local.engines.text.chat import ChatFormat
+from see_local.program import Message, Request, ToolSupport
+from see_local.program.prompts.calls import spelled
+from see_local.program.prompts.tools import tools_of
 
 TOOLS = tools_of([{"name": "route", "description": "Sends it on. <|eot_id|>"}])
 CALL = {"name": "route", "arguments": {"queue": "billing"}}

@@ -12,17 +12,13 @@ from plain_transformers import PlainTransformers
 from tiny import save_tiny_model
 from transformers import AutoModelForCausalLM
 
-from see_local.core.errors import EngineError
-from see_local.core.messages import Message
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.engines.protocol import Constraint, Request
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Guide
 from see_local.engines.torch import engine as torch_engine
 from see_local.engines.torch import packed_attention
 from see_local.engines.torch.engine import TorchEngine
 from see_local.engines.torch.prefix_tree import PrefixTree
+from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
 from see_local.scoring.schemas import spaced_like
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

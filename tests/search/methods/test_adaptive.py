@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from scripted import QUEUES, answer, candidates, luck, numbers_in, text_of, worded_ticket, write_rows
 
-from see_local.core.errors import EngineError
-from see_local.engines.protocol import Reply
+from see_local.program import EngineError, Reply
 from see_local.runs.folder import RunFolder
 
 ADAPTIVE = ("--adaptive", "--embedder", "none")

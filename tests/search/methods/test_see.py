@@ -17,7 +17,7 @@ from scripted import (
     writer,
 )
 
-from see_local.engines.protocol import Reply
+from see_local.program import Reply
 from see_local.search.proposing.proposers import OPENINGS
 
 PUBLISHED_OPERATORS = {"feedback", "eda", "eda+index", "crossover", "crossover+distinct", "semantic"}

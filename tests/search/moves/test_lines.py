@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 from scripted import QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
 
-from see_local.core.prompt import Prompt
-from see_local.core.task import Row
-from see_local.engines.protocol import Reply
+from see_local.program import Prompt, Reply, Row
 from see_local.search.mistakes import option_named
 from see_local.search.proposing.limits import Limits
 from see_local.search.proposing.screening import Screen, one_line

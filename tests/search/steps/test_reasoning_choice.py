@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from scripted import answer, learner, luck, numbers_in, reasoner, ticket, write_rows
 
-from see_local.programs.reasoning import FOLLOW_UP
+from see_local.program.reading.reasoning import FOLLOW_UP
 
 BUDGET = ["--max-tokens", 150_000]
 

@@ -1,0 +1,1 @@
+"""One module for each command that reads rows or runs a model."""

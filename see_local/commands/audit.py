@@ -1,0 +1,44 @@
+"""Ranks a task's labels by how likely they are to be wrong. It changes nothing."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from see_local.core.events import Emit
+from see_local.core.settings import DataSettings, ModelSettings
+from see_local.core.task import Source
+from see_local.fitting.audit import Suspect, mixed_pairs, suspects
+from see_local.job.indexing import Indexer
+from see_local.job.scoring import row_record
+from see_local.job.tasks import dataset_of, task_of
+from see_local.program import InputError, Row
+from see_local.scoring.answers import with_answers
+
+
+def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit) -> dict[str, Any]:
+    dataset = dataset_of(source, data, emit)
+    task = with_answers(replace(task_of(dataset, emit), train=tuple(dataset.rows), dev=(), test=()))
+    if len(task.answers.vocabulary) < 2:
+        raise InputError(
+            "`audit` is for labels or tags that recur, and these answers are neither. If they are labels, "
+            "pass --constraint labels. Otherwise `eval --output FILE` shows where a model disagrees."
+        )
+    bank = (indexer := Indexer.chosen(task.train, True, model, emit)).build(task, adaptive=True)
+    return {
+        "task": task.name,
+        "rows": len(task.train),
+        "embedder": indexer.facts.embedder,
+        "suspects": list(map(_suspect_record, suspects(bank))),
+        "mixed_pairs": [pair._asdict() | {"labels": list(pair.labels)} for pair in mixed_pairs(bank)],
+    }
+
+
+def _suspect_record(suspect: Suspect) -> dict[str, Any]:
+    own = {"suggestion": suspect.suggestion, "doubt": suspect.doubt, "is_strong": suspect.is_strong}
+    return row_record(suspect.row) | _place(suspect.row) | own
+
+
+def _place(row: Row) -> dict[str, Any]:
+    """The number is of a line, a row or an item, as the row's source says."""
+    found = re.fullmatch(r"(.*?),? (?:line|row|item) (\d+)", row.source)
+    return {"file": found[1], "place": int(found[2])} if found else {"file": row.source, "place": None}

@@ -1,0 +1,54 @@
+"""Checks a task without loading a model."""
+
+from dataclasses import asdict
+from typing import Any
+
+from see_local.core.events import Emit, Note
+from see_local.core.settings import DataSettings, ModelSettings
+from see_local.core.task import Source, starting_program
+from see_local.data.steps import with_functions
+from see_local.engines.launch.prepare import counter_for
+from see_local.job.tasks import dataset_of, task_of, too_few
+from see_local.program import Prompt, Row
+from see_local.runs.manifest import FORMAT
+from see_local.scoring import checks
+from see_local.scoring.grading import Grading
+from see_local.scoring.requirements import refuse_unscorable
+
+
+def rows_as_read(source: Source | None, data: DataSettings, emit: Emit) -> list[Row]:
+    dataset = dataset_of(source, data, emit)
+    if gaps := dataset.columns.gaps(dataset.rows):
+        emit(Note(gaps, warning=True))
+    return dataset.rows
+
+
+def check(
+    source: Source | None, data: DataSettings, model: ModelSettings, max_output_tokens: int | None, emit: Emit
+) -> dict[str, Any]:
+    """The task as a run would read it, and its problems. `obstacle` is why a run would refuse it."""
+    dataset = dataset_of(source, data, emit)
+    task = task_of(dataset, emit, to_search=True)
+    with_functions(task.steps, dataset.settings.functions)
+    refuse_unscorable(task)
+    counter = counter_for(model, emit)
+    decoding = Grading.infer(task, counter, max_output_tokens).decoding
+    too_long = checks.long_rows(
+        task, starting_program(task, Prompt.written(task.instruction), decoding), counter
+    )
+    return {
+        "format": FORMAT,
+        "task": task.name,
+        "rows": len(task.rows),
+        "input_columns": dataset.columns.inputs,
+        "answer_column": dataset.columns.answer or None,
+        "steps": [step.name for step in task.steps],
+        "metric": task.metric,
+        "constraint": decoding.constrained_to,
+        "splits": task.sizes,
+        "labels": checks.label_counts(task),
+        "smallest_gain": checks.smallest_gain(task),
+        "power": checks.power(task),
+        "findings": [asdict(finding) for finding in (*checks.findings(task), *too_long)],
+        "obstacle": too_few(task) or None,
+    }

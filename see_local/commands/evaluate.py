@@ -1,0 +1,87 @@
+"""Scores a run, an export or an instruction, and says whether it passes the user's gate."""
+
+from pathlib import Path
+from typing import Any
+
+from see_local.core.events import Emit, Note
+from see_local.core.files import write_whole
+from see_local.core.settings import DataSettings, EvalSettings, ModelSettings
+from see_local.core.task import Source, starting_program
+from see_local.data.new_rows import held_out
+from see_local.data.writers import Labelled, Writer
+from see_local.job.entries import Entry, open_entry
+from see_local.job.job import Job, started
+from see_local.job.scoring import Scored, give_rows, make_ready
+from see_local.job.tasks import dataset_of, must_pass_rows, task_of
+from see_local.program import Decoding, InputError, Prompt, Record, Row
+from see_local.program.rows.records import UNSPLIT, Number
+from see_local.runs.outputs import ELSEWHERE, check_output
+from see_local.scoring import checks
+
+
+def evaluate(
+    run: Path | None,
+    source: Source | None,
+    flags: DataSettings,
+    model: ModelSettings,
+    which: str,
+    settings: EvalSettings,
+    emit: Emit,
+) -> dict[str, Any]:
+    """Score a run's program, or else the instruction in `flags`."""
+    if output := settings.output:
+        check_output(output)
+        if output.exists():
+            raise InputError(f"{output} exists. {ELSEWHERE}")
+    if run:
+        entry = open_entry(run, which, model, emit)
+        data, is_split = give_rows(entry, source, flags)
+    else:
+        (entry, data), is_split = _of_instruction(source, flags, model, emit), True
+    job = entry.job
+    if not (rows := list(job.task.test)):
+        raise InputError(f"{run} has no test rows of its own. Name a TASK with labelled rows to score.")
+    make_ready(entry, rows if source is None else held_out(rows, entry.is_seen, is_split, emit), data)
+    must_pass = must_pass_rows(flags, job.columns, job.task.metric)
+    for finding in checks.unseen_labels(job.task) if job.task.train else ():
+        emit(Note(finding.message, warning=True))
+    with started(job.prepare_models(), emit) as engine:
+        scored = Scored(entry, engine, settings.max_output_tokens)
+        record = scored.record(must_pass, settings.fail_under)
+        if output:
+            _write_rows(scored, list(dict.fromkeys(job.task.test + must_pass)), output)
+    return record
+
+
+def _of_instruction(
+    source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit
+) -> tuple[Entry, DataSettings]:
+    dataset = dataset_of(source, data, emit)
+    task = task_of(dataset, emit)
+    if not (task.test and task.train):
+        raise InputError(f"{task.name} has too few rows to split. Add some, or give train and test files.")
+    if UNSPLIT in dataset.parts:
+        emit(
+            Note(
+                f"Only the {len(task.test):,} test rows of the {len(task.rows):,} are scored, "
+                "as `optimize` would score them. An export is scored on every row."
+            )
+        )
+    program = starting_program(task, Prompt.written(task.instruction), Decoding())
+    return Entry(
+        Path(), Job(task, dataset.columns, model, emit), program, has_decoding=False
+    ), dataset.settings
+
+
+def _write_rows(scored: Scored, rows: list[Row], path: Path) -> None:
+    def labelled(row: Row) -> Labelled:
+        cell = scored.cell(row)
+        own = {"answer": row.answer, "score": Number(f"{cell.score:g}"), "feedback": cell.grade.feedback}
+        own |= {"source": row.source} | ({"id": row.id} if any(each.id for each in rows[:1]) else {})
+        inputs = {f"input.{name}" if name in own else name: text for name, text in row.inputs}
+        return Labelled(Record(row.source, inputs | own), cell.prediction.answer, cell.status)
+
+    scored.evaluator.explain(scored.program, rows)
+    batch = list(map(labelled, rows))
+    writer = Writer(path.suffix.lower(), list(batch[0].record.cells))
+    write_whole(path, writer.text(batch, is_first=True)[0] + writer.ending)

@@ -1,0 +1,54 @@
+"""Labels a file's rows with a run's program, a batch at a time."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+
+from see_local.core.checksums import sha256
+from see_local.core.events import Activity, Emit, Note, Progress, ignore
+from see_local.core.settings import DataSettings, ModelSettings, PredictSettings
+from see_local.data.new_rows import NewRows
+from see_local.engines.middleware.journal import JournaledEngine
+from see_local.job.labelling import BATCH, Labeller
+from see_local.program import Reply
+from see_local.runs.outputs import Output
+
+
+class Predict:
+    def __init__(
+        self,
+        run: Path,
+        file: Path,
+        data: DataSettings,
+        model: ModelSettings,
+        which: str,
+        settings: PredictSettings,
+        emit: Emit,
+    ) -> None:
+        """Reads the run and checks the file."""
+        self._labeller = labeller = Labeller(run, which, model, settings, emit)
+        self._file, self._emit = file, emit
+        self.rows = NewRows(file, data, labeller.columns, emit)
+        self.digest = labeller.digest(
+            sha256(file), data.model_dump(exclude_defaults=True), settings.model_dump()
+        )
+
+    def run(self, output: Output) -> None:
+        emit, total, done = self._emit, self.rows.count, output.tally.rows
+        if done:
+            emit(Note(f"Going on after the {done:,} rows that are already labelled."))
+        rows = itertools.islice(self.rows, done, None)
+
+        def watch(finished: Mapping[int, Reply]) -> None:
+            nonlocal done
+            emit(Progress(done := min(total, done + len(finished)), total, "rows"))
+
+        with self._labeller.started() as loaded:
+            engine = JournaledEngine(loaded, output.journal, ignore)
+            emit(Activity(f"Labelling {self._file}"))
+            watch({})
+            while batch := list(itertools.islice(rows, BATCH)):
+                output.write(self._labeller.label(batch, engine, watch))
+                output.journal.forget_replies()
+                done = output.tally.rows
+                watch({})

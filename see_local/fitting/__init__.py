@@ -1,0 +1,1 @@
+"""Fits the parts of a program that are not searched, and audits labels. None of this ships."""

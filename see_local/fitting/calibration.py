@@ -1,0 +1,144 @@
+"""Fits a calibration to the label scores that a program got on rows which it doesn't show."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from random import Random
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from see_local.data.splits import by_answer
+from see_local.fitting.bank import MOST_MEASURED, right_labels
+from see_local.fitting.softmax import Weight, fit_softmax
+from see_local.fitting.tag_calibration import calibrate_tags, without_model
+from see_local.program import MAIN, Decoding, Prediction, Program, Prompt, Row
+from see_local.program.kinds.adaptive import Adaptive
+from see_local.program.retrieval.bank import Bank
+from see_local.program.retrieval.calibration import ALWAYS, Calibration, TagCalibration
+from see_local.program.retrieval.index import Floats
+from see_local.program.retrieval.lookup import Lookup
+from see_local.scoring.evaluator import Evaluator, Job, Scores
+
+FEW_LABELS = 12  # With no more than these, all are scored.
+SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.
+SHRINKAGE = 6  # Rows. A label's mean score counts as its bias only once it has been seen more often.
+# The classifier is calibrated already. The model's scores, with and without their means, have unit variance.
+ASSUMED, BIAS_DEVIATION = [Weight(1, 0.3), Weight(0, 1.5), Weight(0, 0.4, least=None)], 0.3
+USUAL_SWINGS = 0.9  # The model's reach covers this share of them.
+LONGEST_REACH = 5.0  # In log-odds. The classifier is then wrong on about one row in 150.
+FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
+
+
+class Calibrated(NamedTuple):
+    calibration: Calibration
+    score: float  # The geometric mean of the right label's probability, less a penalty for the fit.
+
+
+def classifier_alone(bank: Bank, decoding: Decoding) -> Program:
+    calibration = without_model(bank) if bank.has_tags else Calibration(0, 1, 0, reach=0)
+    return Adaptive({MAIN: Prompt()}, decoding, Lookup(bank, calibration=calibration))
+
+
+def model_share(program: Program) -> float:
+    """The share of rows that are expected to need the language model."""
+    if not (program.lookup and program.lookup.calibration):
+        return 1
+    return fmean(map(program.lookup.calibration.needs_model, _priors(program.lookup.bank)[1]))
+
+
+def uncalibrated(bank: Bank) -> Calibration:
+    """The model's scores as they are, on a shortlist if the classifier can rule out half of the labels."""
+    if bank.has_tags:
+        return TagCalibration(len(bank.labels))
+    if len(bank.labels) <= FEW_LABELS:
+        return Calibration(len(bank.labels))
+    rows, priors = _priors(bank)
+    ranks = np.take_along_axis(right_labels(rows, bank.labels), np.argsort(-priors), axis=1).argmax(axis=1)
+    needed = max(SHORTEST_LIST, int(np.quantile(ranks, COVERED)) + 1)
+    return Calibration(needed if 2 * needed <= len(bank.labels) else len(bank.labels))
+
+
+def split_by_doubt(bank: Bank, train: Sequence[Row], dev: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """The rows to take a prompt's examples from, and those to calibrate on, least sure first.
+
+    A model can only help where the classifier is unsure. Such rows are few, so each label's less sure half of
+    the train rows joins the dev rows. Rows that the classifier is all but sure of are left out.
+    """
+    bank.look_up([*train, *dev])
+    margin = uncalibrated(bank).margin
+    margins = {row: margin(bank.prior(bank.match(row))) for row in [*train, *dev]}
+    groups = (sorted(group, key=margins.__getitem__) for group in by_answer(train, Random(0)))
+    doubted = [*dev, *(row for own in groups for row in own[: len(own) // 2])]
+    doubted.sort(key=margins.__getitem__)
+    del doubted[max(FEWEST_ROWS, bisect_left(doubted, LONGEST_REACH, key=margins.__getitem__)) :]
+    taken = set(doubted)
+    return [row for row in train if row not in taken] or list(train), doubted
+
+
+def calibrate(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrated:
+    """A model favours some labels whatever the row. A label's mean score shows that, with few rows."""
+    assert lookup.calibration
+    if lookup.bank.has_tags:
+        return Calibrated(*calibrate_tags(lookup, predictions))
+    bank, count = lookup.bank, len(lookup.bank.labels)
+    read = {row: each.reply.logprobs for row, each in predictions.items() if each.reply.logprobs}
+    if not read:
+        return Calibrated(replace(lookup.calibration, model_weight=0, reach=0), 0)
+    priors = np.array(list(map(lookup.prior, read)))
+    labels = np.array([lookup.calibration.shortlisted(prior) for prior in priors])
+    priors, logprobs = np.take_along_axis(priors, labels, axis=1), np.array(list(read.values()))
+    logprobs -= logprobs.mean(axis=1, keepdims=True)
+    seen = np.bincount(labels.ravel(), minlength=count)
+    means = np.bincount(labels.ravel(), logprobs.ravel(), count) / (seen + SHRINKAGE)
+    scale = max(1e-3, float((logprobs - means[labels]).std()))
+    signals = np.stack([priors, (logprobs - means[labels]) / scale, means[labels] / scale], axis=1)
+    right = np.take_along_axis(right_labels(list(read), bank.labels), labels, axis=1)
+    fit = fit_softmax(signals, labels, right, ASSUMED, BIAS_DEVIATION)
+
+    classifier_weight, model_weight, mean_weight = fit.weights / (1, scale, scale)
+    bias = np.pad(fit.bias, (0, count - len(fit.bias))) + (mean_weight - model_weight) * means
+    # How far the model moves the odds between the classifier's two likeliest labels.
+    rivals = np.take_along_axis(model_weight * logprobs + bias[labels], np.argsort(priors)[:, -2:], axis=1)
+    swing = np.quantile(np.ptp(rivals, axis=1), USUAL_SWINGS) if model_weight else 0
+    reach = min(LONGEST_REACH, float(swing / max(1e-3, classifier_weight)))
+    calibration = Calibration(
+        labels.shape[1], float(classifier_weight), float(model_weight), tuple(bias.tolist()), reach
+    )
+    return Calibrated(calibration, float(np.exp(-fit.loss / max(1, right.any(axis=1).sum()))))
+
+
+def _priors(bank: Bank) -> tuple[Sequence[Row], Floats]:
+    """A sample of the bank's rows, and what the classifier gives each when it is held out."""
+    bank.look_up(rows := bank.rows[:: 1 + len(bank.rows) // MOST_MEASURED])
+    return rows, np.array([bank.prior(bank.match(row)) for row in rows])
+
+
+class CalibratedScores(Scores):
+    """Ranks uncalibrated programs by how much they would add to the classifier, once calibrated."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self.cells = evaluator, evaluator.cells
+        self._fits: dict[Program, dict[frozenset[Row], Calibrated]] = defaultdict(dict)
+
+    def _compute(self, jobs: list[Job]) -> None:
+        self._evaluator._compute(jobs)
+
+    def score(self, program: Program, rows: Iterable[Row]) -> float:
+        return self._fit(program, list(rows)).score
+
+    def finished(self, program: Program, rows: Iterable[Row]) -> Program:
+        """If it was scored on none of the rows, the classifier answers alone."""
+        if not (lookup := program.lookup) or (lookup.calibration and lookup.calibration.reach != ALWAYS):
+            return program
+        calibration = self._fit(program, self.scored(program, rows)).calibration
+        return replace(program, lookup=replace(lookup, calibration=calibration))
+
+    def _fit(self, program: Program, rows: Sequence[Row]) -> Calibrated:
+        assert program.lookup
+        fits, cells = self._fits[program], self._evaluator.cells[program]
+        if (key := frozenset(rows)) not in fits:
+            fits[key] = calibrate(program.lookup, {row: cells[row].prediction for row in rows})
+        return fits[key]

@@ -1,0 +1,1 @@
+"""Opens a task, its models and its folder, once."""

@@ -1,0 +1,88 @@
+"""A job: the task, the models and the run folder that a command works with. Each is opened once."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from see_local.core.events import Emit
+from see_local.core.settings import ModelSettings
+from see_local.core.task import Task
+from see_local.data.steps import with_functions
+from see_local.engines.launch import prepare
+from see_local.engines.launch.base import Launch
+from see_local.engines.protocol import Engine
+from see_local.job.indexing import Indexer
+from see_local.models.resolving import is_same_model, stored_name
+from see_local.program import Columns
+from see_local.program.functions import StepFunction
+from see_local.program.retrieval.bank import Bank
+from see_local.runs.folder import RunFolder
+
+
+@dataclass
+class Job:
+    task: Task
+    columns: Columns
+    model: ModelSettings
+    emit: Emit
+    folder: RunFolder | None = None
+    indexer: Indexer | None = None  # If it has a bank.
+    launch: Launch | None = None
+
+    @classmethod
+    def of_run(cls, path: Path, changes: ModelSettings, emit: Emit) -> Self:
+        run = (folder := RunFolder.existing(path)).manifest()
+        indexer = Indexer(run.bank, run.model.under(changes), emit) if run.bank else None
+        return cls(folder.task(), run.columns, model_of(run.model, changes), emit, folder, indexer)
+
+    @cached_property
+    def bank(self) -> Bank | None:
+        """The run's own if it has one, so that every row gets the same neighbours again."""
+        if not self.indexer:
+            return None
+        if self.folder and self.folder.manifest().bank:
+            return self.folder.bank(self.task, self.indexer.embed)
+        return self.indexer.build(self.task, adaptive=False)
+
+    def load_embedder(self) -> None:
+        """Call this before the language model loads, which takes whatever memory is free."""
+        _ = self.indexer and self.indexer.embedder
+
+    def load_functions(self, named: Mapping[str, str | StepFunction]) -> None:
+        """A pipeline's: those that are named here, or else those that its run stored."""
+        self.task = replace(self.task, steps=with_functions(self.task.steps, named))
+
+    def prepare_models(self, proposers: Sequence[str] = ()) -> Launch:
+        """Settles the model's settings, and gives the judge the name that the engine knows it by."""
+        if not self.launch:
+            name = self.task.options.judge and stored_name(self.task.options.judge)
+            self.launch = prepare.prepare(self.model, self.emit, [*proposers, *filter(None, [name])])
+            if judge := self.launch.auxiliary_info.get(name or ""):
+                judge.require_chat("a judge")
+            self.task = replace(self.task, options=self.task.options.edit(judge=judge and judge.name))
+        self.model = self.launch.settings
+        return self.launch
+
+
+@contextmanager
+def started(launch: Launch, emit: Emit, in_service: bool = False) -> Iterator[Engine]:
+    """An engine outside a run. Its log is kept only after a failure."""
+    with tempfile.NamedTemporaryFile(prefix="see-local-", suffix=".log", delete=False) as file:
+        log = Path(file.name)
+    with launch.start(log, emit, in_service) as engine:
+        yield engine
+    log.unlink()
+
+
+def model_of(own: ModelSettings, changes: ModelSettings) -> ModelSettings:
+    """The settings that loaded a run's `own` model are not used for another model or another engine."""
+    if changes.is_served and not own.is_served:
+        return changes  # A server has its own names for models.
+    if changes.model and own.model and not own.is_served and is_same_model(changes.model, str(own.model)):
+        changes = changes.edit(model=own.model)
+    same = (own.is_served or changes.model in {None, own.model}) and changes.engine in {"auto", own.engine}
+    return (own if same else ModelSettings(model=own.model)).under(changes)

@@ -1,0 +1,126 @@
+"""A run's program, loaded to label new rows. `predict` and `see_local.load` both use it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from see_local.core.events import Emit
+from see_local.core.settings import ModelSettings, PredictSettings
+from see_local.core.task import Task
+from see_local.data.writers import Labelled
+from see_local.engines.middleware.functions import WithFunctions
+from see_local.engines.middleware.journal import Journal, JournaledEngine
+from see_local.engines.middleware.logprobs import WithLogprobs
+from see_local.engines.protocol import Engine, NoModel
+from see_local.fitting import rating
+from see_local.fitting.confidence import Evidence
+from see_local.fitting.rating import Outcome
+from see_local.job.entries import open_entry
+from see_local.job.indexing import Indexer
+from see_local.job.job import started
+from see_local.program import InputError, Record, Row
+from see_local.program.reading.decoding import NO_INPUT
+from see_local.program.requests import Watch, unwatched
+from see_local.program.retrieval.bank import Bank
+from see_local.runs.folder import CONFIDENCE, RunFolder
+from see_local.runs.manifest import FORMAT
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.grading import Grading
+from see_local.scoring.metrics.own_function import with_function
+
+BATCH = 256  # Rows.
+KEPT = 8  # Programs and models whose outcomes a run folder keeps.
+
+
+class Labeller:
+    def __init__(
+        self, path: Path, which: str, changes: ModelSettings, settings: PredictSettings, emit: Emit
+    ) -> None:
+        """Reads the entry, and loads no model yet."""
+        self.entry = open_entry(path, which, changes, emit)
+        self._job, self._settings, self._changes = self.entry.job, settings, changes
+        self._job.load_functions(settings.functions)
+        if settings.rates and not self._job.folder:
+            raise InputError(
+                f"Confidence is fitted on labelled rows, and {path} has none. Name its run instead."
+            )
+        # A prompt file may have no placeholders.
+        self.columns = replace(self._job.columns, inputs=self._job.columns.inputs or ("input",))
+        self._identity = [self.entry.program.to_json(), self._job.model.model, settings.max_output_tokens]
+        self._rater: rating.Rater | None = None
+
+    def digest(self, *others: object) -> str:
+        """A hash of what decides its answers."""
+        return hashlib.sha256(json.dumps([*self._identity, *others]).encode()).hexdigest()
+
+    @contextmanager
+    def started(self, in_service: bool = False) -> Iterator[Engine]:
+        """A program whose classifier answers every row loads no language model."""
+        job, entry, rates = self._job, self.entry, self._settings.rates
+        if rates and not job.indexer:  # A static program needs a bank only for its confidence.
+            job.indexer = Indexer.for_task(job.task, False, self._changes, job.emit)
+        if rates or entry.program.lookup:
+            job.load_embedder()
+        bank = job.bank if rates else None
+        # A label is right if it matches, so that takes no code or judge.
+        is_graded = rates and not entry.program.decoding.choices
+        if not is_graded:
+            job.task = replace(job.task, options=job.task.options.edit(judge=None))
+        elif job.task.metric.startswith("function:"):
+            raise InputError(
+                "Confidence needs the run's metric, and a run can't store a function. "
+                "Optimize again with the metric in a file, named as file.py:name."
+            )
+        else:
+            job.task = with_function(job.task)
+        with ExitStack() as stack:
+            engine: Engine = NoModel()
+            if entry.program.needs_model:
+                engine = stack.enter_context(started(job.prepare_models(), job.emit, in_service))
+                entry.fit_to(engine, self._settings.max_output_tokens)
+                engine = WithFunctions(WithLogprobs(engine) if rates else engine, job.task.steps)
+            if rates:
+                self._fit(job.task if is_graded else replace(job.task, metric="exact"), bank, engine)
+            yield engine
+
+    def label(
+        self, batch: Sequence[tuple[Record, Row]], engine: Engine, watch: Watch = unwatched
+    ) -> list[Labelled]:
+        rows = [row for _, row in batch if row.has_input]
+        predictions = self.entry.program.run(rows, engine, watch)
+        unrated = ((each, 0.0) for each in predictions)
+        rated = iter(self._rater.rate(rows, predictions) if self._rater else unrated)
+        labelled = []
+        for record, row in batch:
+            prediction, confidence = next(rated) if row.has_input else (NO_INPUT, 0.0)
+            labelled.append(Labelled(record, prediction.answer, prediction.status, confidence))
+        return labelled
+
+    def _fit(self, task: Task, bank: Bank | None, engine: Engine) -> None:
+        job, program, max_error = self._job, self.entry.program, self._settings.max_error
+        assert job.folder, "only a run has labelled rows"
+        rows, launch = rating.held_out(task, program, max_error), job.launch
+        models = job.indexer and job.indexer.facts.weights, launch and [launch.pins, launch.settings.engine]
+        metric = Grading.restore(task, program.decoding).metric
+        evaluator = Evaluator(JournaledEngine(engine, Journal(":memory:"), job.emit), metric)
+        compute = partial(rating.outcomes_of, program, rows, bank, evaluator, job.emit)
+        outcomes = _remembered(job.folder, self.digest(len(rows), *models), compute)
+        self._rater = rating.fit_rater(outcomes, bank, max_error, job.emit)
+
+
+def _remembered(folder: RunFolder, key: str, compute: Callable[[], list[Outcome]]) -> list[Outcome]:
+    """The run folder keeps them for next time, if it can be written to."""
+    stored = {}
+    with suppress(InputError), folder.opened(CONFIDENCE) as content:
+        stored = {**content["outcomes"]}
+        return [
+            (Evidence(float(odds), float(familiar)), bool(right)) for (odds, familiar), right in stored[key]
+        ]
+    kept = dict(list(stored.items())[1 - KEPT :]) | {key: (outcomes := compute())}
+    with suppress(OSError):
+        folder.write(CONFIDENCE, {"format": FORMAT, "outcomes": kept})
+    return outcomes

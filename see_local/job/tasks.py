@@ -1,0 +1,106 @@
+"""From a data set to a Task: its splits, its metric and its starting prompt."""
+
+from see_local.core.events import Emit, Note, ignore
+from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
+from see_local.core.task import Source, Task
+from see_local.data.answer_cells import Needs
+from see_local.data.dataset import Dataset, read_dataset
+from see_local.data.new_rows import renamed
+from see_local.data.splits import split_like
+from see_local.program import Columns, InputError, Row
+from see_local.program.prompts import markup
+from see_local.program.rows.records import UNSPLIT
+from see_local.scoring.answers import with_answers
+from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.inferring import infer_metric
+
+FEWEST_ROWS = 5  # In each split.
+FEWEST_IN_ALL, FEWEST_TO_CROSS_VALIDATE = 10, 3  # The second is in train and in dev.
+
+
+def dataset_of(
+    source: Source | None,
+    data: DataSettings,
+    emit: Emit,
+    usual: Columns | None = None,
+    metric: str | None = None,
+    defaults: DataSettings | None = None,
+) -> Dataset:
+    """The last three are an earlier run's. They apply unless the flags or the task name others."""
+    return read_dataset(
+        source, data, emit, usual, lambda settings: _needs(settings.metric or metric, settings), defaults
+    )
+
+
+def _needs(name: str | None, settings: DataSettings) -> Needs:
+    has_schema = settings.json_schema is not None
+    if not name:
+        return Needs(is_named=has_schema, is_literal=has_schema)
+    metric = metric_for(name)
+    return Needs(
+        is_named=True,
+        joins_lists=metric.joins_lists,
+        is_short=metric.answer_form is not None or metric.uses_labels != "never",
+        is_literal=has_schema or metric.infers_schema or bool(OWN_METRIC.fullmatch(name)),
+        reads_calls=metric.reads_calls,
+        needs_answers=metric.needs_answers,
+        reads_columns=metric.reads_columns,
+    )
+
+
+def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search: bool = False) -> Task:
+    """An `earlier` task's rows keep their splits. A search on too few rows gets no test rows."""
+    dataset.refuse_gaps()
+    settings, columns, rows = dataset.settings, dataset.columns, dict(dataset.parts)
+    known, seed = earlier.splits if earlier else {}, settings.split_seed
+    if UNSPLIT in rows:
+        rows = split_like(dataset.rows, known, seed)
+        are_few = min(map(len, rows.values())) < FEWEST_ROWS and len(dataset.rows) >= FEWEST_IN_ALL
+        if settings.cross_validate or (to_search and are_few):
+            rows = split_like(dataset.rows, known, seed, with_test=False) | {"test": []}
+    elif settings.cross_validate:
+        raise InputError(
+            f"{dataset.name} has its own test rows. Leave out --cross-validate, or give one file."
+        )
+    elif "dev" not in rows:
+        rows |= split_like(rows["train"], known, seed, with_test=False)
+    train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
+    metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows, dataset.kind)
+    instruction = (settings.instruction or "").strip()
+    markup.take_apart(instruction)  # Refuses malformed markup.
+    emit(
+        Note(
+            f"Task: {dataset.name}, {' + '.join(columns.inputs)} → {columns.answer or 'free text'}, "
+            f"metric {metric}{reason and f' ({reason})'}; "
+            f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows."
+        )
+    )
+    options = MetricOptions().under(settings)
+    return with_answers(Task(dataset.name, train, dev, test, metric, instruction, options, settings.steps))
+
+
+def must_pass_rows(data: DataSettings, columns: Columns, metric: str) -> tuple[Row, ...]:
+    """Every row of that file, read as the task's own rows are."""
+    if data.must_pass is None:
+        return ()
+    flags = DataSettings(
+        instruction="", encoding=data.encoding, answer_separator=data.answer_separator, tools=data.tools
+    )
+    dataset = dataset_of(data.must_pass, flags, ignore, columns, metric)
+    dataset.refuse_gaps()
+    return tuple(dict.fromkeys(renamed(row, columns.inputs) for row in dataset.rows))
+
+
+def too_few(task: Task) -> str:
+    """Why the task has too few rows to search on, if it has."""
+    can_cross_validate = (
+        len(task.rows) >= FEWEST_IN_ALL and min(len(task.train), len(task.dev)) >= FEWEST_TO_CROSS_VALIDATE
+    )
+    if can_cross_validate if task.is_cross_validated else min(task.sizes.values()) >= FEWEST_ROWS:
+        return ""
+    return (
+        f"{task.name} has too few rows: {', '.join(f'{n} {split}' for split, n in task.sizes.items())}. "
+        f"Each split needs {FEWEST_ROWS}, or else one file needs {FEWEST_IN_ALL} different inputs"
+        f"{', in several groups of --group-column' if any(row.group for row in task.rows) else ''}. "
+        "A reliable verdict takes a few hundred."
+    )

@@ -1,0 +1,1 @@
+"""The kinds of program. A stored program names its kind, which is a module here."""

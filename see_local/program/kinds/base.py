@@ -1,0 +1,197 @@
+"""What every program is, and how many programs share one batch."""
+
+import importlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from ..prompts import markup
+from ..prompts.prompt import Prompt
+from ..reading.decoding import Decoding, Exchange, Prediction
+from ..reading.reasoning import reason_then_answer
+from ..requests import Generating, LimitReached, Request, Watch, unwatched
+from ..rows.row import Row
+
+if TYPE_CHECKING:
+    from ..retrieval.bank import Bank
+    from ..retrieval.lookup import Lookup
+
+MAIN = "prompt"  # The name of a program's only prompt.
+KINDS: dict[str, type["Program"]] = {}  # By the class's name, in lower case.
+
+OpenBank = Callable[[], "Bank"]  # Called only for a program that has one.
+
+
+@dataclass(frozen=True)
+class Program(ABC):
+    """Named prompts, and a generator that turns a row into requests and a prediction.
+
+    A new kind needs only `exchange`. The other methods describe it to the search, and have defaults.
+    """
+
+    prompts: Mapping[str, Prompt]  # The last one writes the answer.
+    decoding: Decoding
+    lookup: "Lookup | None" = field(default=None, kw_only=True)  # If each row is looked up in a bank.
+
+    takes_examples: ClassVar[bool] = True  # Whether a labelled row is an example for its last prompt.
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.__name__.lower()] = cls
+        cls.__hash__ = cls.__hash__  # type: ignore[method-assign]  # Or `dataclass` would write another.
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.prompts.values()))
+
+    @abstractmethod
+    def exchange(self, row: Row) -> Exchange:
+        """Yield each request that the row needs, receive its reply, and return the prediction."""
+
+    def answer(self, name: str, row: Row) -> Exchange:
+        """The exchange in which one prompt answers a row, after reasoning if it asks for that."""
+        prompt = self.prompts[name]
+        request = self.decoding.request(prompt, prompt.messages(row), row.tools)
+        if prompt.reasoning:
+            return (yield from reason_then_answer(request, self.decoding))
+        return self.decoding.read((yield request))
+
+    def run(self, rows: Sequence[Row], engine: Generating, watch: Watch = unwatched) -> list[Prediction]:
+        predictions = dict(run_together([(self, row) for row in rows], engine, watch))
+        return [predictions[place] for place in range(len(rows))]
+
+    @property
+    def last(self) -> str:
+        """The name of the prompt that writes the answer."""
+        return list(self.prompts)[-1]
+
+    @property
+    def steps(self) -> list[str]:
+        """The names of its prompts and functions, in the order in which they first run."""
+        return list(self.prompts)
+
+    @property
+    def is_one_prompt(self) -> bool:
+        """Whether it is stored and shown as a prompt, and not as steps."""
+        return self.takes_examples and self.steps == [MAIN]
+
+    @property
+    def free(self) -> list[str]:
+        """The names of the prompts that a search may change."""
+        return list(self.prompts)
+
+    @property
+    def examples(self) -> list[Row]:
+        """Of all its prompts."""
+        return [row for prompt in self.prompts.values() for row in prompt.examples]
+
+    @property
+    def neighbours(self) -> int:
+        """How many examples each row gets for itself."""
+        return self.lookup.neighbours.count if self.lookup else 0
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether any row may need the language model."""
+        calibration = self.lookup and self.lookup.calibration
+        return not calibration or calibration.reach > 0
+
+    @property
+    def shipped(self) -> "Program":
+        """The program that is stored and exported for it."""
+        return self
+
+    def with_prompt(self, name: str, prompt: Prompt) -> Self:
+        return replace(self, prompts={**self.prompts, name: prompt})
+
+    def edited(self, name: str, **parts: Any) -> Self:
+        """The same program with other parts in one of its prompts."""
+        return self.with_prompt(name, replace(self.prompts[name], **parts))
+
+    def sampled(self, seed: int) -> Self:
+        """The same program with its earlier steps sampled, so that a search can see other runs of it."""
+        return self
+
+    def shown(self, name: str, fields: Mapping[str, str]) -> Row:
+        """What a prompt is shown of a row's fields and the earlier outputs: those that it names, or all."""
+        known = {markup.plain(each): text for each, text in fields.items()}
+        names = markup.fields_in(self.prompts[name].frame) or fields
+        return Row(tuple((each, known.get(markup.plain(each), "")) for each in names), ())
+
+    def requests(self, row: Row) -> list[Request]:
+        """One for each prompt, as far as it is known before any reply. A program's length is counted so."""
+        return [next(self.answer(name, row)) for name in self.prompts]
+
+    def templates(self, columns: Sequence[str]) -> dict[str, Request | None]:
+        """Each step's request, with `{{column}}` in place of each field. A function has none."""
+        templates = dict[str, Request | None].fromkeys(self.steps)
+        for name, prompt in self.prompts.items():
+            fields = dict.fromkeys([*columns, *self.steps[: self.steps.index(name)]], "")
+            shown = [each for each, _ in self.shown(name, fields).inputs]
+            templates[name] = self.decoding.request(prompt, prompt.template(shown))
+        return templates
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the decoding, which all of a run's programs share."""
+        steps = {name: self.prompts[name].to_json() if name in self.prompts else None for name in self.steps}
+        return {"kind": type(self).__name__.lower()} | (steps if self.is_one_prompt else {"steps": steps})
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any], decoding: Decoding, bank: OpenBank) -> "Program":
+        if Path(__file__).with_name(f"{(kind := stored['kind'])}.py").exists():
+            importlib.import_module(f".{kind}", __package__)
+        steps = stored.get("steps") or {MAIN: stored[MAIN]}
+        prompts = {name: Prompt.from_json(prompt) for name, prompt in steps.items() if prompt}
+        return KINDS[kind](prompts, decoding, **KINDS[kind].fields_from_json(stored, bank))
+
+    @classmethod
+    def fields_from_json(cls, stored: Mapping[str, Any], bank: OpenBank) -> dict[str, Any]:
+        """The fields that a kind adds."""
+        return {}
+
+    # TEMPORARY: `prompt`, `edit`, `reworded` and `request` go once their last callers have.
+    @property
+    def prompt(self) -> Prompt:
+        return self.prompts[self.last]
+
+    def edit(self, **parts: Any) -> Self:
+        return self.edited(self.last, **parts)
+
+    def reworded(self, wording: str) -> Self:
+        return self.with_prompt(self.last, self.prompt.reworded(wording))
+
+    def request(self, row: Row) -> Request:
+        return self.requests(row)[0]
+
+
+def run_together(
+    jobs: Sequence[tuple[Program, Row]], engine: Generating, watch: Watch = unwatched
+) -> Iterator[tuple[int, Prediction]]:
+    """Run each program on its row, with one batch for each step. Yields each job's place and prediction.
+
+    If a limit cuts a batch off, the jobs that it finished are yielded before `LimitReached` is raised.
+    """
+    for _, own in itertools.groupby(jobs, key=lambda job: id(job[0])):
+        programs, rows = zip(*own, strict=True)
+        if lookup := programs[0].lookup:
+            lookup.bank.look_up(rows)
+    exchanges = [program.exchange(row) for program, row in jobs]
+    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))  # Sending None starts an exchange.
+    limit = None
+    while replies:
+        requests = {}
+        for place, reply in replies.items():
+            try:
+                requests[place] = exchanges[place].send(reply)
+            except StopIteration as finished:
+                yield place, finished.value
+        if limit or not requests:
+            break
+        places = list(requests)
+        try:
+            replies = dict(zip(places, engine.generate(list(requests.values()), watch), strict=True))
+        except LimitReached as reached:
+            replies, limit = {places[index]: reply for index, reply in reached.replies.items()}, reached
+    if limit:
+        raise limit

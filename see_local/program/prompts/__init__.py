@@ -1,0 +1,1 @@
+"""Prompts, and the messages, tools and calls that they render to."""

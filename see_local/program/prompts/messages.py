@@ -1,0 +1,177 @@
+"""Chat messages: read from a log in OpenAI's form, and written in the form that a model's template takes."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from .calls import call_of, spelled
+
+ROLES = {
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["system", "developer"], "system"),
+    **dict.fromkeys(["assistant", "gpt", "ai", "model"], "assistant"),
+    **dict.fromkeys(["tool", "function", "observation"], "tool"),
+}
+THINK = "<think>"
+PINNED_DAY = date(2024, 7, 26)  # For chat templates that print the date.
+OPENING = "(The conversation begins.)"  # Many templates want a user to speak first.
+LISTING = """You can call these tools:
+{tools}
+
+To call one, reply in this form:
+<tool_call>{{"name": "its name", "arguments": {{"an argument": "its value"}}}}</tool_call>"""
+
+
+class Message(NamedTuple):
+    """The role is system, user, assistant, tool for a result, or calls for an assistant's calls as JSON."""
+
+    role: str
+    content: str
+
+
+class ToolSupport(NamedTuple):
+    """What a chat template renders by itself. The rest is written out as text."""
+
+    tools: bool = False
+    calls: bool = False  # With their results.
+    several_calls: bool = False  # In one turn.
+
+
+class Rendered(NamedTuple):
+    messages: list[dict[str, Any]]
+    tools: list[Any] | None
+
+
+def template_options(thinking: bool = False) -> dict[str, Any]:
+    return {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": thinking}
+
+
+def read_turns(turns: Iterable[Mapping[str, Any]] | str) -> tuple[Message, ...]:
+    """From dicts, or from a transcript. Raises ValueError for a call that can't be read."""
+    if isinstance(turns, str):
+        first, *rest = re.split(r"(?m)^(user|assistant|tool): ", turns)
+        named = zip(["user", *rest[::2]], [first, *rest[1::2]], strict=True)
+        return tuple(Message(role, text.strip()) for role, text in named if text.strip())
+    messages = []
+    for turn in turns:
+        role, content = (
+            str(turn.get("role", turn.get("from"))).lower(),
+            turn.get("content", turn.get("value")),
+        )
+        calls = turn.get("tool_calls") or list(filter(None, [turn.get("function_call")]))
+        if role == "function_call":
+            calls, content = [json.loads(content) if isinstance(content, str) else content], None
+        if (text := _text_of(content)) or not calls:
+            messages.append(Message(ROLES.get(role, "user"), text))
+        if calls:
+            messages.append(Message("calls", spelled(map(call_of, calls))))
+    return tuple(messages)
+
+
+def transcript(turns: Iterable[Message]) -> str:
+    return "\n".join(f"{'assistant' if role == 'calls' else role}: {content}" for role, content in turns)
+
+
+def conversation(history: Sequence[Message], text: str) -> tuple[Message, ...]:
+    """The earlier turns and then the user's text, which a conversation that ends in a result may lack."""
+    turns = [Message("user" if role == "system" else role, content) for role, content in history]
+    if turns and turns[0].role != "user":
+        turns.insert(0, Message("user", OPENING))
+    if text or not turns or turns[-1].role not in {"tool", "user"}:
+        turns.append(Message("user", text))
+    return _alternating(turns)
+
+
+def fold_system_turn(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Move a system turn to the head of the first user turn, for models that have no place for it."""
+    if messages[0].role != "system":
+        return messages
+    system, user, *rest = messages
+    return (Message("user", f"{system.content}\n\n{user.content}"), *rest)
+
+
+def uses_tools(messages: Iterable[Message], tools: str) -> bool:
+    return bool(tools) or any(role in {"calls", "tool"} for role, _ in messages)
+
+
+def rendered(
+    messages: tuple[Message, ...],
+    tools: str,
+    support: ToolSupport,
+    has_system_turn: bool,
+    encode: Callable[[Any], Any] = json.dumps,
+) -> Rendered:
+    """`tools` is JSON. `encode` gives a call's arguments the form that their reader wants."""
+    if not has_system_turn:
+        messages = fold_system_turn(messages)
+    if not uses_tools(messages, tools):
+        return Rendered([{"role": role, "content": content} for role, content in messages], None)
+    offered = json.loads(tools) if tools else None
+    if offered and not support.tools:
+        messages, offered = _with_listing(messages, offered, has_system_turn), None
+    most = max((len(json.loads(content)) for role, content in messages if role == "calls"), default=0)
+    if support.calls and (most < 2 or support.several_calls):
+        return Rendered(_with_calls(messages, encode), offered)
+    return Rendered([message._asdict() for message in _alternating(map(_as_text, messages))], offered)
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+        return "\n".join(_text_of(part["text"]) for part in content)
+    if isinstance(content, str | None):
+        return content or ""
+    return json.dumps(content, ensure_ascii=False)
+
+
+def _alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Many templates refuse two turns in a row from the user, or from the assistant."""
+    joined: list[Message] = []
+    for role, content in messages:
+        if joined and joined[-1].role == role and role in {"user", "assistant"}:
+            content = f"{joined.pop().content}\n\n{content}"
+        joined.append(Message(role, content))
+    return tuple(joined)
+
+
+def _with_listing(
+    messages: tuple[Message, ...], tools: list[Any], has_system_turn: bool
+) -> tuple[Message, ...]:
+    lines = (json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
+    listing, (role, content) = LISTING.format(tools="\n".join(lines)), messages[0]
+    if has_system_turn and role != "system":
+        return (Message("system", listing), *messages)
+    return (Message(role, f"{listing}\n\n{content}"), *messages[1:])
+
+
+def _as_text(message: Message) -> Message:
+    if message.role == "calls":
+        calls = (json.dumps(call, ensure_ascii=False) for call in json.loads(message.content))
+        return Message("assistant", "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in calls))
+    if message.role == "tool":
+        return Message("user", f"<tool_response>\n{message.content}\n</tool_response>")
+    return message
+
+
+def _with_calls(messages: Sequence[Message], encode: Callable[[Any], Any]) -> list[dict[str, Any]]:
+    """Results answer the latest calls in order. Mistral's templates want an id of nine characters."""
+    turns: list[dict[str, Any]] = []
+    unanswered: list[dict[str, Any]] = []
+    for place, (role, content) in enumerate(messages):
+        if role == "calls":
+            unanswered = [
+                {
+                    "id": f"c{place:05}{number:03}",
+                    "type": "function",
+                    "function": {"name": call["name"], "arguments": encode(call["arguments"])},
+                }
+                for number, call in enumerate(json.loads(content))
+            ]
+            text = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
+            turns.append({"role": "assistant", "content": text, "tool_calls": list(unanswered)})
+        elif role == "tool" and unanswered:
+            turns.append({"role": role, "tool_call_id": unanswered.pop(0)["id"], "content": content})
+        else:
+            turns.append(_as_text(Message(role, content))._asdict())
+    return turns

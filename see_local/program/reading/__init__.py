@@ -1,0 +1,1 @@
+"""How the answer is found in a reply, and when it counts."""

@@ -1,0 +1,159 @@
+"""Looks rows up in a bank. A row never meets itself, its duplicates or the rows of its group."""
+
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..rows.row import Row
+from .index import Embed, Floats, Index, Integers
+
+NEAREST = 128  # Rows that vote, and that examples are chosen from.
+CELLS = 2**24  # Similarities that are held at once.
+REMEMBERED = 2**14  # Matches.
+NO_FAMILY = -1
+VOTE_WIDTH = 0.12  # Of the spread. A row that is less similar by this much has 1/e of the say.
+LEAST_OUTPUT, LEAST_VOTE = 0.03, 0.003  # Added before a logarithm is taken.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What was learned from a bank's rows. For a task without labels, the classifier's parts are empty."""
+
+    families: Integers  # Each row's. Duplicates share one, and so do the rows of a group.
+    spread: Floats  # One minus the mean similarity of two rows. It is the unit of distance.
+    familiar: Floats  # The nearest neighbour's similarity at which familiarity is 0, and at which it is 1.
+    # The classifier weighs three signals: kernel ridge regression, the neighbours' vote, and frequency.
+    labels: Integers  # Each row's. For tags, a line for each row, with 1 for each tag that it has.
+    frequencies: Floats
+    support: Integers  # The texts of the index that the regression was fitted on.
+    coefficients: Floats  # A line for each of those, and a column for each label.
+    held_out: Integers  # The rows whose family is in the support.
+    held_out_outputs: Floats  # What the regression gives each of them when it is fitted without that family.
+    weights: Floats
+    threshold: Floats = field(
+        default_factory=lambda: np.zeros(())
+    )  # The log-odds above which a tag is given.
+
+
+class Match(NamedTuple):
+    """What a bank knows about one row."""
+
+    family: int
+    neighbours: Integers  # Nearest first.
+    nearest: float  # The first one's similarity.
+    signals: Floats  # A line for each of the classifier's signals, and a column for each label.
+
+
+class Bank:
+    """The index has each row's text, followed by each label's name."""
+
+    def __init__(self, rows: Sequence[Row], labels: Sequence[str], index: Index, fit: Fit) -> None:
+        self.rows, self.labels, self.index, self.fit = rows, labels, index, fit
+        self._places = {key_of(row.text): place for place, row in enumerate(rows)}
+        self._groups = {row.group: place for place, row in enumerate(rows) if row.group}
+        self._held_out = dict(zip(fit.held_out.tolist(), fit.held_out_outputs, strict=True))
+        self._matches: dict[tuple[str, str], Match] = {}
+
+    @property
+    def has_tags(self) -> bool:
+        return self.fit.labels.ndim == 2
+
+    def labels_of(self, place: int) -> Integers:
+        """A row's label, or its tags."""
+        return np.flatnonzero(self.fit.labels[place]) if self.has_tags else self.fit.labels[place : place + 1]
+
+    def look_up(self, rows: Iterable[Row]) -> None:
+        """Match many rows in one batch, which is much faster than one at a time."""
+        if len(self._matches) > REMEMBERED:
+            self._matches = {}
+        queries = dict.fromkeys((row.text, row.group) for row in rows)
+        places = {each: self._places.get(key_of(each[0])) for each in queries if each not in self._matches}
+        step = max(1, CELLS // len(self.rows))
+        for are_new in (False, True):
+            waiting = [query for query, place in places.items() if (place is None) == are_new]
+            for start in range(0, len(waiting), step):
+                batch = waiting[start : start + step]
+                if are_new:
+                    vectors = self.index.encode([text for text, _ in batch])
+                else:
+                    vectors = self.index.vectors[[places[query] for query in batch]]
+                for query, similarities in zip(batch, self.index.similarities(vectors), strict=True):
+                    self._matches[query] = self._match(similarities, places[query], query[1])
+
+    def match(self, row: Row) -> Match:
+        if (row.text, row.group) not in self._matches:
+            self.look_up([row])
+        return self._matches[row.text, row.group]
+
+    def family(self, row: Row) -> int:
+        return self._family(self._places.get(key_of(row.text)), row.group)
+
+    def prior(self, match: Match) -> Floats:
+        """The classifier's log-probability for each label, or its log-odds for each tag."""
+        logits = self.fit.weights @ match.signals
+        return logits if self.has_tags else log_softmax(logits)
+
+    def familiarity(self, match: Match) -> float:
+        """From 1 for a row like the bank's, down to 0 for one that is far from all of them."""
+        return float(np.interp(match.nearest, self.fit.familiar, (0, 1)))
+
+    def _family(self, place: int | None, group: str) -> int:
+        place = self._groups.get(group) if place is None else place
+        return NO_FAMILY if place is None else int(self.fit.families[place])
+
+    def _match(self, similarities: Floats, place: int | None, group: str) -> Match:
+        fit, family = self.fit, self._family(place, group)
+        near = np.flatnonzero(fit.families != family)
+        if len(near) > NEAREST:
+            near = near[np.argpartition(-similarities[near], NEAREST)[:NEAREST]]
+        near = near[np.lexsort((near, -similarities[near].round(5)))]  # Rounding errors break no ties.
+        nearest = float(similarities[near].max(initial=0))
+        if not self.labels:
+            return Match(family, near, nearest, np.zeros((0, 0)))
+        if (outputs := self._held_out.get(place)) is None:
+            outputs = kernel(similarities[fit.support], fit.spread) @ fit.coefficients
+        says = np.exp((similarities[near] - nearest) / (VOTE_WIDTH * fit.spread))
+        if self.has_tags:
+            votes = says @ fit.labels[near] / says.sum()
+            signals = [outputs + fit.frequencies, votes, np.log(fit.frequencies), np.ones(len(votes))]
+            return Match(family, near, nearest, np.array(signals))
+        votes = np.bincount(fit.labels[near], says / says.sum(), len(self.labels))
+        regression = np.maximum(outputs + fit.frequencies, 0) + LEAST_OUTPUT
+        return Match(family, near, nearest, np.log([regression, votes + LEAST_VOTE, fit.frequencies]))
+
+
+def read_bank(path: Path, rows_at: Callable[[Integers], Sequence[Row]], embed: Embed | None) -> Bank:
+    """The file has NumPy arrays, and each row's place among the run's train and dev rows."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            rows, labels = rows_at(arrays["places"]), arrays["names"].tolist()
+            index = Index(texts_of(rows, labels), arrays.get("embeddings"), embed)
+            fit = Fit(**{part.name: arrays[part.name] for part in fields(Fit) if part.name in arrays})
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} is missing or damaged. Restore it from a copy, or start a new run."
+        ) from error
+    return Bank(rows, labels, index, fit)
+
+
+def texts_of(rows: Sequence[Row], labels: Sequence[str]) -> list[str]:
+    """What a bank's index holds. A label's name often describes it, so it counts as one more row."""
+    return [*(row.text for row in rows), *(label.replace("_", " ") for label in labels)]
+
+
+def key_of(text: str) -> str:
+    """Equal for texts that differ only in case or spacing."""
+    return " ".join(text.casefold().split())
+
+
+def kernel(similarities: Floats, spread: Floats) -> Floats:
+    return np.exp((similarities - 1) / spread)
+
+
+def log_softmax(logits: Floats) -> Floats:
+    return np.asarray(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))

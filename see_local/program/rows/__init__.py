@@ -1,0 +1,1 @@
+"""How a record, which may be a chat, becomes the row that a prompt is shown."""

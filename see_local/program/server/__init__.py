@@ -1,0 +1,1 @@
+"""The client for a model's server. It needs only Python."""

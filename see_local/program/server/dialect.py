@@ -1,0 +1,154 @@
+"""How a request is sent to one server, and how its answer is read. Servers differ in both."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
+
+from ..errors import ServerError
+from ..prompts.calls import call_of, spelled
+from ..prompts.messages import THINK, Message, ToolSupport, rendered, template_options
+from ..requests import Ability, Reply, Request, Usage
+from .connection import Refusal
+from .tokens import Ask
+
+Body = dict[str, Any]
+
+# A server fills in what is left out, from its own flags or the model's files. These options turn that off.
+# Each entry lists the ways to send one, and a server gets the first that it takes, or none.
+NEUTRAL_OPTIONS: list[list[Body]] = [
+    # TGI refuses this top_p. That keeps the presence penalty from it too, which it would take to mean 2.
+    [{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}],
+    [{"top_k": 0}, {"top_k": -1}],
+    [{"min_p": 0}],
+    [{"repetition_penalty": 1}],
+    [{"repeat_penalty": 1, "cache_prompt": True}],
+    [{"chat_template_kwargs": template_options()}],
+]
+USUAL_OPTIONS = {name: value for first, *_ in NEUTRAL_OPTIONS for name, value in first.items()}
+
+
+def _grammar_of(choices: list[str]) -> Body:
+    return {"grammar": "root ::= " + " | ".join(json.dumps(each, ensure_ascii=False) for each in choices)}
+
+
+# The ways to send a constraint: vLLM's, llama.cpp's, and then older vLLM's or OpenAI's.
+SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
+    "choice": {
+        "structured_outputs": lambda choices: {"structured_outputs": {"choice": choices}},
+        "grammar": _grammar_of,
+        "guided_choice": lambda choices: {"guided_choice": choices},
+    },
+    "json": {
+        "structured_outputs": lambda schema: {"structured_outputs": {"json": schema}},
+        "response_format": lambda schema: {
+            "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+        },
+    },
+    "regex": {"structured_outputs": lambda pattern: {"structured_outputs": {"regex": pattern}}},
+}
+
+
+class Completion(NamedTuple):
+    """A server's answer. `thought` is thinking that it took out of the text."""
+
+    reply: Reply
+    thought: str
+
+
+@dataclass(frozen=True)
+class Dialect:
+    route: ClassVar[str] = "/v1/chat/completions"
+
+    model: str
+    options: Body = field(default_factory=USUAL_OPTIONS.copy)
+    takes_seeds: bool = True
+    has_system_turn: bool = True
+    takes_prefill: bool = True
+    echoes_prefill: bool = False
+    gives_logprobs: bool = True
+    thinking_room: int = 0  # Tokens for thinking that can't be turned off, and that the server takes out.
+    spellings: Mapping[Ability, str] = field(default_factory=dict)
+    tool_support: ToolSupport = field(default=ToolSupport())
+    tool_options: Body = field(default_factory=dict)  # Sent beside any tools.
+
+    def generate(self, ask: Ask, request: Request) -> Reply:
+        reply, thought = self.complete(ask, request)
+        text, finish = reply.text, reply.finish
+        if request.thinking and thought:
+            text = f"{THINK}{thought}" + (text and f"</think>{text}")
+        text = text.encode(errors="replace").decode()  # JSON can hold half of a character.
+        if self.echoes_prefill or not self.takes_prefill:  # Unprompted, a model often writes it anyway.
+            text = re.sub(rf"\A\s*{re.escape(request.prefill)}", "", text) if request.prefill else text
+        if stops := [text.index(stop) for stop in request.stop if stop in text]:
+            text, finish = text[: min(stops)], "stop"
+        return replace(reply, text=text, finish=finish)
+
+    def complete(self, ask: Ask, request: Request) -> Completion:
+        match answer := ask(self.route, self.body(request)):
+            case {"choices": [{"finish_reason": "content_filter"}]}:
+                raise Refusal("The server's content filter stopped a reply.")
+            case {"choices": [{"message": {"tool_calls": [_, *_] as calls}, "finish_reason": reason}]}:
+                reply = Reply(text_of(calls), "stop", usage_of(answer), _logprob_of(answer))
+                return Completion(replace(reply, finish="length") if reason == "length" else reply, "")
+            case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
+                thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
+                if message.get("content") is None and finish == "stop" and not thought:
+                    raise Refusal("The server sent a reply with no content.")
+                text = str(message.get("content") or "")
+                return Completion(Reply(text, finish, usage_of(answer), _logprob_of(answer)), thought)
+        raise ServerError("The server's answer is not a finished chat completion. Check its log.")
+
+    def conversation(self, messages: tuple[Message, ...], prefill: str, tools: str = "") -> Body:
+        chat = rendered(messages, tools, self.tool_support, self.has_system_turn, self.encode_arguments)
+        body: Body = {"model": self.model, "messages": chat.messages}
+        if chat.tools:
+            body |= {"tools": chat.tools, **self.tool_options}
+        if prefill and self.takes_prefill:
+            body["messages"].append({"role": "assistant", "content": prefill})
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
+        return body | self.options
+
+    def encode_arguments(self, arguments: Body) -> Body | str:
+        return json.dumps(arguments)
+
+    def body(self, request: Request) -> Body:
+        body = self.conversation(request.messages, request.prefill, request.tools)
+        room = 0 if request.thinking or request.prefill else self.thinking_room
+        body |= {"max_tokens": request.max_tokens + room, "temperature": request.temperature}
+        if request.temperature and self.takes_seeds:
+            body["seed"] = request.seed
+        if request.stop:
+            body["stop"] = request.stop
+        if request.thinking and "chat_template_kwargs" in self.options:
+            body["chat_template_kwargs"] = template_options(thinking=True)
+        if request.wants_logprob and self.gives_logprobs:
+            body["logprobs"] = True
+        if request.constraint:
+            kind, text = request.constraint
+            body |= SPELLINGS[kind][self.spellings[kind]](json.loads(text))
+        return body
+
+
+def text_of(calls: Sequence[Any]) -> str:
+    """Calls that a server has parsed, as a reply that reads the same. One that it garbled stays garbled."""
+    try:
+        return spelled(map(call_of, calls))
+    except ValueError:
+        return "<tool_call>"
+
+
+def _logprob_of(answer: Body) -> float | None:
+    try:
+        return math.fsum(token["logprob"] for token in answer["choices"][0]["logprobs"]["content"])
+    except (LookupError, TypeError):
+        return None
+
+
+def usage_of(answer: Body) -> Usage:
+    usage = answer.get("usage") or {}
+    details, timings = usage.get("prompt_tokens_details") or {}, answer.get("timings") or {}
+    cached = details.get("cached_tokens") or timings.get("cache_n") or 0
+    return Usage(usage.get("prompt_tokens") or 0, cached, usage.get("completion_tokens") or 0)
