@@ -1,11 +1,12 @@
 import json
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import hypothesis
 import pytest
 from mock_server import MockServer
-from scripted import ScriptedEngine, write_tickets, write_worded_tickets
+from scripted import ScriptedEngine, learner, write_tickets, write_worded_tickets
 
 from see_local.cli import cli
 from see_local.core.events import ignore
@@ -14,6 +15,7 @@ from see_local.job import searching
 from see_local.models import embedders
 from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights
+from see_local.program import ToolSupport
 from see_local.program.server import connection
 from see_local.program.server.http import KEY, PROPOSER_KEY
 
@@ -98,6 +100,62 @@ def optimize(see, tickets):
         return json.loads(ran.out)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def kept_runs():
+    return {}
+
+
+@pytest.fixture
+def copy_of_run(see, tickets, kept_runs, tmp_path_factory):
+    """Copies a run into `folder`. It is searched once a session for the same task, flags and scripted model.
+
+    Name the task and other files as `Path`s, so that their contents count. No engine is left installed.
+    """
+
+    def search(arguments, folder, reply, support, stop_after):
+        engine = ScriptedEngine(reply)
+        engine.support = support
+        if stop_after:
+            engine.fail_after(stop_after, KeyboardInterrupt())
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(prepare, "prepare", engine.prepare)
+            patch.setattr(searching, "time", SimpleNamespace(monotonic=lambda: engine.now))
+            ran = see("optimize", *arguments, "--run-dir", folder, "--json")
+        assert ran.status == (130 if stop_after else 0), ran.err
+        kept = Path(shutil.move(folder, tmp_path_factory.mktemp("kept")))
+        return kept, Path.cwd(), SimpleNamespace(**vars(ran), requests=tuple(engine.requests))
+
+    def copy(*flags, task=tickets, folder="run", reply=learner, support=None, stop_after=None):
+        has_limit = {"--max-tokens", "--max-time"} & set(flags)
+        arguments = task, *flags, *([] if has_limit else ["--max-tokens", 30_000])
+        model = reply, support or ToolSupport(), stop_after
+        if (key := (*map(_with_contents, arguments), *model)) not in kept_runs:
+            kept_runs[key] = search(arguments, folder, *model)
+        kept, first_home, ran = kept_runs[key]
+        manifest = Path(shutil.copytree(kept, folder), "manifest.json")  # It has the data's whole paths.
+        manifest.write_text(manifest.read_text().replace(str(first_home), str(Path.cwd())))
+        return ran
+
+    return copy
+
+
+def _with_contents(argument):
+    if not isinstance(argument, Path):
+        return str(argument)
+    files = sorted(argument.rglob("*")) if argument.is_dir() else [argument]
+    return tuple((file, file.read_bytes()) for file in files if file.is_file())
+
+
+@pytest.fixture
+def finished(copy_of_run):
+    """Like `optimize`, for a test that only needs the run: it gets a copy. `reply` scripts the search."""
+
+    def copy(*flags, folder="run", **options):
+        return json.loads(copy_of_run(*flags, folder=folder, **options).out) | {"run_dir": folder}
+
+    return copy
 
 
 @pytest.fixture(scope="session")

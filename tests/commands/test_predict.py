@@ -17,10 +17,9 @@ from see_local.program import EngineError
 
 
 @pytest.fixture
-def engine(script, optimize):
+def engine(script, finished):
     """A model that is always right, after a run on another."""
-    script()
-    optimize("--max-time", "30s")
+    finished()
     return script(lambda request: answer(request, right=True))
 
 
@@ -28,9 +27,9 @@ def table(text):
     return list(csv.reader(io.StringIO(text, newline="")))
 
 
-def test_predictions_are_those_of_the_test_pass(script, optimize, see):
+def test_predictions_are_those_of_the_test_pass(script, finished, see):
     script()
-    optimize("--max-time", "30s")
+    finished()
     predicted = json.loads(see("predict", "run", "tickets/test.jsonl", "--json").out)
     tested = json.loads(Path("run/predictions.json").read_text())["best"]
     assert [row["prediction"] for row in predicted] == [cell["answer"] for cell in tested]
@@ -147,12 +146,8 @@ def test_two_jobs_cannot_write_one_file(engine, see, many):
 def test_a_job_goes_on_after_a_signal_or_a_full_disk(engine, see, many, mishap, status):
     program = f"import mishaps; mishaps.after_requests(400, {mishap!r})"
     command = [sys.executable, "-c", program, "predict", "run", many, "-o", "out.csv"]
-    stopped = subprocess.run(
-        command,
-        env=os.environ | {"PYTHONPATH": str(Path(mishaps.__file__).parent)},
-        capture_output=True,
-        text=True,
-    )
+    paths = os.pathsep.join(filter(None, [str(Path(mishaps.__file__).parent), os.getenv("PYTHONPATH")]))
+    stopped = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
     assert (stopped.returncode, len(read("out.csv")), "Traceback" in stopped.stderr) == (status, 256, False)
     assert see("predict", "run", many, "-o", "out.csv").status == 0
     assert (len(read("out.csv")), len(engine.requests)) == (600, 200)
