@@ -1,6 +1,10 @@
 """The types of what the Python API returns: plain dicts, with the keys of the command line's JSON."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic can check only this one.
+
+Verdict = Literal["improved", "no_proven_gain", "worse"]
 
 
 class Example(TypedDict):
@@ -26,10 +30,10 @@ class Prompt(TypedDict):
     layout: Literal["turns", "message"]
     frame: str
     kept: list[str]
-    guide: NotRequired[dict[str, str]]
-    rules: NotRequired[list[str]]
-    reasoning: NotRequired[Reasoning | None]
-    descriptions: NotRequired[dict[str, str]]
+    guide: dict[str, str]
+    rules: list[str]
+    reasoning: Reasoning | None
+    descriptions: dict[str, str]
 
 
 class LabelScore(TypedDict):
@@ -49,17 +53,20 @@ class Adaptive(TypedDict):
 
 
 class Tested(TypedDict):
+    """`prompt` is its last prompt. If it has several, `steps` names them all, with None for a function."""
+
+    kind: str  # Such as `static`, `adaptive` or `pipeline`.
     prompt: Prompt
     adaptive: NotRequired[Adaptive]
     steps: NotRequired[dict[str, Prompt | None]]
     step_settings: NotRequired[dict[str, dict[str, Any]]]
-    scores: NotRequired[dict[str, float]]
-    must_pass_misses: NotRequired[list[str]]
+    scores: dict[str, float]
+    must_pass_misses: list[str]
     test: float
     tokens: int
-    output_tokens: NotRequired[float]
+    output_tokens: float | None
     failures: dict[str, int]
-    labels: NotRequired[dict[str, LabelScore]]
+    labels: dict[str, LabelScore]
 
 
 class Constant(TypedDict):
@@ -84,10 +91,13 @@ class Selected(Tested):
     dev: float
 
 
-class Gain(TypedDict):
-    mean: float
+class Interval(TypedDict):
     low: float
     high: float
+
+
+class Gain(Interval):
+    mean: float
     p_value: float
     test: str
 
@@ -98,7 +108,7 @@ class Usage(TypedDict):
     output_tokens: int
     search_seconds: float
     candidates: int
-    budget_share: NotRequired[float]
+    budget_share: float | None
 
 
 class Change(TypedDict):
@@ -130,8 +140,9 @@ class SavedVerdict(TypedDict):
     baseline: float
     best: float
     gain: Gain
-    verdict: Literal["improved", "no_proven_gain", "worse"]
+    verdict: Verdict
     recommended: Literal["best", "baseline"]
+    is_estimate: bool
 
 
 class _Scored(TypedDict):
@@ -143,16 +154,14 @@ class _Scored(TypedDict):
     constraint: Literal["labels", "schema"] | None
 
 
-class Interval(TypedDict):
-    low: float
-    high: float
-
-
-class ScoredRow(TypedDict):
+class _Row(TypedDict):
     source: str
     id: str | None
     input: dict[str, str]
     answer: str
+
+
+class ScoredRow(_Row):
     prediction: str | None
 
 
@@ -185,11 +194,7 @@ class Compared(Evaluation):
     seconds: float
 
 
-class ChangedRow(TypedDict):
-    source: str
-    id: str | None
-    input: dict[str, str]
-    answer: str
+class ChangedRow(_Row):
     a: str | None
     b: str | None
 
@@ -200,20 +205,16 @@ class Comparison(TypedDict):
     a: Compared
     b: Compared
     gain: Gain
-    verdict: Literal["improved", "no_proven_gain", "worse"]
+    verdict: Verdict
     rows: int
     left_out: int
     fixed: list[ChangedRow]
     broken: list[ChangedRow]
 
 
-class Suspect(TypedDict):
-    source: str
+class Suspect(_Row):
     file: str
     place: int | None
-    id: str | None
-    input: dict[str, str]
-    answer: str
     suggestion: str
     doubt: float
     is_strong: bool
@@ -240,7 +241,7 @@ class ListedRun(TypedDict):
     model: str | None
     metric: str | None
     score: float | None
-    verdict: Literal["improved", "no_proven_gain", "worse"] | None
+    verdict: Verdict | None
     is_estimate: bool
     ship: bool | None
     error: str | None
@@ -253,7 +254,7 @@ class Unlabelled(TypedDict):
 
 
 class Result(_Scored):
-    """A key that is not required is missing only from runs that an older see-local finished."""
+    """What a run did not measure is None. Only a run of the first release has no advice to `ship`."""
 
     format: int
     version: str
@@ -265,21 +266,21 @@ class Result(_Scored):
     splits: dict[str, int]
     dev_rows: int
     stop_reason: str
-    verdict: Literal["improved", "no_proven_gain", "worse"]
-    verdict_over_reference: Literal["improved", "no_proven_gain", "worse"]
+    verdict: Verdict
+    verdict_over_reference: Verdict
     recommended: Literal["best", "baseline", "reference"]
-    ship: NotRequired[bool]
-    is_estimate: NotRequired[bool]
-    continues: NotRequired[bool]
-    unlabelled: NotRequired[Unlabelled | None]
-    constant: NotRequired[Constant]
-    gain_over_constant: NotRequired[Gain]
-    classifier: NotRequired[Classifier | None]
-    gain_over_classifier: NotRequired[Gain | None]
-    seconds: NotRequired[Seconds]
-    untested_rows: NotRequired[int]
-    changes: NotRequired[list[Change]]
-    reasoning: NotRequired[ReasoningChoice]
+    ship: bool | None
+    is_estimate: bool
+    continues: bool
+    unlabelled: Unlabelled | None
+    constant: Constant | None
+    gain_over_constant: Gain | None
+    classifier: Classifier | None
+    gain_over_classifier: Gain | None
+    seconds: Seconds | None
+    untested_rows: int
+    changes: list[Change]
+    reasoning: ReasoningChoice
     baseline: Selected
     best: Selected
     short: Selected

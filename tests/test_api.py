@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scripted import INSTRUCTION, ticket
+from typing_extensions import is_typeddict
 
 import see_local
 
@@ -37,7 +38,7 @@ def test_results_have_the_keys_that_their_types_declare(script):
     def check(value, kind):
         hints = typing.get_type_hints(kind)
         assert value.keys() == hints.keys() - {"adaptive", "steps", "step_settings"}
-        for key in (key for key, hint in hints.items() if key in value and typing.is_typeddict(hint)):
+        for key in (key for key, hint in hints.items() if key in value and is_typeddict(hint)):
             check(value[key], hints[key])
 
     check(result, see_local.Result)

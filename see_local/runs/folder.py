@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from see_local.core.files import partial_of, read_text, write_whole
 from see_local.core.settings import validating
@@ -22,7 +23,6 @@ from see_local.program.retrieval.index import Embed
 from see_local.results import Result, SavedVerdict
 from see_local.runs.manifest import Manifest
 from see_local.runs.migrations import upgrade
-from see_local.runs.shapes import check_shape
 from see_local.scoring.answers import with_answers
 
 RUNS = Path("see-runs")
@@ -34,7 +34,7 @@ LATEST = "latest"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
 RESTORE = "Restore it from a copy, or start a new run."
 REWRITE = "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."
-REMEDIES = {RESULT: REWRITE, VERDICT: REWRITE}
+SHAPES: dict[str, TypeAdapter[Any]] = {RESULT: TypeAdapter(Result), VERDICT: TypeAdapter(SavedVerdict)}
 
 
 def began(path: Path) -> datetime:
@@ -174,17 +174,13 @@ class RunFolder:
 
     def tested(self) -> dict[str, Any] | None:
         """The result, or else the verdict that was saved before the rest of the test pass."""
-        if self.has(RESULT) or not self.has(VERDICT):
-            return self.result() if self.has(RESULT) else None
-        with self.opened(VERDICT) as stored:
-            check_shape(stored, SavedVerdict)
-            return stored
+        if self.has(RESULT):
+            return self.result()
+        return self.read(VERDICT) if self.has(VERDICT) else None
 
     def result(self) -> dict[str, Any]:
         """The folder may have been moved since its result was written."""
-        with self.opened(RESULT) as stored:
-            check_shape(stored, Result)
-        return stored | {"run_dir": str(self.path)}
+        return self.read(RESULT) | {"run_dir": str(self.path)}
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
@@ -197,12 +193,17 @@ class RunFolder:
     def opened(self, name: str) -> Iterator[dict[str, Any]]:
         """A file's JSON object. A parse error, or a key that the caller can't find, is reported as damage."""
         try:
-            stored = json.loads(read_text(self.path / name, remedy=RESTORE, most=None))
-            yield upgrade(stored, name, self.path)
+            text = read_text(self.path / name, remedy=RESTORE, most=None)
+            stored = upgrade(json.loads(text), name, self.path)
+            if name in SHAPES:
+                SHAPES[name].validate_python(stored, strict=True)
+            yield stored
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{self.path / name} is damaged ({error!r}). {REMEDIES.get(name, RESTORE)}"
-            ) from error
+            fault, remedy = repr(error), REWRITE if name in SHAPES else RESTORE
+            if isinstance(error, ValidationError):
+                first = error.errors()[0]
+                fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise InputError(f"{self.path / name} is damaged ({fault}). {remedy}") from error
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         indent = None if name == CANDIDATES else 1  # Indenting is slow, and that file is large.

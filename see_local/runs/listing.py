@@ -14,9 +14,8 @@ def list_runs(folder: Path) -> list[dict[str, Any]]:
 
 def _entry(path: Path) -> dict[str, Any]:
     entry: dict[str, Any] = {"run_dir": str(path), "date": began(path).isoformat(timespec="seconds")}
-    entry |= dict.fromkeys(["task", "model", "metric", "score", "verdict", "ship", "error"]) | {
-        "is_estimate": False
-    }
+    entry |= dict.fromkeys(["task", "model", "metric", "score", "verdict", "ship", "error"])
+    entry["is_estimate"] = False
     try:
         folder = RunFolder.existing(path)
         manifest, tested = folder.manifest(), folder.tested()
@@ -24,7 +23,7 @@ def _entry(path: Path) -> dict[str, Any]:
         return entry | {"error": str(error)}
     entry |= {"task": manifest.task, "model": manifest.model.model, "metric": manifest.metric}
     if tested:
-        recommended = tested[tested["recommended"]]
-        entry["score"] = recommended["test"] if isinstance(recommended, dict) else recommended
-        entry |= {key: tested[key] for key in ("verdict", "ship", "is_estimate") if key in tested}
+        entry |= {key: tested[key] for key in ("verdict", "is_estimate")}
+        own = tested[tested["recommended"]]  # A verdict that was saved early has only its score.
+        entry |= {"score": own["test"], "ship": tested["ship"]} if isinstance(own, dict) else {"score": own}
     return entry

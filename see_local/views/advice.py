@@ -32,7 +32,7 @@ class Advice(NamedTuple):
 
 
 def advice(result: dict[str, Any]) -> Advice:
-    if result.get("ship", True):
+    if result["ship"] is not False:
         own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
         action = action.replace("prompt", "pipeline") if "steps" in own else action
         reason = " ".join(_qualifications(result))
@@ -40,7 +40,7 @@ def advice(result: dict[str, Any]) -> Advice:
     name = NAMES[result["recommended"]].lower()
     own = result[result["recommended"]]
     constant = result["constant"]
-    if not constant.get("answer", True) and result["gain_over_constant"]["low"] <= 0:
+    if not constant["answer"] and result["gain_over_constant"]["low"] <= 0:
         return Advice(
             False, "Don't ship this", f"The {name} scored {own['test']:.2f}. Try a larger model or budget."
         )
@@ -60,10 +60,10 @@ def advice(result: dict[str, Any]) -> Advice:
 
 def _qualifications(result: dict[str, Any]) -> Iterator[str]:
     """What to know before shipping the recommended prompt."""
-    own, best = result[result["recommended"]], result["best"].get("labels", {})
+    own, best = result[result["recommended"]], result["best"]["labels"]
     if result["recommended"] == "reference":
         yield "On the test rows, it was proven better than the search's winner."
-    if misses := own.get("must_pass_misses"):
+    if misses := own["must_pass_misses"]:
         yield f"It gets {counted(len(misses), 'must-pass row')} wrong, so your gate will fail it."
     lost = [label for label in best if best[label]["recall"] and not own["labels"][label]["given"]]
     if lost and result["verdict"] != "worse":
@@ -86,23 +86,23 @@ def compared(result: dict[str, Any]) -> list[str]:
 
 
 def headline(result: dict[str, Any]) -> str:
-    return "Estimated by cross-validation" if result.get("is_estimate") else VERDICTS[result["verdict"]]
+    return "Estimated by cross-validation" if result["is_estimate"] else VERDICTS[result["verdict"]]
 
 
 def tested_rows(count: int, result: dict[str, Any]) -> str:
-    return counted(count, "row" if result.get("is_estimate") else "test row")
+    return counted(count, "row" if result["is_estimate"] else "test row")
 
 
 def remarks(result: dict[str, Any]) -> Iterator[str]:
     """What a reader needs to know of how the run was made."""
-    if result.get("is_estimate"):
+    if result["is_estimate"]:
         yield (
             "No row was set aside for a test. Each was scored by a smaller search that never saw it, "
             "so the scores and intervals are rough, and prove no gain."
         )
-    if result.get("continues"):
+    if result["continues"]:
         yield "The starting prompt is the one that the earlier run recommended."
-    if (unlabelled := result.get("unlabelled")) and unlabelled["model_labelled"]:
+    if (unlabelled := result["unlabelled"]) and unlabelled["model_labelled"]:
         yield (
             f"The search also used {counted(unlabelled['model_labelled'], 'model-labelled row')}, "
             f"none as a test row. Their labeller scores {unlabelled['agreement']:.2f} on your dev rows."
@@ -135,7 +135,7 @@ def over_reference(result: dict[str, Any]) -> str:
 
 def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
     """What needs no search or no language model, and still beat the winner, with what to try."""
-    best, classifier = result["best"], result.get("classifier")
+    best, classifier = result["best"], result["classifier"]
 
     def lead(rival: dict[str, Any], gain: dict[str, Any]) -> str:
         noise = "" if gain["high"] < 0 else ", though that may be noise"
@@ -199,13 +199,12 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
     rounds = result["rounds"][:1] if "adaptive" in result["best"] else result["rounds"]
     if result["stop_reason"] in {"max_time", "max_tokens"} and not all(rounds):
         yield "The budget ran out before every phase had finished a round. Give `optimize` a larger one."
-    if (cause := EARLY_STOPS.get(result["stop_reason"])) and (
-        spent := result["usage"].get("budget_share", 1)
-    ) < 0.5:
+    cause, spent = EARLY_STOPS.get(result["stop_reason"]), result["usage"]["budget_share"]
+    if cause and spent is not None and spent < 0.5:
         yield f"The search used only {spent:.0%} of its budget, because {cause}"
-    if any(result[key]["failures"].get("truncated") for key in NAMES):
+    if any(result[key]["failures"]["truncated"] for key in NAMES):
         limit = result["max_output_tokens"]
         yield f"A reply cut off at {limit} tokens scores 0. `optimize --max-output-tokens` allows more."
     for key, name in names(result).items():
-        if too_long := result[key]["failures"].get("too_long"):
+        if too_long := result[key]["failures"]["too_long"]:
             yield f"{name}: {counted(too_long, 'test row')} did not fit the model's context, and scored 0."

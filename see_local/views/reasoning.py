@@ -9,9 +9,9 @@ MODES = {"steps": "Reasoning in steps", "thinking": "The model's thinking mode"}
 
 
 def reasoning_notes(result: Mapping[str, Any]) -> Iterator[str]:
-    for trial in result.get("reasoning", {}).get("trials", ()):
+    for trial in result["reasoning"]["trials"]:
         yield f"{MODES[trial['mode']]} {_outcome(trial)}"
-    if result["best"]["prompt"].get("reasoning"):
+    if result["best"]["prompt"]["reasoning"]:
         best, baseline = (result[name]["output_tokens"] for name in ("best", "baseline"))
         yield (
             f"The best prompt reasons before it answers. It writes {best:,.0f} tokens a row, "

@@ -44,23 +44,23 @@ def print_summary(result: dict[str, Any], console: Console) -> None:
     console.print(f"* Inflated, because these {result['dev_rows']:,} dev rows chose the winner.", style="dim")
     if "reference" in names(result):
         console.print("The reference is the starting prompt plus random examples.", style="dim")
-    if classifier := result.get("classifier"):
+    if classifier := result["classifier"]:
         source = printable(compared_by(classifier["embedder"]))
         console.print(f"The classifier uses no language model ({source}).", style="dim")
     console.print()
-    if result["best"].get("scores"):
+    if result["best"]["scores"]:
         console.print(_named_scores(result), "")
-    if result["best"].get("labels"):
+    if result["best"]["labels"]:
         console.print(_recalls(result), "")
     verdict, rows = result["verdict"], result["splits"]["test"]
     title = (headline(result), STYLES[verdict] if advice(result).ship else "bold")
-    sampled = f", drawn from {rows + untested:,}" if (untested := result.get("untested_rows")) else ""
+    sampled = f", drawn from {rows + untested:,}" if (untested := result["untested_rows"]) else ""
     console.print(
         Text.assemble(title, f": {gain_text(result['gain'])} on {tested_rows(rows, result)}{sampled}.")
     )
     if "reference" in names(result):
         console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
-    if over_classifier := result.get("gain_over_classifier"):
+    if over_classifier := result["gain_over_classifier"]:
         console.print(f"Against the classifier: {gain_text(over_classifier)}.")
     if remark := over_reference(result):
         console.print(remark, style="yellow")
@@ -85,7 +85,7 @@ def _print_next_steps(result: dict[str, Any], console: Console) -> None:
         console.print(f"  {export}", soft_wrap=True)
     if ship and result["recommended"] == "best" and "short" in names(result):
         steps["Or the short one, which is within noise of it on dev"] = f"{export} --prompt short"
-    if result.get("unlabelled"):
+    if result["unlabelled"]:
         steps["The rows that are most worth labelling next"] = printable(f"{result['run_dir']}/to-label.csv")
     for purpose, command in (steps | {"See what changed, row by row": f"see-local report {run}"}).items():
         console.print(f"{purpose}:\n  {command}", soft_wrap=True)
@@ -139,7 +139,7 @@ def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
 def _scores(result: dict[str, Any]) -> Table:
     table = plain_table(f"Metric: {one_line(result['metric'])}")
     for heading in (
-        "Estimate" if result.get("is_estimate") else "Test",
+        "Estimate" if result["is_estimate"] else "Test",
         "Dev*",
         "Examples",
         "Tokens",
@@ -156,14 +156,14 @@ def _scores(result: dict[str, Any]) -> Table:
             example_count(entry),
             f"{entry['tokens']:,}",
             *(
-                f"{entry['failures'].get(name, 0) / result['splits']['test']:.0%}"
+                f"{entry['failures'][name] / result['splits']['test']:.0%}"
                 for name in ("truncated", "invalid")
             ),
             style="bold" if key == result["recommended"] else "",
         )
-    if classifier := result.get("classifier"):
+    if classifier := result["classifier"]:
         table.add_row("Classifier alone", f"{classifier['test']:.2f}")
-    if result.get("constant", {}).get("answer"):
+    if result["constant"] and result["constant"]["answer"]:
         table.add_row("Commonest answer", f"{result['constant']['test']:.2f}")
     return table
 
@@ -173,7 +173,7 @@ def _effort(result: dict[str, Any]) -> str:
     proposed, usable = (sum(entry[key] for entry in result["operators"]) for key in ("proposed", "usable"))
     share = usage["cached_tokens"] / max(1, usage["prompt_tokens"])
     cached = f", {share:.0%} of prompt tokens cached" if share else ""  # Some servers don't report it.
-    seconds = result.get("seconds")
+    seconds = result["seconds"]
     return (
         f"Searched for {usage['search_seconds']:.0f} s: "
         f"{usable} of {counted(proposed, 'proposal')} usable{cached}."

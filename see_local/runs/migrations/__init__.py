@@ -16,6 +16,7 @@ MIGRATIONS: dict[str, tuple[int, list[Callable[[dict[str, Any]], dict[str, Any]]
     "rows.json": (1, [runs.rows_1]),
     "candidates.json": (1, [runs.candidates_1]),
     "result.json": (1, [results.result_1]),
+    "predictions.json": (1, [results.predictions_1]),
     "program.json": (2, [exports.program_1]),
     "bank.json": (2, [exports.bank_1]),
 }

@@ -32,11 +32,9 @@ def render(folder: RunFolder) -> str:
     decoding = folder.manifest().decoding or Decoding()
     labels = sorted(set(map(normalize, decoding.labels)))
     with folder.opened(PREDICTIONS) as predictions:
-        test = [task.tested[place] for place in predictions.get("rows", range(len(task.test)))]
+        test = [task.tested[place] for place in predictions["rows"]]
         wrong = [cell["score"] < 1 for cell in predictions["best"]]
-        coverage = (
-            charts.coverage(predictions["confidences"], wrong) if predictions.get("confidences") else None
-        )
+        coverage = charts.coverage(predictions["confidences"], wrong) if predictions["confidences"] else None
         outcomes = breakdown.outcomes(test, predictions)
         by_label = breakdown.by_label(
             test, predictions, advice.compared(result), replace(decoding, labels=tuple(labels))
@@ -45,7 +43,7 @@ def render(folder: RunFolder) -> str:
         lengths = charts.lengths(search["candidates"], result)
         lineage = _lineage(search["candidates"], result["best"]["id"])
         progress = charts.progress(search["history"], result["usage"]["search_seconds"])
-    gains = {name: result[key] for name, key in RIVALS.items() if result.get(key)}
+    gains = {name: result[key] for name, key in RIVALS.items() if result[key]}
     if "reference" not in advice.names(result):
         del gains["reference"]
     prompts = {key: advice.prompts_of(result[key]) for key in ("baseline", "best")}
