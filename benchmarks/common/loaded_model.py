@@ -18,10 +18,8 @@ from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.router import Auxiliary, Router
 from see_local.engines.protocol import RunningEngine
-from see_local.models.hardware import detect_hardware
 from see_local.program import Reply, Request
 from see_local.program.requests import Watch, unwatched
-from see_local.runs.folder import RESULT, RunFolder
 from see_local.views import progress_view
 
 if TYPE_CHECKING:
@@ -41,15 +39,9 @@ class LoadedModel:
         self._proposers = [proposer] if proposer else []
         self._settings, self._replies, self._int8 = ModelSettings(model=name), replies, int8
 
-    @property
-    def precision(self) -> str:
-        return "int8" if self._int8 else detect_hardware().dtype
-
     def optimize(
         self, task: Source, search: SearchSettings, folder: Path, data: DataSettings | None = None
     ) -> dict[str, Any]:
-        if (folder / RESULT).exists():
-            return RunFolder(folder).result()
         shutil.rmtree(folder, ignore_errors=True)
         self._bare.forget()
         self.engine.remembers = search.seconds is None

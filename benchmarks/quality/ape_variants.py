@@ -5,17 +5,18 @@
 
 The defaults are set from this, so it never reads a test file: it holds out some of the train rows.
 Every variant has the same number of proposals and dev rows, and no time limit.
-A run that is finished in DIR is not run again.
+A task that is recorded for this machine is not run again.
 """
 
-import argparse
 import random
 import shutil
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from benchmarks.common.loaded_model import LoadedModel
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, Values, parser_for
+from benchmarks.common.tables import by_row
 from see_local.core.settings import ApeSettings, SearchSettings
 from see_local.data.public.catalogue import pulled_folder
 
@@ -40,25 +41,30 @@ def without_test_rows(task: str, folder: Path) -> Path:
     return folder
 
 
+def measure(task: str, model: LoadedModel, out: Path) -> Values:
+    rows, scores = without_test_rows(task, out / "rows" / task), {}
+    for name, change in VARIANTS.items():
+        ape = ApeSettings.model_validate(FIRST | change)
+        search = SearchSettings(method="ape", ape=ape, max_examples=0, max_tokens=10**9)
+        result = model.optimize(str(rows), search, out / task / name)
+        scores[name] = 100 * result["best"]["test"] if result["best"]["id"] else 0
+    return {"Human": 100 * result["baseline"]["test"], **scores}
+
+
+def table(records: Sequence[Values]) -> str:
+    return by_row({"Task": "{task}", **{name: f"{{{name}:.0f}}" for name in ("Human", *VARIANTS)}}, records)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's runs alone")
     parser.add_argument("--task", action="append", metavar="TASK", help="an instruction-induction task")
     parser.add_argument("--model", default="smollm2-1.7b")
     arguments = parser.parse_args()
-    model, table = LoadedModel(arguments.model), {}
-    for task in arguments.task or TASKS:
-        rows, scores = without_test_rows(task, arguments.out / "rows" / task), []
-        for name, change in VARIANTS.items():
-            ape = ApeSettings.model_validate(FIRST | change)
-            search = SearchSettings(method="ape", ape=ape, max_examples=0, max_tokens=10**9)
-            result = model.optimize(str(rows), search, arguments.out / task / name)
-            scores.append(result["best"]["test"] if result["best"]["id"] else 0)
-        table[task] = [result["baseline"]["test"], *scores]
-    table["**Mean**"] = [fmean(column) for column in zip(*table.values(), strict=True)]
-    print_header("Task", "Human", *VARIANTS)
-    for name, scores in table.items():
-        print_row(name, *(f"{100 * score:.0f}" for score in scores))
+    model, results = LoadedModel(arguments.model), Results("quality.ape_variants", arguments, "model")
+    tasks = arguments.task or TASKS
+    records = [results.once(partial(measure, task, model, arguments.out), task=task) for task in tasks]
+    print(table([*records, results.add_mean({*TASKS, *tasks}, "Human", *VARIANTS)]))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     see-local tasks pull
     python -m benchmarks.quality.compare --out DIR --model M --vllm-python PY --peer-python PY [--final]
 
-Whatever is already measured in DIR is not run again, so this can be stopped and continued. Without --final,
+What is recorded for this machine is not run again, so this can be stopped and continued. Without --final,
 the tasks that are set aside are left out. Without --peer-python, the peers are.
 """
 
@@ -18,55 +18,55 @@ from typing import Any
 
 from benchmarks.common.engine_server import EngineServer
 from benchmarks.common.loaded_model import LoadedModel
-from benchmarks.common.machine import describe_machine
+from benchmarks.common.results import Results, Values, parser_for
 from benchmarks.common.vllm_server import serving
+from benchmarks.quality import tables
 from benchmarks.quality.attribution import scores_without
 from benchmarks.quality.suite import GENERAL, SUITE, load, prepared
-from benchmarks.quality.tables import PEERS, print_tables
 from benchmarks.quality.variants import ABLATIONS, VARIANTS, data_for, settings_for
 from see_local.core.events import ignore
-from see_local.core.files import write_whole
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import counter_for, prepare_local
 from see_local.scoring.grading import Grading
 
+PEERS = ("mipro", "gepa", "capo", "knn")
 USUAL = ["default", "adaptive", "a-fifth", "published", "ape", *PEERS]
 PEER_EXAMPLES = 24
 
-Trial = tuple[int, str, str]  # A seed, a task and a method.
+
+def trial_of(task: str, method: str, seed: int, arguments: argparse.Namespace) -> Values:
+    """The settings of one search's record."""
+    return {
+        **{"task": task, "method": method, "seed": seed},
+        **{"max_tokens": arguments.tokens, "max_time": None if arguments.tokens else arguments.seconds},
+        "tokens_of": None if arguments.tokens_of == method else arguments.tokens_of,
+        "max_examples": 0 if method in {"mipro", "capo"} and "rewording" in arguments.methods else None,
+    }
 
 
-def record_of(trial: Trial, out: Path) -> Path:
-    return out / "records" / "{1}.{2}.{0}.json".format(*trial)
-
-
-def tokens_for(trial: Trial, arguments: argparse.Namespace) -> int | None:
+def tokens_for(trial: Values, results: Results) -> int | None:
     """With --tokens-of, what that method's search spent on the same task and seed."""
-    seed, task, method = trial
-    if arguments.tokens_of in {None, method}:
-        return arguments.tokens and int(arguments.tokens)
-    return int(
-        json.loads(record_of((seed, task, arguments.tokens_of), arguments.out).read_bytes())["search_tokens"]
-    )
+    if not trial["tokens_of"]:
+        return trial["max_tokens"] and int(trial["max_tokens"])
+    if spender := results.find(
+        **trial | {"method": trial["tokens_of"], "tokens_of": None, "max_examples": None}
+    ):
+        return int(spender["search_tokens"])
+    sys.exit(f"{trial['tokens_of']} has not run on {trial['task']}. Name it first in --methods.")
 
 
-def run_ours(trials: list[Trial], model: LoadedModel, arguments: argparse.Namespace) -> None:
+def run_path(trial: Values, out: Path) -> Path:
+    return out / "runs" / "{task}-{method}-{seed}".format_map(trial)
+
+
+def run_ours(trials: list[Values], model: LoadedModel, results: Results, out: Path) -> None:
     for trial in trials:
-        (seed, task, method), record = trial, record_of(trial, arguments.out)
-        folder, data = prepared(task, arguments.out / "tasks")
-        search = settings_for(method, arguments.seconds, tokens_for(trial, arguments), seed)
-        result = model.optimize(
-            str(folder), search, run := arguments.out / "runs" / record.stem, data_for(method, data)
-        )
-        figures = _figures(result) | {"machine": _machine(model)}
+        (folder, data), method = prepared(trial["task"], out / "tasks"), trial["method"]
+        search = settings_for(method, trial["max_time"], tokens_for(trial, results), trial["seed"])
+        figures = _figures(model.optimize(str(folder), search, run_path(trial, out), data_for(method, data)))
         if method == "rewording":
-            figures["without"] = scores_without(run, model.engine)
-        write_whole(record, json.dumps(figures), private=False)
-
-
-def _machine(model: LoadedModel) -> str:
-    """CPUs of one name differ in speed by half or more, depending on whether they have bfloat16."""
-    return f"{describe_machine()} in {model.precision}"
+            figures["without"] = scores_without(run_path(trial, out), model.engine)
+        results.add(figures, **trial)
 
 
 def _figures(result: dict[str, Any]) -> dict[str, Any]:
@@ -76,18 +76,22 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
     others = {name: tested(name) for name in ("baseline", "reference", "short")}
     if result["classifier"]:
         others["classifier"] = {"test": result["classifier"]["test"], "tokens": 0}
+        others["gain_over_classifier"] = result["gain_over_classifier"]
     if "adaptive" in result["best"]:
         others["adaptive"] = result["best"]["adaptive"]
     usage = result["usage"]
     return tested("best") | {
         "seconds": usage["search_seconds"],
         "search_tokens": usage["prompt_tokens"] + usage["output_tokens"],
+        "verdict": result["verdict"],
         "reasoning": result["reasoning"]["trials"],
         **others,
     }
 
 
-def run_peers(trials: list[Trial], model: LoadedModel, arguments: argparse.Namespace) -> None:
+def run_peers(
+    trials: list[Values], model: LoadedModel, results: Results, arguments: argparse.Namespace
+) -> None:
     """They use vLLM's server if there is one, and else the engine that see-local used."""
     launch = prepare_local(ModelSettings(model=arguments.model, engine="torch"), ignore)
     counter, tasks = counter_for(launch.settings, ignore), arguments.out / "tasks"
@@ -98,20 +102,19 @@ def run_peers(trials: list[Trial], model: LoadedModel, arguments: argparse.Names
         else EngineServer(model.engine) as server
     ):
         for trial in trials:
-            (seed, task, method), record = trial, record_of(trial, arguments.out)
-            print(f"{method} on {task}, seed {seed}", file=sys.stderr)
-            tokens = tokens_for(trial, arguments)
+            print("{method} on {task}, seed {seed}".format_map(trial), file=sys.stderr)
+            tokens, figures = tokens_for(trial, results), run_path(trial, arguments.out).with_suffix(".json")
             order = {
-                **{"method": method, "task": task, "seed": seed, "machine": _machine(model)},
+                **{name: trial[name] for name in ("method", "task", "seed")},
                 **{"tokens": tokens, "seconds": None if tokens else arguments.seconds},
-                **{"url": server.url, "tasks": str(tasks), "record": str(record)},
+                **{"url": server.url, "tasks": str(tasks), "figures": str(figures)},
                 "most_examples": 0 if "rewording" in arguments.methods else PEER_EXAMPLES,
                 "is_small": arguments.model.startswith("smollm2"),
-                "decoding": Grading.infer(load(task, tasks), counter, None).decoding.to_json(),
+                "decoding": Grading.infer(load(trial["task"], tasks), counter, None).decoding.to_json(),
             }
             command = [arguments.peer_python, "-m", "benchmarks.quality.peers.run", json.dumps(order)]
             with (
-                record.with_suffix(".log").open("w") as file,
+                figures.with_suffix(".log").open("w") as file,
                 subprocess.Popen(command, stdout=file, stderr=file) as peer,
             ):
                 if isinstance(server, EngineServer):
@@ -119,10 +122,21 @@ def run_peers(trials: list[Trial], model: LoadedModel, arguments: argparse.Names
                     server.answer_while(lambda: peer.poll() is None)
             if peer.returncode:
                 print(f"It failed, and is left out of the tables. See {file.name}.", file=sys.stderr)
+            else:
+                results.add(json.loads(figures.read_bytes()), **trial)
+
+
+def print_tables(records: list[Values]) -> None:
+    print(tables.methods(records))
+    print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.")
+    more = {"adaptive": tables.adaptive, "rewording": tables.written, "no-": tables.ablations}
+    for method, table in more.items():
+        if any(record["method"].startswith(method) for record in records):
+            print(f"\n{table(records)}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a folder for one model and one limit")
     parser.add_argument("--model", default="smollm2-360m")
     parser.add_argument("--seconds", type=float, default=150)
@@ -139,20 +153,19 @@ def main() -> None:
     parser.add_argument("--peer-python", help="one that scripts/install_peers.sh has set up")
     arguments = parser.parse_args()
     tasks = [name for name in arguments.tasks or GENERAL if arguments.final or not SUITE[name].set_aside]
-    (arguments.out / "records").mkdir(parents=True, exist_ok=True)
-    trials = list(itertools.product(range(arguments.seeds), tasks, arguments.methods))
+    (arguments.out / "runs").mkdir(parents=True, exist_ok=True)
+    results = Results("quality.compare", arguments, "model")
+    every = itertools.product(tasks, arguments.methods, range(arguments.seeds))
+    trials = [trial_of(task, method, seed, arguments) for task, method, seed in every]
     for seed in range(arguments.seeds):  # A benchmark that is cut short still has whole seeds.
-        left = [
-            trial for trial in trials if trial[0] == seed and not record_of(trial, arguments.out).exists()
-        ]
+        left = [trial for trial in trials if trial["seed"] == seed and not results.find(**trial)]
         with closing(LoadedModel(arguments.model, arguments.out / "replies.sqlite", arguments.int8)) as model:
-            run_ours([trial for trial in left if trial[2] not in PEERS], model, arguments)
+            run_ours([trial for trial in left if trial["method"] not in PEERS], model, results, arguments.out)
             if arguments.vllm_python:
                 model.close()  # The server needs its memory.
-            if arguments.peer_python and (theirs := [trial for trial in left if trial[2] in PEERS]):
-                run_peers(theirs, model, arguments)
-    paths = {trial: record_of(trial, arguments.out) for trial in trials}
-    print_tables({trial: json.loads(path.read_bytes()) for trial, path in paths.items() if path.exists()})
+            if arguments.peer_python and (theirs := [trial for trial in left if trial["method"] in PEERS]):
+                run_peers(theirs, model, results, arguments)
+    print_tables([record for trial in trials if (record := results.find(**trial))])
 
 
 if __name__ == "__main__":

@@ -8,15 +8,16 @@ order for each seed. The second records a matrix: the instructions that some APE
 each on rows that are not test rows. A matrix holds only 0s and 1s, one line for each instruction.
 """
 
-import argparse
 import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, Values, parser_for
+from benchmarks.common.tables import by_row
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare_local
@@ -30,6 +31,13 @@ from see_local.search.methods import method_for
 MATRICES = Path(__file__).with_name("matrices")
 PROMPTS, ROWS, SEEDS = 32, 64, 200
 FILTERS = {"race": Race(), "staged": Halving(), "ucb": Ucb()}
+COLUMNS = {
+    **{"Task": "{task}", "Median instruction's score": "{median:.0f}", "Best score": "{best:.0f}"},
+    "The race": "{race[loss]:.1f} at {race[share]:.0%}",
+    "APE, staged": "{staged[loss]:.1f} at {staged[share]:.0%}",
+    "APE, UCB": "{ucb[loss]:.1f} at {ucb[share]:.0%}",
+}
+table = partial(by_row, COLUMNS)
 
 
 class Recorded(Scores):
@@ -59,6 +67,16 @@ def replay(matrix: list[str], kind: str, seed: int) -> tuple[float, float]:
     return max(scores.score(program, rows) for program in passed), share
 
 
+def measure(path: Path) -> Values:
+    matrix = json.loads(path.read_bytes())["matrix"]
+    means = sorted(100 * line.count("1") / len(line) for line in matrix)
+    figures: Values = {"median": means[len(means) // 2], "best": means[-1]}
+    for kind in FILTERS:
+        found, share = map(fmean, zip(*(replay(matrix, kind, seed) for seed in range(SEEDS)), strict=True))
+        figures[kind] = {"loss": means[-1] - 100 * found, "share": share}
+    return figures
+
+
 def record(name: str, runs: list[RunFolder], model: str | None) -> None:
     task, settings = runs[0].task(), runs[0].manifest().search
     proposed = (
@@ -78,7 +96,7 @@ def record(name: str, runs: list[RunFolder], model: str | None) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--record", nargs="+", metavar=("NAME", "RUN"))
     parser.add_argument("--model")
     arguments = parser.parse_args()
@@ -86,23 +104,8 @@ def main() -> None:
         name, *runs = arguments.record
         record(name, [RunFolder.existing(Path(run)) for run in runs], arguments.model)
         return
-    print_header(
-        "Matrix",
-        "Size",
-        "Median",
-        "Best",
-        *(f"{kind}: {what}" for kind in FILTERS for what in ("loss", "cells")),
-    )
-    for path in sorted(MATRICES.glob("*.json")):
-        matrix = json.loads(path.read_bytes())["matrix"]
-        means = sorted(100 * line.count("1") / len(line) for line in matrix)
-        cells = [f"{len(matrix)} x {len(matrix[0])}", f"{means[len(means) // 2]:.0f}", f"{means[-1]:.0f}"]
-        for kind in FILTERS:
-            found, share = map(
-                fmean, zip(*(replay(matrix, kind, seed) for seed in range(SEEDS)), strict=True)
-            )
-            cells += [f"{means[-1] - 100 * found:.1f}", f"{share:.0%}"]
-        print_row(path.stem, *cells)
+    results = Results("quality.filters", arguments)
+    print(table([results.add(measure(path), task=path.stem) for path in sorted(MATRICES.glob("*.json"))]))
 
 
 if __name__ == "__main__":

@@ -4,19 +4,21 @@
     python -m benchmarks.quality.induction --out DIR --model smollm3-3b --tokens 12000
 
 Each run is `see-local optimize TASK --method ape --max-examples 0 --max-tokens TOKENS`, on a model that stays
-loaded. Stop it at any time: a task that is finished in DIR is not run again.
+loaded. Stop it at any time: a task that is recorded for this machine is not run again.
 """
 
 import argparse
 import random
 import shutil
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from statistics import fmean, median
-
-from scipy import stats
+from statistics import median
 
 from benchmarks.common.loaded_model import LoadedModel
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import MEAN, Results, Values, parser_for
+from benchmarks.common.tables import Cells, by_row
+from benchmarks.quality.tables import with_interval
 from see_local.core.settings import SearchSettings
 from see_local.data.public.catalogue import pulled_folder
 
@@ -57,8 +59,35 @@ def with_test_rows(task: str, most: int, folder: Path) -> Path:
     return folder
 
 
+def measure(task: str, model: LoadedModel, arguments: argparse.Namespace) -> Values:
+    rows = with_test_rows(task, arguments.test_rows, arguments.out / "rows" / task)
+    search = SearchSettings(method="ape", max_examples=0, max_tokens=arguments.tokens)
+    result = model.optimize(str(rows), search, arguments.out / task)
+    human, found = result["baseline"], result["best"]
+    # A search that ends with nothing keeps the starting prompt, which is not APE's to claim.
+    text, score = (found["prompt"]["instruction"], found["test"]) if found["id"] else ("(none)", 0)
+    return {
+        "human": 100 * human["test"],
+        "ape": 100 * score,
+        "published": PUBLISHED[task],
+        "instruction": text,
+    }
+
+
+def table(records: Sequence[Values]) -> str:
+    def score(name: str, record: Values) -> str:
+        return format(record[name], ".1f" if record["task"] == MEAN else ".0f")
+
+    columns: Cells = {
+        "Task": "{task}",
+        **{heading: partial(score, heading.lower()) for heading in ("Human", "APE", "Published")},
+        "APE's instruction": lambda record: " ".join(record["instruction"].split()).replace("|", r"\|"),
+    }
+    return by_row(columns, records)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's runs alone")
     parser.add_argument("--task", action="append", choices=PUBLISHED, metavar="TASK", help="default: all")
     parser.add_argument("--model", default="smollm3-3b")
@@ -68,26 +97,13 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     model = LoadedModel(arguments.model, arguments.out / "replies.sqlite", arguments.int8)
-    search, results = SearchSettings(method="ape", max_examples=0, max_tokens=arguments.tokens), {}
-    for task in arguments.task or PUBLISHED:
-        rows = with_test_rows(task, arguments.test_rows, arguments.out / "rows" / task)
-        results[task] = model.optimize(str(rows), search, arguments.out / task)
-
-    print_header("Task", "Human", "APE", "Published", "APE's instruction")
-    lines = []
-    for task, result in results.items():
-        human, found = result["baseline"], result["best"]
-        # A search that ends with nothing keeps the starting prompt, which is not APE's to claim.
-        text, score = (found["prompt"]["instruction"], found["test"]) if found["id"] else ("(none)", 0)
-        lines.append((100 * human["test"], 100 * score, PUBLISHED[task]))
-        print_row(task, *map(round, lines[-1]), " ".join(text.split()).replace("|", r"\|"))
-    print_row("**Mean**", *(f"**{fmean(column):.1f}**" for column in zip(*lines, strict=True)), "")
-    gains = [ape - human for human, ape, _ in lines]
+    results = Results("quality.induction", arguments, "model", "tokens", "test_rows")
+    tasks = arguments.task or PUBLISHED
+    records = [results.once(partial(measure, task, model, arguments), task=task) for task in tasks]
+    print(table([*records, results.add_mean(PUBLISHED, "human", "ape", "published")]))
+    gains = [record["ape"] - record["human"] for record in records]
     wins, losses = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
-    print(
-        f"\nAPE less human: {fmean(gains):+.1f} points (95% interval over tasks {low:+.1f} to {high:+.1f})."
-    )
+    print(f"\nAPE less human, with its 95% interval over tasks: {with_interval(gains)}.")
     print(f"APE is ahead on {wins} tasks and behind on {losses}; the median gain is {median(gains):+.1f}.")
 
 

@@ -5,17 +5,17 @@
 No language model runs. Labelling is judged by the classifier's test score.
 """
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
 
 import numpy as np
 
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, parser_for, spread
+from benchmarks.common.tables import by_column, ranged
 from benchmarks.quality.suite import SUITE, load
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
@@ -30,11 +30,20 @@ from see_local.program.retrieval.bank import Bank, texts_of
 from see_local.program.retrieval.index import Embed, Floats, Index
 
 SEEDS, MADE_WRONG, READ, FIRST_ROWS = 10, 15, 20, 20
-MEASURES = (
-    f"Of {MADE_WRONG} wrong labels, in the first {READ}",
-    *("Strong suspects", "Of those, made wrong", "Other suspects", "Of those, made wrong"),
-    *("20 rows", "With 20 at random", "With 20 as suggested"),
-)
+MEASURES = ("found", "strong", "strong_wrong", "other", "other_wrong", "first", "random", "suggested")
+AUDIT = {
+    f"With {MADE_WRONG} labels changed at random": "`{task}`",
+    f"Changed labels among `audit`'s first {READ}": ranged("found", "mean", ".3g", ".0f"),
+    "Strong suspects that had been changed": "{strong_wrong[mean]:.1f} of {strong[mean]:.1f}",
+    "Other suspects that had been changed": "{other_wrong[mean]:.2g} of {other[mean]:.1f}",
+}
+LABELLING = {
+    "The classifier's test score": "`{task}`",
+    f"With {FIRST_ROWS} labelled rows": ranged("first", "mean", ".1f", ".0f"),
+    f"With {FIRST_ROWS} more, drawn at random": ranged("random", "mean", ".1f", ".0f"),
+    f"With the first {FIRST_ROWS} that `--unlabelled` suggests": ranged("suggested", "mean", ".1f", ".0f"),
+}
+audit, labelling = partial(by_column, AUDIT), partial(by_column, LABELLING)
 
 
 def bank_of(rows: list[Row], embed: Embed) -> Bank:
@@ -78,7 +87,7 @@ def scores_with_more(task: Task, embed: Embed, rng: Random) -> tuple[float, ...]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--task", choices=SUITE, default="banking10")
     parser.add_argument("--embedder")
@@ -93,9 +102,9 @@ def main() -> None:
 
     found = np.array([found_by_audit(task, embed, Random(seed)) for seed in range(SEEDS)])
     scores = np.array([scores_with_more(task, embed, Random(seed)) for seed in range(SEEDS)])
-    print_header(f"{task.name}, {indexer.facts.embedder}", f"Mean of {SEEDS} seeds", "Lowest", "Highest")
-    for name, own in zip(MEASURES, np.hstack([found, 100 * scores]).T, strict=True):
-        print_row(name, *(f"{figure:.1f}" for figure in (own.mean(), own.min(), own.max())))
+    figures = dict(zip(MEASURES, map(spread, np.hstack([found, 100 * scores]).T), strict=True))
+    record = Results("quality.labels", arguments, "task").add(figures, embedder=indexer.facts.embedder)
+    print(audit([record]), labelling([record]), sep="\n\n")
 
 
 if __name__ == "__main__":

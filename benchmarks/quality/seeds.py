@@ -2,76 +2,59 @@
 
     python -m benchmarks.quality.seeds --out DIR --seeds 3 -- TASK --model smollm2-360m --max-time 150s
 
-What follows `--` goes to `optimize`. A seed that is already measured in DIR is not run again.
+What follows `--` goes to `optimize`. A seed that is recorded for this machine is not run again.
 """
 
-import argparse
 import json
 import shutil
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from benchmarks.common.processes import run_measured
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.processes import SEE_LOCAL, run_measured
+from benchmarks.common.results import MEAN, Results, Values, parser_for
+from benchmarks.common.tables import by_row
 
 COLUMNS = {
-    "Start": "{:.2f}",
-    "Reference": "{:.2f}",
-    "Best": "{:.2f}",
-    "Cached": "{:.0%}",
-    "Search, s": "{:.0f}",
-    "Whole, s": "{:.0f}",
-    "Peak, GB": "{:.1f}",
+    "Seed": "{seed}",
+    **{"Start": "{baseline:.2f}", "Reference": "{reference:.2f}", "Best": "{best:.2f}"},
+    **{"Cached": "{cached:.0%}", "Search, s": "{search_seconds:.0f}", "Whole, s": "{seconds:.0f}"},
+    **{"Peak, GB": "{peak_gb:.1f}", "Rounds by phase": "{rounds}", "Verdict": "{verdict}"},
 }
 
 
-def measured(flags: list[str], folder: Path) -> dict[str, Any]:
-    """A run's result, wall time and peak resident memory. They are kept beside it, and measured once."""
-    record = folder.with_name(f"{folder.name}.json")
-    if not record.exists():
-        record.write_text(json.dumps(_run(flags, folder)))
-    figures: dict[str, Any] = json.loads(record.read_bytes())
-    return figures
-
-
-def _run(flags: list[str], folder: Path) -> dict[str, Any]:
+def measure(flags: list[str], folder: Path) -> Values:
     shutil.rmtree(folder, ignore_errors=True)  # What a stopped benchmark left would spoil the timing.
-    command = [sys.executable, "-m", "see_local", "optimize", *flags, f"--run-dir={folder}"]
-    seconds, peak_bytes = run_measured(command, sys.stderr)
+    seconds, peak_bytes = run_measured([*SEE_LOCAL, "optimize", *flags, f"--run-dir={folder}"], sys.stderr)
     result = json.loads((folder / "result.json").read_bytes())
-    return {"result": result, "wall_seconds": seconds, "peak_bytes": peak_bytes}
-
-
-def figures(run: dict[str, Any]) -> list[float]:
-    result = run["result"]
     usage = result["usage"]
-    return [
-        *(result[prompt]["test"] for prompt in ("baseline", "reference", "best")),
-        usage["cached_tokens"] / usage["prompt_tokens"],
-        usage["search_seconds"],
-        run["wall_seconds"],
-        run["peak_bytes"] / 1e9,
-    ]
+    return {
+        **{prompt: result[prompt]["test"] for prompt in ("baseline", "reference", "best")},
+        "cached": usage["cached_tokens"] / usage["prompt_tokens"],
+        **{"search_seconds": usage["search_seconds"], "seconds": seconds, "peak_gb": peak_bytes / 1e9},
+        **{"rounds": result["rounds"], "verdict": result["verdict"]},
+    }
+
+
+def table(records: Sequence[Values]) -> str:
+    numbers = (name for name, value in records[0].items() if isinstance(value, int | float))
+    means = {name: fmean(record[name] for record in records) for name in numbers}
+    return by_row(COLUMNS, [*records, means | {"seed": MEAN}])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's runs alone")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_args()
-    runs = [
-        measured([*arguments.flags, f"--seed={seed}"], arguments.out / f"seed-{seed}")
-        for seed in range(arguments.seeds)
-    ]
-    print_header("Seed", *COLUMNS, "Rounds by phase", "Verdict")
-    for seed, run in enumerate(runs):
-        rounds = " ".join(map(str, run["result"]["rounds"]))
-        print_row(seed, *map(str.format, COLUMNS.values(), figures(run)), rounds, run["result"]["verdict"])
-    means = map(fmean, zip(*map(figures, runs), strict=True))
-    print_row("Mean", *map(str.format, COLUMNS.values(), means), "", "")
+    results, records = Results("quality.seeds", arguments, "flags"), []
+    for seed in range(arguments.seeds):
+        flags, folder = [*arguments.flags, f"--seed={seed}"], arguments.out / f"seed-{seed}"
+        records.append(results.once(partial(measure, flags, folder), seed=seed))
+    print(table(records))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,10 @@ INTENTS = (
     *("card_arrival", "card_not_working", "exchange_rate", "pin_blocked", "change_pin"),
     *("terminate_account", "request_refund", "lost_or_stolen_card", "top_up_failed", "pending_transfer"),
 )
+CITIES = (
+    *("Lisbon", "Oslo", "Cairo", "Lima", "Kyoto", "Turin"),
+    *("Perth", "Quito", "Ghent", "Accra", "Riga", "Pune"),
+)
 PIPELINE = "order-lookup"
 GSM8K = "Solve the problem. Reply with the number only."
 
@@ -67,23 +71,9 @@ def ten_shot() -> Task:
 def bookings() -> Task:
     """Generated requests, whose two numbers are easy to mix up."""
     rng, words = random.Random(0), ["one", "two", "three", "four", "five", "six", "seven"]
-    cities = [
-        "Lisbon",
-        "Oslo",
-        "Cairo",
-        "Lima",
-        "Kyoto",
-        "Turin",
-        "Perth",
-        "Quito",
-        "Ghent",
-        "Accra",
-        "Riga",
-        "Pune",
-    ]
 
     def row() -> Row:
-        city, home = rng.sample(cities, 2)
+        city, home = rng.sample(CITIES, 2)
         guests, nights = rng.randint(2, 6), rng.choice([2, 3, 4, 5, 7, 14])
         party = rng.choice(
             [

@@ -1,94 +1,251 @@
-"""The quality benchmark's tables. Scores are in per cent, as means over seeds."""
+"""The tables of `compare.py`. Scores are in per cent, as means over seeds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 from scipy import stats
 
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Values
+from benchmarks.common.tables import Cells, by_row, markdown, model_title
 from benchmarks.quality.suite import SUITE
 
-PEERS = ("mipro", "gepa", "capo", "knn")
 TITLES = {
     **{"baseline": "Starting prompt", "reference": "Reference", "short": "Short prompt"},
     **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
+    **{"a-quarter": "No examples, with a quarter of the tokens", "last-step": "Default, on the last step"},
     **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
-    **{"a-quarter": "No examples, with a quarter of the tokens"},
-    **{"adaptive": "Adaptive", "classifier": "Classifier", "knn": "KNNFewShot"},
+    **{"knn": "DSPy's KNNFewShot", "classifier": "Classifier", "adaptive": "Adaptive"},
 }
-PARTS = {
+LEFT_OUT = {
+    "default": "Nothing",
+    "no-format": "`format`: openers and layouts",
+    "no-remixing": "`remixing`: combining, reordering and removing examples",
+    "no-racing": "`racing`: the race",
+    "no-thrift": "`thrift`: skipping expensive rewording",
+    "no-growth": "`growth`: adding sets of examples",
+    "no-balance": "`balance`: `unlist` and `rebalance`",
+}
+FINDINGS = {
+    "banking10-codes": ("Ten intents, under codes", "A guide to the labels"),
+    "bbq-age": ("Questions that a passage may not answer", "One rule"),
+    "gsm8k-json": ("Word problems, answered in JSON", "Reasoning"),
+}
+PARTS = {  # What a search tests beside its winner.
     "default": ("baseline", "reference", "short", "classifier"),
     "adaptive": ("baseline", "reference", "classifier"),
     "rewording": ("baseline",),
 }
-
-Cells = dict[str, dict[str, list[dict[str, Any]]]]  # By method and task, one record for each seed.
-
-
-def print_tables(records: Mapping[tuple[int, str, str], dict[str, Any]]) -> None:
-    cells: Cells = defaultdict(lambda: defaultdict(list))
-    ours = next((method for _, _, method in records), "")  # The first is compared with the rest.
-    for (_, task, method), record in records.items():
-        for part in PARTS.get(method, ()) if method == ours else ():
-            if part in record:
-                cells[part][task].append(record[part])
-        cells[method][task].append(record)
-    for title, set_aside in (("Tuned on", False), ("Set aside", True)):
-        if tasks := [
-            name
-            for name in SUITE
-            if SUITE[name].set_aside == set_aside and any(name in each for each in cells.values())
-        ]:
-            _print_table(title, tasks, cells, ours)
-    for task, runs in cells["adaptive"].items():
-        shares = ", ".join(f"{record['adaptive']['model_share']:.0%}" for record in runs)
-        print(f"Adaptive's model share on {task}, by seed: {shares}.")
-    _print_attribution(cells["rewording"])
-    machines = defaultdict(set)
-    for (_, task, method), record in records.items():
-        machines[record["machine"]].add(f"{method} on {task}")
-    for machine, measured in machines.items():  # A faster machine buys a longer search.
-        print(f"On {machine}: {', '.join(sorted(measured)) if len(machines) > 1 else 'all'}.")
+NOT_MEASURED = "Not measured"
 
 
-def _print_table(title: str, tasks: Sequence[str], cells: Cells, ours: str) -> None:
-    def mean(method: str, task: str, figure: str = "test") -> float:
-        return fmean(record[figure] for record in cells[method][task])
+class Scores:
+    """Each method's runs on each task. The first method is ours, and its parts count as methods."""
 
-    def shown(method: str, task: str) -> str:
-        scores = sorted(100 * record["test"] for record in cells[method].get(task, []))
-        spread = f" ({scores[0]:.0f} to {scores[-1]:.0f})" if len(set(scores)) > 1 else ""
-        return f"{fmean(scores):.0f}{spread}" if scores else ""
+    def __init__(self, records: Sequence[Values]) -> None:
+        self.ours, self.tasks = records[0]["method"], list(dict.fromkeys(each["task"] for each in records))
+        self.runs: dict[tuple[str, str], list[Values]] = defaultdict(list)
+        for record in records:
+            self.runs[record["method"], record["task"]].append(record)
+            for part in PARTS.get(self.ours, ()) if record["method"] == self.ours else ():
+                self.runs[part, record["task"]] += [record[part]] if part in record else []
+        measured = [method for (method, _), runs in self.runs.items() if runs]
+        self.methods = [method for method in dict.fromkeys([*TITLES, *measured]) if method in measured]
 
-    print_header(title, *tasks, "Mean", "Our lead", "Tokens", "Seconds")
-    for method in list(cells):
-        totals = [""] * 4
-        if all(task in cells[method] for task in tasks):
-            leads = [100 * (mean(ours, task) - mean(method, task)) for task in tasks if task in cells[ours]]
-            searched = "seconds" in cells[method][tasks[0]][0]
-            totals = [
-                f"{100 * fmean(mean(method, task) for task in tasks):.1f}",
-                _with_interval(leads) if leads and method != ours else "",
-                f"{fmean(mean(method, task, 'tokens') for task in tasks):,.0f}",
-                f"{fmean(mean(method, task, 'seconds') for task in tasks):.0f}" if searched else "",
-            ]
-        print_row(TITLES.get(method, method), *(shown(method, task) for task in tasks), *totals)
-    print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.\n")
+    def has(self, method: str, figure: str = "test") -> bool:
+        cells = [self.runs[method, task] for task in self.tasks]
+        return all(runs and all(figure in run for run in runs) for runs in cells)
+
+    def by_task(self, method: str, figure: str = "test") -> list[float]:
+        scale = 100 if figure == "test" else 1
+        return [scale * fmean(run[figure] for run in self.runs[method, task]) for task in self.tasks]
+
+    def mean(self, method: str, form: str = ".1f", figure: str = "test") -> str:
+        return format(fmean(self.by_task(method, figure)), form) if self.has(method, figure) else ""
+
+    def cells(self, method: str, missing: str = "") -> list[str]:
+        """For each task, the mean over seeds and their range."""
+
+        def shown(task: str) -> str:
+            scores = sorted(100 * run["test"] for run in self.runs[method, task])
+            spread = f" ({scores[0]:.0f} to {scores[-1]:.0f})" if len(set(scores)) > 1 else ""
+            return f"{fmean(scores):.0f}{spread}" if scores else missing
+
+        return list(map(shown, self.tasks))
+
+    def lead(self, method: str, other: str) -> str:
+        if method == other or not (self.has(method) and self.has(other)):
+            return ""
+        return with_interval([a - b for a, b in zip(self.by_task(method), self.by_task(other), strict=True)])
+
+    def ratio(self, method: str, other: str, figure: str) -> float:
+        return sum(self.by_task(method, figure)) / sum(self.by_task(other, figure))
 
 
-def _print_attribution(runs: Mapping[str, list[dict[str, Any]]]) -> None:
-    parts = ("wording", "format", "reasoning")
-    if split := {task: records for task, records in runs.items() if all("without" in r for r in records)}:
-        print_header("Points lost without", *parts)
-    for task, records in split.items():
-        losses = (fmean(each["test"] - each["without"][part] for each in records) for part in parts)
-        print_row(task, *(f"{100 * loss:.0f}" for loss in losses))
-
-
-def _with_interval(leads: Sequence[float]) -> str:
+def with_interval(leads: Sequence[float]) -> str:
+    """The mean, and its 95% interval."""
     if len(set(leads)) < 2:
         return f"{fmean(leads):+.1f}"
     low, high = stats.ttest_1samp(leads, 0).confidence_interval()
     return f"{fmean(leads):+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def _tuned_and_set_aside(records: Sequence[Values]) -> list[list[Values]]:
+    return [[each for each in records if SUITE[each["task"]].set_aside == aside] for aside in (False, True)]
+
+
+def _points(record: Values, digits: int = 0) -> str:
+    return f"{100 * record['test']:.{digits}f}"
+
+
+def methods(records: Sequence[Values]) -> str:
+    def table(title: str, scores: Scores) -> str:
+        rows = (
+            [
+                *(TITLES.get(method, method), *scores.cells(method)),
+                *(scores.mean(method), scores.lead(scores.ours, method)),
+                *(scores.mean(method, ",.0f", "tokens"), scores.mean(method, ".0f", "seconds")),
+            ]
+            for method in scores.methods
+        )
+        return markdown([title, *scores.tasks, "Mean", "Our lead", "Tokens", "Seconds"], *rows)
+
+    groups = zip(("Tuned on", "Set aside"), _tuned_and_set_aside(records), strict=True)
+    return "\n\n".join(table(title, Scores(own)) for title, own in groups if own)
+
+
+def brief(records: Sequence[Values]) -> str:
+    scores = Scores(records)
+    rows = (
+        [TITLES[method], *scores.cells(method), scores.mean(method), scores.mean(method, ".0f", "seconds")]
+        for method in scores.methods
+    )
+    return markdown(["Method", *scores.tasks, "Mean", "Seconds"], *rows)
+
+
+def headline(records: Sequence[Values]) -> str:
+    others = ("baseline", "gepa", "mipro", "reference", "capo")
+    titles = ("Six that the search was tuned on", "Three that were set aside during tuning")
+    rows = (
+        [title, *(scores.mean(other, ".0f") for other in others), f"**{scores.mean('default', '.0f')}**"]
+        for title, scores in zip(titles, map(Scores, _tuned_and_set_aside(records)), strict=True)
+    )
+    return markdown(["Tasks", *(TITLES[other] for other in others), "see-local"], *rows)
+
+
+def leads(records: Sequence[Values]) -> str:
+    scores = Scores(records)
+    longer, sooner = (scores.ratio("capo", ours, "seconds") for ours in ("default", "a-fifth"))
+    shorter = (
+        f"The short prompt, with {scores.ratio('short', 'reference', 'tokens'):.0%} of the reference's tokens"
+    )
+    return markdown(
+        ["The lead of", "Over", "Points, with the 95% interval"],
+        ["The default", "GEPA", scores.lead("default", "gepa")],
+        ["The default", "MIPROv2", scores.lead("default", "mipro")],
+        ["The default", f"CAPO, which ran {longer:.1f} times as long", scores.lead("default", "capo")],
+        ["The default", "The reference", scores.lead("default", "reference")],
+        [f"The default, in 1/{sooner:.0f} of CAPO's time", "CAPO", scores.lead("a-fifth", "capo")],
+        [shorter, "The reference", scores.lead("short", "reference")],
+    )
+
+
+def written(records: Sequence[Values]) -> str:
+    """A row for each search without examples. A proven gain is in bold."""
+    gepa = {(each["task"], each["seed"]): _points(each) for each in records if each["method"] == "gepa"}
+    columns: Cells = {
+        "Task": "`{task}`",
+        "Search, s": "{max_time:.0f}",
+        "Starting prompt": lambda run: _points(run["baseline"]),
+        "see-local": lambda run: f"**{_points(run)}**" if run.get("verdict") == "improved" else _points(run),
+        "Its tokens": "{tokens}",
+        "GEPA": lambda run: gepa.get((run["task"], run["seed"]), NOT_MEASURED),
+        "Wording": lambda run: _loss(run, "wording"),
+        "Format": lambda run: _loss(run, "format"),
+        "Reasoning": lambda run: _loss(run, "reasoning"),
+    }
+    return by_row(columns, (each for each in records if each["method"] == "rewording"))
+
+
+def _loss(run: Values, part: str) -> str:
+    return f"{100 * (run['test'] - run['without'][part]):.0f}"
+
+
+def findings(records: Sequence[Values]) -> str:
+    rows = ([*FINDINGS[run["task"]], _points(run["baseline"]), _points(run)] for run in records)
+    return markdown(["Task", "What it found", "Starting prompt", "see-local"], *rows)
+
+
+def adaptive(records: Sequence[Values]) -> str:
+    scores = Scores(sorted(records, key=lambda record: record["method"] != "adaptive"))
+    rows = (
+        [TITLES[method], *scores.cells(method, NOT_MEASURED if method == "knn" else "")]
+        for method in ("reference", "knn", "classifier", "adaptive")
+    )
+    shares = (
+        [run["adaptive"]["model_share"] for run in scores.runs["adaptive", task]] for task in scores.tasks
+    )
+    cells = (f"{fmean(own):.0%}" if own else "" for own in shares)
+    return markdown(["Method", *scores.tasks], *rows, ["Adaptive's model share", *cells])
+
+
+def over_classifier(records: Sequence[Values]) -> str:
+    def gain(run: Values) -> str:
+        mean, low, high = (100 * run["gain_over_classifier"][name] for name in ("mean", "low", "high"))
+        return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
+
+    columns: Cells = {
+        "Model": lambda run: model_title(run["model"]),
+        "Search, s": "{max_time:.0f}",
+        "Classifier": lambda run: _points(run["classifier"], 1),
+        "Adaptive": lambda run: _points(run, 1),
+        "Gain, with its 95% interval": gain,
+        "Model share": "{adaptive[model_share]:.0%}",
+    }
+    return by_row(columns, records)
+
+
+def kinds(records: Sequence[Values]) -> str:
+    """A row for each task, whose first record is ours."""
+
+    def row(task: str) -> list[str]:
+        run, *others = (each for each in records if each["task"] == task)
+        beside, name, digits = {each["method"]: each for each in others}, f"`{task}`", 0
+        if run["method"] == "adaptive":
+            beside |= {part: run[part] for part in ("classifier", "reference")}
+            name, digits = f"{name}, with `--adaptive`", 1
+        return [
+            *(name, model_title(run["model"]), f"{run['max_tokens']:,}", str(SUITE[task].sizes[2])),
+            *(_points(run["baseline"], digits), _points(run, digits)),
+            "; ".join(f"{TITLES[method]} {_points(each, digits)}" for method, each in beside.items()),
+        ]
+
+    headings = ["Task", "Model", "Tokens", "Test rows", "Starting prompt", "see-local", "Beside it"]
+    return markdown(headings, *map(row, Scores(records).tasks))
+
+
+def budgets(records: Sequence[Values]) -> str:
+    limits = dict.fromkeys(each["max_tokens"] for each in records)
+    rows = []
+    for limit in limits:
+        scores = Scores([each for each in records if each["max_tokens"] == limit])
+        rows.append([f"{limit:,}", *scores.cells("default"), scores.mean("default", ".0f")])
+    reference = ["The reference", *scores.cells("reference"), scores.mean("reference", ".0f")]
+    return markdown(["Tokens", *(f"`{task}`" for task in scores.tasks), "Mean"], *rows, reference)
+
+
+def ablations(records: Sequence[Values]) -> str:
+    """The default, and then from the highest score to the lowest."""
+    runs = defaultdict(list)
+    for record in records:
+        if record["method"] == "default" or record["method"].startswith("no-"):
+            runs[record["method"]].append(100 * record["test"])
+    rows = (
+        [
+            LEFT_OUT.get(method, f"`{method.removeprefix('no-')}`"),
+            f"{fmean(runs[method]):.0f}",
+            ", ".join(f"{score:.0f}" for score in runs[method]),
+        ]
+        for method in sorted(runs, key=lambda method: (method != "default", -fmean(runs[method])))
+    )
+    return markdown(["Left out", "Mean", "By seed"], *rows)

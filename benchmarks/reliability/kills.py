@@ -5,19 +5,22 @@
 What follows `--` goes to `optimize`, and needs a token limit, no time limit and `--dtype float32`.
 """
 
-import argparse
 import json
 import random
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common.processes import run_measured
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.processes import SEE_LOCAL, run_measured
+from benchmarks.common.results import Results, parser_for
+from benchmarks.common.tables import by_row
 
-PROGRAM = [sys.executable, "-m", "see_local"]
+COLUMNS = {
+    "Killed after": "{delay:.0f} s of {whole:.0f}",
+    "Doing": "{doing}",
+    "Same winner and gain": "{same}",
+}
 
 
 def ending(folder: Path) -> dict[str, Any]:
@@ -26,14 +29,14 @@ def ending(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a new folder")
     parser.add_argument("--kills", type=int, default=3)
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_args()
-    command, rng = [*PROGRAM, "optimize", *arguments.flags, "--run-dir"], random.Random(0)
-    whole, _ = run_measured([*command, str(arguments.out / "unbroken")], subprocess.DEVNULL)
-    print_header(f"Killed after, of {whole:.0f} s", "Doing", "Same winner and gain")
+    command, rng = [*SEE_LOCAL, "optimize", *arguments.flags, "--run-dir"], random.Random(0)
+    whole, _ = run_measured([*command, str(arguments.out / "unbroken")])
+    results, records = Results("reliability.kills", arguments, "flags", "kills"), []
     for kill in range(arguments.kills):
         folder, delay = (
             arguments.out / f"killed-{kill}",
@@ -45,9 +48,11 @@ def main() -> None:
             time.sleep(delay)
             process.kill()
             doing = process.communicate()[1].strip().rpartition("\n")[2]
-        again = [*PROGRAM, "resume"] if (folder / "manifest.json").exists() else command
-        run_measured([*again, str(folder)], subprocess.DEVNULL)
-        print_row(f"{delay:.0f} s", doing, ending(folder) == ending(arguments.out / "unbroken"))
+        again = [*SEE_LOCAL, "resume"] if (folder / "manifest.json").exists() else command
+        run_measured([*again, str(folder)])
+        same = ending(folder) == ending(arguments.out / "unbroken")
+        records.append(results.add({"delay": delay, "whole": whole, "doing": doing, "same": same}, kill=kill))
+    print(by_row(COLUMNS, records))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ rows, as a run does. The true error is measured on all other messages of those i
 classifier are real, and the language model is simulated.
 """
 
-import argparse
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,8 @@ from statistics import fmean
 
 import numpy as np
 
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, Values, parser_for
+from benchmarks.common.tables import Cells, by_row
 from benchmarks.quality.suite import INTENTS, named
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
@@ -36,6 +36,18 @@ from see_local.program.retrieval.index import Floats, Index
 from see_local.program.retrieval.lookup import Lookup
 
 LABELS = sorted(INTENTS)
+
+
+def table(records: Sequence[Values]) -> str:
+    columns: Cells = {
+        "Labels redrawn at random": lambda record: (
+            f"{record['redrawn']:.0%}" if record["redrawn"] else "None"
+        ),
+        "Draws that proved a threshold": "{proved}",
+        "Mean share answered": "{answered:.0%}",
+        f"Draws over {100 * records[0]['max_error']:g}% error": "{over}",
+    }
+    return by_row(columns, records)
 
 
 class SimulatedModel(NoModel):
@@ -75,7 +87,7 @@ def draw(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--max-error", type=float, default=0.05)
     parser.add_argument("--rows", type=int, default=200, help="labelled rows in each draw")
@@ -86,7 +98,7 @@ def main() -> None:
     assert files
     texts = texts_of(rows, LABELS)
     vectors = dict(zip(texts, LoadedEmbedder(files, False, ignore)(texts), strict=True))
-    print_header("Labels made wrong", "Draws with a threshold", "Mean share answered", "Draws over the rate")
+    results, records = Results("reliability.max_error", given, "draws", "max_error", "rows"), []
     for share in given.wrong_labels:
         noisy = [replace(row, answers=(rng.choice(LABELS),)) if rng.random() < share else row for row in rows]
         model = SimulatedModel(rows)
@@ -96,9 +108,9 @@ def main() -> None:
         ]
         over = sum(error > given.max_error for _, error in draws)
         answered = [each for each, _ in draws]
-        print_row(
-            f"{share:.0%}", sum(map(bool, answered)), f"{fmean(answered):.0%}", f"{over} of {given.draws}"
-        )
+        figures = {"proved": sum(map(bool, answered)), "answered": fmean(answered), "over": over}
+        records.append(results.add(figures, redrawn=share))
+    print(table(records))
 
 
 if __name__ == "__main__":

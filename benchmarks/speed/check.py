@@ -1,22 +1,27 @@
 """Times `see-local check`, as a whole process, on generated tickets.
 
-python -m benchmarks.speed.check --rows 10000 30000 100000
+python -m benchmarks.speed.check --rows 10000 100000
 """
 
-import argparse
 import csv
 import json
 import random
 import string
-import subprocess
-import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common.processes import run_measured
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.processes import SEE_LOCAL, run_measured
+from benchmarks.common.results import Results, Values, parser_for, spread
+from benchmarks.common.tables import by_row
 
 WORDS, LABELS = 40, 50
+FILES = {"CSV": "tickets.csv", "JSON Lines": "tickets.jsonl"}
+COLUMNS = {
+    **{"File": "{file}", "Rows": "{rows:,}", "Size, MB": "{size_mb:.0f}"},
+    **{"Seconds": "{seconds[low]:.1f} to {seconds[high]:.1f}", "Peak memory, MB": "{peak_mb:.0f}"},
+}
+table = partial(by_row, COLUMNS)
 
 
 def write_tickets(path: Path, count: int) -> None:
@@ -35,25 +40,26 @@ def write_tickets(path: Path, count: int) -> None:
             file.writelines(f"{json.dumps(row)}\n" for row in rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 30_000, 100_000])
-    arguments = parser.parse_args()
-    print_header("File", "Rows", "Size, MB", "Seconds", "Peak, MB")
+def measure(name: str, count: int, repeats: int) -> Values:
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in (".csv", ".jsonl"):
-            for count in arguments.rows:
-                write_tickets(path := Path(folder, f"tickets{suffix}"), count)
-                seconds, peak = run_measured(
-                    [sys.executable, "-m", "see_local", "check", str(path)], subprocess.DEVNULL
-                )
-                print_row(
-                    suffix,
-                    f"{count:,}",
-                    round(path.stat().st_size / 1e6),
-                    f"{seconds:.1f}",
-                    round(peak / 1e6),
-                )
+        write_tickets(path := Path(folder, name), count)
+        runs = [run_measured([*SEE_LOCAL, "check", str(path)]) for _ in range(repeats)]
+        seconds, peaks = zip(*runs, strict=True)
+        return {"size_mb": path.stat().st_size / 1e6, "seconds": spread(seconds), "peak_mb": max(peaks) / 1e6}
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    results = Results("speed.check", arguments)
+    records = [
+        results.add(measure(name, count, arguments.repeats), file=kind, rows=count)
+        for kind, name in FILES.items()
+        for count in arguments.rows
+    ]
+    print(table(records))
 
 
 if __name__ == "__main__":

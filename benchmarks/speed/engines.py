@@ -2,30 +2,35 @@
 
     python -m benchmarks.speed.engines --out DIR [--vllm-python PYTHON] [--model M] [--task TASK]
 
-Each way of running the model gets a process of its own. One that is already measured in DIR is not run again.
+Each way of running the model gets a process of its own. One that is recorded for this machine is not
+run again.
 """
 
 import argparse
 import json
 import math
 import shutil
-import subprocess
 import sys
+from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
+from operator import truediv
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-from benchmarks.common.machine import describe_machine
-from benchmarks.common.processes import run_measured
-from benchmarks.common.tables import print_header, print_row
-from benchmarks.speed.timing import BESIDE, CACHED, EMBEDDED, OUR_VLLM, PLAIN, PROCESSES
+from benchmarks.common.processes import SEE_LOCAL, run_measured
+from benchmarks.common.results import Results, Values, parser_for, spread
+from benchmarks.common.tables import Cells, by_row, markdown
+from benchmarks.speed.timing import BESIDE, CACHED, EMBEDDED, OUR_VLLM, PLAIN, PROCESSES, UNCACHED
+from benchmarks.speed.workloads import CANDIDATES as MANY
 from benchmarks.speed.workloads import (
     EXAMPLES,
     GREEDY,
     LABELS,
+    LONG,
     NEW_TOKENS,
     SCORING,
+    TASK_OPTIONS,
     add_task_options,
     prompt_with,
     task_from,
@@ -38,54 +43,76 @@ from see_local.runs.folder import CANDIDATES, RunFolder
 from see_local.runs.manifest import Manifest
 
 LOGPROB_TOLERANCE = {"float32": 1e-3}  # Relative. In 16 bits it is 0.05.
+OPTIONS = (*TASK_OPTIONS, "repeats", "sample")
+SYSTEMS = (PLAIN, UNCACHED, CACHED, OUR_VLLM, BESIDE, EMBEDDED)
+DECODING = (LABELS, MANY, LONG, GREEDY)
 
 
-def measured(process: str, python: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    record = arguments.out / f"{process}.json"
-    if not record.exists():
-        print(f"Timing {process}", file=sys.stderr)
-        names = ("model", "task", "instruction_file", "repeats", "sample")
-        flags = [f"--{name.replace('_', '-')}={value}" for name in names if (value := vars(arguments)[name])]
-        partial = record.with_suffix(".partial")
-        seconds, peak = run_measured(
-            [python, "-m", "benchmarks.speed.timing", process, str(partial), *flags], sys.stderr
+def measure(process: str, python: str, task: Task, results: Results, arguments: argparse.Namespace) -> Values:
+    """The embedded engine runs first. Its record keeps its answers, which the others' are compared with."""
+    print(f"Timing {process}", file=sys.stderr)
+    flags = [f"--{name.replace('_', '-')}={value}" for name in OPTIONS if (value := vars(arguments)[name])]
+    path, work = arguments.out / f"{process}.json", workloads(task)
+    wall, peak = run_measured(
+        [python, "-m", "benchmarks.speed.timing", process, str(path), *flags], sys.stderr
+    )
+    seen = json.loads(path.read_bytes())
+    systems, about = seen["systems"], seen["about"]
+
+    def cell(name: str, title: str) -> Values:
+        """Its ratios are over times that were taken side by side, and so met the same noise."""
+        own = systems[name][title]
+        rivals = {
+            "to_vllm": systems.get(CACHED, {}).get(title),
+            "to_greedy": title == SCORING and systems[name].get(GREEDY),
+        }
+        ratios = {
+            key: median(map(truediv, own["seconds"], rival["seconds"]))
+            for key, rival in rivals.items()
+            if rival
+        }
+        return (
+            spread(own["seconds"]) | ratios | {"is_scaled": len(own["answers"]) < len(work[title].requests)}
         )
-        record.write_text(json.dumps(json.loads(partial.read_bytes()) | {"wall": seconds, "peak": peak}))
-    return dict(json.loads(record.read_bytes()))
+
+    figures = {
+        **{"about": about, "seconds": wall, "peak_gb": (seen["gpu_bytes"] or peak) / 1e9},
+        "systems": {name: {title: cell(name, title) for title in cells} for name, cells in systems.items()},
+    }
+    if process == "torch":
+        return figures | {"answers": {title: own["answers"] for title, own in systems[EMBEDDED].items()}}
+    if answers := (results.find(process="torch") or {}).get("answers"):
+        figures["same"] = {name: agreement(cells, answers, about["dtype"]) for name, cells in systems.items()}
+    return figures
 
 
-def eval_seconds(task: Task, arguments: argparse.Namespace) -> float:
-    """Of a whole `see-local eval` process, on a run whose best prompt is the Short labels one."""
-    record, folder = arguments.out / "eval.json", RunFolder(arguments.out / "run")
-    if not record.exists():
-        shutil.rmtree(folder.path, ignore_errors=True)
-        manifest = Manifest(
-            version=version("see-local"),
-            task=task.name,
-            metric=task.metric,
-            options=MetricOptions(constraint="none"),
-            instruction=task.instruction,
-            columns=Columns(inputs=task.columns, answer="answer"),
-            earlier_prompts=[],
-            model=ModelSettings(model=arguments.model, engine="torch"),
-            search=SearchSettings(max_output_tokens=NEW_TOKENS),
-            data_files={},
-            pins={},
-            findings=(),
-        )
-        with folder.locked():
-            folder.begin(manifest, task)
-            folder.write(CANDIDATES, {"pool": [{"prompt": prompt_with(task, EXAMPLES).to_json()}]})
-        command = [sys.executable, "-m", "see_local", "eval", str(folder.path)]
-        record.write_text(json.dumps(run_measured(command, subprocess.DEVNULL)[0]))
-    return float(json.loads(record.read_bytes()))
+def time_eval(task: Task, arguments: argparse.Namespace) -> Values:
+    """A whole `see-local eval` process, on a run whose best prompt is the Short labels one."""
+    folder = RunFolder(arguments.out / "run")
+    shutil.rmtree(folder.path, ignore_errors=True)
+    manifest = Manifest(
+        version=version("see-local"),
+        task=task.name,
+        metric=task.metric,
+        options=MetricOptions(constraint="none"),
+        instruction=task.instruction,
+        columns=Columns(inputs=task.columns, answer="answer"),
+        earlier_prompts=[],
+        model=ModelSettings(model=arguments.model, engine="torch"),
+        search=SearchSettings(max_output_tokens=NEW_TOKENS),
+        data_files={},
+        pins={},
+        findings=(),
+    )
+    with folder.locked():
+        folder.begin(manifest, task)
+        folder.write(CANDIDATES, {"pool": [{"prompt": prompt_with(task, EXAMPLES).to_json()}]})
+    return {"seconds": run_measured([*SEE_LOCAL, "eval", str(folder.path)])[0]}
 
 
-def agreement(cells: dict[str, Any], yardstick: dict[str, Any], dtype: str) -> str:
+def agreement(cells: Values, answers: Values, dtype: str) -> str:
     pairs = [
-        pair
-        for title, cell in cells.items()
-        for pair in zip(cell["answers"], yardstick[title]["answers"], strict=False)
+        pair for title, cell in cells.items() for pair in zip(cell["answers"], answers[title], strict=False)
     ]
     tolerance = LOGPROB_TOLERANCE.get(dtype, 0.05)
     same = sum(
@@ -95,50 +122,70 @@ def agreement(cells: dict[str, Any], yardstick: dict[str, Any], dtype: str) -> s
     return f"{same} of {len(pairs)}"
 
 
-def print_times(records: list[dict[str, Any]], sizes: dict[str, int]) -> None:
-    def shown(title: str, cell: dict[str, Any] | None) -> str:
-        if not cell:
-            return ""
-        seconds = cell["seconds"]
-        spread = f" ({min(seconds):.3g} to {max(seconds):.3g})" if len(seconds) > 1 else ""
-        return f"{median(seconds):.3g}{spread}" + ("*" if len(cell["answers"]) < sizes[title] else "")
-
-    print_header("Seconds", *sizes, "Peak, GB", "Same answers as the embedded engine")
+def _systems(records: Sequence[Values]) -> dict[str, Values]:
+    """Each system's cells, with its process's record. A later record's cell replaces an earlier one's."""
+    found: dict[str, Values] = {}
     for record in records:
-        for name, cells in record["systems"].items():
-            times = (shown(title, cells.get(title)) for title in sizes)
-            same = agreement(cells, records[0]["systems"][EMBEDDED], record["about"]["dtype"])
-            peak = f"{(record['gpu_bytes'] or record['peak']) / 1e9:.1f}"
-            print_row(name, *times, peak, "" if name == EMBEDDED else same)
-    print("\nMedians, with the fastest and slowest. * Timed once on a sample of the requests, and scaled.\n")
+        for name, cells in record.get("systems", {}).items():
+            found[name] = found.get(name, {"name": name, "record": record}) | cells
+    return {name: found[name] for name in SYSTEMS if name in found}
 
 
-def print_ratios(records: list[dict[str, Any]], evaluating: float, plain_process: float | None) -> None:
-    systems = {name: cells for record in records for name, cells in record["systems"].items()}
+def times(records: Sequence[Values]) -> str:
+    def number(seconds: float) -> str:
+        return format(seconds, ".0f" if seconds >= 100 else ".1f" if seconds >= 1 else ".3f")
 
-    def paired(one: tuple[str, str], other: tuple[str, str]) -> str:
-        """Times that were taken side by side met the same noise."""
-        mine, theirs = (systems[name][title]["seconds"] for name, title in (one, other))
-        ratios = sorted(a / b for a, b in zip(mine, theirs, strict=True))
-        return f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    def shown(title: str, system: Values) -> str:
+        cell = system[title]
+        ends = (
+            f" ({number(cell['low'])} to {number(cell['high'])})"
+            if cell.get("low") != cell.get("high")
+            else ""
+        )
+        return number(cell["median"]) + ends + ("*" if cell["is_scaled"] else "")
 
-    plain, embedded = (median(systems[name][LABELS]["seconds"]) for name in (PLAIN, EMBEDDED))
-    whole, mark = (plain_process, "") if plain_process else (plain, "*")
-    print_header("Ratio of times", "Measured")
-    print_row(f"{PLAIN} to the embedded engine, on short labels", f"{plain / embedded:.1f}{mark}")
-    print_row(
-        "The same to a whole `see-local eval` process", f"{whole / evaluating:.1f}{mark} ({evaluating:.0f} s)"
-    )
-    for name in (BESIDE if BESIDE in systems else EMBEDDED, OUR_VLLM) if CACHED in systems else ():
-        for title in (title for title in systems[name] if title != SCORING):
-            print_row(f"{name} to vLLM with its cache on: {title}", paired((name, title), (CACHED, title)))
-    for name in sorted(systems.keys() & {EMBEDDED, OUR_VLLM}):
-        print_row(f"{name}: log-probability to greedy", paired((name, SCORING), (name, GREEDY)))
+    columns: Cells = {
+        "System": "{name}",
+        **{title: partial(shown, title) for title in (*DECODING, SCORING)},
+        "Peak memory, GB": lambda own: (
+            f"{own['record']['peak_gb']:.1f}" + "†" * (BESIDE in own["record"]["systems"])
+        ),
+        "Same answers as the embedded engine": lambda own: own["record"]["same"][own["name"]],
+    }
+    return by_row(columns, _systems(records).values())
+
+
+def ratios(records: Sequence[Values]) -> str:
+    systems, whole = _systems(records), {record["process"]: record.get("seconds") for record in records}
+    plain, embedded = (systems[name][LABELS]["median"] for name in (PLAIN, EMBEDDED))
+    mark, evaluating = "*" * systems[PLAIN][LABELS]["is_scaled"], whole["eval"]
+    assert evaluating
+    rows = [
+        [f"transformers / embedded engine, on {LABELS}", f"{plain / embedded:.1f}{mark}"],
+        [
+            f"transformers / a whole `see-local eval` process of {evaluating:.0f} s, on {LABELS}",
+            f"{(whole.get('plain-labels') or plain) / evaluating:.1f}{mark}",
+        ],
+    ]
+
+    def to_vllm(name: str, title: str) -> str:
+        """On a GPU, the embedded engine is not timed side by side with vLLM."""
+        cell = systems[name][title]
+        return f"{cell.get('to_vllm') or cell['median'] / systems[CACHED][title]['median']:.2f}"
+
+    ours = {"Embedded engine": BESIDE if BESIDE in systems else EMBEDDED, OUR_VLLM: OUR_VLLM}
+    for engine, name in ours.items() if CACHED in systems else ():
+        measured = ", ".join(to_vllm(name, title) for title in DECODING)
+        rows.append([f"{engine} / vLLM with its cache on: {', '.join(DECODING)}", measured])
+    for engine, name in (("the embedded engine", EMBEDDED), ("our vLLM engine", OUR_VLLM)):
+        if name in systems:
+            rows.append([f"{SCORING} / {GREEDY}, on {engine}", f"{systems[name][SCORING]['to_greedy']:.2f}"])
+    return markdown(["Ratio of times", "Measured"], *rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's records alone")
+    parser = parser_for(__doc__)
+    parser.add_argument("--out", type=Path, required=True, help="a folder for this benchmark's working files")
     parser.add_argument(
         "--vllm-python", help="a Python that has vLLM and see-local; without it, vLLM is left out"
     )
@@ -148,20 +195,19 @@ def main() -> None:
     add_task_options(parser)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    task = task_from(arguments)
-    pythons = dict.fromkeys(PROCESSES, arguments.vllm_python) | dict.fromkeys(
-        ["torch", "plain"], sys.executable
-    )
-    records = [measured(process, python, arguments) for process, python in pythons.items() if python]
-    evaluating, plain_process = eval_seconds(task, arguments), None
-    if arguments.whole:
-        plain = measured("plain-labels", sys.executable, arguments)
-        records[-1]["systems"][PLAIN] |= plain["systems"][PLAIN]
-        plain_process = plain["wall"]
+    task, results = task_from(arguments), Results("speed.engines", arguments, *OPTIONS)
+    here = ["torch", "plain", *["plain-labels"] * arguments.whole]
+    pythons = dict.fromkeys(PROCESSES, arguments.vllm_python) | dict.fromkeys(here, sys.executable)
+    records = [
+        results.once(partial(measure, process, python, task, results, arguments), process=process)
+        for process, python in pythons.items()
+        if python
+    ]
     about = {name: value for record in reversed(records) for name, value in record["about"].items()}
-    print(f"{arguments.model} on {describe_machine()}; {', '.join(map(' '.join, about.items()))}.\n")
-    print_times(records, {title: len(workload.requests) for title, workload in workloads(task).items()})
-    print_ratios(records, evaluating, plain_process)
+    records.append(results.once(partial(time_eval, task, arguments), process="eval"))
+    print(f"{arguments.model} on {results.machine}; {', '.join(map(' '.join, about.items()))}.")
+    notes = "Medians, with the fastest and slowest. * Timed once on a sample of the requests, and scaled."
+    print("", times(records), f"{notes} † One process holds both engines.", ratios(records), sep="\n\n")
 
 
 if __name__ == "__main__":

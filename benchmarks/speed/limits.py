@@ -3,7 +3,6 @@
 python -m benchmarks.speed.limits [--model M] [--task TASK] [--only prefill]
 """
 
-import argparse
 import random
 import tempfile
 import time
@@ -14,8 +13,9 @@ from typing import TYPE_CHECKING, cast
 
 from benchmarks.common.loaded_model import Loaded
 from benchmarks.common.machine import multiply_rate
-from benchmarks.common.tables import print_header, print_row
-from benchmarks.speed.workloads import GREETING, Workload, add_task_options, grid, task_from
+from benchmarks.common.results import Results, Values, parser_for, spread
+from benchmarks.common.tables import markdown, model_title, ranged
+from benchmarks.speed.workloads import GREETING, TASK_OPTIONS, add_task_options, grid, seconds, task_from
 from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, SearchStarted, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
@@ -30,9 +30,24 @@ if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine
 
 PROMPT_TOKENS, REPEATS = 512, 3
+ROWS = {  # For each part of the benchmark.
+    "prefill": {
+        f"Prefill of {PROMPT_TOKENS} tokens on {{model}}": "{rate:,.0f} tokens/s, which is "
+        + ranged("share", "median", ".0%", ".0%")
+        + " of a matrix-multiply rate of {gflops:,.0f} GFLOP/s"
+    },
+    "growth": {
+        "Ten times the rows (8 to 80)": "{rows:.1f} times as long",
+        "Ten times the candidates (2 to 20)": "{candidates:.1f} times as long",
+    },
+    "search_share": {
+        "Share of a 60-second search that is spent in the engine": "{in_engine:.1%}",
+        "Tokens in the cache after that search": "{cached:,}, of a maximum of {capacity:,}",
+    },
+}
 
 
-def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
     """Counts the layers' weights alone: attention and the output head are time spent, and not work done."""
     from transformers import AutoConfig
 
@@ -54,12 +69,8 @@ def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
             reply.usage.prompt_tokens - reply.usage.cached_tokens for reply in engine.generate(requests)
         )
         rates.append(tokens / (time.perf_counter() - began))
-    shares = sorted(rate * flops / limit for rate, limit in zip(rates, limits, strict=True))
-    print_row("Matrix-multiply rate", f"{median(limits) / 1e9:,.0f} GFLOP/s")
-    print_row("Prefill", f"{median(rates):,.0f} tokens/s")
-    print_row(
-        "Prefill as a share of that rate", f"{median(shares):.0%} ({shares[0]:.0%} to {shares[-1]:.0%})"
-    )
+    share = spread(rate * flops / limit for rate, limit in zip(rates, limits, strict=True))
+    return {"rate": median(rates), "share": share, "gflops": median(limits) / 1e9}
 
 
 def _prompt_of(engine: "TorchEngine", words: list[str], seed: object) -> Request:
@@ -70,16 +81,12 @@ def _prompt_of(engine: "TorchEngine", words: list[str], seed: object) -> Request
     return next(request for request in requests if engine.count(request) <= PROMPT_TOKENS)
 
 
-def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
-    def seconds(workload: Workload) -> float:
-        engine.forget()
-        began = time.perf_counter()
-        engine.generate(workload.requests)
-        return time.perf_counter() - began
+def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
+    def ratio(*shapes: tuple[int, int, int]) -> float:
+        few, many = (seconds(engine, grid(task, *shape).requests, engine.forget) for shape in shapes)
+        return many / few
 
-    for what, small, large in (("rows", (1, 2, 8), (1, 2, 80)), ("candidates", (2, 2, 3), (20, 2, 3))):
-        few, many = seconds(grid(task, *small)), seconds(grid(task, *large))
-        print_row(f"Ten times the {what}", f"{many / few:.1f} times the time")
+    return {"rows": ratio((1, 2, 8), (1, 2, 80)), "candidates": ratio((2, 2, 3), (20, 2, 3))}
 
 
 class Timed(Router):
@@ -102,7 +109,7 @@ class Timed(Router):
             self.inside += time.perf_counter()
 
 
-def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None:
+def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
     router = Timed(lambda: engine, (), ignore)
     marks: list[tuple[float, float]] = []  # When the search began, and when each part of the test pass did.
     rows = {
@@ -124,13 +131,22 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> None
         kept = Loaded(**vars(launch), engine=router)
         optimize(rows, data, launch.settings, search, Path(folder, "run"), None, emit, kept)
     (began, _), (ended, inside) = marks[:2]
-    print_row("A 60-second search's time inside the engine", f"{inside / (ended - began):.1%}")
-    print_row("Tokens in the cache after it, and the cap", "{:,} of {:,}".format(*engine.cache_use))
+    cached, capacity = engine.cache_use
+    return {"in_engine": inside / (ended - began), "cached": cached, "capacity": capacity}
+
+
+def table(records: Sequence[Values]) -> str:
+    rows = (
+        [measure.format(model=model_title(record["model"])), result.format_map(record)]
+        for record in records
+        for measure, result in ROWS[record["part"]].items()
+    )
+    return markdown(["Measure", "Result"], *rows)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (prefill, growth, search_share)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     add_task_options(parser)
     arguments = parser.parse_args()
@@ -140,9 +156,8 @@ def main() -> None:
     )
     engine = cast("TorchEngine", launch.load_here())
     engine.generate([GREETING])
-    print_header(arguments.model, "Measured")
-    for name in arguments.only:
-        parts[name](engine, launch, task)
+    results = Results("speed.limits", arguments, *TASK_OPTIONS)
+    print(table([results.add(parts[name](engine, launch, task), part=name) for name in arguments.only]))
 
 
 if __name__ == "__main__":

@@ -5,25 +5,25 @@
 The file holds the same model as --model. The server gets its own defaults, and is asked as a search asks it.
 """
 
-import argparse
-import socket
 import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from operator import truediv
+from pathlib import Path
 from statistics import median
 
-from benchmarks.common.tables import print_header, print_row
-from benchmarks.speed.scale_out import seconds
+from benchmarks.common.processes import listening
+from benchmarks.common.results import Results, Values, parser_for
+from benchmarks.common.tables import by_column
 from benchmarks.speed.workloads import (
     CANDIDATES,
     GREETING,
     LABELS,
     LONG,
+    TASK_OPTIONS,
     add_task_options,
+    seconds,
     task_from,
     workloads,
 )
@@ -31,28 +31,18 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Engine
-from see_local.program import Message, Request, ServerError
+from see_local.program import Message, Request
 
 REPEATS = 3
 
 
-@contextmanager
-def served(program: str, gguf: str) -> Iterator[Engine]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [program, "--model", gguf, "--host", "127.0.0.1", "--port", str(port), "--offline"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            engine = None
-            while not engine:
-                if server.poll() is not None:
-                    sys.exit(f"The server stopped. To see why, run: {' '.join(command)}")
-                time.sleep(1)
-                with suppress(ServerError):
-                    engine = prepare(ModelSettings(base_url=f"http://127.0.0.1:{port}"), ignore).load()
-            yield engine
-        finally:
-            server.terminate()
+def served(program: str, gguf: str) -> AbstractContextManager[Engine]:
+    def connect(url: str) -> Engine:
+        return prepare(ModelSettings(base_url=url), ignore).load()
+
+    command = [program, "--model", gguf, "--offline"]
+    failure = f"The server stopped. To see why, run: {' '.join(command)}"
+    return listening(command, connect, failure, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def uncached(request: Request, repeat: int) -> Request:
@@ -61,8 +51,13 @@ def uncached(request: Request, repeat: int) -> Request:
     return replace(request, messages=(Message(role, f"{repeat}. {content}"), *rest))
 
 
+def table(records: Sequence[Values]) -> str:
+    columns = {"System": "{workload}", "Embedded engine": "{embedded:.1f}", "llama.cpp": "{llama_cpp:.1f}"}
+    return by_column(columns | {"Median ratio over pairs": "{ratio:.2f}"}, records)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     add_task_options(parser)
     parser.add_argument("--gguf", required=True)
     parser.add_argument("--llama-server", default="llama-server")
@@ -71,7 +66,7 @@ def main() -> None:
         workloads(task_from(arguments)),
         prepare(ModelSettings(model=arguments.model, engine="torch"), ignore),
     )
-    print_header("Workload", "Embedded engine, s", "llama.cpp, s", "Ratio")
+    results, records = Results("speed.llama_cpp", arguments, *TASK_OPTIONS), []
     with closing(launch.load()) as embedded, served(arguments.llama_server, arguments.gguf) as server:
         embedded.generate([GREETING])
         for name in (LABELS, CANDIDATES, LONG):
@@ -79,12 +74,10 @@ def main() -> None:
             ours, theirs = zip(
                 *((seconds(embedded, batch), seconds(server, batch)) for batch in batches), strict=True
             )
-            print_row(
-                name,
-                f"{median(ours):.1f}",
-                f"{median(theirs):.1f}",
-                f"{median(map(truediv, ours, theirs)):.2f}",
-            )
+            figures = {"embedded": median(ours), "llama_cpp": median(theirs)}
+            figures["ratio"] = median(map(truediv, ours, theirs))
+            records.append(results.add(figures, gguf=Path(arguments.gguf).name, workload=name))
+    print(table(records))
 
 
 if __name__ == "__main__":

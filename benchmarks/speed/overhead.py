@@ -5,17 +5,17 @@
 The tokenizer, the chat template and the journal on disk are real. Every repeat starts with empty caches.
 """
 
-import argparse
 import itertools
 import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from statistics import median
 
-from benchmarks.common.tables import print_header, print_row
-from benchmarks.speed.workloads import add_task_options, prompt_with, task_from
+from benchmarks.common.results import Results, parser_for, spread
+from benchmarks.common.tables import Cells, by_row
+from benchmarks.speed.workloads import TASK_OPTIONS, add_task_options, prompt_with, task_from
 from see_local.core.events import ignore
 from see_local.core.memory import rare_collections
 from see_local.core.settings import ModelSettings
@@ -32,13 +32,20 @@ from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 
 STEP, REPEATS = 64, 5
-ROUNDS: list[tuple[int, int, int, Layout]] = [  # Candidates, rows, examples and layout.
+SHAPE = ("candidates", "rows", "examples", "layout")
+ROUNDS: list[tuple[int, int, int, Layout]] = [
     (16, 100, 20, "turns"),
     (16, 100, 20, "message"),
     (16, 100, 100, "turns"),
     (16, 1000, 100, "turns"),
     (160, 100, 100, "turns"),
 ]
+COLUMNS: Cells = {
+    **{"Candidates": "{candidates}", "Rows": "{rows:,}", "Examples": "{examples}"},
+    "Shown as": lambda record: "Chat turns" if record["layout"] == "turns" else "One message",
+    "Requests a second, median of five": "{rate[median]:,.0f}",
+}
+table = partial(by_row, COLUMNS)
 
 
 class InstantEngine(LocalEngine):
@@ -81,20 +88,18 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     add_task_options(parser)
     arguments = parser.parse_args()
     task, chat = (
         task_from(arguments),
         ChatFormat.load(prepare_local(ModelSettings(model=arguments.model), ignore).folder),
     )
-    print_header("Candidates", "Rows", "Examples", "Layout", "Seconds", "Requests a second")
+    results, records = Results("speed.overhead", arguments, *TASK_OPTIONS), []
     for shape in ROUNDS:
-        times = sorted(seconds(chat, task, repeat, shape) for repeat in range(REPEATS))
-        slowest, middle, fastest = (
-            shape[0] * shape[1] / each for each in (times[-1], median(times), times[0])
-        )
-        print_row(*shape, f"{median(times):.2f}", f"{middle:,.0f} ({slowest:,.0f} to {fastest:,.0f})")
+        rate = spread(shape[0] * shape[1] / seconds(chat, task, repeat, shape) for repeat in range(REPEATS))
+        records.append(results.add({"rate": rate}, **dict(zip(SHAPE, shape, strict=True))))
+    print(table(records))
 
 
 if __name__ == "__main__":

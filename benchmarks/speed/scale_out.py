@@ -10,14 +10,24 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from operator import truediv
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, cast
 
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, parser_for, spread
+from benchmarks.common.tables import by_column, by_row, ranged
 from benchmarks.common.vllm_server import serving
-from benchmarks.speed.workloads import EXAMPLES, GREETING, add_task_options, grid, task_from
+from benchmarks.speed.workloads import (
+    EXAMPLES,
+    GREETING,
+    TASK_OPTIONS,
+    add_task_options,
+    grid,
+    seconds,
+    task_from,
+)
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import counter_for, prepare, prepare_local
@@ -32,18 +42,16 @@ if TYPE_CHECKING:
 
 REPEATS = 5
 CHARACTERS_PER_SECOND = 4000
+SERVER = {
+    "Through the server, s": ranged("through", "median", ".1f", ".1f"),
+    "In process, s": ranged("here", "median", ".1f", ".1f"),
+    "Median ratio over pairs": "{ratio:.2f}",
+}
+server_table = partial(by_row, SERVER)
+replicas_table = partial(by_column, {"Replicas": "{replicas}", "Requests a second": "{rate:.0f}"})
 
 
-def seconds(
-    engine: Engine, requests: Sequence[Request], forget: Callable[[], object] = lambda: None
-) -> float:
-    forget()
-    began = time.perf_counter()
-    engine.generate(requests)
-    return time.perf_counter() - began
-
-
-def server(arguments: argparse.Namespace) -> None:
+def server(arguments: argparse.Namespace, results: Results) -> None:
     """In turns, since a shared machine's speed drifts. On a GPU, each gets under half of the memory."""
     requests = grid(task_from(arguments), candidates=2, examples=EXAMPLES, rows=32).requests
     settings = ModelSettings(model=arguments.model, engine="vllm", gpu_memory_utilization=0.45)
@@ -59,10 +67,8 @@ def server(arguments: argparse.Namespace) -> None:
         for _ in range(REPEATS):
             through.append(seconds(remote, requests, lambda: served.post("/reset_prefix_cache")))
             here.append(seconds(engine, requests, engine.forget))
-    print_header(f"{len(requests)} requests", "Median seconds", "Fastest", "Slowest")
-    for name, times in (("Through the server", through), ("In process", here)):
-        print_row(name, *(f"{figure(times):.2f}" for figure in (median, min, max)))
-    print(f"\nMedian ratio over pairs: {median(map(truediv, through, here)):.2f}")
+    figures = {"through": spread(through), "here": spread(here), "ratio": median(map(truediv, through, here))}
+    print(server_table([results.add(figures)]))
 
 
 class Simulated:
@@ -79,27 +85,28 @@ class Simulated:
         return [Reply()] * len(requests)
 
 
-def replicas(arguments: argparse.Namespace) -> None:
+def replicas(arguments: argparse.Namespace, results: Results) -> None:
     requests = grid(task_from(arguments), candidates=16, examples=EXAMPLES, rows=100).requests
     counter = counter_for(ModelSettings(model=arguments.model), ignore)
     assert isinstance(counter, LocalCounter), "Pull the model first, for its tokenizer."
-    print_header("Simulated replicas", "Requests a second", "Times one replica's")
-    rates = []
+    records = []
     with joined():
         for count in (1, 2, 4, 8):
             load = cast(Callable[[], Engine], Simulated)
             with closing(ReplicatedEngine(counter, load, count, 0, ignore)) as engine:
-                rates.append(len(requests) / seconds(engine, requests))
-            print_row(str(count), f"{rates[-1]:.0f}", f"{rates[-1] / rates[0]:.2f}")
+                records.append(
+                    results.add({"rate": len(requests) / seconds(engine, requests)}, replicas=count)
+                )
+    print(replicas_table(records))
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (server, replicas)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("part", choices=parts)
     add_task_options(parser)
     arguments = parser.parse_args()
-    parts[arguments.part](arguments)
+    parts[arguments.part](arguments, Results("speed.scale_out", arguments, "part", *TASK_OPTIONS))
 
 
 if __name__ == "__main__":

@@ -27,15 +27,14 @@ if TYPE_CHECKING:
     from see_local.engines.vllm.engine import VllmEngine
 
 PLAIN, UNCACHED, CACHED, OUR_VLLM, EMBEDDED = (
-    "transformers",
+    "transformers' `generate`, in batches of 16",
     "vLLM, cache off",
     "vLLM, cache on",
     "Our vLLM engine",
-    "Embedded engine",
+    "Embedded engine, alone",
 )
-BESIDE = (
-    "Embedded engine, in vLLM's process"  # On a CPU, so that both meet the same noise from other programs.
-)
+# On a CPU, so that both meet the same noise from other programs.
+BESIDE = "Embedded engine, alternating with the two above"
 PROCESSES = {
     "torch": [EMBEDDED],
     "vllm": [OUR_VLLM, CACHED, BESIDE],

@@ -5,18 +5,18 @@
 Only the model's tokenizer is used. The replies are made up, so the scores mean nothing.
 """
 
-import argparse
 import math
 import random
 import tempfile
 import zlib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.common.loaded_model import Loaded
-from benchmarks.common.tables import print_header, print_row
+from benchmarks.common.results import Results, parser_for
+from benchmarks.common.tables import Cells, by_column
 from benchmarks.speed.simulated_gpu import PREFILL_RATE, STEP_TOKENS, SimulatedGpu
-from benchmarks.speed.workloads import add_task_options, task_from
+from benchmarks.speed.workloads import TASK_OPTIONS, add_task_options, task_from
 from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
@@ -28,6 +28,18 @@ from see_local.engines.text.chat import ChatFormat
 from see_local.program import Request
 
 WRITTEN_SHARE = 0.3  # Of a proposal's or a reasoning's limit on tokens.
+COLUMNS: Cells = {
+    "Simulated result": lambda record: (
+        "vLLM's default step"
+        if record["step_tokens"] == STEP_TOKENS
+        else f"`--step-tokens {record['step_tokens']}`"
+    ),
+    "Rounds, and candidates": "{rounds} and {candidates:,}",
+    "Share of the search that the GPU is busy": "{busy:.0%}",
+    "Share of that time in full batches, which arithmetic bounds and not memory": "{full:.0%}",
+    "Prompt tokens computed, as a share of what the prefill rate allows": "{prefill:.0%}",
+}
+table = partial(by_column, COLUMNS)
 
 
 class MadeUpModel:
@@ -61,12 +73,13 @@ class MadeUpModel:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     add_task_options(parser)
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--max-examples", type=int, default=100)
     parser.add_argument("--step-tokens", type=int, default=STEP_TOKENS, help="max_num_batched_tokens")
     arguments = parser.parse_args()
+    results = Results("speed.utilization", arguments, *TASK_OPTIONS, "seconds", "max_examples", "step_tokens")
     launch = prepare_local(model := ModelSettings(model=arguments.model, embedder="none"), ignore)
     chat = ChatFormat.load(launch.folder)
     gpu, searched = (
@@ -85,12 +98,14 @@ def main() -> None:
             arguments.task, DataSettings(), model, search, Path(folder, "run"), None, emit, loaded
         )
     (busy, full, tokens), seconds = searched, result["usage"]["search_seconds"]
-    print_header(
-        "Seconds", "Rounds", "Candidates", "GPU busy", "Of that, in full batches", "Of the prefill rate"
-    )
-    shares = (f"{share:.0%}" for share in (busy / seconds, full / busy, tokens / seconds / PREFILL_RATE))
-    candidates = sum(move["usable"] for move in result["operators"])
-    print_row(round(seconds), sum(result["rounds"]), f"{candidates:,}", *shares)
+    figures = {
+        **{
+            "rounds": sum(result["rounds"]),
+            "candidates": sum(move["usable"] for move in result["operators"]),
+        },
+        **{"busy": busy / seconds, "full": full / busy, "prefill": tokens / seconds / PREFILL_RATE},
+    }
+    print(table([results.add(figures)]))
 
 
 if __name__ == "__main__":

@@ -2,26 +2,28 @@
 
 import argparse
 import random
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from see_local.core.events import ignore
+from benchmarks.quality.suite import named
 from see_local.core.files import read_instruction
-from see_local.core.settings import DataSettings
 from see_local.core.task import Task
-from see_local.job.tasks import dataset_of, task_of
+from see_local.engines.protocol import Engine
 from see_local.program import Message, Prompt, Request
 
 EXAMPLES, ROWS, NEW_TOKENS = 20, 150, 8
 FEW_ROWS = 24
+TASK_OPTIONS = ("model", "task", "instruction_file")
 GREETING = Request((Message("user", "Hello."),), max_tokens=2)  # A first call is slow.
 LABELS, CANDIDATES, LONG, GREEDY, SCORING = (
     "Short labels",
     "Many candidates",
     "Long replies",
-    "Greedy, warm",
-    "Log-probability, warm",
+    "Greedy",
+    "Log-probability",
 )
 
 
@@ -38,6 +40,15 @@ class Workload:
         return replace(self, requests=self.requests[:size], warm=())
 
 
+def seconds(
+    engine: Engine, requests: Sequence[Request], forget: Callable[[], object] = lambda: None
+) -> float:
+    forget()
+    began = time.perf_counter()
+    engine.generate(requests)
+    return time.perf_counter() - began
+
+
 def add_task_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="smollm2-360m")
     parser.add_argument("--task", default="demo", help="one with short labels")
@@ -45,10 +56,7 @@ def add_task_options(parser: argparse.ArgumentParser) -> None:
 
 
 def task_from(arguments: argparse.Namespace) -> Task:
-    given = (
-        {"instruction": read_instruction(arguments.instruction_file)} if arguments.instruction_file else {}
-    )
-    task = task_of(dataset_of(arguments.task, DataSettings.model_validate(given), ignore), ignore)
+    task = named(arguments.task, arguments.instruction_file and read_instruction(arguments.instruction_file))
     return replace(task, test=task.test[:ROWS])
 
 

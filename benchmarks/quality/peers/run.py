@@ -13,7 +13,6 @@ from benchmarks.quality.peers.optimizers import PEERS
 from benchmarks.quality.peers.pipelines import run_mipro_on_steps
 from benchmarks.quality.peers.setup import Server, Setup
 from benchmarks.quality.suite import load
-from see_local.core.files import write_whole
 from see_local.program import Decoding
 from see_local.scoring.grading import Grading
 
@@ -41,14 +40,13 @@ def main() -> None:
     setup = Setup(*given, *limits, order["most_examples"], order["is_small"])
     winner = run_mipro_on_steps(setup, task.steps) if task.steps else PEERS[order["method"]](setup)
     seconds, spent = time.monotonic() - began, server.tokens() - first_token
-    record = {
+    figures = {
         "test": fmean(map(setup.score, task.test, winner.predict(task.test))),
         "tokens": server.post("/tokenize", messages=winner.messages)["count"],
         "seconds": seconds,
         "search_tokens": spent,
-        "machine": order["machine"],
     }
-    write_whole(Path(order["record"]), json.dumps(record), private=False)
+    Path(order["figures"]).write_text(json.dumps(figures))
 
 
 if __name__ == "__main__":
