@@ -1,12 +1,15 @@
 """What was released keeps working. Files under `released/` are only ever added to."""
 
+import hashlib
 import inspect
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import click
 import pytest
+from kinds import KINDS, STEP
 
 import see_local
 from see_local import api
@@ -32,6 +35,13 @@ def keys_in(value, path):
     return {
         key for name, item in value.items() for key in {f"{path}.{name}", *keys_in(item, f"{path}.{name}")}
     }
+
+
+def holds(new, old):
+    """Whether every old value is still there. Keys may have been added at any depth."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return new == old
 
 
 def flags_of(command, path):
@@ -93,7 +103,7 @@ def stored(script):
 def test_a_format_1_run_opens_whole(stored, see):
     run = stored / "finished-run"
     result = json.loads((run / "result.json").read_text())
-    assert json.loads(see("resume", run, "--json").out).items() >= (result | {"run_dir": str(run)}).items()
+    assert holds(json.loads(see("resume", run, "--json").out), result | {"run_dir": str(run)})
     exported = json.loads(see("export", run, "--format", "messages").out)
     assert exported.items() >= json.loads((stored / "export.json").read_text()).items()
     assert json.loads(see("eval", run, "--json").out)["score"] == result["best"]["test"]
@@ -140,6 +150,69 @@ def test_a_format_1_bundle_manifest_opens_whole(stored, monkeypatch):
 @pytest.mark.parametrize("command", ["resume", "report", "export", "eval"])
 def test_a_run_in_a_newer_format_is_named_as_such(stored, see, command):
     for path in (stored / "finished-run").glob("*.json"):
-        path.write_text('{"format": 2}')
+        path.write_text('{"format": 3}')
     refused = see(command, stored / "finished-run")
-    assert (refused.status, "format 2, from a newer see-local" in refused.err) == (2, True)
+    assert (refused.status, "format 3, from a newer see-local" in refused.err) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    """For each of `KINDS`: its task, a run, its exports, and what the second release predicted with them."""
+    with tarfile.open(RELEASED / "format-1-second-release.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
+    return folder
+
+
+@pytest.fixture
+def kind(request, unpacked, script, monkeypatch):
+    """Works in a copy of that kind's folder. Its functions are no longer where the run stored them."""
+    monkeypatch.chdir(shutil.copytree(unpacked / request.param.replace(" ", "-"), Path("stored").resolve()))
+    kind = KINDS[request.param]
+    script(kind.model)
+    return kind._replace(flags=("--step", "lookup=task/tools.py:find") if kind.flags == STEP else ())
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+@pytest.mark.parametrize("kind", KINDS, indirect=True)
+def test_the_second_releases_runs_and_exports_ask_and_answer_as_they_did(kind, script, see):
+    for entry, expected in read("predicted.json").items():
+        engine, flags = script(kind.model), ("--prompt", "best", *kind.flags) if entry == "run" else ()
+        rows = json.loads(see("predict", entry, "new.jsonl", "--json", *flags).out)
+        asked = [
+            (r.messages, r.prefill, r.max_tokens, r.stop, r.constraint, r.labels, r.tools)
+            for r in engine.requests
+        ]
+        assert [[row["prediction"], row["prediction_status"]] for row in rows] == expected["predictions"], (
+            entry
+        )
+        assert hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16] == expected["requests"], entry
+
+
+@pytest.mark.parametrize("kind", KINDS, indirect=True)
+def test_the_second_releases_runs_open_whole(kind, see):
+    result = read("run/result.json")
+    assert holds(json.loads(see("resume", "run", "--json").out), result)
+    assert f"{result['best']['test']:.2f}" in Path(see("report", "run").out.strip()).read_text()
+    scored = json.loads(see("eval", "run", "--prompt", "best", "--json", *kind.flags).out)
+    assert scored["score"] == result["best"]["test"]
+    assert see("eval", "export", "new.jsonl", "--metric", result["metric"]).status == 0
+    for form, file in (("messages", Path("export.json")), ("text", Path("export.txt"))):
+        exported = see("export", "run", "--prompt", "best", "--format", form)
+        assert exported.out == (file.read_text() if file.exists() else "")
+
+
+@pytest.mark.parametrize("kind", ["labels", "adaptive text", "pipeline"], indirect=True)
+def test_the_second_releases_stopped_and_continued_runs_go_on(kind, see):
+    """A continued run is replayed too, from the earlier prompts and the baseline in its manifest."""
+    continued = read("continued/result.json")
+    Path("continued/result.json").unlink()
+    for run, expected in (("stopped", read("run/result.json")), ("continued", continued)):
+        resumed = see("resume", run, "--json", *kind.flags)
+        if read(f"{run}/manifest.json")["pins"]["search"] == str(VERSION):
+            assert holds(json.loads(resumed.out)["best"], expected["best"])
+        else:
+            assert (resumed.status, f"--from {run}" in resumed.err) == (2, True)
+    assert see("optimize", "task", "--from", "run", "--run-dir", "next", *kind.flags).status == 0

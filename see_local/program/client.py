@@ -3,14 +3,16 @@
 import itertools
 import json
 import logging
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from .errors import InputError
 from .export import PROGRAM, Export, reading
 from .functions import StepFunction, call_function, step_function
 from .kinds.base import Program
@@ -40,6 +42,8 @@ class Client:
         functions: Mapping[str, str | StepFunction] | None = None,
     ) -> None:
         """`source` is an export's folder or its JSON. `functions` replace a pipeline's, by step."""
+        if not 0 < timeout < math.inf:
+            raise InputError("The timeout must be a number of seconds above 0.")
         folder = source if isinstance(source, Path) else Path()
         with reading(folder):
             stored = json.loads((source / PROGRAM).read_bytes()) if isinstance(source, Path) else source
@@ -76,7 +80,7 @@ class Client:
                 try:
                     request = exchange.send(reply)
                 except StopIteration as finished:
-                    return Prediction(*finished.value)
+                    return cast(Prediction, finished.value)
                 if request.purpose == "function":
                     reply = call_function(request, self._functions)
                     continue

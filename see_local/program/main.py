@@ -80,5 +80,8 @@ def _exiting() -> Iterator[None]:
     except SeeLocalError as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(1)
+    except ModuleNotFoundError as error:
+        print(f"Error: {error}. Install what requirements.txt lists.", file=sys.stderr, flush=True)
+        os._exit(1)
     except (BrokenPipeError, KeyboardInterrupt):
         os._exit(1)

@@ -1,12 +1,10 @@
 """`export --format python`, `see_local.load` and standard input all give what `predict` gives."""
 
-import ast
 import itertools
 import json
 import subprocess
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -63,10 +61,7 @@ def test_the_export_asks_and_answers_as_predict_does(serve, optimize, see, worde
         }
 
     assert about_tickets(server.model.requests) == about_tickets(asked) != set()
-    source = ast.parse(Path("out/program.py").read_text())
-    names = [getattr(node, "name", None) or ast.unparse(node).split(" = ")[0] for node in source.body]
-    assert "see_local" not in ast.unparse(source)
-    assert max(Counter(names).values()) == 1
+    assert [path for path in Path("out").rglob("*.py") if "see_local" in path.read_text()] == []
 
 
 @pytest.fixture
@@ -93,14 +88,22 @@ def test_the_export_retries_and_gives_up_on_a_server_that_hangs(exported):
     assert json.loads(run_export(*flags, rows=NEW[:1]).stdout)["prediction_status"] == "ok"
     exported.interfere = lambda body: time.sleep(1)
     hung = run_export(*flags, "--timeout", "0.1", "--retries", "1", rows=NEW[:1])
-    assert (hung.returncode, "timed out" in hung.stderr, "Traceback" in hung.stderr) == (1, True, False)
+    assert (
+        hung.returncode,
+        "no reply in 0.1 s, which is the --timeout" in hung.stderr,
+        "Traceback" in hung.stderr,
+    ) == (1, True, False)
 
 
 def test_the_export_marks_a_cut_off_reply_and_names_a_bad_line(exported):
     flags = ["--base-url", exported.url, "--model", "m"]
     exported.model._reply = lambda request: Reply("The queue for", "length")
     assert json.loads(run_export(*flags, rows=NEW[:1]).stdout)["prediction_status"] == "truncated"
-    for line, cause in (("oops", "not JSON"), ('{"text": "x"}', 'no "input"'), ("[1]", 'no "input"')):
+    for line, cause in (
+        ("oops", "not valid JSON"),
+        ('{"text": "x"}', "no 'input'"),
+        ("[1]", "not an object"),
+    ):
         ran = run_export(*flags, text=f'{{"Input": "ticket no1"}}\n\n{line}\n')
         assert (
             ran.returncode,

@@ -4,19 +4,18 @@ import itertools
 import json
 import re
 import runpy
-import threading
 from contextlib import nullcontext
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from scripted import ticket, write_rows
+from scripted import learner, program_in, ticket, write_rows
 from tiny import TEMPLATES, save_tiny_model
 from transformers import AutoTokenizer
 
 from see_local.engines.text.chat import ChatFormat
-from see_local.program import Prompt, Row
+from see_local.program import MAIN, Columns, Decoding, Prompt, Row, ServerError, Static
+from see_local.program.export import Export
 from see_local.runs.folder import RunFolder
 from see_local.runs.prompt_export import export_messages
 
@@ -45,15 +44,15 @@ def test_an_export_renders_to_the_tokens_that_were_scored(template, script, opti
     ]
     columns = ["--input-column", "subject", "--input-column", "body"]
     optimize("--max-time", "5s", *columns, task=write_rows(Path("rows.jsonl"), rows))
-    run = RunFolder(Path("run"))
+    manifest, own = RunFolder(Path("run")).manifest(), program_in()
     examples = (row("Footer", r"shows {{body}} and \{{subject}}"), row("Late", "{# y", "shipping"))
     new = row("{{body}}", r"C:\new {{subject}} {name}")
     framed = r"Not \{{body}} but:" + "\n\nBody:\n{{ BODY }}\n({{subject}}, again {{body}}) Queue?"
     formats = [("", "turns"), ("Answer:", "turns"), ("Output:", "message")]
     for text, (prefill, layout) in itertools.product(['Reply as {"sku":7}.', framed], formats):
         prompt = replace(Prompt.written(text), examples=examples, prefill=prefill, layout=layout)
-        program = replace(run.program(), prompt=prompt)
-        exported = json.loads(json.dumps(export_messages(program, run)))
+        program = own.with_prompt(MAIN, prompt)
+        exported = json.loads(json.dumps(export_messages(Export(program, manifest.columns), manifest)))
         opening = [{"role": "assistant", "content": exported["prefill"]}] if exported["prefill"] else []
         tokens = tokenizer.apply_chat_template(
             fill(exported, dict(new.inputs)) + opening,
@@ -62,7 +61,7 @@ def test_an_export_renders_to_the_tokens_that_were_scored(template, script, opti
             return_dict=False,
             **exported["chat_template_kwargs"],
         )
-        assert tuple(tokens) == chat.encode(program.request(new))
+        assert tuple(tokens) == chat.encode(program.requests(new)[0])
 
 
 def test_the_command_exports_the_requests_of_the_test_pass(script, optimize, see):
@@ -92,27 +91,15 @@ def test_braces_survive_scoring_and_both_formats(script, optimize, see, tickets)
     assert exported["messages"][0]["content"] == instruction
 
 
-def test_the_client_asks_a_server_what_was_scored(script, optimize, see):
-    engine, bodies = script(), []
+def test_the_client_asks_a_server_what_was_scored(script, optimize, see, serve):
+    engine, server = script(), serve()
     optimize("--max-time", "30s", "--instruction", 'Route it. """ PROMPT = {} \\')
     Path("client.py").write_text(see("export", "run", "--format", "vllm").out)
-
-    class Server(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b'{"choices": [{"message": {"content": " billing"}, "finish_reason": "stop"}]}')
-
-    with HTTPServer(("127.0.0.1", 0), Server) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        assert (
-            runpy.run_path("client.py")["ask"](ticket(200), f"http://127.0.0.1:{server.server_port}")
-            == "billing"
-        )
-    [body] = bodies
+    answer = runpy.run_path("client.py")["ask"](ticket(200), server.url)
+    body = server.chats[-1]
+    assert answer == learner(server.model.requests[-1])
     turns = [(turn["role"], turn["content"]) for turn in body["messages"]]
-    prefill = turns.pop()[1] if body["continue_final_message"] else ""
+    prefill = turns.pop()[1] if body.get("continue_final_message") else ""
     [scored] = [r for r in engine.requests if (list(r.messages), r.prefill) == (turns, prefill)]
     assert body["structured_outputs"] == {"choice": json.loads(scored.constraint.text)}
     assert (body["temperature"], body["max_tokens"]) == (0, scored.max_tokens)
@@ -125,7 +112,7 @@ def test_the_client_asks_a_server_what_was_scored(script, optimize, see):
         ({"content": "billing\nbecause the"}, "length", "billing"),
         ({"content": None, "reasoning": "billing\nor"}, "length", None),
         ({"content": "billing", "reasoning": "returns?"}, "stop", "billing"),
-        ({"content": "bill"}, "abort", RuntimeError),
+        ({"content": "bill"}, "abort", "gave up"),
     ],
 )
 def test_the_client_gives_no_answer_from_an_unfinished_reply(
@@ -135,6 +122,21 @@ def test_the_client_gives_no_answer_from_an_unfinished_reply(
     optimize("--max-tokens", 4000, "--constraint", "none")
     Path("client.py").write_text(see("export", "run", "--format", "vllm").out)
     server, ask = serve(), runpy.run_path("client.py")["ask"]
-    server.interfere = lambda body: (200, {"choices": [{"message": message, "finish_reason": finish}]})
-    with pytest.raises(expected) if expected is RuntimeError else nullcontext():
+    response = 200, {"choices": [{"message": message, "finish_reason": finish}]}
+    server.interfere = lambda body: response if "ticket no200" in str(body) else None
+    with pytest.raises(ServerError, match=expected) if finish == "abort" else nullcontext():
         assert ask(ticket(200), f"{server.url}/v1") == expected
+
+
+def test_every_layout_renders_as_it_was_scored():
+    new, *examples = (row(f"{n} {{{{body}}}}", rf"\{n}") for n in range(3))
+    texts = ["", "Route it.", "Route it.\n\nSubject: {{subject}}\n{{body}}\nQueue?"]
+    for text, layout, prefill, count in itertools.product(
+        texts, ["turns", "message"], ["", "Queue:"], [0, 2]
+    ):
+        prompt = replace(
+            Prompt.written(text), layout=layout, prefill=prefill, examples=tuple(examples[:count])
+        )
+        export = Export(Static.of(prompt, Decoding()), Columns(("subject", "body"), "queue"))
+        restored = Export.from_json(json.loads(json.dumps(export.to_json())))
+        assert (restored, restored.program.requests(new)) == (export, export.program.requests(new))

@@ -16,7 +16,16 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def run_export(*flags, rows=(), text=None):
-    command = [sys.executable, "-I", "-c", NO_SEE_LOCAL, "out/program.py", *flags]
+    needs_only_python = len(Path("out/requirements.txt").read_text().splitlines()) == 1
+    command = [
+        sys.executable,
+        "-I",
+        *["-S"] * needs_only_python,
+        "-c",
+        NO_SEE_LOCAL,
+        "out/program.py",
+        *flags,
+    ]
     text = text or "".join(json.dumps(row) + "\n" for row in rows)
     return subprocess.run(command, input=text, capture_output=True, text=True)
 

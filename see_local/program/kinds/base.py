@@ -141,6 +141,8 @@ class Program(ABC):
     def from_json(stored: Mapping[str, Any], decoding: Decoding, bank: OpenBank) -> "Program":
         if Path(__file__).with_name(f"{(kind := stored['kind'])}.py").exists():
             importlib.import_module(f".{kind}", __package__)
+        if kind not in KINDS:
+            raise ValueError(f"there is no kind of program {kind!r}")
         steps = stored.get("steps") or {MAIN: stored[MAIN]}
         prompts = {name: Prompt.from_json(prompt) for name, prompt in steps.items() if prompt}
         return KINDS[kind](prompts, decoding, **KINDS[kind].fields_from_json(stored, bank))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from ..rows.row import Row
 from . import markup
@@ -190,6 +190,10 @@ class Prompt:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         parts = {name: stored[name] for name in ("instruction", "prefill", "layout", "frame")}
+        if not all(isinstance(text, str) for text in parts.values()):
+            raise ValueError(f"a prompt's {', '.join(parts)} must be text")
+        if parts["layout"] not in get_args(Layout):
+            raise ValueError(f"{parts['layout']!r} is not a layout")
         parts |= {name: tuple(stored[name]) for name in ("kept", "rules")}
         parts |= {name: tuple(sorted(stored[name].items())) for name in ("guide", "descriptions")}
         return cls(

@@ -8,7 +8,9 @@ from functools import cache
 # A character of a script that puts no spaces between words.
 _KATAKANA = "ァ-ヺー-ヿㇰ-ㇿ㋐-㋾㌀-㍗ｦ-ﾝ"
 _HAN = r"\u2e80-\u2fdf々〇〡-〩〸-〻\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-_THAI_TO_KHMER = r"\u0e01-\u0e3a\u0e40-\u0fd4\u1000-\u109f\u1780-\u17ff\u19e0-\u19ff"
+_THAI_TO_KHMER = (
+    r"\u0e01-\u0e3a\u0e40-\u0fd4\u1000-\u109f\u1780-\u17ff\u19e0-\u19ff\ua9e0-\ua9fe\uaa60-\uaa7f"
+)
 UNSPACED = f"[{_HAN}ぁ-ゖゝ-ゟ{_KATAKANA}{_THAI_TO_KHMER}]"
 _HANGUL = r"[\u1100-\u11ff\u3131-\u318e\uac00-\ud7a3]"
 _MARK = r"[\p{M}]"  # A combining mark. `_compiled` spells these out.
@@ -89,4 +91,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @cache
 def _marks() -> str:
-    return "".join(each for each in map(chr, range(0x10000)) if unicodedata.category(each).startswith("M"))
+    marks = {code for code in range(0x1F000) if unicodedata.category(chr(code)).startswith("M")}
+    firsts, lasts = (sorted(code for code in marks if code + step not in marks) for step in (-1, 1))
+    return "".join(f"{first:c}-{last:c}" for first, last in zip(firsts, lasts, strict=True))
