@@ -77,11 +77,6 @@ def staged(folder: Path) -> Iterator[Path]:
         draft.replace(folder)
 
 
-def check_format(stored: dict[str, Any], newest: int, path: Path) -> None:
-    if isinstance(found := stored.get("format"), int) and found > newest:
-        raise InputError(f"{path} is in format {found}, from a newer see-local. Upgrade to open it.")
-
-
 def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 

@@ -28,9 +28,6 @@ ScoreName = Literal["accuracy", "logprob"]
 ReasoningName = Literal["auto", "on", "off"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
-MetricFunction = Callable[[str, dict[str, Any]], Any]
-
-
 DEFAULT_SECONDS = 300.0
 VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
 OWN_METRIC = re.compile(r"(.+\.py|function):([^:]+)")
@@ -54,9 +51,8 @@ Settings = TypeVar("Settings", bound=Strict)
 def duration(text: str) -> float:
     """Seconds, from a time such as 90, 90s, 10m or 1h30m."""
     number = r"(\d+(?:\.\d+)?)"
-    found = re.fullmatch(
-        rf"(?:{number} ?h ?)?(?:{number} ?m(?:in)? ?)?(?:{number} ?s?)?", text.strip().lower()
-    )
+    pattern = rf"(?:{number} ?h ?)?(?:{number} ?m(?:in)? ?)?(?:{number} ?s?)?"
+    found = re.fullmatch(pattern, text.strip().lower())
     hours, minutes, rest = map(float, found.groups("0") if found else "000")
     seconds = 3600 * hours + 60 * minutes + rest
     if not seconds or seconds == math.inf:
@@ -78,7 +74,7 @@ class MetricOptions(Strict):
     json_schema: dict[str, Any] | None = None
     rubric: str = ""
     judge: str | None = None
-    function: MetricFunction | None = Field(default=None, exclude=True)
+    function: Callable[[str, dict[str, Any]], Any] | None = Field(default=None, exclude=True)
     function_file: str | None = None
     tools: str = ""  # That every row is offered, as JSON.
 

@@ -10,24 +10,22 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Rows, Source
 from see_local.data import steps
-from see_local.data.answer_cells import Needs, read_answers
-from see_local.data.conventions import tool_calls
-from see_local.data.conventions.cautions import cautions, rival_answers
-from see_local.data.conventions.conversations import with_turns_as_columns
-from see_local.data.conventions.exports import answer_in_export
-from see_local.data.conventions.notations import Kind
-from see_local.data.conventions.split_column import by_split_column, with_test_rows
-from see_local.data.conventions.starting_prompts import shared_column, starting_prompt
-from see_local.data.conventions.structures import with_structures
-from see_local.data.conventions.unlabelled import without_unlabelled
+from see_local.data.conventions import cautions, tool_calls
+from see_local.data.conventions.answer_cells import AnswerKind, MetricNeeds, read_answers
+from see_local.data.conventions.exports import answer_in_export, without_unlabelled
+from see_local.data.conventions.given_splits import by_split_column, with_test_rows
+from see_local.data.conventions.structures import with_structures, with_turns_as_columns
 from see_local.data.readers import DataFile
-from see_local.data.sheet import NO_ANSWER, Sheet
+from see_local.data.table import NO_ANSWER, Table
 from see_local.data.task_file import bundled_tasks, locate
 from see_local.program import Columns, InputError, Record, Row
 from see_local.program.prompts import markup
 from see_local.program.rows.columns import required
 from see_local.program.rows.json_values import from_values
-from see_local.program.rows.records import UNSPLIT, Parts, as_json
+from see_local.program.rows.records import UNSPLIT, Parts, as_json, cell_text
+
+PROMPT_COLUMNS = ("instruction", "system", "system_prompt")
+PROMPT_FILES = ("instruction.txt", "prompt.txt")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Dataset:
     columns: Columns
     parts: dict[str, list[Row]]  # By split, or all under UNSPLIT.
     files: tuple[Path, ...]
-    kind: Kind | None = None  # What the answers are, where the way that they are written shows it.
+    kind: AnswerKind | None = None  # What the answers are, where the way that they are written shows it.
 
     @property
     def rows(self) -> list[Row]:
@@ -52,47 +50,46 @@ def read_dataset(
     source: Source | None,
     flags: DataSettings,
     emit: Emit,
-    usual: Columns | None,
-    needs_of: Callable[[DataSettings], Needs],
+    earlier: Columns | None,
+    needs_of: Callable[[DataSettings], MetricNeeds],
     defaults: DataSettings | None = None,
 ) -> Dataset:
-    """`usual` has an earlier run's columns, which are used if the source has them and no others are named.
+    """An `earlier` run's columns are used if the source has them and no others are named.
 
     Its `defaults` apply in that case too, unless the task or the flags set others.
     """
-    class_names = not usual or usual.class_names
-    name, settings, files, parts = _records(source, flags, class_names, emit)
+    name, settings, files, parts = _records(source, flags, emit)
     named = markup.fields_in(settings.instruction or "") or settings.input_columns
-    parts, system = with_turns_as_columns(parts, named, usual, settings.answer_column, emit)
+    parts, system = with_turns_as_columns(parts, named, earlier, settings.answer_column, emit)
     first = next(iter(parts))
-    sheet = Sheet(parts[first], str(files.get(first, first)))
-    if defaults and usual and all(map(sheet.has, usual.inputs)):
+    table = Table(parts[first], str(files.get(first, first)))
+    if defaults and earlier and all(map(table.has, earlier.inputs)):
         settings = _over(defaults, settings, system)
     elif defaults:
-        usual = None
+        earlier = None
     needs = needs_of(settings)
     if settings.steps:
-        settings = settings.edit(input_columns=(named := steps.columns_read(settings, sheet)), instruction="")
-    prompt_column, shared = shared_column(sheet, parts, [*named, settings.answer_column or ""])
-    columns = replace(_columns(sheet, settings, usual, prompt_column, needs, emit), class_names=class_names)
+        settings = settings.edit(input_columns=(named := steps.columns_read(settings, table)), instruction="")
+    prompt_column, shared = _shared_column(table, parts, [*named, settings.answer_column or ""])
+    columns = _columns(table, settings, earlier, prompt_column, needs, emit)
     steps.refuse_clashes(settings.steps, columns.inputs)
     if settings.instruction is None:
         origin = "system turn" if system else repr(prompt_column)
-        settings = settings.edit(instruction=starting_prompt(system or shared, origin, files, emit))
+        settings = settings.edit(instruction=_starting_prompt(system or shared, origin, files, emit))
 
-    parts = by_split_column(parts, sheet, columns, emit)
+    parts = by_split_column(parts, table, columns, emit)
     if columns.answer:
-        parts = without_unlabelled(parts, sheet, columns.answer, emit)
+        parts = without_unlabelled(parts, table, columns.answer, emit)
     parts = with_test_rows(parts, emit)
     records = [record for each in parts.values() for record in each]
     has_frame = bool(settings.steps or markup.fields_in(settings.instruction or ""))
-    columns = with_structures(columns, records, usual, has_frame)
+    columns = with_structures(columns, records, earlier, has_frame)
     rows, kind = _rows(records, columns, needs, bool(columns.tools or settings.tools), emit)
     rows, tools = tool_calls.with_shared_tools(rows, settings.tools)
     tool_calls.refuse_unknown_tools(rows, tools)
     prompt = "\n".join(filter(None, [settings.instruction, *(s.instruction for s in settings.steps), shared]))
-    for note in cautions(sheet, columns, records, rows, prompt, inferred=not (named or usual)):
-        emit(note)
+    pairs = list(zip(records, rows, strict=True))
+    cautions.warn_of_ignored(table, columns, pairs, prompt, inferred=not (named or earlier), emit=emit)
     remaining = iter(rows)
     by_part = {part: [next(remaining) for _ in each] for part, each in parts.items()}
     settings = settings.edit(tools=tools) if tools else settings
@@ -115,10 +112,10 @@ def _over(defaults: DataSettings, settings: DataSettings, system: str) -> DataSe
 
 
 def _rows(
-    records: Sequence[Record], columns: Columns, needs: Needs, has_tools: bool, emit: Emit
-) -> tuple[list[Row], Kind | None]:
+    records: Sequence[Record], columns: Columns, needs: MetricNeeds, has_tools: bool, emit: Emit
+) -> tuple[list[Row], AnswerKind | None]:
     cells = [required(record, columns.answer) for record in records] if columns.answer else []
-    kind: Kind | None = None
+    kind: AnswerKind | None = None
     if not cells:
         rows = list(map(columns.row, records))
     elif needs.reads_calls or (tool_calls.are_calls(cells, has_tools) and (has_tools or not needs.is_named)):
@@ -133,7 +130,7 @@ def _rows(
 
 
 def _records(
-    source: Source | None, flags: DataSettings, class_names: bool, emit: Emit
+    source: Source | None, flags: DataSettings, emit: Emit
 ) -> tuple[str, DataSettings, dict[str, Path], Parts]:
     if not (source is None or isinstance(source, str | PathLike)):
         return "rows", flags, {}, _given_rows(source)
@@ -141,7 +138,7 @@ def _records(
     settings, files = spec.settings(folder, flags), spec.files(folder, emit)
     expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
     parts = {
-        part: list(DataFile(path, settings.encoding, settings.sheet, expected, class_names).records(emit))
+        part: list(DataFile(path, settings.encoding, settings.sheet, expected).records(emit))
         for part, path in files.items()
     }
     return name, settings, files, parts
@@ -169,38 +166,36 @@ def _given_rows(source: Rows | Mapping[str, Rows]) -> Parts:
 
 
 def _columns(
-    sheet: Sheet,
+    table: Table,
     settings: DataSettings,
-    usual: Columns | None,
+    earlier: Columns | None,
     prompt_column: str | None,
-    needs: Needs,
+    needs: MetricNeeds,
     emit: Emit,
 ) -> Columns:
-    inputs, answer = _fields(sheet, settings), settings.answer_column
-    if usual and not inputs and all(map(sheet.has, usual.inputs)):
-        inputs = usual.inputs
-    if usual and not answer and (sheet.has(usual.answer) or not (usual.answer or needs.needs_answers)):
-        answer = usual.answer or NO_ANSWER
-    tools = None if settings.steps else tool_calls.tools_column(sheet, [*inputs, answer or ""])
+    inputs, answer = _fields(table, settings), settings.answer_column
+    if earlier and not inputs and all(map(table.has, earlier.inputs)):
+        inputs = earlier.inputs
+    if earlier and not answer and (table.has(earlier.answer) or not (earlier.answer or needs.needs_answers)):
+        answer = earlier.answer or NO_ANSWER
+    tools = None if settings.steps else tool_calls.tools_column(table, [*inputs, answer or ""])
     others, group = [prompt_column, tools], settings.group_column
-    columns = sheet.choose(inputs, answer or answer_in_export(sheet), group, others, needs.needs_answers)
-    if usual and not (usual.tools or needs.reads_calls):  # A run that offered none goes on doing so.
+    columns = table.choose(inputs, answer or answer_in_export(table), group, others, needs.needs_answers)
+    if earlier and not (earlier.tools or needs.reads_calls):  # A run that offered none goes on doing so.
         tools = None
-    for note in () if answer else rival_answers(sheet, columns):
-        emit(note)
-    return replace(
-        columns, separator=settings.answer_separator or (usual.separator if usual else None), tools=tools
-    )
+    if not answer:
+        cautions.warn_of_rival_answer(table, columns, emit)
+    separator = settings.answer_separator or (earlier.separator if earlier else None)
+    return replace(columns, separator=separator, tools=tools)
 
 
-def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:
+def _fields(table: Table, settings: DataSettings) -> Sequence[str]:
     """The inputs that were named. A prompt that has fields shows the model those and no others."""
     fields = markup.fields_in(settings.instruction or "")
     for field in fields:
         placeholder = "{{" + field + "}}"
-        sheet.named(
-            field, f"Correct {placeholder} in the prompt, or write \\{placeholder} to keep it as text."
-        )
+        remedy = f"Correct {placeholder} in the prompt, or write \\{placeholder} to keep it as text."
+        table.named(field, remedy)
     shown = set(map(markup.plain, fields))
     if fields and (unseen := [name for name in settings.input_columns if markup.plain(name) not in shown]):
         raise InputError(
@@ -208,3 +203,25 @@ def _fields(sheet: Sheet, settings: DataSettings) -> Sequence[str]:
             "Add it to the prompt, or leave out --input-column."
         )
     return fields or settings.input_columns
+
+
+def _shared_column(table: Table, parts: Parts, taken: Sequence[str]) -> tuple[str | None, str]:
+    """A column such as `instruction` that has one text in every row, and that text."""
+    if len(table.names) > 2 and len(table.records) > 1:
+        for name in PROMPT_COLUMNS:
+            if name in table.names and name not in map(markup.plain, taken):
+                texts = {cell_text(record.cell(name)).strip() for each in parts.values() for record in each}
+                if len(texts) == 1 and all(texts):
+                    return name, texts.pop()
+    return None, ""
+
+
+def _starting_prompt(shared: str, origin: str, files: Mapping[str, Path], emit: Emit) -> str | None:
+    """For a task that names none. `shared` is the text that all its rows have in `origin`, if any."""
+    if shared:
+        emit(Note(f"The {origin} that all the rows share is the starting prompt."))
+        return markup.escape(shared)
+    paths = (files["train"].with_name(name) for name in PROMPT_FILES if "train" in files)
+    if unread := next(filter(Path.is_file, paths), None):
+        emit(Note(f"{unread} is not read. To start from it, pass --instruction-file {unread}.", warning=True))
+    return None

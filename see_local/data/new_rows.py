@@ -9,7 +9,7 @@ from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import DataSettings
 from see_local.data.dataset import Dataset
 from see_local.data.readers import DataFile
-from see_local.data.sheet import Sheet
+from see_local.data.table import Table
 from see_local.program import Columns, InputError, Record, Row
 from see_local.program.prompts.markup import plain
 from see_local.program.rows import chats
@@ -43,7 +43,7 @@ class NewRows:
     def __init__(self, path: Path, data: DataSettings, columns: Columns, emit: Emit) -> None:
         self._columns = replace(columns, group=None)
         self._inputs = [name.strip() for name in data.input_columns or columns.inputs]
-        self._file = DataFile(path, data.encoding, data.sheet, self._inputs, columns.class_names)
+        self._file = DataFile(path, data.encoding, data.sheet, self._inputs)
         self.count = 0
         names: dict[str, None] = {}
         for record, _ in self._rows(emit):
@@ -80,10 +80,10 @@ class NewRows:
 
     def _check_columns(self, first: Record) -> None:
         """Refuse a column that the file lacks. One that only some rows lack is reported with its row."""
-        sheet = Sheet([first], str(self._file.path))
+        table = Table([first], str(self._file.path))
         for name in self._inputs:
-            if sheet.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
-                sheet.named(name, "Name the column to read in its place with --input-column.")
+            if table.has(name) or all(record.cell(name) is MISSING for _, record in self._records(ignore)):
+                table.named(name, "Name the column to read in its place with --input-column.")
 
 
 def renamed(row: Row, columns: Sequence[str]) -> Row:

@@ -60,13 +60,12 @@ def split_like(
         for key in filter(None, (row.input_key, row.group))
     }
     parts: dict[str, list[Row]] = {split: [] for split in splits}
-    new = list(rows)
     for family in _families(rows) if known else ():
         if found := [known[key] for row in family for key in (row.input_key, row.group) if key in known]:
             for row in family:
                 parts[known.get(row.input_key, min(found, key=SPLITS.index))].append(row)
-    if placed := {id(row) for own in parts.values() for row in own}:
-        new = [row for row in rows if id(row) not in placed]
+    placed = {id(row) for own in parts.values() for row in own}
+    new = [row for row in rows if id(row) not in placed]
     if with_test:
         new, test = split_off_test(new, seed)
         parts["test"] += test

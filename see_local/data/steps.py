@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from see_local.core.settings import DataSettings, StepSettings
-from see_local.data.sheet import Sheet
+from see_local.data.table import Table
 from see_local.program import InputError, did_you_mean
 from see_local.program.functions import StepFunction, step_function
 from see_local.program.prompts import markup
 from see_local.program.prompts.markup import plain
 
 
-def columns_read(settings: DataSettings, sheet: Sheet) -> tuple[str, ...]:
+def columns_read(settings: DataSettings, table: Table) -> tuple[str, ...]:
     """The columns that the steps' prompts name. Whatever would keep the steps from running is refused."""
     _refuse_misfits(settings)
     names, columns = [plain(step.name) for step in settings.steps], list(settings.input_columns)
@@ -24,10 +24,10 @@ def columns_read(settings: DataSettings, sheet: Sheet) -> tuple[str, ...]:
                     f"The step {step.name} reads {{{{{field}}}}}, which has not run by then, so the steps "
                     "form a cycle. A step reads only columns and earlier steps. Reorder or rename them."
                 )
-            if is_column and not sheet.has(field):
-                hint = did_you_mean(field, [*sheet.names, *names[:place]], 0.6)
+            if is_column and not table.has(field):
+                hint = did_you_mean(field, [*table.names, *names[:place]], 0.6)
                 problem = f"The step {step.name} reads {{{{{field}}}}}, which is no column or earlier step."
-                raise sheet.refusal(problem + hint, "Correct it.")
+                raise table.refusal(problem + hint, "Correct it.")
             columns += [field] * is_column
     return tuple(columns)
 

@@ -9,7 +9,6 @@ from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import (
     BUNDLED,
     INSTALLED,
-    check_format,
     read_instruction,
     read_rubric,
     read_schema,
@@ -18,7 +17,7 @@ from see_local.core.files import (
 )
 from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, StepSettings, Strict, validating
 from see_local.core.task import SPLITS
-from see_local.data.folders import file_of, unread_files
+from see_local.data.conventions.given_splits import file_of, unread_files
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.program import InputError, did_you_mean
 from see_local.program.functions import StepFunction
@@ -69,15 +68,15 @@ class TaskFile(Strict):
     @classmethod
     def read(cls, path: Path) -> Self:
         keys = read_toml(path)
-        check_format(keys, FORMAT, path)
+        if isinstance(found := keys.get("format"), int) and found > FORMAT:
+            raise InputError(f"{path} is in format {found}, from a newer see-local. Upgrade to open it.")
         if OWN_METRIC.fullmatch(metric := str(keys.get("metric"))):
             raise InputError(
                 f"{path} names code as its metric, and a task file never runs code. "
                 f"Take that line out, and if you trust the code, pass --metric {metric}."
             )
-        if isinstance(steps := keys.get("steps"), list) and any(
-            isinstance(s, dict) and "function" in s for s in steps
-        ):
+        steps = keys.get("steps")
+        if isinstance(steps, list) and any(isinstance(step, dict) and "function" in step for step in steps):
             raise InputError(
                 f"{path} names a step's function, and a task file never runs code. "
                 "Take that line out, and if you trust the code, pass --step STEP=FILE.py:NAME."
@@ -104,9 +103,8 @@ class TaskFile(Strict):
             if file and name not in flags.model_fields_set:
                 said[name] = read(folder / file)
         settings = DataSettings(**said | {name: getattr(flags, name) for name in flags.model_fields_set})
-        return settings.edit(
-            functions={step: _beside(folder, each) for step, each in flags.functions.items()}
-        )
+        functions = {step: _beside(folder, each) for step, each in flags.functions.items()}
+        return settings.edit(functions=functions)
 
     def files(self, folder: Path, emit: Emit = ignore) -> dict[str, Path]:
         """Either `data`, or `train` and `test` and perhaps `dev`. Splits that aren't named are looked for."""

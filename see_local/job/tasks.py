@@ -3,7 +3,7 @@
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
 from see_local.core.task import Source, Task
-from see_local.data.answer_cells import Needs
+from see_local.data.conventions.answer_cells import MetricNeeds
 from see_local.data.dataset import Dataset, read_dataset
 from see_local.data.new_rows import renamed
 from see_local.data.splits import split_like
@@ -22,22 +22,22 @@ def dataset_of(
     source: Source | None,
     data: DataSettings,
     emit: Emit,
-    usual: Columns | None = None,
+    earlier: Columns | None = None,
     metric: str | None = None,
     defaults: DataSettings | None = None,
 ) -> Dataset:
     """The last three are an earlier run's. They apply unless the flags or the task name others."""
     return read_dataset(
-        source, data, emit, usual, lambda settings: _needs(settings.metric or metric, settings), defaults
+        source, data, emit, earlier, lambda settings: _needs(settings.metric or metric, settings), defaults
     )
 
 
-def _needs(name: str | None, settings: DataSettings) -> Needs:
+def _needs(name: str | None, settings: DataSettings) -> MetricNeeds:
     has_schema = settings.json_schema is not None
     if not name:
-        return Needs(is_named=has_schema, is_literal=has_schema)
+        return MetricNeeds(is_named=has_schema, is_literal=has_schema)
     metric = metric_for(name)
-    return Needs(
+    return MetricNeeds(
         is_named=True,
         joins_lists=metric.joins_lists,
         is_short=metric.answer_form is not None or metric.uses_labels != "never",

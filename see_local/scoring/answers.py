@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from see_local.core.task import Answers, Task
-from see_local.data.answers import are_labels
+from see_local.data.vocabulary import are_labels
 from see_local.program import Row, normalize
 from see_local.program.reading.tags import NONE
 from see_local.scoring.metrics import metric_for

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from see_local.core.task import first_with_each_answer
-from see_local.data.answers import are_labels
+from see_local.data.vocabulary import are_labels
 from see_local.engines.text.grammars import flaw_in
 from see_local.program import Constraint, InputError, Row
 from see_local.program.prompts.tools import tools_of

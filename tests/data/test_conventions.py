@@ -12,7 +12,7 @@ from scripted import write_rows
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings
 from see_local.job.tasks import dataset_of, task_of
-from see_local.program import Columns, InputError
+from see_local.program import InputError
 
 QUEUES = ["billing", "shipping", "returns", "login"]
 
@@ -279,12 +279,9 @@ def test_a_hugging_face_folder_is_read_with_its_class_names_and_without_unlabell
     assert "10 in all" in read.warnings
 
 
-def test_a_run_that_read_class_numbers_as_they_are_goes_on_doing_so():
+def test_class_names_are_read_for_an_earlier_run_too():
     path = save_split("train", rows(lambda n: n % 4))
-    named = Read(path).dataset.columns
-    stored_without_the_key = Columns(inputs=("text",), answer="label")
-    for columns, answer in ((named, "shipping"), (stored_without_the_key, "1")):
-        assert dataset_of(path, DataSettings(), ignore, columns).rows[1].answer == answer
+    assert dataset_of(path, DataSettings(), ignore, Read(path).dataset.columns).rows[1].answer == "shipping"
 
 
 def test_lists_of_class_numbers_are_tags_by_name():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from scripted import load
 
-from see_local.data.public import fetching
+from see_local.data.public import pulling
 from see_local.data.public.catalogue import checksums, public_sets, pulled_folder
 from see_local.program.reading.extraction import extract
 from see_local.scoring.metrics import metric_for
@@ -58,7 +58,7 @@ def test_with_no_copy_named_the_pinned_commit_is_asked_for(see, copy, server, mo
     folder = Path("openai/grade-school-math", public_sets()["gsm8k"].commit, "grade_school_math/data")
     folder.mkdir(parents=True)
     copy.rename(folder / "test.jsonl")
-    monkeypatch.setattr(fetching, "UPSTREAM", server)
+    monkeypatch.setattr(pulling, "UPSTREAM", server)
     assert see("tasks", "pull", "gsm8k").status == 0
     assert len(rows_of("gsm8k")[1]) == 30
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from see_local.core.events import Note
-from see_local.data.conventions.notations import lists_in_text
-from see_local.data.sheet import ID_NAME, Sheet
+from see_local.core.events import Emit, Note
+from see_local.data.conventions.answer_cells import lists_in_text
+from see_local.data.table import ID_NAME, Table
 from see_local.program import Columns, Record, Row
 from see_local.program.prompts.markup import plain
 from see_local.program.rows.chats import is_conversation
@@ -22,43 +22,36 @@ SINGLE_BRACES = re.compile(r"(?<![{$])\$?\{ *([^{}\n]{1,80}?) *\}(?!\})")
 TURNS_AS_TEXT = re.compile(r"""\[\s*\{\s*["'](?:role|content|from)["']\s*:""")
 SAMPLE = 200  # Rows.
 
+Pairs = Sequence[tuple[Record, Row]]  # Each record, with the row that it gave.
 
-def cautions(
-    sheet: Sheet,
-    columns: Columns,
-    records: Sequence[Record],
-    rows: Sequence[Row],
-    prompt: str,
-    inferred: bool,
-) -> Iterator[Note]:
-    """`records` gave the `rows`. `inferred` is whether the inputs were chosen for the user."""
-    sample = [(records[place], rows[place]) for place in range(0, len(rows), 1 + len(rows) // SAMPLE)]
-    free = sheet.free(
-        [*columns.inputs, columns.answer, columns.group, columns.tools, sheet.numbered_twin(columns.answer)]
-    )
-    filled = Sheet([record for record, _ in sample], sheet.file).substantial(free)
-    yield from _unseen([name for name in filled if _adds(name, sample, prompt)], inferred)
+
+def warn_of_ignored(
+    table: Table, columns: Columns, pairs: Pairs, prompt: str, inferred: bool, emit: Emit
+) -> None:
+    """`inferred` is whether the inputs were chosen for the user."""
+    sample = pairs[:: 1 + len(pairs) // SAMPLE]
+    taken = [*columns.inputs, columns.answer, columns.group, columns.tools]
+    free = table.free([*taken, table.numbered_twin(columns.answer)])
+    filled = Table([record for record, _ in sample], table.file).substantial(free)
+    _warn_of_unseen([name for name in filled if _adds(name, sample, prompt)], inferred, emit)
     for text in (
-        *_placeholders(sheet, prompt),
-        *_turns_as_text(rows[0]),
+        *_placeholders(table, prompt),
+        *_turns_as_text(pairs[0][1]),
         *(_only_numbering(columns) if inferred else ()),
-        *_option_positions(sheet, columns, sample),
+        *_option_positions(table, columns, sample),
     ):
-        yield Note(text, warning=True)
+        emit(Note(text, warning=True))
 
 
-def rival_answers(sheet: Sheet, columns: Columns) -> Iterator[Note]:
+def warn_of_rival_answer(table: Table, columns: Columns, emit: Emit) -> None:
     """Evaluation tools keep a model's reply in `answer` or `output`, beside the right answer."""
-    rivals = [name for name in sheet.free([*columns.inputs, columns.answer]) if name in GOLD_NAMES]
-    if rivals:
-        yield Note(
-            f"{columns.answer!r} is taken as the right answer, and {rivals[0]!r} is ignored. "
-            f"If {columns.answer!r} holds a model's replies, pass --answer-column {rivals[0]}.",
-            warning=True,
-        )
+    if rivals := [name for name in table.free([*columns.inputs, columns.answer]) if name in GOLD_NAMES]:
+        problem = f"{columns.answer!r} is taken as the right answer, and {rivals[0]!r} is ignored."
+        remedy = f"If {columns.answer!r} holds a model's replies, pass --answer-column {rivals[0]}."
+        emit(Note(f"{problem} {remedy}", warning=True))
 
 
-def _adds(name: str, sample: Sequence[tuple[Record, Row]], prompt: str) -> bool:
+def _adds(name: str, sample: Pairs, prompt: str) -> bool:
     """Whether the column has anything that the model doesn't read already."""
 
     def is_new(record: Record, row: Row) -> bool:
@@ -69,18 +62,18 @@ def _adds(name: str, sample: Sequence[tuple[Record, Row]], prompt: str) -> bool:
     return any(is_new(record, row) for record, row in sample)
 
 
-def _unseen(names: Sequence[str], inferred: bool) -> Iterator[Note]:
+def _warn_of_unseen(names: Sequence[str], inferred: bool, emit: Emit) -> None:
     needed = [name for name in names if not INPUT_LIKE.isdisjoint(name.split("."))]
     if listed := names if inferred else needed:
         shown = ", ".join(map(repr, listed[:10])) + (" and more" if len(listed) > 10 else "")
         text = f"The model won't see {shown}. To show it a column, name every input with --input-column"
-        yield Note(f"{text}, or as a {{{{placeholder}}}} in the prompt.", warning=bool(needed))
+        emit(Note(f"{text}, or as a {{{{placeholder}}}} in the prompt.", warning=bool(needed)))
 
 
-def _placeholders(sheet: Sheet, prompt: str) -> Iterator[str]:
+def _placeholders(table: Table, prompt: str) -> Iterator[str]:
     found = {match[0]: match[1] for match in SINGLE_BRACES.finditer(prompt)}
     for written, name in found.items():
-        if plain(name) in sheet.names:
+        if plain(name) in table.names:
             yield f"The prompt's {written} is sent as it is. To fill in that column, write {{{{{name}}}}}."
 
 
@@ -98,11 +91,11 @@ def _turns_as_text(row: Row) -> Iterator[str]:
             )
 
 
-def _option_positions(sheet: Sheet, columns: Columns, sample: Sequence[tuple[Record, Row]]) -> Iterator[str]:
+def _option_positions(table: Table, columns: Columns, sample: Pairs) -> Iterator[str]:
     """The answer is a number or a letter, and the options that it points to have neither."""
     if not all(re.fullmatch(r"\d\d?|[A-Z]", row.answer) for _, row in sample):
         return
-    for name in sorted(OPTION_NAMES.intersection(sheet.names)):
+    for name in sorted(OPTION_NAMES.intersection(table.names)):
         cells = [record.cell(name) for record, _ in sample]
         options = lists_in_text(cells) or cells
         if all(isinstance(each, list) and all(isinstance(o, str) for o in each) for each in options) and any(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from see_local.data.sheet import Sheet
+from see_local.data.table import Table
 from see_local.program import InputError, Record, Row
 from see_local.program.prompts.calls import call_of, spelled
 from see_local.program.prompts.markup import plain
@@ -18,7 +18,7 @@ TOOL_COLUMNS = ("tools", "functions")
 CALL_KEYS = {"function", "arguments", "parameters", "args"}
 
 
-def tools_column(sheet: Sheet, taken: Sequence[str]) -> str | None:
+def tools_column(table: Table, taken: Sequence[str]) -> str | None:
     """A column of that name which holds anything else, such as names alone, is an ordinary column."""
 
     def has_schemas(cell: Any) -> bool:
@@ -28,8 +28,8 @@ def tools_column(sheet: Sheet, taken: Sequence[str]) -> str | None:
             )
         return False
 
-    names = (name for name in TOOL_COLUMNS if name in sheet.names and name not in map(plain, taken))
-    return next((name for name in names if any(map(has_schemas, sheet.values(name)))), None)
+    names = (name for name in TOOL_COLUMNS if name in table.names and name not in map(plain, taken))
+    return next((name for name in names if any(map(has_schemas, table.values(name)))), None)
 
 
 def are_calls(cells: Sequence[Any], has_tools: bool) -> bool:

@@ -2,22 +2,23 @@
 
 import csv
 import io
+import itertools
 import json
 import random
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from see_local.data.public import bfcl_rows
-
 Read = Callable[[str], str]
-Pair = tuple[str, list[str]]  # An input, and its accepted answers.
+Fields = dict[str, Any]  # A row, as the task's file has it.
 
 FURTHER_ANSWERS = ("other_rhymes", "possible_translations", "possible_outputs", "all_common_concepts")
+BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
+BFCL_OMITTED = ""
 
 
 class Converted(NamedTuple):
-    files: Mapping[str, Sequence[Pair | dict[str, Any]]]  # By their key in the task file.
+    files: dict[str, list[Fields]]  # By their key in the task file.
     instruction: str | None = None
 
 
@@ -25,19 +26,19 @@ def induction(task: str, read: Read) -> Converted:
     """The starting prompt is the last of the instructions that the authors' annotators wrote."""
     files = {
         split: [
-            pair
+            row
             for example in json.loads(read(f"{folder}/{task}.json"))["examples"].values()
-            if (pair := _induction_pair(task, example))[1]
+            if (row := _induction_row(task, example))["output"]
         ]
         for split, folder in (("train", "induce"), ("test", "execute"))
     }
     return Converted(files, json.loads(read(f"annotations/{task}.json"))["annotations"][-1])
 
 
-def _induction_pair(task: str, example: dict[str, Any]) -> Pair:
+def _induction_row(task: str, example: dict[str, Any]) -> Fields:
     if task == "cause_and_effect":
         first, second = random.Random(example["cause"]).sample([example["cause"], example["effect"]], 2)
-        return f"Sentence 1: {first} Sentence 2: {second}", [example["cause"]]
+        return {"input": f"Sentence 1: {first} Sentence 2: {second}", "output": [example["cause"]]}
     if task == "common_concept":
         example = example | {"input": ", ".join(example["items"]), "output": example["concept"]}
     answers = [example["output"], *(answer for key in FURTHER_ANSWERS for answer in example.get(key, ()))]
@@ -45,7 +46,7 @@ def _induction_pair(task: str, example: dict[str, Any]) -> Pair:
         answers.append(example["output"].partition(" - ")[0])  # The rating's number alone is accepted too.
     if task == "rhymes":
         answers = [answer for answer in answers if answer != example["input"]]  # Else an echo would score.
-    return example["input"], list(dict.fromkeys(answers))
+    return {"input": example["input"], "output": list(dict.fromkeys(answers))}
 
 
 def bbh(task: str, read: Read) -> Converted:
@@ -54,38 +55,76 @@ def bbh(task: str, read: Read) -> Converted:
     letter = re.compile(r"\([A-Z]\)")
     if letter.fullmatch(examples[0]["target"]):
         examples = [example for example in examples if letter.fullmatch(example["target"])]
-    return Converted({"data": [(example["input"], [example["target"]]) for example in examples]})
+    return Converted({"data": [{"input": each["input"], "output": [each["target"]]} for each in examples]})
 
 
 def gsm8k(task: str, read: Read) -> Converted:
     problems = map(json.loads, io.StringIO(read("test.jsonl")))
-    pairs = [(p["question"], [p["answer"].rpartition("####")[2].strip().replace(",", "")]) for p in problems]
-    return Converted({"data": pairs})
+    pairs = ((p["question"], p["answer"].rpartition("####")[2].strip().replace(",", "")) for p in problems)
+    return Converted({"data": [{"input": question, "output": [number]} for question, number in pairs]})
 
 
 def banking77(task: str, read: Read) -> Converted:
-    def pairs(split: str) -> list[Pair]:
+    def rows_of(split: str) -> list[Fields]:
         rows = csv.DictReader(io.StringIO(read(f"{split}.csv"), newline=""))
-        return [(row["text"], [row["category"]]) for row in rows]
+        return [{"input": row["text"], "output": [row["category"]]} for row in rows]
 
-    return Converted({"train": pairs("train"), "test": pairs("test")})
+    return Converted({"train": rows_of("train"), "test": rows_of("test")})
 
 
 def bfcl(task: str, read: Read) -> Converted:
     """Requests with several tools to choose from, mixed with those that no tool suits."""
     answers = map(json.loads, io.StringIO(read("possible_answer/BFCL_v4_multiple.json")))
-    calls = {each["id"]: list(map(bfcl_rows.call, each["ground_truth"])) for each in answers}
+    calls = {each["id"]: list(map(_bfcl_call, each["ground_truth"])) for each in answers}
     rows = [
         {
             "id": each["id"],
             "input": each["question"][0][-1]["content"],
-            "tools": list(map(bfcl_rows.tool, each["function"])),
+            "tools": list(map(_bfcl_tool, each["function"])),
             "output": calls.get(each["id"], []),
         }
         for name in ("multiple", "irrelevance")
         for each in map(json.loads, io.StringIO(read(f"BFCL_v4_{name}.json")))
     ]
     return Converted({"data": rows}, "You are a helpful assistant. Use the tools to answer the user.")
+
+
+def _bfcl_tool(function: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "function", "function": function | {"parameters": _bfcl_schema(function["parameters"])}}
+
+
+def _bfcl_call(truth: dict[str, dict[str, list[Any]]]) -> dict[str, Any]:
+    """Each argument has a list of accepted values. The first is the one to show."""
+    [(name, arguments)] = truth.items()
+    accepted = {key: _accepted_values(options) for key, options in arguments.items()}
+    shown = {key: values[0] for key, values in accepted.items() if values and values[0] is not None}
+    return {"name": name, "arguments": shown, "accepted": accepted}
+
+
+def _bfcl_schema(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: BFCL_TYPES.get(value, value) if key == "type" and isinstance(value, str) else _bfcl_schema(value)
+        for key, value in schema.items()
+    }
+
+
+def _accepted_values(options: list[Any]) -> list[Any]:
+    return [
+        value for option in options for value in ([None] if option == BFCL_OMITTED else _expanded(option))
+    ]
+
+
+def _expanded(value: Any) -> list[Any]:
+    """An object's fields have lists of accepted values too."""
+    if isinstance(value, dict):
+        fields = (_accepted_values(each if isinstance(each, list) else [each]) for each in value.values())
+        return [
+            {key: item for key, item in zip(value, items, strict=True) if item is not None}
+            for items in itertools.product(*fields)
+        ]
+    return list(map(list, itertools.product(*map(_expanded, value)))) if isinstance(value, list) else [value]
 
 
 CONVERTERS = {

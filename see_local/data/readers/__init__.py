@@ -7,9 +7,10 @@ from pathlib import Path
 
 from see_local.core.events import Emit, ignore
 from see_local.data.readers import delimited, json_rows, parquet, workbook
-from see_local.data.readers.table import Header
+from see_local.data.readers.header import Header
 from see_local.data.readers.text import TextFile
 from see_local.program import InputError, Record, limits
+from see_local.program.rows.json_values import from_values
 
 TABLES, JSON, WORKBOOKS = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TABLES, *JSON, *WORKBOOKS, ".parquet")
@@ -24,7 +25,6 @@ class DataFile:
     encoding: str | None = None
     sheet: str | None = None
     expected: Sequence[str] = ()
-    class_names: bool = True
 
     def records(self, emit: Emit = ignore) -> Iterator[Record]:
         """One pass over the file. Only a workbook, or JSON rows nested under a key, is loaded whole."""
@@ -47,7 +47,7 @@ class DataFile:
         if suffix in WORKBOOKS:
             return workbook.records(path, self.sheet, header)
         if suffix == ".parquet":
-            return parquet.records(path, self.class_names, emit)
+            return from_values(parquet.rows(path, emit), str(path))
         if suffix in COMPRESSED:
             raise InputError(f"{path} is compressed. Unpack it, and name the data file that it holds.")
         raise InputError(f"Can't read {path}: save it as CSV, or as another of {', '.join(SUFFIXES)}.")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from see_local.core.events import Emit, Note, ignore
-from see_local.data.readers.table import TOP, Header, Line
+from see_local.data.readers.header import TOP, Header, Line
 from see_local.data.readers.text import TextFile
 from see_local.program import InputError, Record, limits
 
@@ -24,16 +24,12 @@ def records(text: TextFile, header: Header) -> Iterator[Record]:
     sample = next(text.blocks(), "")[:SAMPLE]
     declared = DECLARED.match(sample)
     dialect = {"delimiter": declared[1]} if declared else _dialect(sample, header)
-    if (
-        dialect["delimiter"] == "\t"
-        and text.path.suffix.lower() == ".tsv"
-        and _quotes_are_text(text, header.emit)
-    ):
+    is_tsv = dialect["delimiter"] == "\t" and text.path.suffix.lower() == ".tsv"
+    if is_tsv and _quotes_are_text(text, header.emit):
         dialect["quoting"] = csv.QUOTE_NONE
     if max(text.counts["\n"], text.counts["\r"]) > limits.ROWS:  # Then count the rows without keeping them.
-        limits.check_count(
-            sum(1 for _ in _lines(text, dialect, ignore)) - TOP, limits.ROWS, "rows", text.path
-        )
+        rows = sum(1 for _ in _lines(text, dialect, ignore)) - TOP
+        limits.check_count(rows, limits.ROWS, "rows", text.path)
     return header.records(itertools.islice(_lines(text, dialect, header.emit), bool(declared), None))
 
 

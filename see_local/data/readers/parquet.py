@@ -6,18 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from see_local.core.events import Emit, Note
-from see_local.program import InputError, Record, limits
-from see_local.program.rows.json_values import from_values
+from see_local.program import InputError, limits
 
 BATCH = 256  # Rows.
 BUFFER = 2**20  # Bytes. Without one, Arrow reads a whole row group at once.
 
 
-def records(path: Path, class_names: bool, emit: Emit) -> Iterator[Record]:
-    return from_values(_rows(path, class_names, emit), str(path))
-
-
-def _rows(path: Path, class_names: bool, emit: Emit) -> Iterator[dict[str, Any]]:
+def rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -31,11 +26,10 @@ def _rows(path: Path, class_names: bool, emit: Emit) -> Iterator[dict[str, Any]]
             about, size = stored.metadata, 0
             limits.check_count(about.num_rows, limits.ROWS, "rows", path)
             limits.check_count(about.num_rows * about.num_columns, limits.CELLS, "cells", path)
-            classes = _class_names(stored.schema_arrow.metadata or {}) if class_names else {}
+            classes = _class_names(stored.schema_arrow.metadata or {})
             for name in classes:
-                emit(
-                    Note(f"The numbers in {name!r} are read as the class names that {path} stores for them.")
-                )
+                text = f"The numbers in {name!r} are read as the class names that {path} stores for them."
+                emit(Note(text))
             for batch in stored.iter_batches(BATCH, use_threads=False):
                 size += batch.nbytes  # A small file can unpack to any size.
                 limits.check_count(size, limits.UNPACKED_BYTES, "bytes when it is unpacked", path)
@@ -67,11 +61,9 @@ def _names_in(feature: Any) -> Any:
     """A list of classes is described as [feature] or as {"feature": feature}."""
     if isinstance(feature, list):
         return feature and _names_in(feature[0])
-    return (
-        feature.get("names")
-        if feature.get("_type") == "ClassLabel"
-        else _names_in(feature.get("feature", []))
-    )
+    if feature.get("_type") == "ClassLabel":
+        return feature.get("names")
+    return _names_in(feature.get("feature", []))
 
 
 def _named(cell: Any, names: dict[str, str]) -> Any:

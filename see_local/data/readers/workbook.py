@@ -11,7 +11,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from see_local.core.events import Note
-from see_local.data.readers.table import Header, Line
+from see_local.data.readers.header import Header, Line
 from see_local.program import InputError, Record, limits
 from see_local.program.prompts.markup import plain
 

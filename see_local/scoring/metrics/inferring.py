@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from see_local.data.answers import are_copied, recur
-from see_local.data.conventions.notations import Kind
+from see_local.data.conventions.answer_cells import AnswerKind
+from see_local.data.vocabulary import are_copied, recur
 from see_local.program import Row
 
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
 SHORT = 5  # Words.
-BY_KIND: dict[Kind | None, tuple[str, str]] = {
+BY_KIND: dict[AnswerKind | None, tuple[str, str]] = {
     "tags": ("set", "the answers are lists of tags"),
     "calls": ("tool-call", "the answers are tool calls"),
     "final numbers": ("number", "the answers are numbers"),
@@ -19,7 +19,7 @@ BY_KIND: dict[Kind | None, tuple[str, str]] = {
 }
 
 
-def infer_metric(rows: Sequence[Row], kind: Kind | None = None) -> tuple[str, str]:
+def infer_metric(rows: Sequence[Row], kind: AnswerKind | None = None) -> tuple[str, str]:
     """A metric's name, and the reason for it. `kind` is what the answers' notation showed them to be."""
     if kind in BY_KIND:
         return BY_KIND[kind]

@@ -28,7 +28,7 @@ WEAKER_ANSWER_NAMES = (GOLD_NAMES, {"labels", "tags", "response", "answerkey", "
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     """A file's records. A column keeps the spelling that the user gave, or is in lower case if inferred."""
 
     records: Sequence[Record]
@@ -86,9 +86,8 @@ class Sheet:
             )
         inputs = inputs or self._inputs(self.free([answer, group, *others, self.numbered_twin(answer)]))
         distinct = tuple({plain(name): name for name in inputs}.values())
-        ids = (
-            name for name in self.names if self._is_id(name) and name not in map(plain, [*distinct, answer])
-        )
+        used = set(map(plain, [*distinct, answer]))
+        ids = (name for name in self.names if self._is_id(name) and name not in used)
         return Columns(inputs=distinct, answer=answer, group=group, id=next(ids, None))
 
     def free(self, taken: Sequence[str | None]) -> list[str]:
@@ -132,9 +131,8 @@ class Sheet:
         return [self.named(name, "") for name in inputs]
 
     def _answer(self, free: list[str], has_inputs: bool, is_needed: bool) -> str:
-        if answer := self._infer_answer(free, has_inputs) or self._infer_answer(
-            self.substantial(free), has_inputs
-        ):
+        answer = self._infer_answer(free, has_inputs)
+        if answer := answer or self._infer_answer(self.substantial(free), has_inputs):
             return next((name for name in free if self.numbered_twin(name) == answer), answer)
         if not (is_needed or _called(ANSWER_NAMES | GOLD_NAMES, free)):
             return ""
@@ -149,9 +147,8 @@ class Sheet:
     def _infer_answer(self, free: list[str], has_inputs: bool) -> str | None:
         if likely := _called(ANSWER_NAMES, free):
             return likely[0] if len(likely) == 1 else None
-        pair = (
-            [n for n in free if _leaf(n) not in INPUT_NAMES] if len(free) == (1 if has_inputs else 2) else []
-        )
+        is_pair = len(free) == (1 if has_inputs else 2)
+        pair = [name for name in free if _leaf(name) not in INPUT_NAMES] if is_pair else []
         if len(pair) == 2:  # Labels repeat.
             (fewer, labels), (more, _) = sorted((len(self.values(name)), name) for name in pair)
             if fewer <= more / 2:

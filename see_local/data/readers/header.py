@@ -70,6 +70,5 @@ def _named(header: Line, rows: Iterable[Line]) -> Iterator[Record]:
                 "Fill in what is missing, and put quotes around text that holds the separator."
             )
         named = zip(names, headings, cells, strict=False)
-        yield Record(
-            source, {name: cell for name, heading, cell in named if heading or cell.strip()}, repeats
-        )
+        kept = {name: cell for name, heading, cell in named if heading or cell.strip()}
+        yield Record(source, kept, repeats)
