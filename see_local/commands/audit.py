@@ -11,7 +11,7 @@ from see_local.fitting.audit import Suspect, mixed_pairs, suspects
 from see_local.job.indexing import Indexer
 from see_local.job.scoring import row_record
 from see_local.job.tasks import dataset_of, task_of
-from see_local.program import InputError, Row
+from see_local.program import InputError
 from see_local.scoring.answers import with_answers
 
 
@@ -34,11 +34,8 @@ def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit:
 
 
 def _suspect_record(suspect: Suspect) -> dict[str, Any]:
+    """The place is the number of a line, a row or an item, as the row's source says."""
+    found = re.fullmatch(r"(.*?),? (?:line|row|item) (\d+)", suspect.row.source)
+    place = {"file": found[1] if found else suspect.row.source, "place": int(found[2]) if found else None}
     own = {"suggestion": suspect.suggestion, "doubt": suspect.doubt, "is_strong": suspect.is_strong}
-    return row_record(suspect.row) | _place(suspect.row) | own
-
-
-def _place(row: Row) -> dict[str, Any]:
-    """The number is of a line, a row or an item, as the row's source says."""
-    found = re.fullmatch(r"(.*?),? (?:line|row|item) (\d+)", row.source)
-    return {"file": found[1], "place": int(found[2])} if found else {"file": row.source, "place": None}
+    return row_record(suspect.row) | place | own

@@ -33,9 +33,8 @@ def check(
     refuse_unscorable(task)
     counter = counter_for(model, emit)
     decoding = Grading.infer(task, counter, max_output_tokens).decoding
-    too_long = checks.long_rows(
-        task, starting_program(task, Prompt.written(task.instruction), decoding), counter
-    )
+    program = starting_program(task, Prompt.written(task.instruction), decoding)
+    findings = [*checks.findings(task), *checks.long_rows(task, program, counter)]
     return {
         "format": FORMAT,
         "task": task.name,
@@ -49,6 +48,6 @@ def check(
         "labels": checks.label_counts(task),
         "smallest_gain": checks.smallest_gain(task),
         "power": checks.power(task),
-        "findings": [asdict(finding) for finding in (*checks.findings(task), *too_long)],
+        "findings": list(map(asdict, findings)),
         "obstacle": too_few(task) or None,
     }

@@ -17,14 +17,6 @@ Source = str | PathLike[str] | Rows | Mapping[str, Rows]
 """Where a task comes from: a name or a path; or rows, which may be split already."""
 
 
-def first_with_each_answer(rows: Iterable[Row]) -> dict[str, Row]:
-    first: dict[str, Row] = {}
-    for row in rows:
-        for answer in row.answers:
-            first.setdefault(answer, row)
-    return first
-
-
 class Answers(NamedTuple):
     """What the train and dev rows show of a task's answers. `with_answers` works it out."""
 

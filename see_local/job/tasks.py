@@ -68,13 +68,9 @@ def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search
     metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows, dataset.kind)
     instruction = (settings.instruction or "").strip()
     markup.take_apart(instruction)  # Refuses malformed markup.
-    emit(
-        Note(
-            f"Task: {dataset.name}, {' + '.join(columns.inputs)} → {columns.answer or 'free text'}, "
-            f"metric {metric}{reason and f' ({reason})'}; "
-            f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows."
-        )
-    )
+    mapping = f"{' + '.join(columns.inputs)} → {columns.answer or 'free text'}"
+    sizes = f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows"
+    emit(Note(f"Task: {dataset.name}, {mapping}, metric {metric}{reason and f' ({reason})'}; {sizes}."))
     options = MetricOptions().under(settings)
     return with_answers(Task(dataset.name, train, dev, test, metric, instruction, options, settings.steps))
 

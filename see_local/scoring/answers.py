@@ -14,15 +14,11 @@ from see_local.scoring.schemas import infer_schema
 
 def with_answers(task: Task) -> Task:
     """Call this again if the task's metric or its options change."""
-    rows, metric, are_forced = (
-        task.train + task.dev,
-        metric_for(task.metric),
-        task.options.constraint == "labels",
-    )
+    rows, metric = task.train + task.dev, metric_for(task.metric)
+    are_forced = task.options.constraint == "labels"
     separator = ";" if any(";" in row.answer for row in rows) else ","
-    schema = task.options.json_schema or (
-        infer_schema(rows) if metric.infers_schema and not are_forced else None
-    )
+    infers_schema = metric.infers_schema and not are_forced
+    schema = task.options.json_schema or (infer_schema(rows) if infers_schema else None)
     use = "never" if schema else "always" if are_forced else metric.uses_labels
     labels = {} if use == "never" else _labels(rows, are_certain=use == "always")
     tags = _tags(rows, separator) if metric.uses_tags and not (are_forced or schema) else ()

@@ -46,7 +46,7 @@ def findings(task: Task) -> list[Finding]:
 
 def label_counts(task: Task) -> dict[str, dict[str, int]]:
     """For a task with labels or tags, each label's rows in each split, commonest label first."""
-    labels, tags = dict(task.answers.labels), task.answers.tags
+    labels, tags = task.answers.labels, task.answers.tags
     if not (labels or tags):
         return {}
     spellings, counts = dict(labels), defaultdict[str, Counter[str]](Counter)
@@ -81,15 +81,13 @@ def power(task: Task) -> str:
 def long_rows(task: Task, program: Program, counter: TokenCounter) -> Iterator[Finding]:
     window = counter.context - program.decoding.max_output_tokens
     # No token is shorter than a byte, so most rows need not be tokenized.
-    room = window - counter.count(program.request(Row((), ()))) - 8
-    suspects = (row for row in task.rows if len((program.prompt.shown(row) + row.tools).encode()) > room)
-    if rows := [row for row in suspects if counter.count(program.request(row)) > window]:
-        yield Finding.of(
-            "too_long",
-            rows,
-            f"{_rows(rows)} too long for a context of {counter.context:,} tokens, and will score 0",
-            "Shorten them or the prompt. `optimize --max-model-len` sets the context.",
-        )
+    room = window - counter.count(program.requests(Row((), ()))[0]) - 8
+    first = next(iter(program.prompts.values()))
+    suspects = (row for row in task.rows if len((first.shown(row) + row.tools).encode()) > room)
+    if rows := [row for row in suspects if counter.count(program.requests(row)[0]) > window]:
+        what = f"{_rows(rows)} too long for a context of {counter.context:,} tokens, and will score 0"
+        remedy = "Shorten them or the prompt. `optimize --max-model-len` sets the context."
+        yield Finding.of("too_long", rows, what, remedy)
 
 
 def outlier_size(task: Task) -> int:
@@ -102,23 +100,17 @@ def unseen_labels(task: Task) -> Iterator[Finding]:
     if not (labels := task.answers.labels):
         return
     if rows := [row for row in task.test if not any(normalize(answer) in labels for answer in row.answers)]:
-        yield Finding.of(
-            "unseen_labels",
-            rows,
-            f"{_rows(rows)} in test with a label that train and dev lack, such as {rows[0].answer[:40]!r}",
-            "A reply that is constrained to the labels can't give it. Add rows that have it, or correct it.",
-        )
+        what = f"{_rows(rows)} in test with a label that train and dev lack, such as {rows[0].answer[:40]!r}"
+        harm = "A reply that is constrained to the labels can't give it."
+        yield Finding.of("unseen_labels", rows, what, f"{harm} Add rows that have it, or correct it.")
 
 
 def _outliers(task: Task) -> Iterator[Finding]:
     limit = outlier_size(task)
     if limit and (rows := [row for row in task.rows if row.size > limit]):
-        yield Finding.of(
-            "outliers",
-            rows,
-            f"{_rows(rows)} over {OUTLIER_FACTOR} times as long as the usual row",
-            "The search leaves such rows out. A test row that doesn't fit beside a prompt scores 0.",
-        )
+        what = f"{_rows(rows)} over {OUTLIER_FACTOR} times as long as the usual row"
+        remedy = "The search leaves such rows out. A test row that doesn't fit beside a prompt scores 0."
+        yield Finding.of("outliers", rows, what, remedy)
 
 
 def _unlisted_tools(task: Task) -> Iterator[Finding]:
@@ -170,9 +162,8 @@ def _leaks(task: Task) -> Iterator[Finding]:
         seen.update(filter(None, itertools.chain.from_iterable(keys)))
     if leaked:
         what = f"{_rows(leaked)} leaked between splits, with an input or group that an earlier split has"
-        yield Finding.of(
-            "leaks", leaked, what, "That inflates the scores. Give one file, to be split for you."
-        )
+        remedy = "That inflates the scores. Give one file, to be split for you."
+        yield Finding.of("leaks", leaked, what, remedy)
 
 
 def _spellings(task: Task) -> Iterator[Finding]:

@@ -86,9 +86,8 @@ class Evaluator(Scores):
                 self._grade(jobs, predictions)
             raise
         self._grade(jobs, predictions)
-        for program in dict.fromkeys(
-            jobs[place][0] for place in sorted(predictions) if predictions[place].status == "refused"
-        ):
+        refused = (place for place in sorted(predictions) if predictions[place].status == "refused")
+        for program in dict.fromkeys(jobs[place][0] for place in refused):
             own = {row: predictions[place] for place, (each, row) in enumerate(jobs) if each == program}
             self.refusals.trace(program, own, self.engine)
 

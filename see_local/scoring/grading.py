@@ -53,9 +53,8 @@ class Grading(NamedTuple):
     def restore(cls, task: Task, stored: Decoding) -> Self:
         """Replies are generated as they were stored. They are read by today's rules, which may be better."""
         metric, labels = _fitted_metric(task, stored.reasoning), tuple(task.answers.labels)
-        return cls(
-            metric, replace(stored, extraction=metric.extraction, validity=metric.validity, labels=labels)
-        )
+        decoding = replace(stored, extraction=metric.extraction, validity=metric.validity, labels=labels)
+        return cls(metric, decoding)
 
 
 def _reply_limit(task: Task, metric: Metric, counter: TokenCounter, reasoning: bool) -> int:

@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from see_local.program import Decoding, Row, normalize
-from see_local.program.reading.tags import tags_in
+from see_local.program.reading.tags import tags_named
 from see_local.program.reading.text import labels_mentioned
 
 Graded = tuple[Row, str | None, float]  # A row, its answer and its score.
@@ -34,33 +32,18 @@ def confusions(graded: Iterable[Graded], labels: Sequence[str]) -> Confusions:
 
 
 def scores_of(graded: Sequence[Graded], decoding: Decoding) -> dict[str, LabelScore]:
-    """Empty unless the task has labels or tags."""
-    if decoding.tags:
-        return tag_scores(graded, decoding.tags)
-    return label_scores(confusions(graded, decoding.labels)) if decoding.labels else {}
-
-
-def tag_scores(graded: Sequence[Graded], tags: Sequence[str]) -> dict[str, LabelScore]:
-    """For each tag that some row has, commonest first."""
-    wanted = np.array([tags_in(row.answer, tags) for row, _, _ in graded])
-    named = np.array([tags_in(answer or "", tags) for _, answer, _ in graded])
-    counts = zip(tags, *(marks.sum(0).tolist() for marks in (wanted, named, wanted & named)), strict=True)
+    """For each label or tag that some row has, commonest first. Empty if the task has neither."""
+    if tags := decoding.tags:
+        pairs = [(tags_named(row.answer, tags), tags_named(answer or "", tags)) for row, answer, _ in graded]
+    elif decoding.labels:
+        pairs = [([true], [named]) for true, named in confusions(graded, decoding.labels).elements()]
+    else:
+        return {}
+    rows = Counter(label for true, _ in pairs for label in true)
+    given = Counter(label for _, named in pairs for label in named)
+    hits = Counter(label for true, named in pairs for label in true if label in named)
+    precision = {label: hits[label] / count for label, count in given.items()}
     return {
-        tag: LabelScore(rows, given, hits / given if given else None, hits / rows)
-        for tag, rows, given, hits in sorted(counts, key=lambda each: -each[1])
-        if rows
-    }
-
-
-def label_scores(pairs: Confusions) -> dict[str, LabelScore]:
-    """For each label that some row has, commonest first."""
-    rows, given = Counter(true for true, _ in pairs.elements()), Counter(each for _, each in pairs.elements())
-    return {
-        label: LabelScore(
-            count,
-            given[label],
-            pairs[label, label] / given[label] if given[label] else None,
-            pairs[label, label] / count,
-        )
-        for label, count in sorted(rows.items(), key=lambda item: (-item[1], item[0]))
+        label: LabelScore(rows[label], given[label], precision.get(label), hits[label] / rows[label])
+        for label in sorted(rows, key=lambda label: (-rows[label], label))
     }

@@ -32,6 +32,6 @@ class Likelihood(Scores):
         return fmean(values) if values else float("-inf")
 
     def _request(self, program: Program, row: Row) -> Request:
-        asked = program.request(row)
+        asked = program.requests(row)[0]
         space = " " if asked.prefill else self._engine.reply_lead
         return Request(asked.messages, asked.prefill, continuation=space + self._target(row))

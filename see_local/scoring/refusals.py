@@ -25,9 +25,8 @@ class Refusals:
         if len(refused) == len(predictions) and program.takes_examples:
             suspects = [row for row in (*program.examples, *list(refused)[:1]) if row not in self.causes]
             alone = program.edited(program.last, instruction="", examples=()).run(suspects, engine)
-            refused = {
-                row: each for row, each in zip(suspects, alone, strict=True) if each.status == "refused"
-            }
+            tried = zip(suspects, alone, strict=True)
+            refused = {row: each for row, each in tried if each.status == "refused"}
         known = len(self.causes)
         self.causes.update((row, each.reply.text) for row, each in refused.items())
         for warning in self.warnings[known:]:

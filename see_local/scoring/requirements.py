@@ -1,11 +1,15 @@
 """What a metric needs of a task before any reply can be scored."""
 
-from see_local.core.task import Task, first_with_each_answer
-from see_local.program import InputError
+from collections.abc import Iterable
+from typing import Any
+
+from see_local.core.task import Task
+from see_local.engines.text.grammars import flaw_in
+from see_local.program import Constraint, InputError, Row
+from see_local.program.reading.text import json_object
 from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.json_fields import OBJECT_FORM
-from see_local.scoring.schemas import check_schema
 
 
 def refuse_unscorable(task: Task) -> None:
@@ -32,9 +36,37 @@ def refuse_unscorable(task: Task) -> None:
     if options.json_schema is not None and options.constraint == "labels":
         raise InputError("--constraint labels and --schema each constrain the replies. Leave one out.")
     if form := metric.answer_form if options.json_schema is None else OBJECT_FORM:
-        for answer, row in first_with_each_answer(task.rows).items():
+        for answer, row in _first_with_each_answer(task.rows).items():
             if form.parse(answer) is None:
                 problem = f"the answer {answer[:60]!r} is not {form.description}"
                 raise InputError(f"{row.source}: {problem}. Correct it, or change --metric.")
     if options.json_schema is not None:
-        check_schema(options.json_schema, task.rows)
+        _check_schema(options.json_schema, task.rows)
+
+
+def _first_with_each_answer(rows: Iterable[Row]) -> dict[str, Row]:
+    first: dict[str, Row] = {}
+    for row in rows:
+        for answer in row.answers:
+            first.setdefault(answer, row)
+    return first
+
+
+def _check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
+    import jsonschema
+    import referencing
+
+    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise InputError(f"The schema is not valid at {error.json_path}: {error.message}. Fix it.") from error
+    if flaw := flaw_in(Constraint.to_schema(schema)):
+        raise InputError(f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Remove that.")
+    validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
+    for answer, row in _first_with_each_answer(rows).items():
+        if fault := jsonschema.exceptions.best_match(validator.iter_errors(json_object(answer))):
+            raise InputError(
+                f"The answer in {row.source} breaks the schema at {fault.json_path}: {fault.message[:200]}. "
+                "Correct the answer or the schema."
+            )

@@ -1,14 +1,12 @@
-"""JSON Schemas: inferred from a task's answers, or checked against them."""
+"""JSON Schemas that are inferred from a task's answers."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from see_local.core.task import first_with_each_answer
 from see_local.data.vocabulary import are_labels
-from see_local.engines.text.grammars import flaw_in
-from see_local.program import Constraint, InputError, Row
+from see_local.program import Row
 from see_local.program.prompts.tools import tools_of
 from see_local.program.reading.text import json_object
 
@@ -43,26 +41,6 @@ def infer_tools(rows: Iterable[Row]) -> str:
         for call in json.loads(row.answer) if row.is_call else ():
             arguments.setdefault(call["name"], []).append((call["arguments"], row))
     return tools_of([{"name": name, "parameters": _describe(arguments[name])} for name in sorted(arguments)])
-
-
-def check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
-    import jsonschema
-    import referencing
-
-    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise InputError(f"The schema is not valid at {error.json_path}: {error.message}. Fix it.") from error
-    if flaw := flaw_in(Constraint.to_schema(schema)):
-        raise InputError(f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Remove that.")
-    validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
-    for answer, row in first_with_each_answer(rows).items():
-        if fault := jsonschema.exceptions.best_match(validator.iter_errors(json_object(answer))):
-            raise InputError(
-                f"The answer in {row.source} breaks the schema at {fault.json_path}: {fault.message[:200]}. "
-                "Correct the answer or the schema."
-            )
 
 
 def _describe(found: Found) -> dict[str, Any]:

@@ -14,7 +14,7 @@ ALPHA = 0.05
 RESAMPLES = 9999
 FEWEST_FIXED = math.ceil(math.log2(2 / ALPHA))  # Rows that prove a gain if none is broken.
 
-Verdict = Literal["improved", "no_proven_gain", "worse"]
+VerdictName = Literal["improved", "no_proven_gain", "worse"]
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,17 @@ class Gain:
     test: str
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> VerdictName:
         return "improved" if self.low > 0 else "worse" if self.high < 0 else "no_proven_gain"
 
 
 def paired_gain(before: Statistics, after: Statistics, metric: Metric) -> Gain:
     if not metric.is_mean:
-        return swapping(before, after, metric.aggregate)
+        return swap_test(before, after, metric.aggregate)
     if np.isin([before[:, 0], after[:, 0]], (0, 1)).all():
         change = after[:, 0] - before[:, 0]
         return mcnemar(int((change > 0).sum()), int((change < 0).sum()), len(change))
-    return permutation(before, after, metric.aggregate)
+    return sign_flip_test(before, after, metric.aggregate)
 
 
 def interval(statistics: Statistics, metric: Metric) -> tuple[float, float]:
@@ -79,7 +79,7 @@ def _melded_low(fixed: int, broken: int, rows: int) -> float:
     return float(scipy.optimize.brentq(lambda gain: chance_below(gain) - ALPHA / 2, -1, 1))
 
 
-def swapping(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
+def swap_test(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
     """The permutation test for a score that is not a mean. The interval is the gain, plus or minus the
     difference that arises by chance when the two prompts' replies are swapped on random rows.
     """
@@ -92,7 +92,7 @@ def swapping(before: Statistics, after: Statistics, aggregate: Callable[[Statist
     return Gain(gain, max(-1, gain - reach), min(1, gain + reach), float(p_value), "permutation")
 
 
-def permutation(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
+def sign_flip_test(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
     """The sign-flip test. Flipping a set of rows lowers a mean gain just when that set's own gain is
     positive, so the gains of random halves give the test and its interval together (Hartigan, 1969).
     """

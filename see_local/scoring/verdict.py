@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 
 from see_local.core.events import Activity, Emit
 from see_local.program import Program, Reply, Row
-from see_local.scoring import stats
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
 from see_local.scoring.metrics.base import Case, Statistics
-from see_local.scoring.stats import Gain, paired_gain
+from see_local.scoring.stats import Gain, VerdictName, paired_gain
 
 Recommended = Literal["best", "baseline", "reference"]
 
@@ -46,7 +45,7 @@ class TestPass:
     def rows_name(self) -> str:
         return "rows" if self.is_estimate else "test rows"
 
-    def verdict_on(self, gain: Gain) -> stats.Verdict:
+    def verdict_on(self, gain: Gain) -> VerdictName:
         return "no_proven_gain" if self.is_estimate else gain.verdict
 
     def misses(self, program: Program) -> list[Row]:
@@ -82,18 +81,14 @@ class TestPass:
 
     def verdict(self) -> Verdict:
         (gain, recommended), over_reference = self.main_verdict(), self._gain_over(self.programs.reference)
-        is_above_baseline = over_reference.mean < gain.mean - 1e-9
-        if (
-            self.verdict_on(over_reference) == "worse"
-            and is_above_baseline
-            and not self.misses(self.programs.reference)
-        ):
+        beats_best = self.verdict_on(over_reference) == "worse"
+        beats_baseline = over_reference.mean < gain.mean - 1e-9
+        if beats_best and beats_baseline and not self.misses(self.programs.reference):
             recommended = "reference"
         metric, program = self.evaluator.metric, getattr(self.programs, recommended)
         answer = program.decoding.read(Reply(self.commonest)).answer
-        constant = statistics_of(
-            metric.grade([Case(row, answer) for row in self.test], self.evaluator.engine)
-        )
+        cases = [Case(row, answer) for row in self.test]
+        constant = statistics_of(metric.grade(cases, self.evaluator.engine))
         over_constant = paired_gain(constant, self.evaluator.statistics(program, self.test), metric)
         varies = len({cell.prediction.answer for cell in self.cells(program)}) > 1
         over_classifier = self._gain_over(self.classifier) if self.classifier else None

@@ -44,7 +44,7 @@ def _score(fields: list[Field]) -> float:
 def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field]:
     """An absent field equals a null one, and an extra field is wrong."""
     if not (isinstance(wanted, dict) and wanted):
-        yield Field(path, weight, _comparable(given) == _comparable(wanted), wanted, given)
+        yield Field(path, weight, comparable(given) == comparable(wanted), wanted, given)
         return
     given = given if isinstance(given, dict) else {}
     keys = wanted | {key: value for key, value in given.items() if value is not None}
@@ -53,13 +53,15 @@ def _fields(given: Any, wanted: Any, path: str, weight: float) -> Iterator[Field
         yield from _fields(given.get(key), wanted.get(key), inner, weight / len(keys))
 
 
-def _comparable(value: Any) -> Hashable:
-    """Equal for values that differ only in the case and spacing of text, or the order of a list."""
+def comparable(value: Any, is_ordered: bool = False) -> Hashable:
+    """Equal for values that differ only in the case and spacing of text, or the order of unordered lists."""
     match value:
         case dict():
-            return "object", frozenset((key, _comparable(v)) for key, v in value.items() if v is not None)
+            fields = ((key, comparable(item, is_ordered)) for key, item in value.items() if item is not None)
+            return "object", frozenset(fields)
         case list():
-            return "list", frozenset(Counter(map(_comparable, value)).items())
+            items = tuple(comparable(item, is_ordered) for item in value)
+            return "list", items if is_ordered else frozenset(Counter(items).items())
         case str():
             return normalize(value)
     return isinstance(value, bool), value

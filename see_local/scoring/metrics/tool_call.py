@@ -6,11 +6,12 @@ from typing import Any
 
 from scipy.optimize import linear_sum_assignment
 
-from see_local.program import Row, normalize
+from see_local.program import Row
 from see_local.program.prompts.calls import ToolCall, calls_in
 from see_local.program.prompts.tools import NO_CALL, functions_in
 from see_local.program.reading.extraction import VISIBLE
 from see_local.scoring.metrics.base import Grade, RowMetric, register
+from see_local.scoring.metrics.json_fields import comparable
 
 NEEDLESS = "No tool should have been called."
 MISSING = "A tool should have been called."
@@ -42,28 +43,16 @@ def _wrong_arguments(given: ToolCall, wanted: ToolCall, tools: Mapping[str, Any]
     schemas = tools.get(wanted["name"], {}).get("parameters", {}).get("properties") or {}
     accepted = {name: [value] for name, value in wanted["arguments"].items()} | wanted.get("accepted", {})
 
-    def comparable(name: str, value: Any) -> Any:
+    def meaning(name: str, value: Any) -> Any:
         default = schemas[name].get("default") if isinstance(schemas.get(name), dict) else None
-        return _comparable(default if value is None else value)
+        return comparable(default if value is None else value, is_ordered=True)
 
     return [
         name
         for name in accepted | given["arguments"]
-        if comparable(name, given["arguments"].get(name))
-        not in [comparable(name, value) for value in accepted.get(name, [None])]
+        if meaning(name, given["arguments"].get(name))
+        not in [meaning(name, value) for value in accepted.get(name, [None])]
     ]
-
-
-def _comparable(value: Any) -> Any:
-    """Equal for values that differ only in the case and spacing of text. A list's order counts."""
-    match value:
-        case dict():
-            return {key: _comparable(item) for key, item in value.items() if item is not None}
-        case list():
-            return list(map(_comparable, value))
-        case str():
-            return normalize(value)
-    return isinstance(value, bool), value
 
 
 register(
