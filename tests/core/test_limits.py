@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from see_local.program import limits
+from see_local.data.readers import DataFile
+from see_local.program import InputError, limits
 
 MEMORY_CAP = 2 * 2**30
 
@@ -49,7 +50,11 @@ def nested(depth):
         ("huge.csv", sparse, "268,435,456 bytes"),
         ("huge.parquet", sparse, "268,435,456 bytes"),
         ("endless.csv", lambda path: path.symlink_to("/dev/zero"), "268,435,456 bytes"),
-        ("many.jsonl", text(lambda: '{"input": "a", "output": "b"}\n' * (limits.ROWS + 2)), "1,000,000 rows"),
+        (
+            "many.jsonl",
+            text(lambda: '{"input": "a", "output": "b"}\n' * (limits.ROWS + 999)),
+            "1,000,000 rows",
+        ),
         ("many.csv", text(lambda: "input,output\n" + "a,b\n" * (limits.ROWS + 99)), "1,000,000 rows"),
         (
             "many.parquet",
@@ -81,6 +86,13 @@ def test_a_file_past_a_limit_is_refused_under_a_cap_on_memory(name, write, limit
     assert ran.returncode == 2, ran.stderr
     assert name in ran.stderr
     assert limit in ran.stderr
+
+
+def test_rows_that_share_a_line_are_counted_as_they_are_read(monkeypatch):
+    monkeypatch.setattr(limits, "ROWS", 2)
+    Path("many.json").write_text(json.dumps([{"input": "a", "output": "b"}] * 3))
+    with pytest.raises(InputError, match=r"many\.json has more than 2 rows"):
+        list(DataFile(Path("many.json")).records())
 
 
 def test_a_long_document_and_a_deep_object_are_within_the_limits(see):

@@ -101,14 +101,16 @@ def test_a_task_that_is_here_keeps_the_users_edits(see, copy):
 def test_every_public_task_pulls_and_its_own_answers_score_1(see, public_data):
     pulled = json.loads(see("tasks", "pull", "--from", public_data, "--json").out)
     assert len(pulled) == 24 + 27 + 3
+    rows = {}
     for entry in pulled:
-        task, metric = rows_of(entry["name"])[0], metric_for(entry["metric"])
+        task, rows[entry["name"]] = rows_of(entry["name"])
+        metric = metric_for(entry["metric"])
         cases = [Case(row, extract(row.answer, metric.extraction)) for row in task.test]
         assert all(grade.score == 1 for grade in metric.grade(cases, None)), task.name
-    assert sum(250 - len(rows_of(name)[1]) for name in ("ruin_names", "movie_recommendation")) == 3
-    assert all(row.text not in row.answers for row in rows_of("rhymes")[1])
-    assert {row.text.index(row.answer) < 15 for row in rows_of("cause_and_effect")[1]} == {True, False}
-    assert len({row.answer for row in rows_of("banking77")[1]}) == 77
+    assert sum(250 - len(rows[name]) for name in ("ruin_names", "movie_recommendation")) == 3
+    assert all(row.text not in row.answers for row in rows["rhymes"])
+    assert {row.text.index(row.answer) < 15 for row in rows["cause_and_effect"]} == {True, False}
+    assert len({row.answer for row in rows["banking77"]}) == 77
 
 
 @pytest.mark.parametrize(

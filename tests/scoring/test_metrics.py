@@ -14,6 +14,7 @@ from see_local.program import Reply, Row
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Case
+from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.stats import paired_gain
 
 ORDERS = [
@@ -51,10 +52,16 @@ def test_macro_f1_proves_a_real_gain_and_seldom_a_false_one(monkeypatch):
     assert [gain(0.6, 0.6) for _ in range(40)].count("improved") <= 3
 
 
-def test_macro_f1_selects_and_tests(script, optimize):
-    script(lambda request: "billing")
-    result = optimize("--metric", "macro-f1", "--max-time", "10s")
-    assert result["best"]["test"] == pytest.approx(0.4 / 4)
+def scored(task, reply=learner):
+    """The score and the failures on the test rows, with no prompt."""
+    evaluator, program = bare_program(with_function(task), ScriptedEngine(reply))
+    evaluator.run([program], task.test)
+    return evaluator.score(program, task.test), evaluator.failures(program, task.test)
+
+
+def test_macro_f1_scores_a_constant_answer_low(tickets):
+    score, _ = scored(load(tickets, metric="macro-f1"), lambda request: "billing")
+    assert score == pytest.approx(0.4 / 4)
 
 
 @pytest.mark.parametrize(
@@ -213,10 +220,10 @@ def test_a_function_must_return_a_score(script, see, tickets, value):
     assert (ran.status, "a score from 0 to 1" in ran.err) == (1, True)
 
 
-def test_nan_scores_0_and_is_reported(script, optimize):
-    script()
-    best = optimize(*own_metric("return 1 if row['answers'] == ['billing'] else float('nan')"))["best"]
-    assert (best["test"], best["failures"]["invalid"]) == (0.25, 45)
+def test_nan_scores_0_and_is_reported(tickets):
+    own_metric("return 1 if row['answers'] == ['billing'] else float('nan')")
+    score, failures = scored(load(tickets, metric="mine.py:score"))
+    assert (score, failures["invalid"]) == (0.25, 45)
 
 
 @pytest.mark.parametrize("command", ["check", "optimize"])

@@ -1,6 +1,6 @@
 """Fuzzes the parsers that we wrote ourselves. It needs atheris, and is no part of CI.
 
-    python tests/fuzz_parsers.py placeholders|extraction|paths|durations -max_total_time=60 -timeout=2
+    python tests/support/fuzz_parsers.py placeholders|extraction|paths|durations -max_total_time=60 -timeout=2
 
 The first two bytes of an input say how often a piece of it is repeated, which brings out slow patterns.
 """

@@ -1,6 +1,6 @@
 """How often a whole search says `improved`, on a scripted engine whose true scores are known.
 
-    python tests/simulate_verdicts.py [SEEDS]
+    python tests/support/simulate_verdicts.py [SEEDS]
 
 There are 100 train, 100 dev and 150 test rows. Each prompt is right on each row by its own toss of a coin.
 """
