@@ -17,6 +17,7 @@ from benchmarks.common.machine import describe_machine
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "benchmarks" / "results.jsonl"
+NOT_CODE = (":!benchmarks/results.jsonl", ":!README.md", ":!docs")
 MEASURED, DIRTY, MEAN = "measured", "-dirty", "Mean"
 
 Values = dict[str, Any]
@@ -71,7 +72,7 @@ def current_commit() -> str:
         return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True, stderr=subprocess.DEVNULL)
 
     try:
-        changes = git("status", "--porcelain", "--untracked-files=no", f":!*{RESULTS.name}", ":!*.md")
+        changes = git("status", "--porcelain", "--untracked-files=no", *NOT_CODE)
         return git("rev-parse", "--short", "HEAD").strip() + DIRTY * bool(changes)
     except (OSError, subprocess.CalledProcessError):
         return f"unknown{DIRTY}"
@@ -96,6 +97,8 @@ class Results:
         self.benchmark, self._path = benchmark, arguments.results
         self.machine, self._commit = describe_machine(vars(arguments).get("int8", False)), current_commit()
         self._shared = {name: vars(arguments)[name] for name in shared}
+        self._mentioned: list[Record] = []
+        self._has_added = False
         self._known = [
             record
             for record in read(self._path)
@@ -105,13 +108,19 @@ class Results:
 
     def find(self, **settings: object) -> Values | None:
         wanted = self._settings(settings)
-        return next((record.values for record in self._known if record.settings == wanted), None)
+        record = next((each for each in self._known if each.settings == wanted), None)
+        if record and record not in self._mentioned:
+            self._mentioned.append(record)
+            print(f"Already recorded at {record.commit}: {json.dumps(wanted)}", file=sys.stderr)
+        return record.values if record else None
 
     def add(self, figures: Values, **settings: object) -> Values:
         stamp = self.machine, self._commit, date.today().isoformat(), MEASURED
         record = Record(self.benchmark, self._settings(settings), *stamp, json.loads(json.dumps(figures)))
         write(self._path, record)
         self._known.insert(0, record)
+        self._mentioned.append(record)
+        self._has_added = True
         print(f"Recorded {json.dumps(record.settings)}", file=sys.stderr)
         return record.values
 
@@ -121,6 +130,8 @@ class Results:
 
     def add_mean(self, tasks: Iterable[str], *figures: str) -> Values:
         """Over the tasks that are recorded. It is stored, since copied scores are too rounded to give it."""
+        if not self._has_added and (mean := self.find(task=MEAN)):
+            return mean
         found = [values for task in tasks if (values := self.find(task=task))]
         means = {name: fmean(values[name] for values in found) for name in figures}
         return self.add(means, task=MEAN)

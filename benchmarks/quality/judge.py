@@ -1,5 +1,6 @@
 """How often a judge agrees with the exact metric, on tasks where both apply.
 
+    see-local tasks pull antonyms
     python -m benchmarks.quality.judge [--model M] [--judges M...] [--rows N] [--int8]
 
 The judge sees each reply once beside the right answer, and once with only the input.

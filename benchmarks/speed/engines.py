@@ -22,8 +22,8 @@ from benchmarks.common.processes import SEE_LOCAL, run_measured
 from benchmarks.common.results import Results, Values, parser_for, spread
 from benchmarks.common.tables import Cells, by_row, markdown
 from benchmarks.speed.timing import BESIDE, CACHED, EMBEDDED, OUR_VLLM, PLAIN, PROCESSES, UNCACHED
-from benchmarks.speed.workloads import CANDIDATES as MANY
 from benchmarks.speed.workloads import (
+    CANDIDATES,
     EXAMPLES,
     GREEDY,
     LABELS,
@@ -38,14 +38,14 @@ from benchmarks.speed.workloads import (
 )
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Task
-from see_local.program import Columns
-from see_local.runs.folder import CANDIDATES, RunFolder
+from see_local.program import Columns, Decoding, Static
+from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import Manifest
 
 LOGPROB_TOLERANCE = {"float32": 1e-3}  # Relative. In 16 bits it is 0.05.
 OPTIONS = (*TASK_OPTIONS, "repeats", "sample")
 SYSTEMS = (PLAIN, UNCACHED, CACHED, OUR_VLLM, BESIDE, EMBEDDED)
-DECODING = (LABELS, MANY, LONG, GREEDY)
+DECODING = (LABELS, CANDIDATES, LONG, GREEDY)
 
 
 def measure(process: str, python: str, task: Task, results: Results, arguments: argparse.Namespace) -> Values:
@@ -87,7 +87,7 @@ def measure(process: str, python: str, task: Task, results: Results, arguments: 
 
 
 def time_eval(task: Task, arguments: argparse.Namespace) -> Values:
-    """A whole `see-local eval` process, on a run whose best prompt is the Short labels one."""
+    """A whole `see-local eval` process, on a run whose only prompt is the Short labels one."""
     folder = RunFolder(arguments.out / "run")
     shutil.rmtree(folder.path, ignore_errors=True)
     manifest = Manifest(
@@ -103,10 +103,10 @@ def time_eval(task: Task, arguments: argparse.Namespace) -> Values:
         data_files={},
         pins={},
         findings=(),
+        baseline=Static.of(prompt_with(task, EXAMPLES), Decoding()).to_json(),
     )
     with folder.locked():
         folder.begin(manifest, task)
-        folder.write(CANDIDATES, {"pool": [{"prompt": prompt_with(task, EXAMPLES).to_json()}]})
     return {"seconds": run_measured([*SEE_LOCAL, "eval", str(folder.path)])[0]}
 
 

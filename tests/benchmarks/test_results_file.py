@@ -68,13 +68,23 @@ def test_what_is_skipped(monkeypatch, first, flags, later, is_skipped):
     assert found["peak_mb"] == (1 if is_skipped else 2)
 
 
+def test_a_mean_changes_only_when_a_task_is_measured(monkeypatch):
+    first = opened(monkeypatch)
+    first.add({"score": 1}, task="a")
+    first.add({"score": 1.4}, task=results.MEAN)
+    later = opened(monkeypatch, commit="def")
+    assert later.add_mean("ab", "score")["score"] == 1.4
+    later.add({"score": 3}, task="b")
+    assert later.add_mean("ab", "score")["score"] == 2
+
+
 def test_only_a_change_to_the_code_makes_a_commit_dirty(monkeypatch, tmp_path):
     monkeypatch.setattr(results, "ROOT", tmp_path)
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     assert results.current_commit() == "unknown-dirty"
-    Path("own").mkdir()
-    code, *others = (Path("own", name) for name in ("code.py", "page.md", RESULTS.name))
+    code, *others = map(Path, ("see_local/prompt.md", "docs/page.md", "benchmarks/results.jsonl"))
     for path in (code, *others):
+        path.parent.mkdir()
         path.touch()
     for command in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"):
         subprocess.run(["git", *command.split()], check=True, capture_output=True)
