@@ -5,6 +5,10 @@ DEMO_FLAGS ?= --max-time 90s
 BENCH_MODEL ?= smollm2-360m
 BENCH_OUT ?= see-bench
 BENCH_TASK ?= --task demo
+TEST_WORKERS ?= 2
+
+# Packages are installed without bytecode. With this set, every process would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # With an NVIDIA GPU, vLLM is installed and brings the torch it was built for.
 ifeq ($(shell nvidia-smi -L 2>/dev/null),)
@@ -15,9 +19,11 @@ REQUIREMENTS = --editable '.[dev,vllm]'
 VLLM_ENV = .venv
 endif
 
-.PHONY: install demo bench bench-gpu test test-vllm lint
+.PHONY: install install-vllm demo bench bench-gpu test test-vllm lint
 
 install: .venv/.installed
+
+install-vllm: $(VLLM_ENV)/.installed
 
 demo: .venv/.installed
 	.venv/bin/see-local optimize $(DEMO_FLAGS)
@@ -36,8 +42,9 @@ bench-gpu: $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json
 $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
 	.venv/bin/python -m benchmarks.speed.random_model $(@D)
 
+# A worker takes tests in order, so that neighbours share fixtures, and one that runs out takes from another.
 test: .venv/.installed
-	.venv/bin/pytest $(TEST_FLAGS)
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses $(TEST_WORKERS) --dist worksteal $(TEST_FLAGS)
 
 test-vllm: $(VLLM_ENV)/.installed
 	$(VLLM_ENV)/bin/pytest -m vllm

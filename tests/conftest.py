@@ -69,6 +69,12 @@ def tickets():
 
 
 @pytest.fixture
+def few_tickets():
+    """For a run whose every request is dear: on a server, on a real model, or repeated many times."""
+    return write_tickets(Path("few"), 16)
+
+
+@pytest.fixture
 def worded():
     return write_worded_tickets(Path("worded"))
 

@@ -30,11 +30,11 @@ def model(tmp_path):
     return save_tiny_model(tmp_path / "model", "llama")
 
 
-def test_no_command_makes_a_lookup_or_a_connection_or_unpickles(model, tickets):
+def test_no_command_makes_a_lookup_or_a_connection_or_unpickles(model, few_tickets):
     commands = [
-        f"check tickets --model {model}",
-        f"optimize tickets --model {model} --engine torch --max-tokens 8000 --max-examples 1 --run-dir run",
-        *("resume run", "report run", "export run", "eval run", "predict run tickets/dev.jsonl"),
+        f"check few --model {model}",
+        f"optimize few --model {model} --engine torch --max-tokens 8000 --max-examples 1 --run-dir run",
+        *("resume run", "report run", "export run", "eval run", "predict run few/dev.jsonl"),
         *("doctor", "models list", f"models verify {model}", "tasks list"),
     ]
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
@@ -62,7 +62,7 @@ def test_pickled_weights_are_refused(see, tickets, model):
     assert (refused.status, "safetensors" in refused.err) == (2, True)
 
 
-def test_a_models_own_code_runs_only_with_the_flag_each_time(see, model, tickets, tmp_path, monkeypatch):
+def test_a_models_own_code_runs_only_with_the_flag_each_time(see, model, few_tickets, tmp_path, monkeypatch):
     config = json.loads((model / "config.json").read_text())
     classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     (model / "config.json").write_text(json.dumps(config | {"model_type": "own", "auto_map": classes}))
@@ -73,18 +73,8 @@ def test_a_models_own_code_runs_only_with_the_flag_each_time(see, model, tickets
         "class Model(transformers.LlamaForCausalLM): config_class = Config\n"
     )
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
-    command = [
-        "optimize",
-        tickets,
-        "--model",
-        model,
-        "--max-tokens",
-        6000,
-        "--max-examples",
-        0,
-        "--run-dir",
-        "run",
-    ]
+    budget = "--max-tokens", 6000, "--max-examples", 0
+    command = ["optimize", few_tickets, "--model", model, *budget, "--run-dir", "run"]
     refused = see(*command)
     assert (refused.status, "--trust-remote-code" in refused.err) == (2, True)
     assert not Path("it-ran").exists()

@@ -22,6 +22,17 @@ def fair(request):
 
 
 @pytest.fixture
+def run_of(script, finished):
+    """A run of that kind. Returns the engine that is then installed."""
+
+    def copy(kind, task):
+        finished(*KINDS[kind], "--max-tokens", 50_000, task=task, reply=fair)
+        return script(fair)
+
+    return copy
+
+
+@pytest.fixture
 def predict(see):
     def run(rows, *flags, folder="run"):
         ran = see("predict", folder, write_rows(Path("new.jsonl"), rows), "--json", *flags)
@@ -32,11 +43,8 @@ def predict(see):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_confidence_changes_no_answer_and_tracks_the_share_that_is_right(
-    script, optimize, predict, worded, kind
-):
-    script(fair)
-    optimize(*KINDS[kind], "--max-tokens", 50_000, task=worded)
+def test_confidence_changes_no_answer_and_tracks_the_share_that_is_right(run_of, predict, worded, kind):
+    run_of(kind, worded)
     rows = list(map(worded_ticket, range(4000, 4300)))
     (plain, _), (rated, _) = predict(rows), predict(rows, "--confidence")
     assert [{key: row[key] for key in plain[0]} for row in rated] == plain
@@ -49,9 +57,8 @@ def test_confidence_changes_no_answer_and_tracks_the_share_that_is_right(
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_error_rate_is_kept_and_a_message_that_fits_no_label_is_unsure(script, optimize, predict, kind):
-    script(fair)
-    optimize(*KINDS[kind], "--max-tokens", 50_000, task=write_worded_tickets(Path("many"), 200))
+def test_an_error_rate_is_kept_and_a_message_that_fits_no_label_is_unsure(run_of, predict, kind):
+    run_of(kind, write_worded_tickets(Path("many"), 200))
     rows = [{"input": "Thanks, that is all"}, {"input": " "}, *map(worded_ticket, range(4000, 4300))]
     (thanks, empty, *rest), messages = predict(rows, "--max-error", 0.05)
     answered = [row["prediction"] == row["output"] for row in rest if row["prediction_status"] == "ok"]
@@ -61,17 +68,14 @@ def test_an_error_rate_is_kept_and_a_message_that_fits_no_label_is_unsure(script
     assert f"{301 - len(answered)} rows unsure" in messages
 
 
-def test_too_few_rows_prove_nothing_and_the_message_says_how_many_would(script, optimize, predict, worded):
-    script(fair)
-    optimize(*KINDS["adaptive"], "--max-tokens", 50_000, task=worded)
+def test_too_few_rows_prove_nothing_and_the_message_says_how_many_would(run_of, predict, worded):
+    run_of("adaptive", worded)
     rows, messages = predict([worded_ticket(4001)], "--max-error", 0.005)
     assert (rows[0]["prediction_status"], "more labelled rows" in messages) == ("unsure", True)
 
 
-def test_the_fit_uses_no_test_row_or_example_and_is_kept_for_next_time(script, optimize, predict, worded):
-    engine = script(fair)
-    optimize(*KINDS["static"], "--max-tokens", 50_000, task=worded)
-    engine.requests = []
+def test_the_fit_uses_no_test_row_or_example_and_is_kept_for_next_time(run_of, predict, worded):
+    engine = run_of("static", worded)
     first, _ = predict([worded_ticket(4001)], "--confidence", "--prompt", "reference")
     *fitted, _ = map(numbers_in, engine.requests)
     assert (len(fitted), all(row < 3000 and row not in examples for *examples, row in fitted)) == (172, True)
@@ -84,9 +88,8 @@ def test_the_fit_uses_no_test_row_or_example_and_is_kept_for_next_time(script, o
     assert predict([worded_ticket(4001)], "--confidence", "--prompt", "reference")[0] == first
 
 
-def test_a_column_named_confidence_is_kept(script, optimize, predict, worded):
-    script(fair)
-    optimize("--max-tokens", 20_000, task=worded)
+def test_a_column_named_confidence_is_kept(run_of, predict, worded):
+    run_of("static", worded)
     [row], _ = predict([worded_ticket(4001) | {"confidence": "mine"}], "--confidence")
     assert (row["confidence"], list(row)[-3:]) == (
         "mine",
@@ -102,8 +105,9 @@ def test_a_format_1_run_gets_confidence_too(script, predict):
 
 
 @pytest.mark.parametrize("scores", [True, False])
-def test_free_text_needs_a_server_that_gives_log_probabilities(serve, optimize, see, worded, scores):
-    optimize("--base-url", serve(scores=scores).url, "--metric", "f1", "--max-tokens", 20_000, task=worded)
+def test_free_text_needs_a_server_that_gives_log_probabilities(serve, optimize, see, scores):
+    worded = write_worded_tickets(Path("worded"), 30)
+    optimize("--base-url", serve(scores=scores).url, "--metric", "f1", "--max-tokens", 5_000, task=worded)
     ran = see("predict", "run", worded / "test.jsonl", "--confidence")
     assert (ran.status, "gives no log-probabilities" in ran.err) == ((0, False) if scores else (2, True))
     assert (

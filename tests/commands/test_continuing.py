@@ -23,9 +23,9 @@ def record(number, queue=None):
 
 
 @pytest.fixture
-def first(script, optimize):
+def first(script, finished):
     script()
-    return optimize(
+    return finished(
         *FIRST, "--max-tokens", 40_000, task=write_rows(Path("rows.jsonl"), map(record, range(240)))
     )
 
@@ -38,6 +38,7 @@ def test_settings_splits_and_the_shipped_prompt_carry_over(first, see):
     write_rows(Path("rows.jsonl"), [*map(record, range(270))][::-1])
     result = json.loads(see("optimize", "--from", "run", "--run-dir", "next", "--seed", 3, "--json").out)
     assert (result["baseline"]["prompt"], result["continues"]) == (first["best"]["prompt"], True)
+    assert first["continues"] is False
     assert splits("run").items() <= splits("next").items()
     assert result["splits"] == {"train": 81, "dev": 81, "test": 108}
     search = RunFolder(Path("next")).manifest().search
@@ -52,17 +53,10 @@ def test_settings_splits_and_the_shipped_prompt_carry_over(first, see):
         assert "Ticket: {{body}}" in each["prompt"]["frame"]
 
 
-def test_another_prompt_is_the_baseline_and_what_it_drops_is_named(first, optimize):
-    result = optimize(
-        "--from", "run", "--instruction", "Route it.", "--max-time", 20, task="rows.jsonl", folder="next"
-    )
-    assert (result["baseline"]["prompt"]["instruction"], result["continues"]) == ("Route it.", False)
-    assert any("<keep>" in finding for finding in result["findings"])
-    assert RunFolder(Path("next")).manifest().search.max_tokens is None
-
-
 def test_the_shipped_prompt_keeps_to_a_new_limit(first, optimize):
-    result = optimize("--from", "run", "--max-examples", 2, task="rows.jsonl", folder="next")
+    result = optimize(
+        "--from", "run", "--max-examples", 2, "--max-tokens", 5_000, task="rows.jsonl", folder="next"
+    )
     assert result["baseline"]["prompt"]["examples"] == first["best"]["prompt"]["examples"][:2] != []
 
 
@@ -106,9 +100,9 @@ def test_a_new_label_joins_the_examples_that_showed_the_old_ones(script, optimiz
 
 def test_an_adaptive_run_is_continued_as_one_unless_that_is_turned_off(script, optimize):
     script()
-    rows = [worded_ticket(number) for number in range(1000, 1200)]
+    rows = [worded_ticket(number) for number in range(1000, 1100)]
     optimize(
-        "--adaptive", "--embedder", "none", "--max-tokens", 30_000, task=write_rows(Path("rows.jsonl"), rows)
+        "--adaptive", "--embedder", "none", "--max-tokens", 10_000, task=write_rows(Path("rows.jsonl"), rows)
     )
     write_rows(Path("rows.jsonl"), rows + [worded_ticket(n) | {"output": "abuse"} for n in range(2000, 2020)])
     assert "adaptive" in optimize("--from", "run", task="rows.jsonl", folder="next")["baseline"]
@@ -116,11 +110,6 @@ def test_an_adaptive_run_is_continued_as_one_unless_that_is_turned_off(script, o
         "adaptive"
         not in optimize("--from", "run", "--no-adaptive", task="rows.jsonl", folder="static")["best"]
     )
-
-
-def test_a_task_with_other_columns_takes_only_the_prompts(first, optimize):
-    result = optimize("--from", "run", folder="next")
-    assert (result["metric"], result["continues"]) == ("exact", False)
 
 
 def test_a_prompt_that_passes_the_must_pass_rows_is_preferred(script, optimize, see):

@@ -25,7 +25,7 @@ def chat(number):
 
 @pytest.fixture
 def chats():
-    return write_rows(Path("chats.jsonl"), map(chat, range(90)))
+    return write_rows(Path("chats.jsonl"), map(chat, range(45)))
 
 
 def test_earlier_turns_are_turns_in_the_row_and_in_its_examples(chats):
@@ -77,7 +77,7 @@ def test_a_list_of_passages_is_shown_as_passages(column, cell, shown):
 @pytest.mark.parametrize("flags", [[], ["--adaptive", "--embedder", "none", "--constraint", "none"]])
 def test_predict_load_and_the_export_send_the_same_turns(serve, optimize, see, chats, flags):
     server = serve()
-    optimize("--base-url", server.url, "--max-tokens", 20_000, *flags, task=chats)
+    optimize("--base-url", server.url, "--max-tokens", 10_000, *flags, task=chats)
     rows = [{"messages": chat(number)["messages"][:-1]} for number in (300, 301, 302)]
     answers = predicted_both_ways(see, server, rows)
     assert any(each["messages"][-5:] == rows[2]["messages"][1:] for each in server.chats)
@@ -90,7 +90,7 @@ def test_predict_load_and_the_export_send_the_same_turns(serve, optimize, see, c
 
 def test_the_exported_messages_have_a_place_for_the_turns(serve, optimize, see, chats):
     server = serve(models=("m",))
-    optimize("--base-url", server.url, "--max-tokens", 20_000, task=chats)
+    optimize("--base-url", server.url, "--max-tokens", 4_000, task=chats)
     exported = json.loads(see("export", "run", "--format", "messages", "--prompt", "baseline").out)
     assert exported["messages"][-1] == turn("user", "{{input.history}}\n\n{{input.user}}")
     Path("client.py").write_text(see("export", "run", "--format", "vllm", "--prompt", "baseline").out)
@@ -101,9 +101,9 @@ def test_the_exported_messages_have_a_place_for_the_turns(serve, optimize, see, 
     assert server.chats[-1]["messages"] == messages[:-1]
 
 
-def test_a_run_that_showed_the_history_as_text_goes_on_doing_so(script, optimize, see, chats):
+def test_a_run_that_showed_the_history_as_text_goes_on_doing_so(script, finished, see, chats):
     engine = script()
-    optimize("--max-tokens", 20_000, task=chats)
+    finished("--max-tokens", 4_000, task=chats)
     manifest = json.loads(Path("run/manifest.json").read_text())
     del manifest["columns"]["history"]
     Path("run/manifest.json").write_text(json.dumps(manifest))

@@ -21,6 +21,7 @@ from test_tags import knowing, tagged
 from test_tool_calls import caller, logged
 
 import see_local
+from see_local.program import ToolSupport
 
 TOKENS = "--max-tokens", 30_000
 NEW = [ticket(number) | {"id": f"T-{number}"} for number in range(500, 530)]
@@ -77,11 +78,11 @@ KINDS = {
         ("static", "text"),
     ],
 )
-def test_an_export_asks_and_scores_as_its_run_does(script, optimize, see, kind, form):
+def test_an_export_asks_and_scores_as_its_run_does(script, finished, see, kind, form):
     reply, row, flags = KINDS[kind]
-    engine = script(reply)
-    engine.support = engine.support._replace(tools=True, calls=True)
-    optimize(*TOKENS, *flags, task=write_rows(Path("rows.jsonl"), map(row, range(1000, 1120))))
+    engine, rows = script(reply), write_rows(Path("rows.jsonl"), map(row, range(1000, 1120)))
+    engine.support = ToolSupport(tools=True, calls=True)
+    finished(*flags, task=rows, reply=reply, support=engine.support)
     new, outcomes = write_rows(Path("new.jsonl"), map(row, range(2000, 2030))), []
     for target in (["run", "--prompt", "best"], [exported(see, form)]):
         engine.requests = []
@@ -101,16 +102,15 @@ def test_an_exported_pipeline_runs_its_steps(script, optimize, see, piped, new):
 
 
 @pytest.mark.parametrize("form", ["messages", "text", "python"])
-def test_an_export_can_be_read_in_any_script(script, optimize, see, form):
-    script()
-    optimize(*TOKENS, "--instruction", "<keep>Überweisung, 返金</keep> Route it.")
+def test_an_export_can_be_read_in_any_script(finished, see, form):
+    finished("--instruction", "<keep>Überweisung, 返金</keep> Route it.")
     path = Path(exported(see, form))
     assert "Überweisung, 返金" in (path / "program.json" if path.is_dir() else path).read_text()
 
 
-def test_an_edited_export_is_used_as_edited(script, optimize, see, new):
+def test_an_edited_export_is_used_as_edited(script, finished, see, new):
     engine = script()
-    optimize(*TOKENS)
+    finished()
     path = Path(exported(see))
     stored = json.loads(path.read_text())
     stored["messages"] = [
@@ -154,9 +154,9 @@ def test_compare_leaves_out_the_rows_that_either_run_searched(script, optimize, 
     assert ", id T-" in Path(see("report", "a").out.strip()).read_text()
 
 
-def test_compare_says_when_it_is_given_one_prompt_twice(script, optimize, see):
-    script(lambda request: answer(request, right=numbers_in(request)[-1:] != [0]))
-    optimize(*TOKENS, "--instruction", "Route it.")
+def test_compare_says_when_it_is_given_one_prompt_twice(script, finished, see):
+    script()
+    finished()
     ran = see("compare", "run", "run", "--json")
     result = json.loads(ran.out)
     assert "A and B are the same prompt" in ran.err
@@ -189,7 +189,8 @@ def test_compare_takes_prompt_files_and_two_models(serve, optimize, see, new):
     assert [(result[side]["model"], result[side]["score"]) for side in "ab"] == [("m", 0), ("n", 1)]
     assert result["rows"] == 30
     assert "Name a TASK" in see("compare", "a.txt", "b.txt", *flags).err
-    optimize(*TOKENS, "--base-url", server.url, "--model", "m", "--no-extensions")
+    rows = write_rows(Path("rows.jsonl"), map(ticket, range(30)))
+    optimize("--max-tokens", 4_000, "--base-url", server.url, "--model", "m", "--no-extensions", task=rows)
     assert (
         json.loads(see("compare", "run", "b.txt", "--prompt-a", "baseline", "--json").out)["gain"]["mean"]
         == 1

@@ -14,9 +14,8 @@ TOKENS = ("--max-tokens", 150_000)
 
 
 @pytest.fixture
-def interrupted(script, see, tickets):
-    script().fail_after(400, KeyboardInterrupt())
-    return see("optimize", tickets, "--run-dir", "run", *TOKENS)
+def interrupted(copy_of_run):
+    return copy_of_run(*TOKENS, stop_after=400)
 
 
 def files_in(folder):
@@ -34,10 +33,10 @@ def test_ctrl_c_keeps_the_best_prompt_and_says_how_to_go_on(interrupted, see):
 @pytest.mark.parametrize("limit", [TOKENS, ("--max-time", "30s")])
 @pytest.mark.parametrize("part", [0, 0.03, 0.3, 0.6, 0.97])
 def test_a_resumed_run_ends_as_an_unbroken_one_and_computes_nothing_twice(
-    script, optimize, see, tickets, limit, part
+    script, copy_of_run, see, tickets, limit, part
 ):
-    engine = script()
-    unbroken, cost = optimize(*limit, folder="unbroken"), len(engine.requests)
+    whole = copy_of_run(*limit, folder="unbroken")
+    unbroken, cost = json.loads(whole.out), len(whole.requests)
     engine = script()
     engine.fail_after(part * cost, KeyboardInterrupt())
     assert see("optimize", tickets, "--run-dir", "run", *limit).status == 130
@@ -49,7 +48,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_computes_nothing_twice(
     assert len(engine.requests) == len(set(engine.requests))
 
 
-def test_a_failing_engine_fails_the_run_and_no_failure_is_stored(script, optimize, see, tickets):
+def test_a_failing_engine_fails_the_run_and_no_failure_is_stored(script, finished, see, tickets):
     script().fail_after(20, EngineError("The GPU fell off the bus."))
     failed = see("optimize", tickets, "--run-dir", "run", *TOKENS)
     assert failed.status == 1
@@ -58,7 +57,7 @@ def test_a_failing_engine_fails_the_run_and_no_failure_is_stored(script, optimiz
     assert not Path("run/result.json").exists()
     script()
     resumed = json.loads(see("resume", "run", "--json").out)
-    assert resumed["best"] == optimize(*TOKENS, folder="unbroken")["best"]
+    assert resumed["best"] == finished(*TOKENS, folder="unbroken")["best"]
 
 
 def test_changed_data_is_refused_by_name_and_from_carries_the_prompts_over(
@@ -70,7 +69,7 @@ def test_changed_data_is_refused_by_name_and_from_carries_the_prompts_over(
     assert refused.status == 2
     assert "train.jsonl" in refused.err
     assert "--from run" in refused.err
-    optimize("--from", "run", *TOKENS, folder="next")
+    optimize("--from", "run", "--max-tokens", 30_000, folder="next")
     found = json.loads(Path("next/candidates.json").read_text())["candidates"]
     carried = [
         candidate["prompt"]["examples"] for candidate in found if candidate["operator"] == "earlier run"
@@ -94,9 +93,8 @@ def test_a_run_needs_neither_its_data_nor_its_first_place(interrupted, script, s
     assert json.loads(see("resume", "moved", "--json").out)["run_dir"] == "moved"
 
 
-def test_a_finished_run_is_shown_again_without_a_model(script, optimize, see):
-    script()
-    result = optimize(*TOKENS)
+def test_a_finished_run_is_shown_again_without_a_model(script, finished, see):
+    result = finished()
     engine = script()
     Path("run").rename("moved")
     assert json.loads(see("resume", "moved", "--json").out) == result | {"run_dir": "moved"}
@@ -121,19 +119,18 @@ def test_a_folder_of_other_files_is_left_alone(script, see, tickets, name):
     assert Path("mine", name).read_text() == "{}"
 
 
-@pytest.mark.parametrize("command", [("resume", "run"), ("optimize", "tickets", "--run-dir", "run")])
-def test_a_run_folder_in_use_is_refused(script, optimize, command):
+def test_a_run_folder_in_use_is_refused(script, optimize):
     engine, attempts = script(), []
 
     def intrude():
         if not attempts:
-            program = [sys.executable, "-m", "see_local", *command]
-            attempts.append(subprocess.run(program, capture_output=True, text=True))
+            for command in (("resume", "run"), ("optimize", "tickets", "--run-dir", "run")):
+                program = [sys.executable, "-m", "see_local", *command]
+                attempts.append(subprocess.run(program, capture_output=True, text=True))
 
     engine.before_step = intrude
-    optimize("--max-time", "10s")
-    assert attempts[0].returncode == 2
-    assert "in use" in attempts[0].stderr
+    optimize("--max-time", "5s")
+    assert [(each.returncode, "in use" in each.stderr) for each in attempts] == [(2, True)] * 2
 
 
 def test_runs_without_a_named_folder_each_get_their_own(script, see, tickets):
@@ -146,7 +143,7 @@ def test_runs_without_a_named_folder_each_get_their_own(script, see, tickets):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("manifest.json", '{"format": 2}', "newer see-local"),
+        ("manifest.json", '{"format": 99}', "newer see-local"),
         ("manifest.json", '{"format": 1', "damaged"),
         ("manifest.json", "[]", "damaged"),
         ("rows.json", "{}", "damaged"),

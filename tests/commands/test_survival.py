@@ -17,7 +17,7 @@ def suffer(tickets, mishap, times):
     """A fifth of the moments lie in start-up, and a fifth in the last part, where the test pass is."""
     rng = random.Random(mishap)
     draws = (
-        lambda: -rng.randint(1, 400),
+        lambda: -round(400 ** rng.random()),  # Some come before the manifest, however few the rows.
         lambda: rng.uniform(0.8, 0.999),
         *[lambda: rng.uniform(0.01, 0.8)] * 3,
     )
@@ -30,29 +30,29 @@ def suffer(tickets, mishap, times):
     return runs
 
 
-def test_fifty_kills(tickets):
-    runs = suffer(tickets, "SIGKILL", 50)
+def test_fifty_kills(few_tickets):
+    runs = suffer(few_tickets, "SIGKILL", 50)
     assert {run["status"] for run in runs} == {-9}
     assert {run["begun"] for run in runs} == {False, True}
     assert any("Testing" in run["said"] for run in runs)
 
 
-def test_a_scheduler_stops_the_run(tickets):
-    assert {run["status"] for run in suffer(tickets, "SIGTERM", 10)} == {130}
+def test_a_scheduler_stops_the_run(few_tickets):
+    assert {run["status"] for run in suffer(few_tickets, "SIGTERM", 10)} == {130}
 
 
-def test_the_disk_fills(tickets):
-    unfinished = [run for run in suffer(tickets, "full disk", 10) if not run["finished"]]
+def test_the_disk_fills(few_tickets):
+    unfinished = [run for run in suffer(few_tickets, "full disk", 10) if not run["finished"]]
     assert len(unfinished) >= 8  # The disk may fill after the last file is written.
     for run in unfinished:
         assert run["status"] in {1, 2}
         assert "Can't write" in run["said"]
 
 
-def test_an_engine_that_fails_to_start_leaves_a_run_to_resume(script, see, tickets):
+def test_an_engine_that_fails_to_start_leaves_a_run_to_resume(script, see, few_tickets):
     engine = script()
     engine.start_error = EngineError("Out of memory.")
-    failed = see("optimize", tickets, "--run-dir", "run", "--max-time", "10s")
+    failed = see("optimize", few_tickets, "--run-dir", "run", "--max-time", "5s")
     assert (failed.status, "see-local resume run" in failed.err) == (1, True)
     script()
     assert see("resume", "run", "--gpu-memory-utilization", 0.5).status == 0

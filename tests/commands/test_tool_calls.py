@@ -109,8 +109,8 @@ def test_the_search_changes_descriptions_and_never_a_name_or_a_schema(script, op
     assert "Route it to a queue." in [tool["function"]["description"] for tool in tools]
     assert json.loads(json.dumps(tools).replace("Route it to a queue.", "Handles a ticket.")) == TOOLS
     assert "Route it to a queue." in Path(see("report", "run").out.strip()).read_text()
-    refused = see("export", "run", "--format", "vllm")
-    assert (refused.status, "--format python" in refused.err) == (2, True)
+    client = see("export", "run", "--format", "vllm")
+    assert (client.status, "Route it to a queue." in client.out) == (0, True)
 
 
 @pytest.mark.parametrize("own", [False, True])
@@ -118,14 +118,15 @@ def test_the_search_changes_descriptions_and_never_a_name_or_a_schema(script, op
 def test_any_server_gets_the_tools_and_the_export_asks_alike(serve, optimize, see, mode, own):
     server = serve()
     server.tools, server.model = mode, ScriptedEngine(caller, context=2048)
-    rows = [logged(number, TOOLS[: 1 + number % 2] if own else TOOLS) for number in range(66)]
+    rows = [logged(number, TOOLS[: 1 + number % 2] if own else TOOLS) for number in range(30, 66)]
     result = optimize(
-        "--base-url", server.url, "--max-tokens", 30_000, task=write_rows(Path("log.jsonl"), rows[:60])
+        "--base-url", server.url, "--max-tokens", 10_000, task=write_rows(Path("log.jsonl"), rows[:30])
     )
     assert bool(result["reference"]["prompt"]["examples"]) != own
-    assert predicted_both_ways(see, server, rows[60:])[1] == json.dumps([call(queue="shipping")])
-    assert all(("tools" in chat) == (mode != "ignored") for chat in server.chats)
-    assert all("Handles a" in json.dumps(chat) or "Route it" in json.dumps(chat) for chat in server.chats)
+    assert predicted_both_ways(see, server, rows[30:])[1] == json.dumps([call(queue="shipping")])
+    asked = [chat for chat in server.chats if "ticket no" in json.dumps(chat)]  # The others are probes.
+    assert {"tools" in chat for chat in asked} == {mode != "ignored"}
+    assert all("Handles a" in json.dumps(chat) or "Route it" in json.dumps(chat) for chat in asked)
 
 
 def test_tools_come_from_a_file_from_python_or_from_the_calls_themselves(script, see):

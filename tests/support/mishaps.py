@@ -3,25 +3,26 @@
 A moment is a count of calls to see-local's own functions and to SQLite, so it is the same on any machine.
 """
 
+import gc
+import io
 import json
 import os
 import resource
 import signal
 import sqlite3
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-import sklearn.feature_extraction.text  # noqa: F401 (Imported once, for every child.)
 from scripted import ScriptedEngine
 
 import see_local
 from see_local import cli
 from see_local.engines.launch import prepare
-from see_local.scoring.stats import mcnemar
 
 PACKAGE = str(Path(see_local.__file__).parent)
-TOKENS = 30_000
+TOKENS = 8_000
+FILE_CALLS = {os.fsync, os.replace, os.open}
 
 
 def fill_the_disk():
@@ -70,19 +71,19 @@ def _live(arguments, mishap, moment, tally):
 
     def count(frame, event, function):
         nonlocal moments
-        ours = (
-            event == "call"
-            and frame.f_code.co_filename.startswith(PACKAGE)
-            and frame.f_code.co_name[0] != "<"
-        )
-        if (ours and (moments or frame.f_code.co_name == "locked")) or (
-            moments and _touches_disk(event, function)
-        ):
-            moments += 1
-            if moments == moment:
-                sys.setprofile(None)
-                report()
-                mishap()
+        if event == "call":
+            code = frame.f_code
+            if not code.co_filename.startswith(PACKAGE) or code.co_name[0] == "<":
+                return
+            if not moments and code.co_name != "locked":
+                return
+        elif not (event == "c_return" and moments and _touches_disk(function)):
+            return
+        moments += 1
+        if moments == moment:
+            sys.setprofile(None)
+            report()
+            mishap()
 
     sys.argv[1:] = arguments
     sys.setprofile(count if moment else None)
@@ -96,9 +97,8 @@ def _live(arguments, mishap, moment, tally):
         return ending.code
 
 
-def _touches_disk(event, function):
-    on_database = isinstance(getattr(function, "__self__", None), sqlite3.Connection)
-    return event == "c_return" and (on_database or function in (os.fsync, os.replace, os.open))
+def _touches_disk(function):
+    return isinstance(function.__self__, sqlite3.Connection) or function in FILE_CALLS
 
 
 def outcome(folder):
@@ -106,13 +106,22 @@ def outcome(folder):
     return {key: result[key] for key in ("best", "gain", "verdict", "rounds")}
 
 
+def _warm_up(arguments):
+    """A run in this process loads all that its children need. Frozen, it is not copied into each."""
+    prepare.prepare = ScriptedEngine().prepare
+    with redirect_stdout(io.StringIO()):
+        cli.cli(arguments, standalone_mode=False)
+    gc.collect()
+    gc.freeze()
+
+
 def survive(task, mishap, shares):
     """For each share of a run's moments, or below 0 a count of them: how the run ended, and resumed."""
-    mcnemar(2, 1, 10)  # So that scipy loads once.
 
     def command(folder):
         return ["optimize", task, "--run-dir", folder, "--max-tokens", str(TOKENS), "--embedder", "none"]
 
+    _warm_up(command("first"))
     whole = in_a_child(command("unbroken"), moment=-1)
     for number, share in enumerate(shares):
         folder = f"run-{number}"

@@ -33,11 +33,11 @@ def write_rows(path, rows):
     return path
 
 
-def write_tickets(folder):
+def write_tickets(folder, rows=60):
     """Train rows are numbered from 0, dev rows from 100 and test rows from 200."""
     folder.mkdir()
     for split, first in (("train", 0), ("dev", 100), ("test", 200)):
-        write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + 60)))
+        write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + rows)))
     (folder / "task.toml").write_text(f'instruction = "{INSTRUCTION}"')
     return folder
 

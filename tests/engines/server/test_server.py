@@ -59,14 +59,14 @@ def test_a_reply_is_constrained_to_its_choices_after_its_prefill(serve, kind):
     )
 
 
-def test_what_a_server_silently_ignores_is_switched_off_and_said(serve, see, tickets):
+def test_what_a_server_silently_ignores_is_switched_off_and_said(serve, see, few_tickets):
     server = serve("plain")
-    ran = see("optimize", tickets, "--base-url", server.url, "--run-dir", "run", "--json", *BUDGET)
+    ran = see("optimize", few_tickets, "--base-url", server.url, "--run-dir", "run", "--json", *BUDGET)
     assert "can't constrain a reply to a list of labels" in ran.err
     assert json.loads(ran.out)["constraint"] is None
     candidates = json.loads(Path("run/candidates.json").read_text())["candidates"]
     assert {candidate["prompt"]["prefill"] for candidate in candidates} == {""}
-    refused = see("optimize", tickets, "--base-url", server.url, "--method", "ape")
+    refused = see("optimize", few_tickets, "--base-url", server.url, "--method", "ape")
     assert (refused.status, "Leave out --method ape" in refused.err) == (2, True)
     with pytest.raises(InputError, match="--constraint none"):
         engine_on(server).generate([ticket(1, constraint=LABELS)])
@@ -145,13 +145,14 @@ def test_a_server_that_goes_away_leaves_a_run_that_resumes(serve, see, tickets):
 
 
 @pytest.mark.parametrize("fault", ["address", "path", "model", "key"])
-def test_a_wrong_start_is_explained_and_can_be_resumed(serve, see, tickets, monkeypatch, fault):
+def test_a_wrong_start_is_explained_and_can_be_resumed(serve, see, few_tickets, monkeypatch, fault):
     server, gone = serve(key="right-key"), serve()
     gone.stop()
     monkeypatch.setenv(KEY, "wrong-key" if fault == "key" else "right-key")
     url = {"address": gone.url, "path": f"{server.url}/api"}.get(fault, server.url)
     model = "x" if fault == "model" else "m"
-    failed = see("optimize", tickets, "--base-url", url, "--model", model, "--run-dir", "run", *BUDGET)
+    flags = "--base-url", url, "--model", model, "--max-tokens", 3000, "--max-examples", 0
+    failed = see("optimize", few_tickets, "--run-dir", "run", *flags)
     causes = {
         "address": "Can't reach",
         "path": "HTTP 404",
@@ -204,11 +205,12 @@ def test_flags_that_cannot_work_are_refused(see, tickets, flags, message):
     assert not Path("run").exists()
 
 
-def test_a_served_proposer_writes_and_is_never_scored(serve, optimize, monkeypatch):
+def test_a_served_proposer_writes_and_is_never_scored(serve, optimize, few_tickets, monkeypatch):
     small, large = serve(key="one"), serve("llama", key="two", models=("other", "large"))
     monkeypatch.setenv(KEY, "one")
     monkeypatch.setenv(PROPOSER_KEY, "two")
-    optimize("--base-url", small.url, "--proposer", f"{large.url}#large", "--no-extensions", *BUDGET)
+    models = "--base-url", small.url, "--proposer", f"{large.url}#large"
+    optimize(*models, "--no-extensions", *BUDGET, task=few_tickets)
     assert sum(bool(chat["temperature"]) for chat in small.chats) == 1  # The probe.
     asked = [chat for chat in large.chats if chat["messages"][0]["content"].split()[0] != "Hi"]
     assert {(chat["model"], chat["temperature"]) for chat in asked} == {("large", 0.5)}
