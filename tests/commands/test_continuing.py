@@ -11,7 +11,7 @@ from see_local.runs.folder import RunFolder
 PROMPT = (
     f"Send it to one of {', '.join(QUEUES)}.\n<keep>Never promise a refund.</keep>\n\nTicket: {{{{body}}}}"
 )
-FIRST = ["--instruction", PROMPT, "--answer-column", "queue", "--metric", "macro-f1", "--max-examples", 12]
+FIRST = ["--instruction", PROMPT, "--answer-column", "queue", "--max-examples", 12]
 
 
 def record(number, queue=None):
@@ -25,9 +25,8 @@ def record(number, queue=None):
 @pytest.fixture
 def first(script, finished):
     script()
-    return finished(
-        *FIRST, "--max-tokens", 40_000, task=write_rows(Path("rows.jsonl"), map(record, range(240)))
-    )
+    rows = write_rows(Path("rows.jsonl"), map(record, range(240)))
+    return finished(*FIRST, "--metric", "macro-f1", "--max-tokens", 40_000, task=rows)
 
 
 def splits(run):

@@ -19,7 +19,7 @@ def rows(finished):
     """Their run is in `run`."""
     records = ({"body": row["input"], "queue": row["output"]} for row in map(ticket, range(120)))
     path = write_rows(Path("rows.jsonl"), records)
-    finished("--instruction", PROMPT, "--answer-column", "queue", "--metric", "macro-f1", task=path)
+    finished("--instruction", PROMPT, "--answer-column", "queue", "--metric", "f1", task=path)
     return path
 
 
@@ -33,7 +33,7 @@ def continued(source, search=None, **data):
 
 def test_the_same_task_keeps_its_metric_its_budget_and_the_shipped_prompt(rows):
     inputs, baseline = continued(rows)
-    assert (inputs.job.task.metric, inputs.search.max_tokens, inputs.findings) == ("macro-f1", 30_000, ())
+    assert (inputs.job.task.metric, inputs.search.max_tokens, inputs.findings) == ("f1", 30_000, ())
     assert baseline
 
 
