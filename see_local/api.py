@@ -2,41 +2,34 @@
 
 import json
 import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, Unpack, cast, get_args
 
+from see_local.core import settings
 from see_local.core.events import Emit, Event, Note, ignore
-from see_local.core.settings import (
-    ConstraintName,
-    DataSettings,
-    DataType,
-    EngineName,
-    EvalSettings,
-    ModelSettings,
-    PredictSettings,
-    PromptName,
-    ReasoningName,
-    SearchSettings,
-    settings_from,
-)
+from see_local.core.settings import DataSettings, ModelSettings, PromptName, settings_from
 from see_local.core.task import Source
 from see_local.program import InputError
 from see_local.program.prompts.tools import TOOLS_FORM, tools_of
+from see_local.program.rows.columns import added_columns
+from see_local.program.rows.json_values import from_values
 from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 if TYPE_CHECKING:
-    from see_local.commands.load import Service
+    from see_local.engines.protocol import Engine
+    from see_local.job.labelling import Labeller
 
 Folder = str | PathLike[str]
 Scores = float | Mapping[str, Any]
-Metric = str | Callable[[str, dict[str, Any]], Scores | tuple[Scores, str]]
+MetricOrFunction = str | Callable[[str, dict[str, Any]], Scores | tuple[Scores, str]]
 Functions = Mapping[str, str | Callable[[dict[str, str]], str]]
 
 
-class Step(TypedDict, total=False):
+class StepOptions(TypedDict, total=False):
     """A pipeline's step. It has a name, and an instruction or a function."""
 
     name: Required[str]
@@ -46,7 +39,9 @@ class Step(TypedDict, total=False):
     max_output_tokens: int
 
 
-class Placement(TypedDict, total=False):
+class ResumeOptions(TypedDict, total=False):
+    """Where and how a model runs. Every function that loads one takes these."""
+
     gpu_memory_utilization: float | None
     tensor_parallel_size: int
     vllm_options: dict[str, Any]
@@ -61,37 +56,37 @@ class Placement(TypedDict, total=False):
     functions: Functions
 
 
-class Loading(Placement, total=False):
-    engine: EngineName
-    dtype: DataType
+class ModelOptions(ResumeOptions, total=False):
+    engine: settings.EngineName
+    dtype: settings.DataType
     max_model_len: int | None
     quantization: str | None
     max_output_tokens: int | None
 
 
-class Predicting(Loading, total=False):
+class LoadOptions(ModelOptions, total=False):
     confidence: bool
     max_error: float | None
 
 
-class Reading(TypedDict, total=False):
+class DataOptions(TypedDict, total=False):
     input_columns: Sequence[str]
     answer_column: str | None
     answer_separator: str | None
     group_column: str | None
     encoding: str | None
     sheet: str | None
-    metric: Metric | None
-    constraint: ConstraintName
+    metric: MetricOrFunction | None
+    constraint: settings.ConstraintName
 
 
-class Auditing(Reading, total=False):
+class AuditOptions(DataOptions, total=False):
     embedder: Folder | None
     offline: bool
     trust_remote_code: bool
 
 
-class Grading(Loading, Reading, total=False):
+class CompareOptions(ModelOptions, DataOptions, total=False):
     split_seed: int
     rubric: str
     judge: str | None
@@ -99,20 +94,20 @@ class Grading(Loading, Reading, total=False):
     tools: Sequence[Mapping[str, Any]]
 
 
-class Scoring(Grading, total=False):
+class EvaluateOptions(CompareOptions, total=False):
     instruction: str | None
-    steps: Sequence[Step]
+    steps: Sequence[StepOptions]
     must_pass: Source | None
 
 
-class Searching(Scoring, total=False):
+class OptimizeOptions(EvaluateOptions, total=False):
     unlabelled: Folder | Iterable[Mapping[str, Any]] | None
     cross_validate: bool
     method: str
     proposers: Sequence[str]
     extensions: bool
     adaptive: bool
-    reasoning: ReasoningName
+    reasoning: settings.ReasoningName
     max_time: float | str | None
     max_test_time: float | str | None
     max_tokens: int | None
@@ -127,21 +122,20 @@ def optimize(
     run_dir: Folder | None = None,
     from_run: Folder | None = None,
     progress: bool = False,
-    **options: Unpack[Searching],
+    **options: Unpack[OptimizeOptions],
 ) -> Result:
     """Search for a better prompt, and test it on held-out rows.
 
     `task` is a list of dicts, such lists under "train", "test" and optionally "dev", a path or a task's name.
     The options are the flags of `see-local optimize`. With `progress`, the run is shown on standard error.
     """
-    from see_local.commands import optimize as workflow
+    from see_local.commands.optimize import optimize
 
-    given = _given(options, Searching)
+    given = _given(options, OptimizeOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
-    search = settings_from(SearchSettings, given)
+    search = settings_from(settings.SearchSettings, given)
     with _view(progress) as emit:
-        result = workflow.optimize(task, data, model, search, _path(run_dir), _path(from_run), emit)
-    return cast(Result, result)
+        return cast(Result, optimize(task, data, model, search, _path(run_dir), _path(from_run), emit))
 
 
 def evaluate(
@@ -152,22 +146,22 @@ def evaluate(
     fail_under: float | None = None,
     output: Folder | None = None,
     progress: bool = False,
-    **options: Unpack[Scoring],
+    **options: Unpack[EvaluateOptions],
 ) -> Evaluation:
     """Score a run's prompt, on its own test rows or on `task`. With no run, score `instruction` on `task`.
 
     `run` may be an export. `passed` is false under the score `fail_under`, or if a must-pass row is missed.
     """
-    from see_local.commands import evaluate as workflow
+    from see_local.commands.evaluate import evaluate
 
-    given = _given(options, Scoring)
+    given = _given(options, EvaluateOptions)
     if (run is None and task is None) or (run is not None and given.keys() & {"instruction", "steps"}):
         raise InputError("Give a run, or else a task and an instruction.")
     _check_prompt(prompt)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
-    settings = settings_from(EvalSettings, given | {"fail_under": fail_under, "output": output})
+    gate = settings_from(settings.EvalSettings, given | {"fail_under": fail_under, "output": output})
     with _view(progress) as emit:
-        return cast(Evaluation, workflow.evaluate(_path(run), task, data, model, prompt, settings, emit))
+        return cast(Evaluation, evaluate(_path(run), task, data, model, prompt, gate, emit))
 
 
 def compare(
@@ -178,66 +172,84 @@ def compare(
     prompts: tuple[PromptName, PromptName] = ("recommended", "recommended"),
     models: tuple[Folder | None, Folder | None] = (None, None),
     progress: bool = False,
-    **options: Unpack[Grading],
+    **options: Unpack[CompareOptions],
 ) -> Comparison:
     """Score two runs, exports or prompt files on the same rows. `prompts` and `models` have one for each."""
-    from see_local.commands import compare as workflow
+    from see_local.commands.compare import Side, compare
 
-    given = _given(options, Grading)
+    given = _given(options, CompareOptions)
 
-    def side(path: Folder, prompt: str, model: Folder | None) -> workflow.Side:
+    def side(path: Folder, prompt: str, model: Folder | None) -> Side:
         _check_prompt(prompt)
-        return workflow.Side(
-            Path(path), prompt, settings_from(ModelSettings, given | _given({"model": model}, Grading))
-        )
+        own = given | _given({"model": model}, CompareOptions)
+        return Side(Path(path), prompt, settings_from(ModelSettings, own))
 
     sides = side(a, prompts[0], models[0]), side(b, prompts[1], models[1])
-    data, limit = settings_from(DataSettings, given), settings_from(EvalSettings, given).max_output_tokens
+    data, gate = settings_from(DataSettings, given), settings_from(settings.EvalSettings, given)
     with _view(progress) as emit:
-        return cast(Comparison, workflow.compare(sides, task, data, limit, emit))
+        return cast(Comparison, compare(sides, task, data, gate.max_output_tokens, emit))
 
 
-def audit(task: Source, *, progress: bool = False, **options: Unpack[Auditing]) -> Audit:
+def audit(task: Source, *, progress: bool = False, **options: Unpack[AuditOptions]) -> Audit:
     """Rank the labels that are likely wrong, and name the pairs of labels that the rows can't tell apart."""
-    from see_local.commands import audit as workflow
+    from see_local.commands.audit import audit
 
-    given = _given(options, Auditing)
+    given = _given(options, AuditOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     with _view(progress) as emit:
-        return cast(Audit, workflow.audit(task, data, model, emit))
+        return cast(Audit, audit(task, data, model, emit))
 
 
 def list_runs(folder: Folder = "see-runs") -> list[ListedRun]:
     """The runs in a folder, the newest first."""
-    from see_local.runs import listing
+    from see_local.runs.folder import list_runs
 
-    return cast(list[ListedRun], listing.list_runs(Path(folder)))
+    return cast(list[ListedRun], list_runs(Path(folder)))
 
 
 def resume(
-    run: Folder, *, metric: Metric | None = None, progress: bool = False, **options: Unpack[Placement]
+    run: Folder,
+    *,
+    metric: MetricOrFunction | None = None,
+    progress: bool = False,
+    **options: Unpack[ResumeOptions],
 ) -> Result:
     """Finish a run that was stopped. A metric or a step that was a function must be given again."""
-    from see_local.commands import resume as workflow
+    from see_local.commands.resume import resume
 
-    given = _given(options, Placement) | _given({"metric": metric}, Scoring)
+    given = _given(options, ResumeOptions) | _given({"metric": metric}, EvaluateOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     with _view(progress) as emit:
-        return cast(Result, workflow.resume(Path(run), model, data, emit))
+        return cast(Result, resume(Path(run), model, data, emit))
 
 
 class Predictor:
     """A run's program with its models loaded. `close` frees them, and so does the end of a `with` block."""
 
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    def __init__(self, labeller: "Labeller", with_confidence: bool) -> None:
+        self._labeller, self._with_confidence = labeller, with_confidence
+        self._lock, self._stack = threading.Lock(), ExitStack()  # Calls from several threads take turns.
+        self._engine: Engine | None = self._stack.enter_context(labeller.started(in_service=True))
 
     def predict(self, rows: Iterable[Mapping[str, Any] | str]) -> list[dict[str, Any]]:
         """Each row with the keys that `see-local predict` adds. A row of one field may be given as text."""
-        return self._service.predict(rows)
+        from see_local.job.labelling import BATCH
+
+        values, labelled = (columns := self._labeller.columns).as_dicts(rows), []
+        batch = [(each, columns.read(each)) for each in from_values(values, "input")]
+        with self._lock:
+            if not self._engine:
+                raise InputError("This program has been closed. Load it again.")
+            for start in range(0, len(batch), BATCH):
+                labelled += self._labeller.label(batch[start : start + BATCH], self._engine)
+        added = added_columns((name for record, _ in batch for name in record.cells), self._with_confidence)
+        pairs = zip(values, labelled, strict=True)
+        return [dict(row) | dict(zip(added, each[1:], strict=False)) for row, each in pairs]
 
     def close(self) -> None:
-        self._service.close()
+        with self._lock:
+            self._engine = None
+            self._stack.close()
 
     def __enter__(self) -> Self:
         return self
@@ -246,18 +258,21 @@ class Predictor:
         self.close()
 
 
-def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[Predicting]) -> Predictor:
+def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[LoadOptions]) -> Predictor:
     """Load a run's program, or an export, for a service. The options are the flags of `see-local predict`.
 
     The program carries labelled rows: its examples, or an adaptive program's whole bank. That and other notes
     go to the logger `see_local`.
     """
-    from see_local.commands.load import Service
+    from see_local.commands.export import warn_of_rows
+    from see_local.job.labelling import Labeller
 
-    given = _given(options, Predicting)
+    given = _given(options, LoadOptions)
     _check_prompt(prompt)
-    model, settings = settings_from(ModelSettings, given), settings_from(PredictSettings, given)
-    return Predictor(Service(Path(run), prompt, model, settings, _log))
+    model, predicting = settings_from(ModelSettings, given), settings_from(settings.PredictSettings, given)
+    labeller = Labeller(Path(run), prompt, model, predicting, _log)
+    warn_of_rows(labeller.entry.program, "This program", _log)
+    return Predictor(labeller, predicting.rates)
 
 
 def _log(event: Event) -> None:

@@ -4,64 +4,21 @@ import gc
 import os
 import signal
 import sys
-from typing import Any
+from importlib import import_module
 
 import click
 
-from see_local.cli.audit import audit
-from see_local.cli.bundle import bundle
-from see_local.cli.check import check
-from see_local.cli.compare import compare
-from see_local.cli.doctor import doctor
-from see_local.cli.errors import explain, for_command
-from see_local.cli.evaluate import evaluate
-from see_local.cli.export import export
-from see_local.cli.models import models
-from see_local.cli.optimize import optimize
-from see_local.cli.predict import predict
-from see_local.cli.report import report
-from see_local.cli.resume import resume
-from see_local.cli.runs import runs
-from see_local.cli.tasks import tasks
-from see_local.views.terminal import printable
+from see_local.cli.errors import ExplainingGroup, explain
 
-
-class Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        """Turn a failure into a message and an exit status. Notes added to it on its way up are shown too."""
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
-            raise
-        except (Exception, KeyboardInterrupt) as error:
-            if os.environ.get("SEE_LOCAL_DEBUG"):
-                raise
-            message, status = explain(error)
-            message = for_command(
-                message, self.commands.get(ctx.invoked_subcommand or "", optimize), optimize
-            )
-            click.echo(printable("\n".join([message, *getattr(error, "__notes__", [])])), err=True)
-            ctx.exit(status)
+# Each is a module here, with a command of that name.
+COMMANDS = (
+    "audit bundle check compare doctor evaluate export models optimize predict report resume runs tasks"
+)
 
 
 @click.group(
-    cls=Commands,
-    commands=[
-        check,
-        optimize,
-        resume,
-        report,
-        predict,
-        evaluate,
-        compare,
-        audit,
-        runs,
-        export,
-        models,
-        tasks,
-        doctor,
-        bundle,
-    ],
+    cls=ExplainingGroup,
+    commands=[getattr(import_module(f"{__name__}.{name}"), name) for name in COMMANDS.split()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="see-local")

@@ -4,9 +4,8 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import option
-from see_local.core.settings import ModelSettings, settings_from
-from see_local.views import progress_view
-from see_local.views.audit import print_audit
+from see_local.views import with_progress
+from see_local.views.preparing import print_audit
 from see_local.views.terminal import show
 
 
@@ -19,8 +18,7 @@ from see_local.views.terminal import show
 @options.as_json
 def audit(task: str | None, as_json: bool, **flags: Any) -> None:
     """Rank the labels that are likely wrong. It loads no language model, and changes nothing."""
-    from see_local.commands import audit as workflow
+    from see_local.commands.audit import audit
 
-    with progress_view() as emit:
-        result = workflow.audit(task, options.data_settings(flags), settings_from(ModelSettings, flags), emit)
-    show(result, as_json, print_audit)
+    data, model = options.data_settings(flags), options.model_settings(flags)
+    show(with_progress(audit, task, data, model), as_json, print_audit)

@@ -1,12 +1,12 @@
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.views import progress_view
+from see_local.views import with_progress
 from see_local.views.terminal import counted, print_json, printable
 
 
@@ -20,24 +20,16 @@ from see_local.views.terminal import counted, print_json, printable
 @option("--parquet", "Add the reader for Parquet files.")
 @options.trust_remote_code
 @options.as_json
-def bundle(
-    folder: Path,
-    models: Sequence[str],
-    embedders: Sequence[str],
-    tasks: Sequence[str],
-    as_json: bool,
-    **extras: bool,
-) -> None:
+def bundle(folder: Path, as_json: bool, **flags: Any) -> None:
     """Write a FOLDER that installs see-local on a machine with no network.
 
     Run it on the same operating system, processor and Python version as that machine has.
     """
     from see_local.bundle.writing import write_bundle
 
-    trusted = bool(extras.pop("trust_remote_code"))
-    wanted = [extra for extra, chosen in extras.items() if chosen]
-    with progress_view() as emit:
-        manifest = write_bundle(folder, [*models, *embedders], tasks, wanted, trusted, emit)
+    models, trusted = [*flags["models"], *flags["embedders"]], bool(flags["trust_remote_code"])
+    extras = [extra for extra in ("vllm", "ray", "parquet") if flags[extra]]
+    manifest = with_progress(write_bundle, folder, models, flags["tasks"], extras, trusted)
     if as_json:
         print_json(manifest | {"path": str(folder)})
         return

@@ -5,10 +5,9 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import option
-from see_local.core.settings import ModelSettings, settings_from
 from see_local.program import InputError
-from see_local.views import progress_view
-from see_local.views.checkup import print_checkup
+from see_local.views import with_progress
+from see_local.views.preparing import print_checkup
 from see_local.views.terminal import show
 
 
@@ -24,16 +23,13 @@ from see_local.views.terminal import show
 @options.as_json
 def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: bool, **flags: Any) -> None:
     """Show how a task is read and split, and what is wrong with its rows."""
-    from see_local.commands import check as workflow
+    from see_local.commands.check import check, rows_as_read
 
     data = options.data_settings(flags)
     if rows:
-        with progress_view() as emit:
-            read = workflow.rows_as_read(task, data, emit)
-        click.echo("\n".join(json.dumps(row.to_json()) for row in read))
+        click.echo("\n".join(json.dumps(row.to_json()) for row in with_progress(rows_as_read, task, data)))
         return
-    with progress_view() as emit:
-        checkup = workflow.check(task, data, settings_from(ModelSettings, flags), max_output_tokens, emit)
+    checkup = with_progress(check, task, data, options.model_settings(flags), max_output_tokens)
     show(checkup, as_json, print_checkup)
     if checkup["obstacle"]:
         raise InputError(checkup["obstacle"])

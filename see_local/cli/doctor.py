@@ -3,11 +3,12 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.core.settings import ModelSettings, settings_from
 from see_local.program import InputError, SeeLocalError
-from see_local.views import progress_view
+from see_local.views import with_progress
 from see_local.views.doctor import print_examination
 from see_local.views.terminal import show
+
+FAILED_CHECK = "The engine failed a check, so its scores can't be trusted. Try another --engine."
 
 
 @click.command()
@@ -18,7 +19,7 @@ def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     """Show what this machine can run, and what to do about each problem."""
     from see_local.models.doctor import examine
 
-    model = settings_from(ModelSettings, flags)
+    model = options.model_settings(flags)
     if model.model_fields_set and not run:
         raise InputError("Only the self-test loads a model. Add --run.")
     found: dict[str, Any] = examine() | {"self_test": None}
@@ -26,13 +27,10 @@ def doctor(run: bool, as_json: bool, **flags: Any) -> None:
         if run:
             from see_local.commands.doctor import self_test
 
-            with progress_view() as emit:
-                found["self_test"] = self_test(model, emit)
+            found["self_test"] = with_progress(self_test, model)
     except SeeLocalError:
         show(found, as_json, print_examination)  # A bug report needs these facts most when nothing loads.
         raise
     show(found, as_json, print_examination)
     if run and not found["self_test"]["passed"]:
-        raise SeeLocalError(
-            "The engine failed a check, so its scores can't be trusted. Try another --engine."
-        )
+        raise SeeLocalError(FAILED_CHECK)

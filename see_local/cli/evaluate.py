@@ -9,8 +9,8 @@ from see_local.cli import options
 from see_local.cli.errors import GATE_FAILED
 from see_local.cli.options import PATH, option
 from see_local.core.files import read_instruction
-from see_local.core.settings import EvalSettings, ModelSettings, settings_from
-from see_local.views import progress_view
+from see_local.core.settings import EvalSettings, settings_from
+from see_local.views import with_progress
 from see_local.views.evaluation import print_evaluation
 from see_local.views.terminal import show
 
@@ -33,15 +33,14 @@ def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags:
     prompt and model. If TASK is one file, every row that the search has not seen is scored. PROMPT_FILE is a
     text file with an instruction.
     """
-    from see_local.commands import evaluate as workflow
+    from see_local.commands.evaluate import evaluate
     from see_local.job.entries import is_plain_prompt
 
     run = None if is_plain_prompt(target) else target
     flags["instruction"] = None if run else read_instruction(target)
-    data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    data, model = options.data_settings(flags), options.model_settings(flags)
     settings = settings_from(EvalSettings, flags)
-    with progress_view() as emit:
-        result = workflow.evaluate(run, task, data, model, which, settings, emit)
+    result = with_progress(evaluate, run, task, data, model, which, settings)
     show(result, as_json, partial(print_evaluation, least=settings.fail_under))
     if not result["passed"]:
         sys.exit(GATE_FAILED)

@@ -4,8 +4,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.settings import ModelSettings, settings_from
-from see_local.views import progress_view
+from see_local.views import with_progress
 from see_local.views.terminal import printable, verbatim_output
 
 FORMATS = (
@@ -26,7 +25,6 @@ def export(run: Path, form: str, output: Path | None, which: str, **flags: str |
 
     if (form == "python") != bool(output):
         raise click.UsageError("--format python and --output DIR go together. Other formats are printed.")
-    with progress_view() as emit:
-        text = export(run, which, form, output, settings_from(ModelSettings, flags), emit)
+    text = with_progress(export, run, which, form, output, options.model_settings(flags))
     with verbatim_output() as write:
         write(printable(text) + "\n" if output else text)

@@ -1,8 +1,10 @@
 import json
+import sys
 from typing import Any
 
 import click
-from rich.table import Column, Table
+from rich.console import Console
+from rich.table import Column
 
 from see_local.cli import options
 from see_local.cli.options import option
@@ -13,7 +15,7 @@ from see_local.models.resolving import find_model
 from see_local.models.weights import fetch_weights, local_folder, local_weights
 from see_local.program import InputError
 from see_local.views import progress_view
-from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
+from see_local.views.terminal import counted, figures, plain_table, print_json, printable, show, texts
 
 REMEDIES = {
     "changed": "Delete the file (if it is a link, what it points to), and pull or copy the model again.",
@@ -35,27 +37,24 @@ def list_models(as_json: bool) -> None:
         {"alias": alias, **model.model_dump(), "downloaded": local_weights(model) is not None}
         for alias, model in known_models().items()
     ]
-    if as_json:
-        print_json(entries)
-        return
-    console = results_console()
+    show(entries, as_json, _print_models)
+
+
+def _print_models(entries: list[dict[str, Any]], console: Console) -> None:
     for heading, are_embedders in (("Alias", False), ("Embedder", True)):
-        console.print(_table(heading, [each for each in entries if each["embedder"] == are_embedders]), "")
-    console.print(f"Add your own in {user_file()}", style="dim", soft_wrap=True)
-
-
-def _table(heading: str, entries: list[dict[str, Any]]) -> Table:
-    figures = (Column(heading, justify="right") for heading in ("Context", "GB"))
-    table = plain_table(Column(heading, no_wrap=True), Column("Hub id", overflow="fold"), *figures, "Weights")
-    for entry in entries:
-        table.add_row(
-            printable(entry["alias"]),
-            printable(entry["hub_id"]),
-            str(entry["context"] or ""),
-            f"{entry['memory_gb']:g}" if entry["memory_gb"] else "",
-            "here" if entry["downloaded"] else "gated" if entry["gated"] else "open",
+        table = plain_table(
+            Column(heading, no_wrap=True), *texts("Hub id"), *figures("Context", "GB"), "Weights"
         )
-    return table
+        for entry in (each for each in entries if each["embedder"] == are_embedders):
+            table.add_row(
+                printable(entry["alias"]),
+                printable(entry["hub_id"]),
+                str(entry["context"] or ""),
+                f"{entry['memory_gb']:g}" if entry["memory_gb"] else "",
+                "here" if entry["downloaded"] else "gated" if entry["gated"] else "open",
+            )
+        console.print(table, "")
+    console.print(f"Add your own in {user_file()}", style="dim", soft_wrap=True)
 
 
 @models.command()
@@ -74,8 +73,7 @@ def pull(model: str, trust_remote_code: bool | None, as_json: bool) -> None:
 @click.argument("names", nargs=-1, metavar="[MODEL]...")
 @option("--record", "Record the hashes of files that have none.")
 @options.as_json
-@click.pass_context
-def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json: bool) -> None:
+def verify(names: tuple[str, ...], record: bool, as_json: bool) -> None:
     """Check weights against their recorded hashes. With no MODEL, checks every alias that is here."""
     checks = {}
     with progress_view() as emit:
@@ -96,7 +94,7 @@ def verify(context: click.Context, names: tuple[str, ...], record: bool, as_json
     else:
         verdicts = "\n".join(map(_verdict, checks, checks.values()))
         click.echo(printable(verdicts or "No model is on this machine."))
-    context.exit(0 if all(check.state == "ok" for check in checks.values()) else 1)
+    sys.exit(0 if all(check.state == "ok" for check in checks.values()) else 1)
 
 
 def _verdict(name: str, check: verifying.Verification) -> str:

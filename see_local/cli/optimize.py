@@ -1,25 +1,18 @@
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from see_local.cli import ape_options, options
 from see_local.cli.options import NATURAL, PATH, POSITIVE, option
 from see_local.cli.running import show_run
-from see_local.core.settings import (
-    ApeSettings,
-    ModelSettings,
-    ReasoningName,
-    SearchSettings,
-    duration,
-    settings_from,
-)
-from see_local.views import progress_view
-from see_local.views.plan import print_plan
+from see_local.core.settings import ApeSettings, ReasoningName, SearchSettings, duration, settings_from
+from see_local.views import with_progress
+from see_local.views.preparing import print_plan
 from see_local.views.terminal import show
 
-REASONING = click.Choice(get_args(ReasoningName))
+REASONING = options.one_of(ReasoningName)
 
 
 class MethodChoice(click.Choice[str]):
@@ -61,29 +54,27 @@ class MethodChoice(click.Choice[str]):
 @option("--unlabelled FILE", "Choose which of these rows to label next. A --proposer labels them too.", PATH)
 @option("--cross-validate", "Search on all the rows, and estimate the scores. It proves no gain.")
 @option("--run-dir DIR", "Where to keep the run. [default: a new folder in see-runs/]", PATH)
-@option("--dry-run", "Print the plan and its expected cost, without loading weights.")
+@option("--dry-run", "Print the plan and its expected cost, without loading weights.", name="is_dry")
 @options.as_json
 def optimize(
-    task: str | None, run_dir: Path | None, from_run: Path | None, dry_run: bool, as_json: bool, **flags: Any
+    task: str | None, run_dir: Path | None, from_run: Path | None, is_dry: bool, as_json: bool, **flags: Any
 ) -> None:
     """Search for a better prompt, then test it on held-out rows.
 
     TASK is a data file, a task.toml, a folder with train, dev and test files, or a name from
     `see-local tasks list`. Left out, it is ./task.toml if there is one, and else the demo.
     """
-    from see_local.commands import optimize as workflow
-    from see_local.commands.dry_run import dry_run as plan_for
+    from see_local.commands.dry_run import dry_run
+    from see_local.commands.optimize import optimize
 
     if flags["adaptive"] and flags["no_adaptive"]:
         raise click.UsageError("Give --adaptive or --no-adaptive, not both.")
     flags["extensions"] = False if flags["no_extensions"] else None
     flags["adaptive"] = False if flags["no_adaptive"] else flags["adaptive"]
     flags["ape"] = ape if (ape := ape_options.settings(flags)) != ApeSettings() else None
-    data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    data, model = options.data_settings(flags), options.model_settings(flags)
     search = settings_from(SearchSettings, flags)
-    if dry_run:
-        with progress_view() as emit:
-            plan = plan_for(task, data, model, search, from_run, emit)
-        show(plan, as_json, print_plan)
+    if is_dry:
+        show(with_progress(dry_run, task, data, model, search, from_run), as_json, print_plan)
     else:
-        show_run(partial(workflow.optimize, task, data, model, search, run_dir, from_run), as_json)
+        show_run(partial(optimize, task, data, model, search, run_dir, from_run), as_json)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -10,16 +10,9 @@ from typing import Any, get_args
 
 import click
 
+from see_local.core import settings
 from see_local.core.files import read_instruction, read_rubric, read_schema, read_tools
-from see_local.core.settings import (
-    ConstraintName,
-    DataSettings,
-    DataType,
-    EngineName,
-    PromptName,
-    duration,
-    settings_from,
-)
+from see_local.core.settings import DataSettings, ModelSettings, duration, settings_from
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -44,9 +37,11 @@ def data_settings(flags: dict[str, Any]) -> DataSettings:
     return settings_from(DataSettings, flags | read)
 
 
-def _vllm_options(
-    context: click.Context, flag: click.Parameter, given: tuple[str, ...]
-) -> dict[str, Any] | None:
+def model_settings(flags: dict[str, Any]) -> ModelSettings:
+    return settings_from(ModelSettings, flags)
+
+
+def _vllm_options(given: Sequence[str]) -> dict[str, Any]:
     """A value is JSON if it can be, and otherwise text."""
     options: dict[str, Any] = {}
     for text in given:
@@ -56,16 +51,14 @@ def _vllm_options(
         options[key := key.replace("-", "_")] = value
         with suppress(ValueError):
             options[key] = json.loads(value.lower() if value in {"True", "False"} else value)
-    return options or None
+    return options
 
 
-def _functions(
-    context: click.Context, flag: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str] | None:
+def _functions(given: Sequence[str]) -> dict[str, str]:
     for text in given:
         if not re.fullmatch(r"[^=]+=.+\.py:\w+", text):
             raise click.BadParameter(f"Write {text!r} as STEP=FILE.py:NAME, such as lookup=tools.py:find.")
-    return dict(text.partition("=")[::2] for text in given) or None
+    return dict(text.partition("=")[::2] for text in given)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -86,27 +79,25 @@ def one_of(literal: Any) -> click.Choice[str]:
     return click.Choice(get_args(literal))
 
 
+def pairs(usage: str, help: str, name: str, read: Callable[[Sequence[str]], dict[str, Any]]) -> Decorator:
+    """A repeatable flag whose values are read into one dict."""
+    return option(usage, help, name=name, multiple=True, callback=lambda _, __, given: read(given) or None)
+
+
+def prompt_choice(flag: str, whose: str, name: str | None = None) -> Decorator:
+    help = f"Which of {whose} prompts. [default: recommended]"
+    return option(flag, help, one_of(settings.PromptName), name, default="recommended")
+
+
 as_json = option("--json", "Print the result as JSON.", name="as_json")
-which_prompt = option(
-    "--prompt",
-    "Which of the run's prompts. [default: recommended]",
-    one_of(PromptName),
-    "which",
-    default="recommended",
-)
+which_prompt = prompt_choice("--prompt", "the run's", "which")
 max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: from the answers]", POSITIVE)
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
 embedder = option(
     "--embedder M|none", "What finds similar rows; none compares words. [default: one that suits]"
 )
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
-step = option(
-    "--step STEP=FILE.py:NAME",
-    "The function of a pipeline's step.",
-    name="functions",
-    multiple=True,
-    callback=_functions,
-)
+step = pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions)
 
 instruction = together(
     option("--instruction TEXT", "The prompt to start from. [default: the task's, or none]"),
@@ -128,7 +119,9 @@ data = together(
     option("--metric NAME", f"{USUAL_METRICS} or file.py:name. [default: inferred]"),
     option("--rubric F", "judge: what a good reply must do.", PATH, "rubric_file"),
     option("--judge M|URL", "judge: the model that grades replies. [default: --model]"),
-    option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
+    option(
+        "--constraint", "[default: auto, the labels or the answers' schema]", one_of(settings.ConstraintName)
+    ),
     option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
     option("--tools F", "The tools that rows are offered, as JSON in OpenAI's form.", PATH, "tools_file"),
     step,
@@ -137,12 +130,8 @@ data = together(
 placement = together(
     option("--gpu-memory-utilization F", "vLLM: share of the GPU to use.", SHARE),
     option("--tensor-parallel-size N", "vLLM: GPUs to spread the model over.", POSITIVE),
-    option(
-        "--vllm-option KEY=VALUE",
-        "vLLM: any other argument of its LLM class.",
-        name="vllm_options",
-        multiple=True,
-        callback=_vllm_options,
+    pairs(
+        "--vllm-option KEY=VALUE", "vLLM: any other argument of its LLM class.", "vllm_options", _vllm_options
     ),
     option("--replicas N", "Copies of the engine, on Ray. [default: 1]", POSITIVE),
     option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
@@ -155,8 +144,8 @@ placement = together(
 
 model = together(
     option("--model M", "An alias, hub id, folder or server's model. [default: an ungated one that fits]"),
-    option("--engine", "[default: auto, which is vllm where it can run]", one_of(EngineName)),
-    option("--dtype", "[default: auto, the fastest here]", one_of(DataType)),
+    option("--engine", "[default: auto, which is vllm where it can run]", one_of(settings.EngineName)),
+    option("--dtype", "[default: auto, the fastest here]", one_of(settings.DataType)),
     max_model_len,
     option("--quantization Q", "vLLM: quantization method, such as fp8_per_tensor."),
     placement,

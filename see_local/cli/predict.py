@@ -7,7 +7,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.settings import ModelSettings, PredictSettings, settings_from
+from see_local.core.settings import PredictSettings, settings_from
 from see_local.data.writers import Writer
 from see_local.views import progress_view
 from see_local.views.terminal import counted, printable, verbatim_output
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from see_local.runs.outputs import Tally
 
 ERROR_RATE = click.FloatRange(0, 1, min_open=True, max_open=True)
+GO_ON, CANNOT_GO_ON = "To go on, give the same command again.", "With --output, a job that stops can go on."
 FAILURES = {
     "unsure": "unsure",
     "truncated": "cut off (raise --max-output-tokens)",
@@ -50,7 +51,7 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
 
     if output:
         check_output(output)
-    data, model = options.data_settings(flags), settings_from(ModelSettings, flags)
+    data, model = options.data_settings(flags), options.model_settings(flags)
     settings = settings_from(PredictSettings, flags)
     with ExitStack() as stack:
         if file == Path("-"):
@@ -59,35 +60,26 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
         job = Predict(run, file, data, model, which, settings, emit)
         suffix = output.suffix.lower() if output else ".json" if as_json else ".csv"
         writer = Writer(suffix, job.rows.names, settings.rates)
-        sink = (
-            to_file(output, writer, job.digest)
-            if output
-            else to_stream(stack.enter_context(verbatim_output()), writer)
-        )
-        opened = stack.enter_context(sink)
+        if output:
+            opened = stack.enter_context(to_file(output, writer, job.digest))
+        else:
+            opened = stack.enter_context(to_stream(stack.enter_context(verbatim_output()), writer))
         try:
             job.run(opened)
         except BaseException as error:
             error.add_note(_summary(opened.tally, job.rows.count, output))
-            error.add_note(
-                "To go on, give the same command again."
-                if output
-                else "With --output, a job that stops can go on."
-            )
+            error.add_note(GO_ON if output else CANNOT_GO_ON)
             raise
     click.echo(printable(_summary(opened.tally, job.rows.count, output)), err=True)
 
 
 def _summary(tally: "Tally", total: int, output: Path | None) -> str:
-    lines = [
-        f"Labelled {tally.statuses['ok']:,} of {counted(total, 'row')}{f' in {output}' if output else ''}."
-    ]
+    place = f" in {output}" if output else ""
+    lines = [f"Labelled {tally.statuses['ok']:,} of {counted(total, 'row')}{place}."]
     for status, what in FAILURES.items():
         if count := tally.statuses[status]:
-            named = ", ".join(tally.first_rows[status]) + (
-                " and more" if count > len(tally.first_rows[status]) else ""
-            )
-            lines.append(f"{counted(count, 'row')} {what}: {named}.")
+            more = " and more" if count > len(named := tally.first_rows[status]) else ""
+            lines.append(f"{counted(count, 'row')} {what}: {', '.join(named)}{more}.")
     if tally.defused:
         lines.append(f"An apostrophe keeps {counted(tally.defused, 'cell')} from running as formulas.")
     return "\n".join(lines)

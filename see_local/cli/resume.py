@@ -6,7 +6,6 @@ import click
 from see_local.cli import options
 from see_local.cli.options import PATH, option
 from see_local.cli.running import show_run
-from see_local.core.settings import ModelSettings, settings_from
 
 
 @click.command()
@@ -18,7 +17,7 @@ from see_local.core.settings import ModelSettings, settings_from
 @options.as_json
 def resume(run: Path, as_json: bool, **flags: Any) -> None:
     """Finish a run that was stopped, or show a finished one again."""
-    from see_local.commands import resume as workflow
+    from see_local.commands.resume import resume
 
-    changes, data = settings_from(ModelSettings, flags), options.data_settings(flags)
-    show_run(lambda emit: workflow.resume(run, changes, data, emit), as_json)
+    changes, data = options.model_settings(flags), options.data_settings(flags)
+    show_run(lambda emit: resume(run, changes, data, emit), as_json)

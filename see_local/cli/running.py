@@ -11,7 +11,7 @@ from see_local.program import InputError
 from see_local.views import progress_view
 from see_local.views.advice import advice, rivals_ahead, verdict_text
 from see_local.views.summary import print_summary
-from see_local.views.terminal import print_json, printable, results_console
+from see_local.views.terminal import printable, show
 
 
 def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
@@ -31,9 +31,8 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
         if opened and (opened.path / MANIFEST).exists() and not isinstance(error, InputError):
             path = shlex.quote(str(opened.path))
             if saved := latest.get(VerdictSaved):
-                error.add_note(
-                    f"The verdict is saved. {verdict_text(saved.record)}\n  see-local export {path}"
-                )
+                error.add_note(f"The verdict is saved. {verdict_text(saved.record)}")
+                error.add_note(f"  see-local export {path}")
             elif standing := latest.get(RoundEnded):
                 score = standing.leaders[0].dev
                 error.add_note(f"The best prompt so far is saved ({score:.2f} on dev, not yet tested):")
@@ -45,6 +44,4 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
             click.echo(printable(f"Warning: {warning}"), err=True)
         if not (given := advice(result)).ship:
             click.echo(f"{given.action}. {given.reason}", err=True)
-        print_json(result)
-    else:
-        print_summary(result, results_console())
+    show(result, as_json, print_summary)

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from rich.console import Console
 from rich.table import Column
 
 from see_local.cli import options
@@ -11,7 +12,7 @@ from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_t
 from see_local.data.readers import DataFile
 from see_local.data.task_file import TaskFile, bundled_tasks
 from see_local.views import progress_view
-from see_local.views.terminal import counted, plain_table, print_json, printable, results_console
+from see_local.views.terminal import counted, figures, plain_table, print_json, printable, show
 
 
 @click.group()
@@ -23,26 +24,25 @@ def tasks() -> None:
 @options.as_json
 def list_tasks(as_json: bool) -> None:
     """Show the tasks that can be named in place of a file."""
-    bundled = [_entry(name, path) for name, path in bundled_tasks().items()]
-    if as_json:
-        print_json(bundled + [_entry(name, path) for name, path in pulled_tasks().items()])
-        return
-    table = plain_table(Column("Task", no_wrap=True), Column("Rows", justify="right"), "Metric", "About")
+    paths = [*bundled_tasks().items(), *(pulled_tasks().items() if as_json else ())]
+    show([_entry(name, path) for name, path in paths], as_json, _print_tasks)
+
+
+def _print_tasks(bundled: list[dict[str, Any]], console: Console) -> None:
+    """The public tasks are only named."""
+    table = plain_table(Column("Task", no_wrap=True), *figures("Rows"), "Metric", "About")
     for entry in bundled:
         about = f"{entry['description']} {entry['credit']}"
         table.add_row(entry["name"], str(entry["rows"]), entry["metric"], about)
-    console = results_console()
     console.print(table)
     pulled = pulled_tasks()
     for name, public in public_sets().items():
         console.print(f"\n{name}: {public.description} {public.credit} {public.licence}.")
-        here = [task for task in public.tasks if task in pulled]
-        if here:
+        if here := [task for task in public.tasks if task in pulled]:
             console.print(f"Here: {', '.join(here)}")
         if len(here) < len(public.tasks):
-            console.print(
-                f"To fetch {'the rest' if here else 'it'}: see-local tasks pull {name}", style="dim"
-            )
+            missing = "the rest" if here else "it"
+            console.print(f"To fetch {missing}: see-local tasks pull {name}", style="dim")
 
 
 @tasks.command()

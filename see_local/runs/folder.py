@@ -32,12 +32,13 @@ BANK, VERDICT, CONFIDENCE = "bank.npz", "verdict.json", "confidence.json"
 TO_LABEL, MODEL_LABELLED = "to-label.csv", "model-labelled.csv"
 LATEST = "latest"
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
+ELSEWHERE = "Choose another --run-dir."
 RESTORE = "Restore it from a copy, or start a new run."
 REWRITE = "Restore it from a copy. Or delete it, and `see-local resume RUN` writes it again."
 SHAPES: dict[str, TypeAdapter[Any]] = {RESULT: TypeAdapter(Result), VERDICT: TypeAdapter(SavedVerdict)}
 
 
-def began(path: Path) -> datetime:
+def _began(path: Path) -> datetime:
     """When a run was started. If its manifest doesn't say, its rows were written then."""
     with suppress(InputError):
         if created := RunFolder(path).manifest().created:
@@ -46,16 +47,16 @@ def began(path: Path) -> datetime:
     return datetime.fromtimestamp(oldest).astimezone()
 
 
-def runs_in(folder: Path) -> list[Path]:
+def _runs_in(folder: Path) -> list[Path]:
     """The newest first."""
-    return sorted((path.parent for path in folder.glob(f"*/{MANIFEST}")), key=began, reverse=True)
+    return sorted((path.parent for path in folder.glob(f"*/{MANIFEST}")), key=_began, reverse=True)
 
 
 def resolved(path: Path) -> Path:
     """`latest` is the newest run in see-runs/, and `DIR/latest` in DIR, unless a file has that name."""
     if path.name != LATEST or path.exists():
         return path
-    if not (runs := runs_in(home := RUNS if path == Path(LATEST) else path.parent)):
+    if not (runs := _runs_in(home := RUNS if path == Path(LATEST) else path.parent)):
         raise InputError(f"There is no run in {home}/, so none is the latest. Name a run's folder.")
     return runs[0]
 
@@ -98,7 +99,7 @@ class RunFolder:
         written = [self.path / name for name in early]
         own = {*written, *map(partial_of, written)}
         if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
-            raise InputError(f"{self.path} is not an empty folder. Choose another --run-dir.")
+            raise InputError(f"{self.path} is not an empty folder. {ELSEWHERE}")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -107,13 +108,10 @@ class RunFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock.acquire()
         except Timeout as error:
-            raise InputError(
-                f"{self.path} is in use by another see-local. Wait for it. Or choose another --run-dir."
-            ) from error
+            remedy = "Wait for it. Or choose another --run-dir."
+            raise InputError(f"{self.path} is in use by another see-local. {remedy}") from error
         except OSError as error:
-            raise InputError(
-                f"Can't write to {self.path}: {error.strerror}. Choose another --run-dir."
-            ) from error
+            raise InputError(f"Can't write to {self.path}: {error.strerror}. {ELSEWHERE}") from error
         try:
             yield
         finally:
@@ -122,9 +120,8 @@ class RunFolder:
     def begin(self, manifest: Manifest, task: Task) -> None:
         def stored(row: Row) -> dict[str, Any]:
             places = {"group": row.group, "id": row.id}
-            return (
-                row.to_json() | {"source": row.source} | {key: text for key, text in places.items() if text}
-            )
+            given = {key: text for key, text in places.items() if text}
+            return row.to_json() | {"source": row.source} | given
 
         lists = task.splits | {"must_pass": task.must_pass, "unlabelled": task.unlabelled}
         rows = {name: list(map(stored, rows)) for name, rows in lists.items()}
@@ -209,3 +206,25 @@ class RunFolder:
         indent = None if name == CANDIDATES else 1  # Indenting is slow, and that file is large.
         text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
         write_whole(self.path / name, text + "\n")
+
+
+def list_runs(folder: Path) -> list[dict[str, Any]]:
+    """Past runs, the newest first. One that can't be opened is listed with the reason."""
+    return list(map(_listed, _runs_in(folder)))
+
+
+def _listed(path: Path) -> dict[str, Any]:
+    entry: dict[str, Any] = {"run_dir": str(path), "date": _began(path).isoformat(timespec="seconds")}
+    entry |= dict.fromkeys(["task", "model", "metric", "score", "verdict", "ship", "error"])
+    entry["is_estimate"] = False
+    try:
+        folder = RunFolder.existing(path)
+        manifest, tested = folder.manifest(), folder.tested()
+    except InputError as error:
+        return entry | {"error": str(error)}
+    entry |= {"task": manifest.task, "model": manifest.model.model, "metric": manifest.metric}
+    if tested:
+        entry |= {key: tested[key] for key in ("verdict", "is_estimate")}
+        own = tested[tested["recommended"]]  # A verdict that was saved early has only its score.
+        entry |= {"score": own["test"], "ship": tested["ship"]} if isinstance(own, dict) else {"score": own}
+    return entry

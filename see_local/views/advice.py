@@ -18,6 +18,8 @@ ACTIONS = {
     "baseline": "Keep the starting prompt",
     "reference": "Ship the reference",
 }
+RIVALS = {"starting prompt": "gain", "reference": "gain_over_reference", "classifier": "gain_over_classifier"}
+MODES = {"steps": "Reasoning in steps", "thinking": "The model's thinking mode"}
 EARLY_STOPS = {
     "perfect_dev": "a prompt got every dev row right. More or harder rows would let it go further.",
     "converged": "its method had nothing new to try.",
@@ -32,30 +34,32 @@ class Advice(NamedTuple):
 
 
 def advice(result: dict[str, Any]) -> Advice:
-    if result["ship"] is not False:
-        own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
-        action = action.replace("prompt", "pipeline") if "steps" in own else action
-        reason = " ".join(_qualifications(result))
-        return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
-    name = NAMES[result["recommended"]].lower()
-    own = result[result["recommended"]]
-    constant = result["constant"]
-    if not constant["answer"] and result["gain_over_constant"]["low"] <= 0:
-        return Advice(
-            False, "Don't ship this", f"The {name} scored {own['test']:.2f}. Try a larger model or budget."
-        )
-    gain, rows = result["gain_over_constant"], tested_rows(result["splits"]["test"], result)
+    if result["ship"] is False:
+        return Advice(False, "Don't ship this", _objection(result))
+    own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
+    action = action.replace("prompt", "pipeline") if "steps" in own else action
+    reason = " ".join(_qualifications(result))
+    return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
+
+
+def _objection(result: dict[str, Any]) -> str:
+    """Why not to ship the recommended prompt, and what to try."""
+    name, score = NAMES[result["recommended"]].lower(), result[result["recommended"]]["test"]
+    constant, gain = result["constant"], result["gain_over_constant"]
+    rows = tested_rows(result["splits"]["test"], result)
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."
-    else:
+    elif constant["answer"]:
         reason = (
-            f"The {name} scored {own['test']:.2f}, which {rows} don't prove better than the "
+            f"The {name} scored {score:.2f}, which {rows} don't prove better than the "
             f"{constant['test']:.2f} for always giving the commonest answer."
         )
+    else:
+        return f"The {name} scored {score:.2f}. Try a larger model or budget."
     remedies = ["a larger model", "a larger budget", "an instruction that explains the answers"]
     if gain["low"] <= 0 < gain["mean"]:
         remedies.append("more labelled rows")
-    return Advice(False, "Don't ship this", f"{reason} Try {'; '.join(remedies[:-1])}; or {remedies[-1]}.")
+    return f"{reason} Try {'; '.join(remedies[:-1])}; or {remedies[-1]}."
 
 
 def _qualifications(result: dict[str, Any]) -> Iterator[str]:
@@ -72,17 +76,47 @@ def _qualifications(result: dict[str, Any]) -> Iterator[str]:
 
 def names(result: dict[str, Any]) -> dict[str, str]:
     """The prompts to show. The short one and the reference are left out if they repeat another."""
-    is_another = result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]}
     repeats = {
-        "short": is_another,
+        "short": result["short"]["id"] in {result["best"]["id"], result["baseline"]["id"]},
         "reference": result["reference"]["prompt"] == result["baseline"]["prompt"],
     }
     return {key: name for key, name in NAMES.items() if not repeats.get(key)}
 
 
+def gains(result: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The best prompt's gain over each rival that is shown."""
+    shown = [name for name in RIVALS if name != "reference" or name in names(result)]
+    return {name: gain for name in shown if (gain := result[RIVALS[name]])}
+
+
+def other_scores(result: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    """The test scores that need no language model."""
+    if classifier := result["classifier"]:
+        yield "Classifier alone", classifier["test"]
+    if (constant := result["constant"]) and constant["answer"]:
+        yield "Commonest answer", constant["test"]
+
+
+def score_headings(result: dict[str, Any]) -> list[str]:
+    return [
+        "Estimate" if result["is_estimate"] else "Test",
+        "Dev*",
+        "Examples",
+        "Tokens",
+        "Cut off",
+        "Invalid",
+    ]
+
+
 def compared(result: dict[str, Any]) -> list[str]:
     """The prompts whose scores for each label are shown."""
     return list(dict.fromkeys(["baseline", "best", result["recommended"]]))
+
+
+def weakest(labels: dict[str, Any], most: int) -> list[str]:
+    """Every label or, if there are too many, those that are found least often."""
+    by_recall = sorted(labels, key=lambda label: labels[label]["recall"])
+    return by_recall[:most] if len(labels) > most else list(labels)
 
 
 def headline(result: dict[str, Any]) -> str:
@@ -122,13 +156,10 @@ def verdict_text(saved: dict[str, Any]) -> str:
 def over_reference(result: dict[str, Any]) -> str:
     """What to say when it is not proven that searching beat random examples."""
     is_settled = result["verdict_over_reference"] == "improved" or result["recommended"] == "reference"
-    if (
-        is_settled
-        or not result["reference"]["prompt"]["examples"]
-        or result["gain_over_reference"]["mean"] < 0
-    ):
+    gain = result["gain_over_reference"]["mean"]
+    if is_settled or not result["reference"]["prompt"]["examples"] or gain < 0:
         return ""
-    if result["gain_over_reference"]["mean"] > 0:
+    if gain > 0:
         return "The search's gain over the reference is not proven: random examples may do as well."
     return "The search scored no better than the reference, which `export --prompt reference` gives."
 
@@ -142,11 +173,7 @@ def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
         return f"beat the search's winner, {rival['test']:.2f} to {best['test']:.2f}{noise}."
 
     if classifier and classifier["test"] > best["test"]:
-        remedy = (
-            "a larger model or budget"
-            if best.keys() & {"adaptive", "steps"}
-            else "--adaptive, which combines the two"
-        )
+        remedy = "--adaptive, which combines the two" if is_one_prompt(best) else "a larger model or budget"
         yield (
             f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])} "
             f"Try {remedy}. `predict --prompt classifier` uses it as it is."
@@ -165,9 +192,8 @@ def adaptation(result: dict[str, Any]) -> str:
     count, share = own["neighbours"]["count"], own["model_share"]
     bank = f"a bank of {counted(own['bank'], 'row')} ({compared_by(own['embedder'])})"
     if not own["calibration"]:
-        return (
-            f"Each row also gets its {count} nearest from {bank}." if count else f"No row from {bank} helped."
-        )
+        nearest = f"Each row also gets its {count} nearest from {bank}."
+        return nearest if count else f"No row from {bank} helped."
     if not own["calibration"]["reach"]:
         return f"A classifier on {bank} answers every row, since the language model added nothing to it."
     model = f"The language model weighed in on {share:.0%} of the test rows"
@@ -175,14 +201,19 @@ def adaptation(result: dict[str, Any]) -> str:
 
 
 def prompts_of(tested: dict[str, Any]) -> dict[str, Prompt | None]:
-    """By step, with None for a function. A program of one prompt has one step, with no name."""
+    """Any kind of program's prompts by name, with None for a function. An only prompt has no name."""
     steps = tested.get("steps") or {"": tested["prompt"]}
     return {name: prompt and Prompt.from_json(prompt) for name, prompt in steps.items()}
 
 
+def is_one_prompt(tested: dict[str, Any]) -> bool:
+    """Whether its prompt is all of it, so that it can be used without a program."""
+    return not tested.keys() & {"steps", "adaptive"}
+
+
 def example_count(tested: dict[str, Any]) -> str:
     """Those that all rows share, plus those that each gets for itself."""
-    own = tested.get("adaptive", {}).get("neighbours", {}).get("count")
+    own = tested["adaptive"]["neighbours"]["count"] if "adaptive" in tested else 0
     shared = ", ".join(str(len(prompt.examples)) for prompt in prompts_of(tested).values() if prompt)
     return f"{shared}{f'+{own}' if own else ''}"
 
@@ -208,3 +239,26 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
     for key, name in names(result).items():
         if too_long := result[key]["failures"]["too_long"]:
             yield f"{name}: {counted(too_long, 'test row')} did not fit the model's context, and scored 0."
+
+
+def reasoning_notes(result: dict[str, Any]) -> Iterator[str]:
+    for trial in result["reasoning"]["trials"]:
+        yield f"{MODES[trial['mode']]} {_trial_outcome(trial)}"
+    if any(prompt and prompt.reasoning for prompt in prompts_of(result["best"]).values()):
+        best, baseline = (result[name]["output_tokens"] for name in ("best", "baseline"))
+        yield (
+            f"The best prompt reasons before it answers. It writes {best:,.0f} tokens a row, "
+            f"and the starting prompt {baseline:,.0f}."
+        )
+
+
+def _trial_outcome(trial: dict[str, Any]) -> str:
+    if trial["outcome"] == "too_expensive":
+        return "was not tried, because it didn't fit the budget."
+    if trial["outcome"] == "no_room_to_gain":
+        return "was not tried, because too few dev rows were wrong to show a gain."
+    return (
+        f"{'was chosen' if trial['outcome'] == 'chosen' else 'showed no clear gain'}: "
+        f"it fixed {trial['fixed']} and broke {trial['broken']} of {counted(trial['rows'], 'dev row')}, "
+        f"and wrote {trial['output_tokens']:,.0f} tokens a row, not {trial['output_tokens_before']:,.0f}."
+    )

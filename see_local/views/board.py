@@ -4,62 +4,51 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from see_local.core.events import (
-    Activity,
-    Event,
-    Note,
-    Progress,
-    RoundEnded,
-    RoundStarted,
-    SearchStarted,
-    Spent,
-    TestPriced,
-    VerdictSaved,
-)
+from see_local.core import events
 from see_local.views.advice import verdict_text
 from see_local.views.terminal import clock
 
 
 @dataclass
 class Board:
-    search: SearchStarted | None = None
-    spent: Spent = Spent(0, 0, 0, 0, 0)
-    round: RoundStarted | None = None
+    search: events.SearchStarted | None = None
+    spent: events.Spent = events.Spent(0, 0, 0, 0, 0)
+    round: events.RoundStarted | None = None
     phase_began: float = 0.0
     rounds: Counter[int] = field(default_factory=Counter)
-    standing: RoundEnded = RoundEnded((), (), 0)
+    standing: events.RoundEnded = events.RoundEnded((), (), 0)
     history: list[tuple[float, float]] = field(default_factory=list)  # (share of the budget, best dev score)
     activity: str = ""
     activity_began: float = field(default_factory=time.monotonic)
-    progress: Progress | None = None
+    progress: events.Progress | None = None
     began_at: int = 0  # What was done when the activity first reported progress.
-    test: TestPriced | None = None
+    test: events.TestPriced | None = None
     verdict: str = ""  # Once it is saved.
     note: str = ""  # The search's latest note, until there is progress.
 
-    def update(self, event: Event) -> None:
+    def update(self, event: events.Event) -> None:
         match event:
-            case Activity(label):
+            case events.Activity(label):
                 self.activity, self.activity_began, self.progress = label, time.monotonic(), None
                 self.note = ""
-            case Progress() if event != self.progress:
+            case events.Progress() if event != self.progress:
                 self.began_at = self.began_at if self.progress else event.done
                 self.progress, self.note = event, ""
-            case Note(text) if self.search:
+            case events.Note(text) if self.search:
                 self.note = text
-            case SearchStarted():
+            case events.SearchStarted():
                 self.search, self.activity = event, ""
-            case TestPriced():
+            case events.TestPriced():
                 self.test = event
-            case VerdictSaved(record):
+            case events.VerdictSaved(record):
                 self.verdict = verdict_text(record)
-            case Spent():
+            case events.Spent():
                 self.spent = event
-            case RoundStarted():
+            case events.RoundStarted():
                 if self.round is None or self.round.phase != event.phase:
                     self.phase_began = self.spent.share
                 self.round = event
-            case RoundEnded(leaders) if self.round:
+            case events.RoundEnded(leaders) if self.round:
                 self.standing = event
                 self.rounds[self.round.phase] += 1
                 self.history.append((self.spent.share, leaders[0].dev))

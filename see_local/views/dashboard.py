@@ -40,14 +40,13 @@ def status_line(board: Board) -> RenderableType:
     """What is being worked on right now."""
     if board.note:
         return _line(f"{_spinner()} {board.note}", "yellow")
-    progress = board.progress
+    bar: RenderableType
     label = board.pace or board.activity or f"Searching: {board.throughput or 'timing the model'}"
-    if progress:
-        figure = f"{progress.done / progress.total:.0%}"
+    if progress := board.progress:
+        bar, figure = _bar(done := progress.done / progress.total), f"{done:.0%}"
     else:
-        figure = clock(time.monotonic() - board.activity_began)
+        bar, figure = Text(), clock(time.monotonic() - board.activity_began)
     line = _grid(Column(width=1), Column(ratio=1), Column(width=12), Column(width=5, justify="right"))
-    bar = _bar(progress.done / progress.total) if progress else Text()
     line.add_row(Text(_spinner(), ACCENT), _line(label), bar, figure)
     return line
 
@@ -86,11 +85,8 @@ def _test_pass(board: Board) -> Text:
         return Text(f"Verdict saved  {board.verdict}", no_wrap=True, overflow="ellipsis")
     if not board.test:
         return Text()
-    return Text(
-        f"Test pass      about {clock(board.test.seconds)}, for {counted(board.test.rows, 'row')}",
-        "dim",
-        no_wrap=True,
-    )
+    seconds, rows = board.test.seconds, board.test.rows
+    return Text(f"Test pass      about {clock(seconds)}, for {counted(rows, 'row')}", "dim", no_wrap=True)
 
 
 def _budget_left(board: Board) -> str:

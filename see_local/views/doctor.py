@@ -3,9 +3,8 @@
 from typing import Any
 
 from rich.console import Console
-from rich.table import Column, Table
 
-from see_local.views.terminal import plain_table, printable
+from see_local.views.terminal import facts_table, figures, plain_table, printable, texts
 
 STYLES = {"passed": "green", "failed": "red", "skipped": "dim"}
 SPEED = (
@@ -15,18 +14,19 @@ SPEED = (
 
 
 def print_examination(found: dict[str, Any], console: Console) -> None:
-    facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
-    facts.add_row("see-local", "{version}, on Python {python}".format_map(found))
-    facts.add_row("System", found["platform"])
-    facts.add_row("GPU", found["gpu"] or "none")
-    facts.add_row("Driver", found["driver"] or "none")
-    facts.add_row("Memory", "{free_memory_gb} of {memory_gb} GB free; models use {dtype}".format_map(found))
-    facts.add_row("Disk", "{free_disk_gb} GB free".format_map(found))
+    facts = {
+        "see-local": "{version}, on Python {python}".format_map(found),
+        "System": found["platform"],
+        "GPU": found["gpu"] or "none",
+        "Driver": found["driver"] or "none",
+        "Memory": "{free_memory_gb} of {memory_gb} GB free; models use {dtype}".format_map(found),
+        "Disk": "{free_disk_gb} GB free".format_map(found),
+    }
     for engine in found["engines"]:
-        facts.add_row(f"Engine {engine['name']}", engine["obstacle"] or f"ready ({engine['build']})")
+        facts[f"Engine {engine['name']}"] = engine["obstacle"] or f"ready ({engine['build']})"
     build, cluster = found["ray"]["build"], printable(found["ray"]["cluster"] or "this machine")
-    facts.add_row("Replicas", f"ready ({build}), on {cluster}" if build else "Ray is not installed")
-    models = plain_table("Model", Column("GB", justify="right"), "Here", "Fits")
+    facts["Replicas"] = f"ready ({build}), on {cluster}" if build else "Ray is not installed"
+    models = plain_table("Model", *figures("GB"), "Here", "Fits")
     for model in found["models"]:
         models.add_row(
             printable(model["alias"]),
@@ -34,7 +34,7 @@ def print_examination(found: dict[str, Any], console: Console) -> None:
             *({True: "yes", False: "no", None: "?"}[model[key]] for key in ("present", "fits")),
             style="" if model["present"] else "dim",
         )
-    console.print(facts, "", models, "")
+    console.print(facts_table(facts), "", models, "")
     for problem in found["problems"]:
         console.print(problem["problem"], style="yellow", soft_wrap=True)
         console.print(f"  {problem['remedy']}", soft_wrap=True)
@@ -46,11 +46,10 @@ def print_examination(found: dict[str, Any], console: Console) -> None:
 
 def _print_self_test(found: dict[str, Any], console: Console) -> None:
     test = found["self_test"]
-    checks = plain_table("Check", "Result", Column("", overflow="fold"))
+    checks = plain_table("Check", "Result", *texts(""))
     for check in test["checks"]:
-        checks.add_row(
-            check["name"], check["state"], printable(check["detail"]), style=STYLES[check["state"]]
-        )
+        state = check["state"]
+        checks.add_row(check["name"], state, printable(check["detail"]), style=STYLES[state])
     console.print("", checks, "", SPEED.format_map(test["speed"]), "", "For a bug report:", sep="\n")
     builds = [each["build"] for each in (*found["engines"], found["ray"]) if each["build"]]
     precision = [test[key] for key in ("dtype", "quantization") if test[key]]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from see_local.views.advice import gain_text
-from see_local.views.terminal import clipped, counted, one_line, place_of, plain_table, printable
+from see_local.views.advice import gain_text, weakest
+from see_local.views.terminal import counted, figures, one_line, plain_table, printable, row_cells, texts
 
 LABELS_SHOWN, ROWS_SHOWN = 20, 5
 HEADLINES = {"improved": "B is better", "no_proven_gain": "No proven difference", "worse": "B is worse"}
@@ -25,9 +25,7 @@ def print_evaluation(result: dict[str, Any], console: Console, least: float | No
     if must_pass := result["must_pass"]:
         misses = must_pass["misses"]
         outcome = f"Failed: {len(misses):,} missed" if misses else "Passed: none missed"
-        console.print(
-            f"\n{outcome} of {counted(must_pass['rows'], 'must-pass row')}.", style=_style(not misses)
-        )
+        _print_gate(f"{outcome} of {counted(must_pass['rows'], 'must-pass row')}.", not misses, console)
         if misses:
             console.print(_rows(misses, {"Answer": "answer", "Got": "prediction"}))
     if least is not None:
@@ -35,24 +33,21 @@ def print_evaluation(result: dict[str, Any], console: Console, least: float | No
         outcome = "Passed: the score is at least" if is_met else "Failed: the score is under"
         is_close = result["interval"]["low"] < least < result["interval"]["high"]
         remark = " That is within the interval, so other rows could decide otherwise." if is_close else ""
-        console.print(f"\n{outcome} {least:g}.{remark}", style=_style(is_met))
+        _print_gate(f"{outcome} {least:g}.{remark}", is_met, console)
 
 
 def print_comparison(result: dict[str, Any], console: Console) -> None:
-    figures = (
-        Column(heading, justify="right") for heading in ("Score", "Tokens in", "Tokens out", "Seconds")
+    table = plain_table(
+        "", *texts("Prompt", "Model"), *figures("Score", "Tokens in", "Tokens out", "Seconds")
     )
-    table = plain_table("", Column("Prompt", overflow="fold"), Column("Model", overflow="fold"), *figures)
     for side in "ab":
         own, cost = result[side], result[side]["cost"]
         costs = f"{cost['prompt_tokens']:,.0f}", f"{cost['output_tokens']:,.1f}", f"{own['seconds']:.3f}"
-        table.add_row(
-            side.upper(), one_line(own["name"]), one_line(str(own["model"])), f"{own['score']:.3f}", *costs
-        )
+        names = one_line(own["name"]), one_line(str(own["model"]))
+        table.add_row(side.upper(), *names, f"{own['score']:.3f}", *costs)
     console.print(table)
-    console.print(
-        f"The metric is {one_line(result['b']['metric'])}. Tokens and seconds are for a row.\n", style="dim"
-    )
+    metric = one_line(result["b"]["metric"])
+    console.print(f"The metric is {metric}. Tokens and seconds are for a row.\n", style="dim")
     outcome = f": {gain_text(result['gain'])} on {counted(result['rows'], 'row')}."
     console.print(Text.assemble((HEADLINES[result["verdict"]], "bold"), outcome))
     if result["left_out"]:
@@ -68,32 +63,25 @@ def print_comparison(result: dict[str, Any], console: Console) -> None:
             console.print(_rows(rows[:ROWS_SHOWN], {"Answer": "answer", "A": "a", "B": "b"}))
 
 
-def _style(has_passed: bool) -> str:
-    return "green" if has_passed else "bold red"
+def _print_gate(text: str, has_passed: bool, console: Console) -> None:
+    console.print(f"\n{text}", style="green" if has_passed else "bold red")
 
 
 def _labels(labels: dict[str, Any]) -> Table:
-    figures = (Column(heading, justify="right") for heading in ("Rows", "Precision", "Recall"))
-    table, shown = plain_table(Column("Label", overflow="fold"), *figures), list(labels)
-    if len(shown) > LABELS_SHOWN:
-        shown = sorted(shown, key=lambda label: labels[label]["recall"])[:LABELS_SHOWN]
+    table = plain_table(*texts("Label"), *figures("Rows", "Precision", "Recall"))
+    if len(labels) > LABELS_SHOWN:
         table.caption = f"The lowest {LABELS_SHOWN} of {len(labels):,}. --json has all."
-    for label in shown:
-        rows, _, precision, recall = labels[label].values()
-        table.add_row(
-            one_line(label), f"{rows:,}", "" if precision is None else f"{precision:.2f}", f"{recall:.2f}"
-        )
+    for label in weakest(labels, LABELS_SHOWN):
+        own = labels[label]
+        scores = ("" if own[key] is None else f"{own[key]:.2f}" for key in ("precision", "recall"))
+        table.add_row(one_line(label), f"{own['rows']:,}", *scores)
     return table
 
 
 def _rows(rows: list[dict[str, Any]], keys: dict[str, str]) -> Table:
-    table = plain_table(*(Column(heading, overflow="fold") for heading in ("Row", "Input", *keys)))
+    table = plain_table(*texts("Row", "Input", *keys))
     for row in rows:
-        table.add_row(
-            place_of(row),
-            clipped(" ".join(row["input"].values())),
-            *(clipped(row[k] or "") for k in keys.values()),
-        )
+        table.add_row(*row_cells(row, *keys.values()))
     return table
 
 

@@ -1,7 +1,8 @@
-"""A finished run, for a person: the prompt, its scores, the verdict and what to do next."""
+"""Finished runs, for a person: the prompt, its scores, the verdict and what to do next."""
 
 import shlex
 import textwrap
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -9,81 +10,65 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from see_local.program import Prompt
-from see_local.views.advice import (
-    NAMES,
-    adaptation,
-    advice,
-    compared,
-    compared_by,
-    example_count,
-    gain_text,
-    headline,
-    names,
-    over_reference,
-    prompts_of,
-    remarks,
-    tested_rows,
-    warnings,
-)
-from see_local.views.reasoning import reasoning_notes
-from see_local.views.terminal import counted, one_line, plain_table, print_prose, printable
+from see_local.views import advice
+from see_local.views.terminal import counted, figures, one_line, plain_table, print_prose, printable, texts
 
 EXAMPLES_SHOWN, LABELS_SHOWN = 3, 12
 STYLES = {"improved": "bold green", "no_proven_gain": "bold yellow", "worse": "bold red"}
 
 
 def print_summary(result: dict[str, Any], console: Console) -> None:
-    for step, prompt in prompts_of(result["best"]).items():
+    for step, prompt in advice.prompts_of(result["best"]).items():
         if prompt:
             _print_prompt(f"Step {step}" if step else "Best prompt", prompt, console)
         else:
             console.print(Text.assemble((f"Step {step}", "bold"), " (your function)\n"))
-    if adapted := adaptation(result):
+    if adapted := advice.adaptation(result):
         console.print(printable(adapted) + "\n")
     console.print(_scores(result))
     console.print(f"* Inflated, because these {result['dev_rows']:,} dev rows chose the winner.", style="dim")
-    if "reference" in names(result):
+    if "reference" in advice.names(result):
         console.print("The reference is the starting prompt plus random examples.", style="dim")
     if classifier := result["classifier"]:
-        source = printable(compared_by(classifier["embedder"]))
+        source = printable(advice.compared_by(classifier["embedder"]))
         console.print(f"The classifier uses no language model ({source}).", style="dim")
     console.print()
     if result["best"]["scores"]:
         console.print(_named_scores(result), "")
     if result["best"]["labels"]:
         console.print(_recalls(result), "")
-    verdict, rows = result["verdict"], result["splits"]["test"]
-    title = (headline(result), STYLES[verdict] if advice(result).ship else "bold")
-    sampled = f", drawn from {rows + untested:,}" if (untested := result["untested_rows"]) else ""
-    console.print(
-        Text.assemble(title, f": {gain_text(result['gain'])} on {tested_rows(rows, result)}{sampled}.")
-    )
-    if "reference" in names(result):
-        console.print(f"Against the reference: {gain_text(result['gain_over_reference'])}.")
-    if over_classifier := result["gain_over_classifier"]:
-        console.print(f"Against the classifier: {gain_text(over_classifier)}.")
-    if remark := over_reference(result):
-        console.print(remark, style="yellow")
-    for note in (*remarks(result), *reasoning_notes(result)):
+    _print_verdict(result, console)
+    for note in (*advice.remarks(result), *advice.reasoning_notes(result)):
         console.print(note)
     console.print(_effort(result), style="dim")
-    for warning in warnings(result):
+    for warning in advice.warnings(result):
         console.print(Text(printable(warning), "yellow"))
     _print_next_steps(result, console)
 
 
+def _print_verdict(result: dict[str, Any], console: Console) -> None:
+    gains, rows, untested = advice.gains(result), result["splits"]["test"], result["untested_rows"]
+    style = STYLES[result["verdict"]] if advice.advice(result).ship else "bold"
+    outcome = f"{advice.gain_text(gains.pop('starting prompt'))} on {advice.tested_rows(rows, result)}"
+    sampled = f", drawn from {rows + untested:,}" if untested else ""
+    console.print(Text.assemble((advice.headline(result), style), f": {outcome}{sampled}."))
+    for rival, gain in gains.items():
+        console.print(f"Against the {rival}: {advice.gain_text(gain)}.")
+    if remark := advice.over_reference(result):
+        console.print(remark, style="yellow")
+
+
 def _print_next_steps(result: dict[str, Any], console: Console) -> None:
-    run, (ship, action, reason) = printable(shlex.quote(result["run_dir"])), advice(result)
-    form = "python --output program" if result["best"].keys() & {"adaptive", "steps"} else "messages"
+    run, (ship, action, reason) = printable(shlex.quote(result["run_dir"])), advice.advice(result)
+    form = "messages" if advice.is_one_prompt(result["best"]) else "python --output program"
     export, steps = f"see-local export {run} --format {form}", {}
-    console.print(
-        Text.assemble("\n", (f"{action}.", "bold" if ship else "bold red"), reason and f" {reason}")
-    )
+    style = "bold" if ship else "bold red"
+    console.print(Text.assemble("\n", (f"{action}.", style), reason and f" {reason}"))
     if ship and result["recommended"] == "baseline":
         steps["To see the other one"] = f"{export} --prompt best"
     elif ship:
         console.print(f"  {export}", soft_wrap=True)
-    if ship and result["recommended"] == "best" and "short" in names(result):
+    if ship and result["recommended"] == "best" and "short" in advice.names(result):
         steps["Or the short one, which is within noise of it on dev"] = f"{export} --prompt short"
     if result["unlabelled"]:
         steps["The rows that are most worth labelling next"] = printable(f"{result['run_dir']}/to-label.csv")
@@ -92,25 +77,19 @@ def _print_next_steps(result: dict[str, Any], console: Console) -> None:
 
 
 def _named_scores(result: dict[str, Any]) -> Table:
-    keys = compared(result)
-    table = plain_table(
-        Column("Score", overflow="fold"), *(Column(NAMES[key], justify="right") for key in keys)
-    )
+    keys = advice.compared(result)
+    table = plain_table(*texts("Score"), *figures(*(advice.NAMES[key] for key in keys)))
     for name in result["best"]["scores"]:
         table.add_row(one_line(name), *(f"{result[key]['scores'].get(name, 0):.2f}" for key in keys))
     return table
 
 
 def _recalls(result: dict[str, Any]) -> Table:
-    """With many labels, those that the recommended prompt finds least often."""
-    keys, labels = compared(result), result[result["recommended"]]["labels"]
-    figures = (Column(heading, justify="right") for heading in ("Rows", *(NAMES[key] for key in keys)))
-    table = plain_table(Column("Recall", overflow="fold"), *figures)
-    shown = list(labels)
-    if len(shown) > LABELS_SHOWN:
-        shown = sorted(shown, key=lambda label: labels[label]["recall"])[:LABELS_SHOWN]
+    keys, labels = advice.compared(result), result[result["recommended"]]["labels"]
+    table = plain_table(*texts("Recall"), *figures("Rows", *(advice.NAMES[key] for key in keys)))
+    if len(labels) > LABELS_SHOWN:
         table.caption = f"The lowest {LABELS_SHOWN} of {len(labels):,} labels. The report has all."
-    for label in shown:
+    for label in advice.weakest(labels, LABELS_SHOWN):
         recalls = (f"{result[key]['labels'][label]['recall']:.2f}" for key in keys)
         table.add_row(one_line(label), f"{labels[label]['rows']:,}", *recalls)
     return table
@@ -137,34 +116,15 @@ def _print_prompt(title: str, prompt: Prompt, console: Console) -> None:
 
 
 def _scores(result: dict[str, Any]) -> Table:
-    table = plain_table(f"Metric: {one_line(result['metric'])}")
-    for heading in (
-        "Estimate" if result["is_estimate"] else "Test",
-        "Dev*",
-        "Examples",
-        "Tokens",
-        "Cut off",
-        "Invalid",
-    ):
-        table.add_column(heading, justify="right")
-    for key, name in names(result).items():
-        entry = result[key]
-        table.add_row(
-            name,
-            f"{entry['test']:.2f}",
-            f"{entry['dev']:.2f}" if "dev" in entry else "",
-            example_count(entry),
-            f"{entry['tokens']:,}",
-            *(
-                f"{entry['failures'][name] / result['splits']['test']:.0%}"
-                for name in ("truncated", "invalid")
-            ),
-            style="bold" if key == result["recommended"] else "",
-        )
-    if classifier := result["classifier"]:
-        table.add_row("Classifier alone", f"{classifier['test']:.2f}")
-    if result["constant"] and result["constant"]["answer"]:
-        table.add_row("Commonest answer", f"{result['constant']['test']:.2f}")
+    table = plain_table(f"Metric: {one_line(result['metric'])}", *figures(*advice.score_headings(result)))
+    for key, name in advice.names(result).items():
+        own, rows = result[key], result["splits"]["test"]
+        scores = f"{own['test']:.2f}", f"{own['dev']:.2f}" if "dev" in own else ""
+        failures = (f"{own['failures'][status] / rows:.0%}" for status in ("truncated", "invalid"))
+        style = "bold" if key == result["recommended"] else ""
+        table.add_row(name, *scores, advice.example_count(own), f"{own['tokens']:,}", *failures, style=style)
+    for name, score in advice.other_scores(result):
+        table.add_row(name, f"{score:.2f}")
     return table
 
 
@@ -173,8 +133,26 @@ def _effort(result: dict[str, Any]) -> str:
     proposed, usable = (sum(entry[key] for entry in result["operators"]) for key in ("proposed", "usable"))
     share = usage["cached_tokens"] / max(1, usage["prompt_tokens"])
     cached = f", {share:.0%} of prompt tokens cached" if share else ""  # Some servers don't report it.
-    seconds = result["seconds"]
-    return (
-        f"Searched for {usage['search_seconds']:.0f} s: "
-        f"{usable} of {counted(proposed, 'proposal')} usable{cached}."
-    ) + (f" Loading took {seconds['load']:.0f} s, and testing {seconds['test']:.0f} s." if seconds else "")
+    text = f"Searched for {usage['search_seconds']:.0f} s: {usable} of {counted(proposed, 'proposal')} usable"
+    others = " Loading took {load:.0f} s, and testing {test:.0f} s."
+    return f"{text}{cached}." + (others.format_map(result["seconds"]) if result["seconds"] else "")
+
+
+def print_runs(runs: list[dict[str, Any]], console: Console) -> None:
+    if not runs:
+        console.print("There are no runs here. `see-local optimize` keeps its runs in see-runs/.")
+        return
+    columns = Column("Run", no_wrap=True), *texts("Task", "Model", "Date"), *figures("Score")
+    table = plain_table(*columns, "Verdict")
+    for run in runs:
+        names = (Path(run["run_dir"]).name, run["task"] or "", (run["model"] or "").rpartition("/")[2])
+        score = "" if run["score"] is None else f"{run['score']:.2f}"
+        table.add_row(*map(one_line, names), run["date"][:16].replace("T", " "), score, _listed_verdict(run))
+    console.print(table)
+    console.print("The score is the recommended prompt's. `latest` names the first of these.", style="dim")
+
+
+def _listed_verdict(run: dict[str, Any]) -> str:
+    if not run["verdict"]:
+        return "Can't be opened" if run["error"] else "Unfinished"
+    return advice.headline(run) + (", don't ship" if run["ship"] is False else "")

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 LITERAL: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}  # Text stays text.
+CELL = 80  # Characters.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -25,14 +26,11 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def clipped(text: str, width: int = 80) -> str:
-    line = one_line(text)
-    return line if len(line) <= width else f"{line[: width - 1]}…"
-
-
-def place_of(row: dict[str, Any]) -> str:
-    """A row's place in its file, and its own id."""
-    return one_line(row["source"].rpartition("/")[2] + (f", id {row['id']}" if row["id"] else ""))
+def row_cells(row: dict[str, Any], *keys: str) -> list[str]:
+    """A row's place in its file and its own id, then its input and these values, each cut to one line."""
+    place = row["source"].rpartition("/")[2] + (f", id {row['id']}" if row["id"] else "")
+    lines = map(one_line, [" ".join(row["input"].values()), *(row[key] or "" for key in keys)])
+    return [one_line(place), *(line if len(line) <= CELL else f"{line[: CELL - 1]}…" for line in lines)]
 
 
 def clock(seconds: float) -> str:
@@ -63,8 +61,20 @@ def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=None, pad_edge=False, header_style="dim")
 
 
-def results_console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else 120, **LITERAL)
+def texts(*headings: str) -> list[Column]:
+    """Columns whose cells wrap, and are never cut."""
+    return [Column(heading, overflow="fold") for heading in headings]
+
+
+def figures(*headings: str) -> list[Column]:
+    return [Column(heading, justify="right") for heading in headings]
+
+
+def facts_table(facts: Mapping[str, str]) -> Table:
+    table = Table.grid(Column(style="dim"), *texts(""), padding=(0, 2))
+    for name, fact in facts.items():
+        table.add_row(name, fact)
+    return table
 
 
 def print_prose(text: Text, console: Console) -> None:
@@ -77,7 +87,10 @@ def print_json(result: object) -> None:
 
 
 def show(result: Any, as_json: bool, draw: Callable[[Any, Console], None]) -> None:
-    print_json(result) if as_json else draw(result, results_console())
+    if as_json:
+        print_json(result)
+    else:
+        draw(result, Console(width=None if sys.stdout.isatty() else 120, **LITERAL))
 
 
 class _OwnTerminal(Console):

@@ -21,7 +21,7 @@ from see_local.core.events import Note, Progress, RoundEnded, RoundStarted, Sear
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard
-from see_local.views.live import LiveView
+from see_local.views.progress import LiveView
 from see_local.views.summary import print_summary
 
 AWKWARD = "[bold]Route[/red] it :smile: \x1b[2J\x1b]0;title\x07 日本語 " * 6

@@ -34,12 +34,6 @@ class Confusion(NamedTuple):
     left_out: int
 
 
-class FieldScore(NamedTuple):
-    path: str
-    before: float
-    after: float
-
-
 def outcomes(test: Sequence[Row], predictions: dict[str, Any]) -> list[Outcome]:
     rows = map(Outcome._make, zip(test, predictions["baseline"], predictions["best"], strict=True))
     return sorted(rows, key=lambda outcome: CHANGES.index(outcome.change))
@@ -58,24 +52,22 @@ def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
 
 
 def by_label(
-    test: Sequence[Row], predictions: dict[str, Any], names: Sequence[str], decoding: Decoding
+    test: Sequence[Row], cells: dict[str, Any], decoding: Decoding
 ) -> dict[str, dict[str, LabelScore]]:
-    """For each of the named prompts, each label's precision and recall."""
+    """Each label's precision and recall, from each prompt's cells."""
+    scores = {}
+    for name, own in cells.items():
+        graded = [(row, cell["answer"], cell["score"]) for row, cell in zip(test, own, strict=True)]
+        scores[name] = scores_of(graded, decoding)
+    return scores
 
-    def scores(cells: list[dict[str, Any]]) -> dict[str, LabelScore]:
-        graded = [(row, cell["answer"], cell["score"]) for row, cell in zip(test, cells, strict=True)]
-        return scores_of(graded, decoding)
 
-    return {name: scores(predictions[name]) for name in names}
-
-
-def field_scores(outcomes: Sequence[Outcome]) -> list[FieldScore]:
-    """For each field of the right answers, the share of rows in which each prompt has it right."""
-    marks: dict[str, list[list[bool]]] = defaultdict(list)
+def field_scores(outcomes: Sequence[Outcome]) -> list[tuple[str, float, float]]:
+    """For each field of the right answers, the share of rows that have it right before and after."""
+    marks: dict[str, tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
     for row, *replies in outcomes:
-        wrong = [
-            {each.path for each in compared(row, reply["answer"]) if not each.right} for reply in replies
-        ]
-        for field in compared(row, None):
-            marks[field.path].append([field.path not in paths for paths in wrong])
-    return [FieldScore(path, *map(fmean, zip(*rows, strict=True))) for path, rows in marks.items()]
+        for side, reply in enumerate(replies):
+            wrong = {each.path for each in compared(row, reply["answer"]) if not each.right}
+            for field in compared(row, None):
+                marks[field.path][side].append(field.path not in wrong)
+    return [(path, fmean(before), fmean(after)) for path, (before, after) in marks.items()]
