@@ -40,16 +40,16 @@ def test_progress_goes_to_stderr_as_plain_lines_and_the_summary_to_stdout(script
 
 
 @pytest.mark.parametrize("which", ["best", "baseline"])
-def test_eval_repeats_a_runs_test_score(script, optimize, see, which):
+def test_eval_repeats_a_runs_test_score(script, finished, see, which):
     script()
-    result = optimize("--max-time", "30s")
+    result = finished()
     scored = json.loads(see("eval", "run", "--prompt", which, "--json").out)
     assert (scored["score"], scored["rows"]) == (result[which]["test"], 60)
 
 
-def test_eval_takes_a_prompt_file_or_other_rows(script, optimize, see, tickets):
+def test_eval_takes_a_prompt_file_or_other_rows(script, finished, see, tickets):
     script()
-    result = optimize("--max-time", "30s")
+    result = finished()
     Path("prompt.txt").write_text(INSTRUCTION + "\n")
     assert see("eval", "prompt.txt", tickets).out.startswith(f"{result['baseline']['test']:.3f} (exact)")
     write_rows(tickets / "test.jsonl", map(ticket, range(300, 320)))

@@ -78,6 +78,12 @@ def test_a_damaged_result_is_named(script, see, command, damage):
     assert (ran.status, "result.json is damaged" in ran.err) == (2, True)
 
 
+def test_the_damaged_key_is_named(see):
+    path = shutil.copytree(STORED / "finished-run", Path("run")) / "result.json"
+    path.write_text(edited(lambda result: result["gain"].pop("low"))(path.read_text()))
+    assert "(gain.low: Field required). Restore it" in see("resume", "run").err
+
+
 @pytest.mark.parametrize("name", ["predictions.json", "candidates.json"])
 def test_the_report_names_a_damaged_file(see, name):
     (shutil.copytree(STORED / "finished-run", Path("run")) / name).write_text("{}")
@@ -92,9 +98,8 @@ def test_the_report_names_a_damaged_file(see, name):
         "ALTER TABLE replies RENAME COLUMN reply TO x",
     ],
 )
-def test_a_damaged_journal_is_named_and_can_be_deleted(script, see, tickets, damage):
-    script().fail_after(100, KeyboardInterrupt())
-    see("optimize", tickets, "--run-dir", "run", "--max-tokens", 30_000)
+def test_a_damaged_journal_is_named_and_can_be_deleted(script, see, copy_of_run, damage):
+    copy_of_run(stop_after=100)
     with closing(sqlite3.connect("run/journal.sqlite")) as journal, journal:
         journal.execute(damage)
     script()
@@ -108,9 +113,8 @@ def test_a_damaged_journal_is_named_and_can_be_deleted(script, see, tickets, dam
     "message", [*MEMORY_REMEDIES.values(), "It failed. Simplify it, or pass --constraint none."]
 )
 @pytest.mark.parametrize("command", ["resume run", "predict run tickets/test.jsonl"])
-def test_advice_names_only_flags_that_the_command_has(script, see, tickets, command, message):
-    script().fail_after(100, KeyboardInterrupt())
-    see("optimize", tickets, "--run-dir", "run", "--max-tokens", 30_000)
+def test_advice_names_only_flags_that_the_command_has(script, see, copy_of_run, command, message):
+    copy_of_run(stop_after=100)
     script().fail_after(0, EngineError(message))
     said = see(*command.split()).err.partition("Error: ")[2]
     own = {name for parameter in cli.commands[command.split()[0]].params for name in parameter.opts}

@@ -95,7 +95,7 @@ def test_a_score_of_0_from_no_starting_prompt_is_not_shipped(script, optimize, s
 def test_the_commonest_answer_is_graded_by_the_metric(script, optimize, tickets, metric, label, score):
     relabel(tickets, label)
     script(lambda request: "?")
-    assert optimize("--metric", metric, "--max-tokens", 30_000)["constant"]["test"] == pytest.approx(score)
+    assert optimize("--metric", metric, "--max-tokens", 5000)["constant"]["test"] == pytest.approx(score)
 
 
 def needs_every_example(request):

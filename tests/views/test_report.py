@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from scripted import ticket, write_rows
 
-from see_local.program import EngineError, Row
+from see_local.program import Row
 from see_local.program.prompts.markup import escape
 from see_local.views.report import breakdown
 
@@ -34,12 +34,11 @@ onload = () => {
 
 
 @pytest.fixture
-def page(script, optimize, see, tickets):
+def page(finished, see, tickets):
     for split, first in (("train", 0), ("test", 200)):
         rows = map(ticket, range(first, first + 60))
         write_rows(tickets / f"{split}.jsonl", [row | {"input": f"{row['input']} {MARKUP}"} for row in rows])
-    script()
-    optimize("--max-time", "60s", "--instruction", f"Route it. {escape(MARKUP)}")
+    finished("--max-time", "30s", "--instruction", f"Route it. {escape(MARKUP)}")
     return Path(see("report", "run").out.strip()).read_text()
 
 
@@ -123,8 +122,7 @@ def test_any_finished_run_has_a_report(script, optimize, see, flags):
     assert "lineage" in Path("page.html").read_text()
 
 
-def test_an_unfinished_run_is_sent_to_resume(script, see, tickets):
-    script().fail_after(50, EngineError("It broke."))
-    see("optimize", tickets, "--run-dir", "run")
+def test_an_unfinished_run_is_sent_to_resume(copy_of_run, see):
+    copy_of_run(stop_after=100)
     ran = see("report", "run")
     assert (ran.status, "see-local resume run" in ran.err) == (2, True)

@@ -1,14 +1,17 @@
 """The live view and the summary."""
 
+import copy
 import io
 import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 import termios
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,13 +20,16 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from see_local.commands.optimize import optimize
-from see_local.core.events import Note, Progress, RoundEnded, RoundStarted, SearchStarted
+from see_local.core.events import Leader, Note, Progress, RoundEnded, RoundStarted, SearchStarted
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
+from see_local.program import Prompt
+from see_local.runs.folder import RunFolder
 from see_local.views.board import Board
 from see_local.views.dashboard import dashboard
 from see_local.views.progress import LiveView
 from see_local.views.summary import print_summary
 
+STORED = Path(__file__).parents[1] / "released" / "format-1" / "finished-run"
 AWKWARD = "[bold]Route[/red] it :smile: \x1b[2J\x1b]0;title\x07 日本語 " * 6
 
 
@@ -33,43 +39,70 @@ def drawn(draw, width=80):
     return console.file.getvalue()
 
 
-def frames(tickets, width, height, instruction=None):
-    """The screen at the start and end of each round of a run."""
-    board, screens = Board(), []
+@pytest.fixture
+def events(script, tickets, kept_runs):
+    """Those of a search that is run once a session."""
+    if "events" not in kept_runs:
+        script()
+        data, search, seen = DataSettings(instruction=None), SearchSettings(max_time=60), []
+        optimize(str(tickets), data, ModelSettings(), search, Path("run"), None, seen.append)
+        kept_runs["events"] = seen
+    return kept_runs["events"]
 
-    def emit(event):
+
+def boards(events):
+    """The board at the start and end of each round."""
+    board = Board()
+    for event in events:
         board.update(event)
         if isinstance(event, RoundStarted | RoundEnded):
-            screens.append(drawn(lambda console: console.print(dashboard(board, width, height)), width))
+            yield copy.copy(board)
 
-    data, search = DataSettings(instruction=instruction), SearchSettings(max_time=60)
-    optimize(str(tickets), data, ModelSettings(), search, Path("run"), None, emit)
-    return screens
+
+def screen_of(board, width, height):
+    return drawn(lambda console: console.print(dashboard(board, width, height)), width)
 
 
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (60, 30), (200, 50)])
-def test_every_frame_fits_the_terminal(script, tickets, width, height):
-    script()
-    for screen in frames(tickets, width, height, AWKWARD):
-        assert len(screen.splitlines()) <= height
-        assert max(map(cell_len, screen.splitlines())) <= width
+def test_every_frame_fits_the_terminal(events, width, height):
+    for board in boards(events):
+        leaders = [
+            replace(each, prompt=replace(each.prompt, instruction=AWKWARD)) for each in board.standing.leaders
+        ]
+        board.standing = replace(board.standing, leaders=tuple(leaders))
+        lines = screen_of(board, width, height).splitlines()
+        assert len(lines) <= height
+        assert max(map(cell_len, lines)) <= width
 
 
-def test_a_small_terminal_shows_everything(script, tickets):
-    script()
-    last = frames(tickets, 80, 24)[-1]
-    phases = ["Initialise", "Feedback", "Fusion", "Semantic"]
+def test_a_small_terminal_shows_everything(events):
+    *_, board = boards(events)
+    last, phases = screen_of(board, 80, 24), ["Initialise", "Feedback", "Fusion", "Semantic"]
     for part in [*phases, " left", "Best so far", "█", "Route it", "crossover", "tokens/s", "% cached"]:
         assert part in last
 
 
-def test_a_users_text_stays_text(script, tickets):
-    script(write=lambda request: "")
-    screens = frames(tickets, 200, 50, AWKWARD)
-    result = json.loads(Path("run/result.json").read_text())
-    for screen in (screens[-1], drawn(lambda console: print_summary(result, console))):
+def test_a_users_text_stays_text():
+    leader, result = Leader(0, Prompt(AWKWARD), "baseline", 0.5), RunFolder(STORED).result()
+    started = SearchStarted("t", "m", "torch", 60, None, ("Initialise",))
+    *_, board = boards([started, RoundStarted(0, 1, 1), RoundEnded((leader,), (), 10)])
+    result["best"]["prompt"]["instruction"] = AWKWARD
+    for screen in (screen_of(board, 200, 50), drawn(lambda console: print_summary(result, console))):
         assert r"[bold]Route[/red] it :smile: \x1b[2J" in screen
         assert "\x1b" not in screen
+
+
+def test_a_new_kind_of_program_is_shown_by_its_named_prompts(see):
+    path = shutil.copytree(STORED, Path("run")) / "result.json"
+    result = RunFolder(STORED).result()
+    for name in ("baseline", "best", "short", "reference"):
+        steps = {"draft": Prompt(f"Draft as {name} does.").to_json(), "revise": result[name]["prompt"]}
+        result[name] |= {"kind": "loop", "steps": steps}
+    path.write_text(json.dumps(result))
+    summary, page = see("resume", "run").out, Path(see("report", "run").out.strip()).read_text()
+    for part in ("Step draft", "Draft as best does.", "Step revise"):
+        assert part in summary and part in page
+    assert "--format python" in summary
 
 
 def on_a_terminal(tickets, **environment):
@@ -80,17 +113,7 @@ def on_a_terminal(tickets, **environment):
     )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    command = [
-        sys.executable,
-        "-c",
-        program,
-        "optimize",
-        tickets,
-        "--max-tokens",
-        "50000",
-        "--embedder",
-        "none",
-    ]
+    command = [sys.executable, "-c", program, "optimize", tickets, "--max-tokens=10000", "--embedder=none"]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | environment) as process:
         os.close(theirs)
         shown = b""
@@ -124,7 +147,7 @@ def test_a_warning_in_mid_search_shows_until_work_goes_on_and_outlasts_the_scree
     for event in (started, Progress(1, 8), warning, Progress(1, 8), Progress(2, 8)):
         view(event)
         board.update(event)
-        shown.append(warning.text in drawn(lambda console: console.print(dashboard(board, 80, 24))))
+        shown.append(warning.text in screen_of(board, 80, 24))
     view.close()
     assert shown == [False, False, True, True, False]
     assert warning.text in console.file.getvalue().partition("\x1b[?1049l")[2]
