@@ -10,7 +10,6 @@ from scripted import INSTRUCTION, candidates
 import see_local
 from see_local.scoring import metrics
 from see_local.search.filters import Halving
-from see_local.search.ledger import Draft
 from see_local.search.methods import RECIPES
 from see_local.search.recipe import Method, move
 from see_local.search.steps.rounds import Evolve, Round
@@ -26,14 +25,15 @@ register(Matching(name="first-letter", match=same_start, extraction=FIRST_LINE, 
 
 
 @move("adverb")
-def add_an_adverb(pool):
+def add_an_adverb(search, name):
+    prompt = search.best.prompts[name]
     for adverb in ("quickly", "carefully"):
-        yield Draft(pool.best.program.reworded(f"{pool.best.prompt.wording} Do it {adverb}."), (pool.best,))
+        yield search.best.with_prompt(name, prompt.reworded(f"{prompt.wording} Do it {adverb}."))
 
 
 ADVERBS = Method(
     phases={
-        "Start": [MeasureSpeed(until=0.2), ChooseDevRows(vectors=8), Round([])],
+        "Start": [MeasureSpeed(until=0.2), ChooseDevRows(programs=8), Round([])],
         "Climb": [Evolve([add_an_adverb], share=1, tolerance=1)],
     },
     filter=Halving(),

@@ -9,17 +9,17 @@ from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_counter
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import TokenCounter
 from see_local.job.indexing import Indexer
 from see_local.job.inputs import read_inputs
+from see_local.job.testing import final_test
 from see_local.models.embedders import WORDS
 from see_local.runs.manifest import FORMAT
+from see_local.scoring.grading import Grading
 from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
-from see_local.search.methods import method_for_task
-from see_local.search.outcome import final_test
-from see_local.search.setup import Setup
-from see_local.search.state import Search
+from see_local.search.methods import method_for_task, refuse_impossible
+from see_local.search.recipe import Method
+from see_local.search.state import Search, searched_part
 
 FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 
@@ -36,10 +36,7 @@ def dry_run(
     method = method_for_task(search, task := job.task)
     model, counter = prepare_counter(job.model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
-    by_words = Indexer.chosen((), False, ModelSettings(embedder=WORDS), ignore)
-    bank = by_words.build(task, adaptive=False) if method.adaptive else None  # Of a sample.
-    one_cycle = Setup(replace(method, between_cycles=()), search, task, counter, None, ignore, bank)
-    phases, test = _forecast(one_cycle, task, counter)
+    *phases, test = _forecast(replace(method, between_cycles=()), search, task, counter)
     if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
         first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
         cycles = (search.max_tokens - first) / max(1, sum(later))
@@ -63,26 +60,29 @@ def dry_run(
     }
 
 
-def _forecast(setup: Setup, task: Task, counter: TokenCounter) -> tuple[list[Work], Work]:
-    """The work of each phase, and of the test pass. Only a limit on tokens can be applied."""
-    phases = [Work() for _ in setup.method.phases]
-    engine = CountingEngine(counter, setup.baseline, task.train, phases[0])
+def _forecast(method: Method, settings: SearchSettings, task: Task, counter: TokenCounter) -> list[Work]:
+    """The work of each phase, and then of the test pass. Its clock stands still, so no time limit applies."""
+    by_words = Indexer.chosen((), False, ModelSettings(embedder=WORDS), ignore)
+    bank = by_words.build(task, adaptive=False) if method.with_bank else None  # Of a sample.
+    grading = Grading.infer(task, counter, settings.max_output_tokens, method.chain_of_thought)
+    phases = [Work() for _ in method.phases]
+    engine = CountingEngine(counter, method.program(task, grading.decoding), task.train, phases[0])
 
     def follow(event: Event) -> None:
         if isinstance(event, RoundStarted):
             engine.work = phases[event.phase]
 
-    journaled = JournaledEngine(engine, Journal(":memory:"), ignore)
-    metered = MeteredEngine(journaled, None, setup.settings.max_tokens, ignore)
-    search = Search(setup, metered, {}, follow, AssumedEvaluator)
+    rows, journaled = searched_part(task), JournaledEngine(engine, Journal(":memory:"), ignore)
+    search = Search(method, settings, rows, grading, journaled, follow, bank, {}, lambda: 0, AssumedEvaluator)
+    refuse_impossible(search)
     search.run()
     for candidate in search.ledger.candidates.values():
         phases[candidate.phase]["candidates"] += 1
     engine.work = Work()
-    test = final_test(search, AssumedEvaluator(journaled, setup.metric), task)
+    test = final_test(search, AssumedEvaluator(journaled, grading.metric), task)
     test.score_main(ignore)
     test.score_extras(ignore)
-    return phases, engine.work
+    return [*phases, engine.work]
 
 
 def _figures(work: Work) -> dict[str, int]:

@@ -29,9 +29,8 @@ def build_bank(
     """`labels` are spelled as they are answered. With no `index`, rows are compared by their words."""
     index = index or Index(texts_of(rows, labels), None, None)
     places, rng = {id(row): place for place, row in enumerate(rows)}, Random(0)
-    support = np.array(
-        [places[id(row)] for row in sample_by_answer(rows, MOST_SUPPORT if labels else 200, rng)]
-    )
+    sample = sample_by_answer(rows, MOST_SUPPORT if labels else 200, rng)
+    support = np.array([places[id(row)] for row in sample])
     right = (right_tags if has_tags else right_labels)(rows, labels)
     fit = _regression(index, np.array(family_numbers(rows)), right, support, has_tags)
     measured = rng.sample(rows, min(len(rows), MOST_MEASURED))
@@ -44,9 +43,8 @@ def build_bank(
         weights = fit_logistic(signals, right, ASSUMED_FOR_TAGS).weights
         fit = replace(fit, weights=weights, threshold=np.array(best_threshold(weights @ signals, right)))
     elif labels:
-        fit = replace(
-            fit, weights=fit_softmax(signals, np.indices(right.shape)[1], right, ASSUMED, 0).weights
-        )
+        weights = fit_softmax(signals, np.indices(right.shape)[1], right, ASSUMED, 0).weights
+        fit = replace(fit, weights=weights)
     return Bank(rows, labels, index, fit)
 
 

@@ -1,4 +1,4 @@
-"""Fits a calibration to the label scores that a program got on rows which it doesn't show."""
+"""Fits a calibration to the label scores or the tags that a program got on rows which it doesn't show."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from see_local.data.splits import by_answer
-from see_local.fitting.bank import MOST_MEASURED, right_labels
-from see_local.fitting.softmax import Weight, fit_softmax
-from see_local.fitting.tag_calibration import calibrate_tags, without_model
+from see_local.fitting.bank import MOST_MEASURED, right_labels, right_tags
+from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
 from see_local.program import MAIN, Decoding, Prediction, Program, Prompt, Row
 from see_local.program.kinds.adaptive import Adaptive
 from see_local.program.retrieval.bank import Bank
@@ -27,6 +26,10 @@ SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this sha
 SHRINKAGE = 6  # Rows. A label's mean score counts as its bias only once it has been seen more often.
 # The classifier is calibrated already. The model's scores, with and without their means, have unit variance.
 ASSUMED, BIAS_DEVIATION = [Weight(1, 0.3), Weight(0, 1.5), Weight(0, 0.4, least=None)], 0.3
+ASSUMED_FOR_TAGS = [Weight(1, 0.001), Weight(0, 3), Weight(0, 1.5, least=None)]
+LEAST_EVIDENCE = (
+    2.0  # In log-likelihood. With less, the model's help with tags may be noise, and is left out.
+)
 USUAL_SWINGS = 0.9  # The model's reach covers this share of them.
 LONGEST_REACH = 5.0  # In log-odds. The classifier is then wrong on about one row in 150.
 FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
@@ -34,12 +37,11 @@ FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
 
 class Calibrated(NamedTuple):
     calibration: Calibration
-    score: float  # The geometric mean of the right label's probability, less a penalty for the fit.
+    score: float  # The geometric mean of the right answer's probability, less a penalty for the fit.
 
 
 def classifier_alone(bank: Bank, decoding: Decoding) -> Program:
-    calibration = without_model(bank) if bank.has_tags else Calibration(0, 1, 0, reach=0)
-    return Adaptive({MAIN: Prompt()}, decoding, Lookup(bank, calibration=calibration))
+    return Adaptive({MAIN: Prompt()}, decoding, Lookup(bank, calibration=_without_model(bank)))
 
 
 def model_share(program: Program) -> float:
@@ -82,7 +84,7 @@ def calibrate(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrat
     """A model favours some labels whatever the row. A label's mean score shows that, with few rows."""
     assert lookup.calibration
     if lookup.bank.has_tags:
-        return Calibrated(*calibrate_tags(lookup, predictions))
+        return _calibrate_tags(lookup, predictions)
     bank, count = lookup.bank, len(lookup.bank.labels)
     read = {row: each.reply.logprobs for row, each in predictions.items() if each.reply.logprobs}
     if not read:
@@ -108,6 +110,32 @@ def calibrate(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrat
         labels.shape[1], float(classifier_weight), float(model_weight), tuple(bias.tolist()), reach
     )
     return Calibrated(calibration, float(np.exp(-fit.loss / max(1, right.any(axis=1).sum()))))
+
+
+def _calibrate_tags(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrated:
+    """Fits how far the model's list of tags should move the classifier's odds."""
+    bank = lookup.bank
+    if not predictions:
+        return Calibrated(_without_model(bank), 0)
+    priors = np.array(list(map(lookup.prior, predictions)))
+    named = np.array(list(map(lookup.named_tags, predictions.values())))
+    right = right_tags(list(predictions), bank.labels)
+    fit, alone = (
+        fit_logistic(np.stack([priors, signal, np.ones_like(priors)], axis=1), right, ASSUMED_FOR_TAGS)
+        for signal in (named, np.zeros_like(named))
+    )
+    score = float(np.exp(-fit.loss / len(predictions)))
+    if alone.loss - fit.loss < LEAST_EVIDENCE:
+        return Calibrated(_without_model(bank), score)
+    _, weight, bias = fit.weights.tolist()
+    threshold = float(bank.fit.threshold)
+    return Calibrated(TagCalibration(len(bank.labels), 1, weight, (bias,), weight, threshold), score)
+
+
+def _without_model(bank: Bank) -> Calibration:
+    if bank.has_tags:
+        return TagCalibration(0, 1, 0, reach=0, threshold=float(bank.fit.threshold))
+    return Calibration(0, 1, 0, reach=0)
 
 
 def _priors(bank: Bank) -> tuple[Sequence[Row], Floats]:

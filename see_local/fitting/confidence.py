@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from see_local.fitting.softmax import Weight, fit_softmax
+from see_local.fitting.softmax import Weight, fit_logistic
 from see_local.program import Prediction, Row, normalize
 from see_local.program.reading.text import labels_mentioned
 from see_local.program.retrieval.bank import Bank
@@ -31,11 +31,9 @@ class Scale(NamedTuple):
         pairs = [(each, is_right) for each, is_right in zip(evidence, right, strict=True) if each.familiarity]
         if not pairs:
             return cls()
-        signals = np.array([[[each.log_odds, 0], [1, 0]] for each, _ in pairs])
-        outcomes = np.array([[is_right, not is_right] for _, is_right in pairs])
-        return cls(
-            *fit_softmax(signals, np.zeros(outcomes.shape, int), outcomes, ASSUMED, 0).weights.tolist()
-        )
+        signals = np.array([[[each.log_odds], [1]] for each, _ in pairs])
+        outcomes = np.array([[is_right] for _, is_right in pairs])
+        return cls(*fit_logistic(signals, outcomes, ASSUMED).weights.tolist())
 
     def confidence(self, evidence: Evidence) -> float:
         probability = scipy.special.expit(self.slope * evidence.log_odds + self.intercept)

@@ -14,12 +14,8 @@ import scipy
 from see_local.program.retrieval.index import Floats, Integers
 
 RISK = 0.05  # The chance that the bound doesn't hold.
-LEAST_CONFIDENCE = (
-    0.5  # An answer that is more likely wrong than right is never given, even if there is room.
-)
-CAUTION = (
-    1.5  # The first threshold is the one likeliest to pass if errors are this much commoner than stated.
-)
+LEAST_CONFIDENCE = 0.5  # An answer that is more likely wrong than right is never given, even with room.
+CAUTION = 1.5  # The first threshold is the likeliest to pass if errors are this much commoner than stated.
 USEFUL_SHARE = 0.1  # More rows are asked for only if they would let this share be answered.
 GROWTH = 1.1 ** np.arange(1, 100)  # Multiples of the rows at hand.
 
@@ -34,9 +30,8 @@ def bound(confidences: Sequence[float], right: Sequence[bool], max_error: float)
     order = np.argsort(-np.array(confidences), kind="stable")
     ranked = np.array(confidences)[order]
     # Each threshold answers this many rows. Rows with the same confidence stay together.
-    counts = 1 + np.flatnonzero(
-        (ranked > np.append(ranked[1:], -1)) & (ranked >= min(LEAST_CONFIDENCE, 1 - max_error))
-    )
+    is_last_of_its_value = ranked > np.append(ranked[1:], -1)
+    counts = 1 + np.flatnonzero(is_last_of_its_value & (ranked >= min(LEAST_CONFIDENCE, 1 - max_error)))
     if not len(counts):
         return Bound(math.inf, 0)
     errors = np.cumsum(~np.array(right)[order])[counts - 1]
@@ -46,12 +41,9 @@ def bound(confidences: Sequence[float], right: Sequence[bool], max_error: float)
         answered = counts[first + passed - 1]
         return Bound(float(ranked[answered - 1]), answered / len(ranked))
     # More rows would bring errors at about the rate seen, and one more is allowed for luck.
-    errors, counts = (
-        errors[counts >= USEFUL_SHARE * len(ranked)],
-        counts[counts >= USEFUL_SHARE * len(ranked)],
-    )
+    useful = counts >= USEFUL_SHARE * len(ranked)
     for growth in GROWTH:
-        if (_p_values(growth * errors + 1, growth * counts, max_error) <= RISK).any():
+        if (_p_values(growth * errors[useful] + 1, growth * counts[useful], max_error) <= RISK).any():
             return Bound(math.inf, 0, math.ceil((growth - 1) * len(ranked)))
     return Bound(math.inf, 0)
 

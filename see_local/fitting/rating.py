@@ -30,11 +30,8 @@ class Rater:
         """Each prediction with its confidence. An answer below the threshold is kept, and marked unsure."""
         confidences = map(self.scale.confidence, evidence_for(rows, predictions, self.bank))
         return [
-            (
-                each._replace(status="unsure") if each.status == "ok" and value < self.threshold else each,
-                value,
-            )
-            for each, value in zip(predictions, confidences, strict=True)
+            (each._replace(status="unsure") if each.status == "ok" and rate < self.threshold else each, rate)
+            for each, rate in zip(predictions, confidences, strict=True)
         ]
 
 

@@ -28,9 +28,8 @@ def fit_logistic(signals: Floats, right: NDArray[np.bool_], assumed: list[Weight
     """`signals` is (rows, signals, tags). Each tag of a row is right or wrong by itself."""
     cases, outcomes = signals.transpose(0, 2, 1).reshape(-1, len(assumed)), right.ravel()
     options = np.stack([cases, np.zeros_like(cases)], axis=2)
-    return fit_softmax(
-        options, np.zeros((len(cases), 2), int), np.stack([outcomes, ~outcomes], 1), assumed, 0
-    )
+    right = np.stack([outcomes, ~outcomes], axis=1)
+    return fit_softmax(options, np.zeros(right.shape, int), right, assumed, 0)
 
 
 def fit_softmax(

@@ -3,7 +3,6 @@
 from typing import Any
 
 from see_local.core.events import Note
-from see_local.core.task import starting_program
 from see_local.fitting.calibration import classifier_alone
 from see_local.job.job import Job
 from see_local.program import Decoding, InputError, Program
@@ -51,8 +50,7 @@ class RunPrograms:
         if self._run.baseline:
             with folder.opened(MANIFEST):
                 return self._revived(self._run.baseline)
-        prompt = method_for(self._run.search).baseline(self._run.instruction)
-        return starting_program(self._job.task, prompt, self._decoding)
+        return method_for(self._run.search).program(self._job.task, self._decoding)
 
     def chosen(self, which: str, flag: str = "--prompt") -> Program:
         """For someone who is about to use it, and is told what they should know. `flag` chooses another."""

@@ -1,45 +1,93 @@
-"""The test pass of a run: its price, its sample of rows, and the verdict that it saves early."""
+"""A run's test pass: its programs, its price, its sample of rows, and the verdict that it saves early."""
 
-from see_local.core.events import Emit, Note, TestPriced, VerdictSaved
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+from see_local.core.events import Activity, Note, TestPriced, VerdictSaved
+from see_local.core.task import Task
+from see_local.data.splits import stratified
+from see_local.fitting.calibration import classifier_alone, model_share
 from see_local.runs.folder import VERDICT, RunFolder
-from see_local.runs.manifest import Manifest
 from see_local.runs.records import verdict_record
-from see_local.scoring.verdict import TestPass
-from see_local.search.budget.testing import TestPrice, first_estimate, sampled
-from see_local.search.outcome import with_usable_reference
+from see_local.scoring.evaluator import Evaluator
+from see_local.scoring.verdict import Contenders, TestPass
 from see_local.search.state import Search
+from see_local.search.steps.shortening import shortest
+
+FEWEST_TEST_ROWS = 20
+MARGIN = 0.9  # Of a limit, since the price is an estimate.
 
 
-def announce_price(search: Search, rows: int, manifest: Manifest, emit: Emit) -> None:
-    seconds, limit = first_estimate(search, rows, _embedding(manifest)), manifest.search.max_test_time
-    if limit and seconds > limit:
+def contenders(search: Search) -> Contenders:
+    return Contenders(search.incumbent, search.best.program, shortest(search).program, search.reference())
+
+
+def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
+    dev, bank, (metric, decoding) = search.pool.rows or search.task.dev, search.bank, search.grading
+    if search.calibrates:  # Its rows were the hardest ones, whose score can't be set beside a test score.
+        dev = stratified(task.dev, Random(0))[: len(search.pool.rows or search.dev)]
+    [(commonest, _)] = Counter(metric.canonical(row.answer) for row in task.train + task.dev).most_common(1)
+    classifier = classifier_alone(bank, decoding) if bank and bank.labels else None
+    return TestPass(evaluator, contenders(search), classifier, commonest, task.tested, dev, task.must_pass)
+
+
+def announce_price(search: Search, rows: int, embedding: float) -> None:
+    """Before a winner is known. The best prompt is taken to have half of the reference's examples.
+
+    `embedding` is the seconds that it takes to embed a row.
+    """
+    search.budget.calibrate()
+    examples = (reference := search.reference()).examples
+    half = reference.edited(search.last, examples=tuple(examples[: len(examples) // 2]))
+    programs = dict.fromkeys([search.baseline, half, reference])
+    seconds = rows * embedding + sum(search.budget.seconds(program, rows) for program in programs)
+    if (limit := search.settings.max_test_time) and seconds > limit:
         seconds, rows = limit, round(rows * limit / seconds)
-    emit(TestPriced(seconds, rows))
+    search.emit(TestPriced(seconds, rows))
 
 
-def run_test_pass(
-    test: TestPass, search: Search, manifest: Manifest, folder: RunFolder, emit: Emit
-) -> TestPass:
-    price, total = TestPrice(search, test, _embedding(manifest)), len(test.test)
-    rows = price.rows_within(limit) if (limit := manifest.search.max_test_time) else total
-    emit(TestPriced(seconds := price.seconds(rows if rows < total else None), rows))
-    if rows < total:
-        test = sampled(test, rows, manifest.search.seed)
-        emit(Note(f"For --max-test-time, {rows:,} of the {total:,} test rows are tested, drawn at random."))
-    if limit and seconds > limit:
-        emit(
-            Note(
-                f"Even {rows} test rows will take about {seconds:.0f} s, which is over --max-test-time.",
-                warning=True,
-            )
-        )
+def run_test_pass(test: TestPass, search: Search, embedding: float, folder: RunFolder) -> TestPass:
+    test, emit = _within_limit(test, search, embedding), search.emit
     test.score_main(emit)
     folder.write(VERDICT, record := verdict_record(test))
     emit(VerdictSaved(record))
-    test = with_usable_reference(test, search.setup, emit)
+    emit(Activity("Testing the reference"))
+    reference = None
+    # The reference changes if the server turns out to refuse one of its examples.
+    while not test.is_estimate and reference != search.reference():
+        first = search.dev[:1] if search.calibrates else search.task.dev[:1]
+        test.evaluator.run([reference := search.reference()], first)
+        test = replace(test, programs=test.programs._replace(reference=reference))
     test.score_extras(emit)
     return test
 
 
-def _embedding(manifest: Manifest) -> float:
-    return manifest.bank.seconds_a_row if manifest.bank else 0
+def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
+    """The seed alone fixes the order in which rows are taken, so no reply can affect which are tested."""
+    search.budget.calibrate()
+    shares = {program: model_share(program) for program in test.programs}
+
+    def price(rows: int | None) -> float:
+        """In seconds, for that many test rows and at most as many dev rows, or else for all."""
+        seconds, tested = 0.0, len(test.test[:rows])
+        for program, share in shares.items():
+            dev = search.evaluator.unscored(program, test.dev[:rows]) if program in test.programs[:3] else ()
+            seconds += search.budget.seconds(program, share * (tested + len(dev)))
+        return tested * embedding + seconds
+
+    rows = total = len(test.test)
+    if limit := search.settings.max_test_time:
+        rows = min(total, max(FEWEST_TEST_ROWS, bisect_right(range(1, total + 1), MARGIN * limit, key=price)))
+    search.emit(TestPriced(seconds := price(rows if rows < total else None), rows))
+    if rows < total:
+        order = Random(f"test sample {search.settings.seed}").sample(range(total), total)
+        test = replace(test, test=[test.test[place] for place in sorted(order[:rows])], dev=test.dev[:rows])
+        search.emit(
+            Note(f"For --max-test-time, {rows:,} of the {total:,} test rows are tested, drawn at random.")
+        )
+    if limit and seconds > limit:
+        text = f"Even {rows} test rows will take about {seconds:.0f} s, which is over --max-test-time."
+        search.emit(Note(text, warning=True))
+    return test

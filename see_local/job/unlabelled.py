@@ -8,8 +8,6 @@ from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import Task
@@ -17,18 +15,17 @@ from see_local.data.dataset import Dataset
 from see_local.data.new_rows import NewRows
 from see_local.data.splits import split_off_dev, stratified
 from see_local.data.writers import Labelled, Writer
-from see_local.engines.middleware.addressing import Addressed
-from see_local.engines.protocol import Engine, ModelInfo
-from see_local.fitting.selection import most_useful
+from see_local.engines.middleware import Middleware
+from see_local.engines.protocol import Engine
+from see_local.fitting.audit import worth_labelling
 from see_local.job.indexing import Indexer
 from see_local.job.job import Job
-from see_local.program import Record, Row, Static
+from see_local.program import Record, Reply, Request, Row
 from see_local.program.prompts.calls import calls_in
-from see_local.program.retrieval.bank import Bank, texts_of
-from see_local.program.retrieval.index import Index
+from see_local.program.requests import Call, Watch
 from see_local.program.rows.json_values import from_values
 from see_local.scoring.evaluator import Evaluator
-from see_local.search.setup import Setup
+from see_local.search.state import Search
 
 MOST_RANKED, SUGGESTED = 2000, 50
 MOST_FOR_A_MODEL, MOST_EXAMPLES = 300, 24
@@ -47,9 +44,7 @@ class ModelLabels(NamedTuple):
 
     def as_csv(self, columns: Sequence[str]) -> str:
         records = (Record(row.source, dict(row.inputs) | {"source": row.source}) for row in self.rows)
-        labelled = [
-            Labelled(each, row.answer, "model-labelled") for each, row in zip(records, self.rows, strict=True)
-        ]
+        labelled = [Labelled(next(records), row.answer, "model-labelled") for row in self.rows]
         return Writer(".csv", [*columns, "source"]).text(labelled, is_first=True)[0]
 
 
@@ -79,69 +74,58 @@ def ranked_for_labelling(unlabelled: Unlabelled, job: Job) -> str:
     if not unlabelled:
         return ""
     sample = Random(0).sample(list(unlabelled), min(len(unlabelled), MOST_RANKED))
-    indexer = Indexer.chosen([row for _, row in sample], False, job.model, job.emit)
-    bank = indexer.build(job.task, adaptive=False)
+    records, rows = zip(*sample, strict=True)
+    bank = Indexer.chosen(rows, False, job.model, job.emit).build(job.task, adaptive=False)
     job.emit(Activity("Choosing the rows to label next"))
-    chosen = [sample[place][0] for place in worth_labelling(bank, [row for _, row in sample], SUGGESTED)]
-    names = dict.fromkeys(
-        [*(name for record in chosen for name in record.cells), *filter(None, [job.columns.answer])]
-    )
-    return Writer(".csv", list(names), adds_columns=False).text(
-        [Labelled(each, None, "") for each in chosen], True
-    )[0]
-
-
-def worth_labelling(bank: Bank, rows: Sequence[Row], count: int) -> list[int]:
-    """Their places. Without labels to be unsure of, rows are chosen only to cover the others."""
-    texts, doubts = texts_of([*bank.rows, *rows], ()), np.ones(len(rows))
-    if bank.index.embeddings is None:
-        vectors = Index(texts, None, None).vectors
-    else:
-        vectors = np.vstack(
-            [bank.index.vectors[: len(bank.rows)], bank.index.encode(texts[len(bank.rows) :])]
-        )
-    if bank.labels and not bank.has_tags:
-        bank.look_up(rows)
-        doubts = 1 - np.exp([bank.prior(bank.match(row)).max() for row in rows])
-    return most_useful(vectors[: len(bank.rows)], vectors[len(bank.rows) :], doubts, count)
+    chosen = [records[place] for place in worth_labelling(bank, rows, SUGGESTED)]
+    names = [*(name for record in chosen for name in record.cells), *filter(None, [job.columns.answer])]
+    writer = Writer(".csv", list(dict.fromkeys(names)), adds_columns=False)
+    return writer.text([Labelled(each, None, "") for each in chosen], is_first=True)[0]
 
 
 def rows_for_a_model(unlabelled: Unlabelled, seed: int) -> tuple[Row, ...]:
     return tuple(Random(seed).sample([row for _, row in unlabelled], min(len(unlabelled), MOST_FOR_A_MODEL)))
 
 
-def model_labels(
-    task: Task, setup: Setup, engine: Engine, labeller: ModelInfo | None, emit: Emit
-) -> ModelLabels:
-    """The labeller gets the starting prompt and train rows as examples, and is checked on the dev rows."""
+def model_labels(task: Task, search: Search, engine: Engine) -> ModelLabels:
+    """The first other model among the proposers gets the baseline, with train rows as examples.
+
+    It is checked on the dev rows.
+    """
+    labeller = next((each for each in search.proposers.models if each.name and each.kind == "chat"), None)
     if not (labeller and task.unlabelled):
         return ModelLabels([])
-    emit(Activity(f"Labelling {len(task.unlabelled):,} rows with {labeller.name}"))
-    addressed, program = (
-        Addressed(engine, labeller.name),
-        Static.of(setup.baseline.prompt, setup.baseline.decoding),
-    )
-    examples = setup.sizer.fitting(program, stratified(task.train, Random(0)), MOST_EXAMPLES)
-    while (
-        examples
-        and addressed.count(program.edit(examples=examples).request(task.dev[0])) > labeller.context / 2
-    ):
-        examples = examples[:-1]
-    program = program.edit(examples=examples)
-    predictions = zip(task.unlabelled, program.run(task.unlabelled, addressed), strict=True)
-    rows = [
-        replace(row, answers=(each.answer,), is_model_labelled=True, is_call=_is_call(each.answer, program))
-        for row, each in predictions
-        if each.answer and each.status == "ok"
-    ]
-    evaluator = Evaluator(addressed, setup.metric)
+    search.emit(Activity(f"Labelling {len(task.unlabelled):,} rows with {labeller.name}"))
+    engine, shown = ToModel(engine, labeller.name), stratified(task.train, Random(0))
+    examples = search.sizer.fitting(search.baseline, search.last, shown, MOST_EXAMPLES)
+    for count in range(len(examples), -1, -1):
+        program = search.baseline.edited(search.last, examples=examples[:count])
+        if max(map(engine.count, program.requests(task.dev[0]))) <= labeller.context / 2:
+            break
+    rows = []
+    for row, each in zip(task.unlabelled, program.run(task.unlabelled, engine), strict=True):
+        if each.answer and each.status == "ok":
+            is_call = program.decoding.reads_calls and bool(calls_in(each.answer))
+            rows.append(replace(row, answers=(each.answer,), is_model_labelled=True, is_call=is_call))
+    evaluator = Evaluator(engine, search.grading.metric)
     evaluator.run([program], task.dev[: MOST_FOR_A_MODEL // 3])
-    agreement = fmean(cell.score for cell in evaluator.cells[program].values())
-    emit(
-        Note(f"{labeller.name} labelled {len(rows):,} rows. On your own dev rows it scores {agreement:.2f}.")
+    score = fmean(cell.score for cell in evaluator.cells[program].values())
+    search.emit(
+        Note(f"{labeller.name} labelled {len(rows):,} rows. On your own dev rows it scores {score:.2f}.")
     )
-    return ModelLabels(rows, agreement)
+    return ModelLabels(rows, score)
 
 
-def _is_call(answer: str, program: Static) -> bool:
-    return program.decoding.reads_calls and bool(calls_in(answer))
+class ToModel(Middleware):
+    """Sends a program's requests to an auxiliary model. A judge's still go to the judge."""
+
+    def __init__(self, engine: Engine, model: str) -> None:
+        super().__init__(engine)
+        self.count = lambda request: engine.count(self._addressed(request))
+        self._engine, self._model = engine, model
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        return list(getattr(self._engine, call)(list(map(self._addressed, requests)), watch))
+
+    def _addressed(self, request: Request) -> Request:
+        return request if request.purpose == "judge" else replace(request, model=self._model)

@@ -1,7 +1,7 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -15,9 +15,8 @@ from see_local.runs.manifest import FORMAT, Manifest
 from see_local.scoring.evaluator import Cell
 from see_local.scoring.likelihood import Likelihood
 from see_local.scoring.symptoms import scores_by_label, symptoms
-from see_local.scoring.verdict import TestPass, Verdict
-from see_local.search.changes import changes
-from see_local.search.ledger import Candidate
+from see_local.scoring.verdict import TestPass
+from see_local.search.ledger import Candidate, family_of
 from see_local.search.state import Search
 
 
@@ -28,25 +27,24 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
     def entry(candidate: Candidate) -> dict[str, Any]:
         program, scores = candidate.program, search.pool.scores
         rows = search.evaluator.scored(program, search.dev)
-        step = _edited_step(candidate, known)
-        prompt = program.prompts[step or program.last]
-        examples = [
-            places[row] if row in places and not row.worked else row.to_json() for row in prompt.examples
-        ]
+        parent = known[candidate.parents[0]].prompts if candidate.parents else {}
+        name = next((name for name, own in program.prompts.items() if own != parent.get(name)), "")
+        prompt = program.prompts[name or program.last]  # The first that differs from its parent's.
+        shown = [row.to_json() if row.worked or row not in places else places[row] for row in prompt.examples]
         read = scores.cells[program] if isinstance(scores, Likelihood) else {}
-        shown = search.evaluator if isinstance(scores, Likelihood) else scores
+        by_metric = search.evaluator if isinstance(scores, Likelihood) else scores
         logprob = scores.score(program, read) if read else -math.inf
         return {
             "id": candidate.id,
-            "prompt": replace(prompt, examples=()).to_json() | {"examples": examples},
-            **({"step": step} if step not in {"", MAIN} else {}),
+            "prompt": replace(prompt, examples=()).to_json() | {"examples": shown},
+            **({"step": name} if name not in {"", MAIN} else {}),
             "tokens": candidate.tokens,
             "operator": candidate.move,
             "parents": candidate.parents,
             "phase": candidate.phase,
             "seconds": candidate.seconds,
             **({"neighbours": program.neighbours} if program.neighbours else {}),
-            "dev": shown.score(program, rows) if rows else None,
+            "dev": by_metric.score(program, rows) if rows else None,
             "dev_rows": len(rows),
             "logprob": _finite(logprob),
             "logprob_rows": len(read),
@@ -63,12 +61,6 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
     }
 
 
-def _edited_step(candidate: Candidate, known: Sequence[Candidate]) -> str:
-    """In a pipeline, the first step that differs from its parent's."""
-    parent = known[candidate.parents[0]].program.prompts if candidate.parents else {}
-    return next((step for step, own in candidate.program.prompts.items() if own != parent.get(step)), "")
-
-
 def verdict_record(test: TestPass) -> dict[str, Any]:
     gain, recommended = test.main_verdict()
     scores = {
@@ -79,13 +71,7 @@ def verdict_record(test: TestPass) -> dict[str, Any]:
 
 
 def result_record(
-    path: Path,
-    manifest: Manifest,
-    task: Task,
-    search: Search,
-    stop_reason: str,
-    test: TestPass,
-    verdict: Verdict,
+    path: Path, manifest: Manifest, task: Task, search: Search, stop_reason: str, test: TestPass
 ) -> dict[str, Any]:
     def banked(bank: Bank) -> dict[str, Any]:
         return {"embedder": manifest.bank and manifest.bank.embedder, "bank": len(bank.rows)}
@@ -109,20 +95,16 @@ def result_record(
         }
 
     def selected(program: Program) -> dict[str, Any]:
-        dev = test.evaluator.score(program, test.dev)
-        return {
-            "id": search.ledger.candidates.get(program.shipped, search.baseline).id,
-            **tested(program),
-            "dev": dev,
-        }
+        candidate = search.ledger.candidates.get(program.shipped, search.start)
+        return {"id": candidate.id, **tested(program), "dev": test.evaluator.score(program, test.dev)}
 
-    baseline, best, short, reference = test.programs
+    (baseline, best, short, reference), verdict = test.programs, test.verdict()
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     effort["budget_share"] = search.budget.spent
     gain, gain_over_reference = verdict.gain, verdict.gain_over_reference
     classifier = None
-    if test.classifier and search.setup.bank:
-        classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.setup.bank)}
+    if test.classifier and search.bank:
+        classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.bank)}
     constant = test.evaluator.metric.aggregate(verdict.constant)
     return {
         "format": FORMAT,
@@ -162,7 +144,7 @@ def result_record(
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
-        "changes": _changes_record(search, best, task),
+        "changes": list(_changes(search, task)),
         "reasoning": {
             "setting": manifest.search.reasoning,
             "trials": list(map(asdict, search.ledger.trials)),
@@ -189,29 +171,45 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
     replies = {name: list(map(entry, test.cells(each))) for name, each in test.programs._asdict().items()}
     best = [cell.prediction for cell in test.cells(test.programs.best)]
     places = {id(row): place for place, row in enumerate(task.tested)}
-    confidences = None
-    if can_rate(best, bank):
-        confidences = list(map(Scale().confidence, evidence_for(test.test, best, bank)))
-    return {
-        "format": FORMAT,
-        "rows": [places[id(row)] for row in test.test],
-        "confidences": confidences,
-        **replies,
-    }
-
-
-def _changes_record(search: Search, best: Program, task: Task) -> list[dict[str, Any]]:
-    """Rows are given as their places in the dev split."""
-    places = {row: place for place, row in enumerate(task.dev)}
-    winner = next(
-        (each for each in search.pool.members if each.program.prompts == best.prompts), search.baseline
+    rows = [places[id(row)] for row in test.test]
+    rated = (
+        list(map(Scale().confidence, evidence_for(test.test, best, bank))) if can_rate(best, bank) else None
     )
+    return {"format": FORMAT, "rows": rows, "confidences": rated, **replies}
+
+
+def _changes(search: Search, task: Task) -> Iterator[dict[str, Any]]:
+    """Each ancestor of the winner that brought lines which it still has, and what that did to the dev rows.
+
+    Rows are given as their places in the dev split, and count only if its parent was scored on them too.
+    """
+    known, evaluator = list(search.ledger.candidates.values()), search.evaluator
+    places, unexplained = {row: place for place, row in enumerate(task.dev)}, set(_lines(search.best))
+    family = family_of(search.best.id, {each.id: each.parents for each in known})
+    for candidate in (each for each in known if each.id in family):
+        added = [line for line in _lines(candidate) if line in unexplained]
+        unexplained -= set(added)
+        if added and candidate.parents:
+            parent = known[candidate.parents[0]]
+            before, after = (evaluator.cells[each.program] for each in (parent, candidate))
+            rows = [row for row in search.dev if row in places and row in before and row in after]
+            yield {
+                "move": candidate.move,
+                "added": added,
+                "removed": [line for line in _lines(parent) if line not in _lines(candidate)],
+                "rows": len(rows),
+                "fixed": [places[row] for row in rows if after[row].score > before[row].score],
+                "broken": [places[row] for row in rows if after[row].score < before[row].score],
+            }
+
+
+def _lines(candidate: Candidate) -> list[str]:
+    """A named prompt's lines start with its name, and a tool's description with the tool's."""
     return [
-        change._asdict()
-        | {name: [places[row] for row in getattr(change, name)] for name in ("fixed", "broken")}
-        for change in changes(
-            winner, search.ledger, search.evaluator, [row for row in search.dev if row in places]
-        )
+        f"[{name}] {line}" if name != MAIN else line
+        for name, prompt in candidate.prompts.items()
+        for line in [*prompt.instruction.splitlines(), *map(": ".join, prompt.descriptions)]
+        if line.strip()
     ]
 
 

@@ -12,18 +12,13 @@ from statistics import fmean
 
 from see_local.program import Program, Row
 from see_local.scoring.evaluator import Scores
-from see_local.search.pool import Pool
+from see_local.search.pool import Pool, standard_error
 
 FINALISTS = 2
 STAGES = (1 / 8, 1 / 4, 1 / 2)  # The share of the rows that is scored by the end of each.
 FIRST_RUNG = 8  # Rows.
 SMALL_SET = 8  # Examples.
 UCB_ROUNDS, UCB_SHARE, UCB_EXPLORATION = 20, 0.3, 1.0
-
-
-def standard_error(rows: int) -> float:
-    """Roughly that of the difference between two programs on the same rows."""
-    return 0.45 / math.sqrt(rows)
 
 
 class Filter(ABC):
@@ -112,15 +107,12 @@ class Race(Halving):
 
     def _merit(self, scores: Scores, program: Program, rows: Sequence[Row]) -> float:
         """The bonus is in right rows."""
-        doublings = math.log2(
-            max(1, sum(len(each.examples) for each in program.prompts.values()) / SMALL_SET)
-        )
+        doublings = math.log2(max(1, len(program.examples) / SMALL_SET))
         return scores.score(program, rows) + self.bonus * doublings / len(rows)
 
     def _bar(self, scores: Scores, rows: Sequence[Row]) -> float:
-        return (
-            self._merit(scores, self.leader, rows) - standard_error(len(rows)) if self.leader else -math.inf
-        )
+        noise = standard_error(len(rows))
+        return self._merit(scores, self.leader, rows) - noise if self.leader else -math.inf
 
 
 class Ucb(Filter):
@@ -130,7 +122,7 @@ class Ucb(Filter):
         if len(programs) <= FINALISTS:
             return programs
         allowance, width = UCB_SHARE * len(programs) * len(rows), math.ceil(len(programs) / 3)
-        step = max(1, int(allowance / (UCB_ROUNDS * width)))
+        more = max(1, int(allowance / (UCB_ROUNDS * width)))
         seen = dict.fromkeys(programs, 0)
 
         def mean(program: Program) -> float:
@@ -141,11 +133,11 @@ class Ucb(Filter):
                 return math.inf
             return mean(program) + UCB_EXPLORATION * math.sqrt(math.log(sum(seen.values())) / seen[program])
 
-        while sum(seen.values()) + width * step <= allowance or not all(seen.values()):
+        while sum(seen.values()) + width * more <= allowance or not all(seen.values()):
             unfinished = (each for each in programs if seen[each] < len(rows))
             chosen = sorted(unfinished, key=bound, reverse=True)[:width]
-            scores.run_each({program: rows[seen[program] :][:step] for program in chosen})
-            seen |= {program: min(len(rows), seen[program] + step) for program in chosen}
+            scores.run_each({program: rows[seen[program] :][:more] for program in chosen})
+            seen |= {program: min(len(rows), seen[program] + more) for program in chosen}
         return sorted(programs, key=lambda each: (mean(each), seen[each]), reverse=True)[:FINALISTS]
 
     def expected_rows(self, programs: int, rows: int) -> Sequence[float]:

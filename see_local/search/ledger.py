@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from see_local.core.events import Yield
-from see_local.program import Program, Prompt, Request
+from see_local.program import Program, Prompt, Request, Row
 from see_local.program.prompts.prompt import ReasoningMode
 
 
@@ -21,13 +21,23 @@ class Candidate:
     seconds: float  # When it was proposed, by the search's clock.
 
     @property
-    def prompt(self) -> Prompt:
-        return self.program.prompt
+    def prompts(self) -> Mapping[str, Prompt]:
+        return self.program.prompts
+
+    def with_prompt(self, name: str, prompt: Prompt, *other_parents: "Candidate") -> "Draft":
+        return Draft(self.program.with_prompt(name, prompt), (self, *other_parents), name)
+
+    def with_examples(self, name: str, rows: Iterable[Row], *other_parents: "Candidate") -> "Draft":
+        prompt = replace(self.prompts[name], examples=tuple(dict.fromkeys(rows)))
+        return self.with_prompt(name, prompt, *other_parents)
+
+    def with_edits(self, name: str, *edits: "Edit") -> "Draft":
+        return Draft(self.program, (self,), name, edits)
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A text that a proposer has yet to write, and its place in a program.
+    """A text that a proposer has yet to write, and its place in a prompt.
 
     With `then`, the first reply is advice, and `then` turns that into the final request.
     """
@@ -37,7 +47,6 @@ class Edit:
     part: Literal["wording", "prefill", "line", "description"] = "wording"
     inherited: tuple[str, ...] = ()  # The texts that it is written from.
     put: Callable[[Prompt, str], Prompt] = Prompt.reworded
-    step: str = ""  # Of a pipeline.
 
 
 @dataclass(frozen=True)
@@ -46,19 +55,13 @@ class Draft:
 
     program: Program
     parents: tuple[Candidate, ...] = ()
+    name: str = ""  # Of the prompt that it changes, if that is one.
     edits: tuple[Edit, ...] = ()
     move: str = ""
 
-    @classmethod
-    def rewritten(
-        cls, parents: Sequence[Candidate], request: Request, then: Callable[[str], Request] | None = None
-    ) -> Self:
-        """The first parent, with the wording that the request gets."""
-        edit = Edit(request, then, inherited=tuple(parent.prompt.wording for parent in parents))
-        return cls(parents[0].program, tuple(parents), (edit,))
-
-    def addressed(self, model: str) -> Self:
-        edits = (replace(edit, request=replace(edit.request, model=model)) for edit in self.edits)
+    def asking(self, **changes: Any) -> Self:
+        """With these changes to each edit's request."""
+        edits = (replace(edit, request=replace(edit.request, **changes)) for edit in self.edits)
         return replace(self, edits=tuple(edits))
 
 
@@ -104,6 +107,7 @@ class Ledger:
         self.proposed: Counter[str] = Counter()  # This and the next two are by move.
         self.survived: Counter[str] = Counter()
         self.improved: Counter[str] = Counter()
+        self.changed: Counter[str] = Counter()  # Drafts in rounds, by the name of their prompt.
         self.discarded: Counter[str] = Counter()  # By reason.
         self.rounds: Counter[int] = Counter()  # Finished, by phase.
         self.last_round: list[Candidate] = []
@@ -112,9 +116,12 @@ class Ledger:
         self.warnings: list[str] = []  # For the summary.
 
     @property
-    def unsettled(self) -> list[Candidate]:
+    def waiting(self) -> list[Candidate]:
         """The candidates that were added since the last round ended."""
         return list(self.candidates.values())[self._settled :]
+
+    def latest(self, count: int) -> list[Candidate]:
+        return list(self.candidates.values())[-count:] if count else []
 
     def add(self, draft: Draft) -> Candidate:
         number, tokens, seconds = len(self.candidates), self._tokens(draft.program), self._clock()
@@ -130,18 +137,13 @@ class Ledger:
     def end_round(self, survivors: Iterable[Candidate]) -> None:
         self.survived.update(survivor.move for survivor in survivors)
         self.rounds[self.phase] += 1
-        self.last_round, self._settled = self.unsettled, len(self.candidates)
+        self.last_round, self._settled = self.waiting, len(self.candidates)
 
     def record_leader(self, leader: Candidate, score: float, dev_rows: int, improved: bool) -> None:
         self.improved[leader.move] += improved
         self.history.append(Standing(self._clock(), self.phase, leader.id, score, dev_rows))
 
-    def lineage(self, candidate: Candidate) -> list[Candidate]:
-        """The candidate and all its ancestors, oldest first."""
-        family = family_of(candidate.id, {each.id: each.parents for each in self.candidates.values()})
-        return [each for each in self.candidates.values() if each.id in family]
-
-    def promise(self, move: str) -> float:
+    def expected_gain(self, move: str) -> float:
         """The expected value of one more draft from a move. It falls with each draft that fails."""
         return (1 + self.survived[move] + 2 * self.improved[move]) / (1 + self.proposed[move])
 

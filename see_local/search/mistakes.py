@@ -31,7 +31,8 @@ class Mistakes:
     def probe(self, member: Candidate) -> Program:
         """The program that is run on train rows. If nearly all are its examples, the last ones are cut."""
         most = len(self._train) - len(self._train) // 8
-        return member.program.edit(examples=member.prompt.examples[:most])
+        program = member.program
+        return program.edited(program.last, examples=program.prompts[program.last].examples[:most])
 
     def tried(self, member: Candidate) -> dict[Row, Cell]:
         """The train rows that it has been run on so far."""
@@ -64,9 +65,8 @@ class Mistakes:
             for field in (each for each in compared(row, answer) if not each.right):
                 yield Mistake(row, as_text(field.wanted), as_text(field.given), field.path)
         elif tags and answer:
-            for tag, is_due, is_given in zip(
-                tags, tags_in(row.answer, tags), tags_in(answer, tags), strict=True
-            ):
+            due, named = tags_in(row.answer, tags), tags_in(answer, tags)
+            for tag, is_due, is_given in zip(tags, due, named, strict=True):
                 if is_due != is_given:
                     feedback = f"{tag} is {'missing' if is_due else 'not wanted'}."
                     yield Mistake(row, row.answer, answer, feedback=feedback, tag=tag)

@@ -1,12 +1,18 @@
 """The pool: the best candidates so far, each scored on all the dev rows in use."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from see_local.program import Row
 from see_local.scoring.evaluator import Evaluator, Scores
-from see_local.search.ledger import Candidate
+from see_local.search.ledger import Candidate, Ledger
+
+
+def standard_error(rows: int) -> float:
+    """Roughly that of the difference between two programs on the same rows."""
+    return 0.45 / math.sqrt(rows)
 
 
 class Pool:
@@ -15,7 +21,7 @@ class Pool:
         self.scores = scores  # What members are ranked by.
         self.rows: Sequence[Row] = ()  # The dev rows in use.
         self.size = 5
-        self.laps = 1  # How many times a round asks each move for its drafts.
+        self.passes = 1  # How many times a round asks each move for its drafts.
         self.members: list[Candidate] = []  # Best first.
 
     @property
@@ -39,9 +45,9 @@ class Pool:
 
     def distance(self, one: Candidate, other: Candidate) -> float:
         """Hamming distance (L1 for graded scores) for each dev row that both have been scored on."""
-        cells = [self._evaluator.cells[candidate.program] for candidate in (one, other)]
-        rows = [row for row in self.rows if row in cells[0] and row in cells[1]]
-        if not rows:
+        if not (
+            rows := self._evaluator.scored(one.program, self._evaluator.scored(other.program, self.rows))
+        ):
             return 0.0
         vectors = [self._evaluator.vector(candidate.program, rows) for candidate in (one, other)]
         return float(np.abs(vectors[0] - vectors[1]).mean())
@@ -64,6 +70,28 @@ class Pool:
         if not rows:
             return -1.0
         return self._evaluator.score(candidate.program, rows) - self._evaluator.score(self.best.program, rows)
+
+    def promote_unfinished(self, ledger: Ledger, dev: Sequence[Row]) -> None:
+        """After a limit cut a round off, put its best challenger first if that clearly leads on its rows."""
+        if self.must_pass and self.members:  # A challenger has not been tried on those rows.
+            return
+        dev = self.rows or dev
+        scored = {each: rows for each in ledger.waiting if (rows := self.scores.scored(each.program, dev))}
+
+        def lead(candidate: Candidate) -> float:
+            """Over the leader, less two standard errors times the share of the dev rows not yet scored."""
+            rows, score = scored[candidate], self.scores.score
+            margin = 2 * standard_error(len(rows)) * (1 - len(rows) / len(dev))
+            # A challenger may have survived only because the leader is weak on these rows.
+            bar = max(score(self.best.program, rows), self.score(self.best)) if self.members else 0
+            return score(candidate.program, rows) - margin - bar
+
+        winner = max(scored, key=lambda each: (lead(each), -each.tokens), default=None)
+        if winner and winner not in self.members and (not self.members or lead(winner) > 0):
+            self.members.insert(0, winner)
+            self.rows = scored[winner]
+            ledger.survived[winner.move] += 1
+            ledger.record_leader(winner, self.score(winner), len(self.rows), improved=True)
 
     def _ranked(self, candidates: Iterable[Candidate], rows: Sequence[Row]) -> list[Candidate]:
         """Score them on the same rows, and put the best first. Ties go to the shorter prompt.

@@ -1,43 +1,71 @@
 """What a method is made of: phases, their steps, and the moves that the steps use.
 
-Steps, moves and conditions are plain callables. Each parameter that has no default names a part of the
-`Search`, such as `pool` or `budget`, and `Search.call` passes that part.
+Steps, moves and conditions are plain functions of the `Search`. A move also gets the name of a prompt.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec
 
+from see_local.core.task import Task, starting_program
 from see_local.engines.protocol import Auxiliaries, ModelInfo
-from see_local.program import Prompt
+from see_local.program import Decoding, Program, Prompt
 from see_local.program.requests import Ability
-from see_local.scoring.evaluator import Scores
+from see_local.program.retrieval.bank import Bank
 from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft
 from see_local.search.proposing.proposers import require_chat
 
-Step = Callable[..., None]
-Condition = Callable[..., bool]
-Drafts = Callable[..., Iterator[Draft]]
+if TYPE_CHECKING:
+    from see_local.search.state import Search
+
+Options = ParamSpec("Options")
+Step = Callable[["Search"], None]
+Condition = Callable[["Search"], bool]
+PromptNames = Callable[["Search"], Iterable[str]]
+Drafts = Callable[Concatenate["Search", str, Options], Iterator[Draft]]
 
 
 class Stop(Exception):
     """Raised by a step to end the search. Its text is the run's `stop_reason`."""
 
 
-class Move(NamedTuple):
+def least_tried(search: "Search") -> list[str]:
+    """Every free prompt. The order lets each have a turn, even if a round affords only one draft."""
+    return sorted(search.baseline.free, key=search.ledger.changed.__getitem__)
+
+
+def answering(search: "Search") -> list[str]:
+    """The free prompt that turns a row into its answer, and so can learn from labelled rows."""
+    return [name for name in search.baseline.free if name == search.last and search.baseline.takes_examples]
+
+
+@dataclass(frozen=True)
+class Move(Generic[Options]):
     """A way to make new candidates from the pool. A round takes as many of its drafts as it can afford."""
 
     name: str
-    drafts: Drafts
+    drafts: Drafts[Options]
+    prompts: PromptNames  # Those that it is offered for.
 
-    def given(self, **options: Any) -> "Move":
-        return Move(self.name, partial(self.drafts, **options))
+    def given(self, *args: Options.args, **options: Options.kwargs) -> "Move[[]]":
+        return Move(self.name, lambda search, name: self.drafts(search, name, *args, **options), self.prompts)
 
 
-def move(name: str) -> Callable[[Drafts], Move]:
-    return partial(Move, name)
+Moves = Sequence[Move[[]]]  # Each has all the options that it needs.
+
+
+def move(name: str, prompts: PromptNames = least_tried) -> Callable[[Drafts[Options]], Move[Options]]:
+    return lambda drafts: Move(name, drafts, prompts)
+
+
+def program_move(name: str) -> Callable[[Callable[["Search"], Iterator[Draft]]], Move[[]]]:
+    """A move that is offered once, and chooses its prompts itself."""
+    return lambda drafts: Move(name, lambda search, _: drafts(search), lambda search: [""])
+
+
+def as_written(task: Task, decoding: Decoding) -> Program:
+    return starting_program(task, Prompt.written(task.instruction), decoding)
 
 
 @dataclass(frozen=True)
@@ -46,16 +74,18 @@ class Method:
     # With any such steps, the phases after the first repeat for as long as they find new candidates.
     between_cycles: Sequence[Step] = ()
     between_rounds: Sequence[Step] = ()
+    last_steps: Sequence[Step] = ()  # They run even when a limit ends the search, so they make no requests.
     filter: Filter = NO_FILTER  # Drops weak candidates before they are scored on all the dev rows.
     by_likelihood: bool = False  # Whether the right answer's log-probability ranks them, and not the metric.
-    scores: Callable[..., Scores] = lambda evaluator: evaluator  # What ranks them otherwise.
-    checks: Mapping[str, Condition] = field(default_factory=dict)  # Further reasons to discard a `program`.
-    last_steps: Sequence[Step] = ()  # They run even when a limit ends the search, so they make no requests.
+    # Further reasons to discard a program:
+    checks: Mapping[str, Callable[["Search", Program], bool]] = field(default_factory=dict)
     edits_long_wording: bool = False  # A line at a time, and so leaves out the moves that rewrite it whole.
+    recent_parents: int = 0  # How many of the latest candidates outside the pool may be fused with members.
     # Known before the search starts:
-    adaptive: bool = False  # Whether its programs have a bank.
-    baseline: Callable[[str], Prompt] = Prompt.written  # From the user's text.
+    program: Callable[[Task, Decoding], Program] = as_written  # The baseline.
+    with_bank: Callable[["Search", Bank], Program] | None = None  # What it starts from in its place.
     chain_of_thought: bool = False  # Whether every reply has one.
     may_reason: bool = False  # Whether `--reasoning` applies.
+    needs_answers: bool = False
     needs: Mapping[Ability, str] = field(default_factory=dict)  # Of the engine, each with its flag.
     check_proposers: Callable[[Sequence[ModelInfo], Auxiliaries], None] = require_chat

@@ -26,22 +26,24 @@ class Sampler:
 
     def covering_order(self) -> list[Row]:
         """The train rows in a random order that shows every answer once before it shows any twice."""
-        laps = itertools.zip_longest(*by_answer(self._train, self._rng))
-        return [row for lap in laps for row in self._rng.sample(lap, len(lap)) if row]
+        layers = itertools.zip_longest(*by_answer(self._train, self._rng))
+        return [row for layer in layers for row in self._rng.sample(layer, len(layer)) if row]
 
     def pairs(self) -> list[Row]:
         """A few train rows, or one for each label if there are more labels than that."""
         return self.covering_order()[: min(MOST_PAIRS, max(FEWEST_PAIRS, self._labels))]
 
-    def grown(self, program: Program, most: int | None = None) -> Program:
-        """The program with as many new examples added as the limits and the budget allow."""
-        own = program.prompt.examples
-        examples = self._sizer.fitting(program, list(dict.fromkeys([*own, *self.covering_order()])), most)
-        while len(examples) > max(2, len(own)) and self._is_too_slow(program, examples):
+    def grown(self, program: Program, name: str, rows: Sequence[Row], most: int | None = None) -> Program:
+        """The program with as many of the rows added to one prompt as the limits and the budget allow."""
+        own = program.prompts[name].examples
+        examples = self._sizer.fitting(program, name, list(dict.fromkeys([*own, *rows])), most)
+        while len(examples) > max(2, len(own)):
+            grown, is_ample = (
+                program.edited(name, examples=examples),
+                len(examples) > AMPLE_SETS * self.small_set,
+            )
+            trial = self._budget.prefix(grown, [program]) + self._budget.rows(grown, FIRST_RUNG)
+            if trial <= LONGEST_TRIAL / (2 if is_ample else 1):
+                break
             examples = examples[: len(examples) * 7 // 8]
-        return program.edit(examples=examples)
-
-    def _is_too_slow(self, parent: Program, examples: tuple[Row, ...]) -> bool:
-        grown, is_ample = parent.edit(examples=examples), len(examples) > AMPLE_SETS * self.small_set
-        trial = self._budget.prefix(grown, [parent]) + self._budget.rows(grown, FIRST_RUNG)
-        return trial > LONGEST_TRIAL / (2 if is_ample else 1)
+        return program.edited(name, examples=examples)

@@ -1,105 +1,149 @@
-"""The parts of a running search, and the few actions that its steps are built from."""
+"""The context of every step, move and condition: the parts of a search, and the actions that they share."""
 
-import inspect
 import itertools
 import math
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Any
 
-from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted
-from see_local.data.splits import stratified
+from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted, ignore
+from see_local.core.settings import SearchSettings
+from see_local.core.task import Task
+from see_local.data.splits import sample_by_answer, stratified
+from see_local.engines.middleware.journal import JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.middleware.riding import RidingEngine
+from see_local.engines.middleware.sharing import SharedBatches
 from see_local.engines.protocol import Auxiliaries
-from see_local.program import LimitReached, Program, Row
-from see_local.scoring.evaluator import Evaluator
+from see_local.fitting.calibration import CalibratedScores, split_by_doubt
+from see_local.program import LimitReached, Program, Prompt, Reasoning, Row
+from see_local.program.prompts.prompt import ReasoningMode
+from see_local.program.reading.reasoning import REASONING_TOKENS
+from see_local.program.retrieval.bank import Bank
+from see_local.scoring.checks import outlier_size
+from see_local.scoring.evaluator import Evaluator, Scores
+from see_local.scoring.grading import Grading
 from see_local.scoring.likelihood import Likelihood
+from see_local.scoring.refusals import Refusals
+from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes
 from see_local.search.pool import Pool
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.proposing.screening import Screen
-from see_local.search.recipe import Step, Stop
+from see_local.search.recipe import Method, Step, Stop
 from see_local.search.sampling import Sampler
-from see_local.search.setup import Setup
 from see_local.search.traces import Traces
-from see_local.search.unfinished import promote_unfinished
 
-Returned = TypeVar("Returned")
+MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
 
 
+def searched_part(task: Task) -> Task:
+    """All that a search may be given: no test rows, and no row that is far longer than the others."""
+    limit = outlier_size(task)
+    train, dev = (tuple(row for row in rows if row.size <= limit) or rows for rows in (task.train, task.dev))
+    return replace(task, train=train, dev=dev, test=())
+
+
+@dataclass(eq=False)
 class Search:
-    def __init__(
-        self,
-        setup: Setup,
-        engine: MeteredEngine,
-        auxiliaries: Auxiliaries,
-        emit: Emit,
-        evaluator_type: type[Evaluator] = Evaluator,
-    ) -> None:
-        self._riding = RidingEngine(engine)
-        evaluator = evaluator_type(self._riding, setup.metric, setup.refusals)
-        self.setup, self.method, self.sizer = setup, setup.method, setup.sizer
-        self.engine, self.evaluator, self.emit = engine, evaluator, emit
-        self.rng = random.Random(setup.settings.seed)
-        self.train, self.dev = setup.train, setup.dev if setup.calibrates else stratified(setup.dev, self.rng)
-        self.labels = setup.baseline.decoding.labels
-        self.ledger = Ledger(self.sizer.length, lambda: engine.seconds)
-        self.baseline = self.ledger.add(Draft(setup.start, move="baseline"))
-        scores = Likelihood(engine) if self.method.by_likelihood else self.call(self.method.scores)
-        self.pool = Pool(
-            evaluator, scores, () if setup.calibrates or self.method.by_likelihood else setup.must_pass
-        )
-        self.budget = Budget(engine, evaluator, self.sizer)
-        self.mistakes = Mistakes(evaluator, self.train)
-        self.traces = Traces(evaluator, self.train)
-        covered = () if setup.shortlists or not setup.baseline.takes_examples else self.labels
+    """Making one sends no request, and starts its clock. `replace` makes a new one, which has not run."""
+
+    method: Method
+    settings: SearchSettings
+    task: Task
+    grading: Grading
+    journaled: JournaledEngine
+    emit: Emit = ignore
+    bank: Bank | None = None  # Every task with labels has one.
+    auxiliaries: Auxiliaries = field(default_factory=dict)
+    clock: Callable[[], float] = time.monotonic
+    evaluator_type: type[Evaluator] = Evaluator
+    first_batch: int = 0  # Its number in the journal.
+
+    def __post_init__(self) -> None:
+        assert not self.task.test, "a search gets only the `searched_part` of a task"
+        method, settings, (metric, decoding) = self.method, self.settings, self.grading
+        self.rng, self.refusals, self.labels = Random(settings.seed), Refusals(self.emit), decoding.labels
+        self.offers_tools = self.task.offers_tools(decoding.tools)
+        self.baseline = method.program(self.task, decoding)
+        self.last = self.baseline.last  # The name of the prompt that writes the answer.
+        self.sizer = Sizer(self.journaled, settings, self.baseline, self.task.dev, self.refusals.causes)
+        self.reasoning = self._ways_to_reason()
+        if self.journaled.always_thinks:
+            self.baseline = self._adopted(self.baseline, self.baseline.prompts)
+        self.incumbent = self.baseline  # What the winner must beat.
+        start = method.with_bank(self, self.bank) if method.with_bank and self.bank else self.baseline
+        calibration = start.lookup and start.lookup.calibration
+        self.calibrates = bool(calibration)
+        self._choose_rows()
+
+        limits = settings.seconds, settings.max_tokens
+        self.engine = MeteredEngine(self.journaled, *limits, self.emit, self.clock, self.first_batch)
+        self._shared = SharedBatches(self.engine)
+        self.evaluator = evaluator = self.evaluator_type(self._shared, metric, self.refusals)
+        self.ledger = Ledger(self.sizer.length, lambda: self.engine.seconds)
+        self.start = self.ledger.add(Draft(self._adopted(start, start.prompts), move="baseline"))
+        scores: Scores = CalibratedScores(evaluator) if calibration else evaluator
+        scores = Likelihood(self.engine) if method.by_likelihood else scores
+        self.pool = Pool(evaluator, scores, self.task.must_pass if scores is evaluator else ())
+        self.budget = Budget(self.engine, evaluator, self.sizer)
+        self.mistakes, self.traces = Mistakes(evaluator, self.train), Traces(evaluator, self.train)
+        shortlists = calibration and calibration.shortlist < len(self.labels)
+        covered = self.labels if start.takes_examples and not shortlists else ()
         self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
         screen = Screen(self.train)
-        self.proposers = Proposers(engine, setup.settings, auxiliaries, screen, self.budget, self.rng)
+        self.proposers = Proposers(self.engine, settings, self.auxiliaries, screen, self.budget, self.rng)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
 
-    def run(self, earlier: Iterable[Program] = ()) -> str:
-        """Search from the baseline and an earlier run's programs, and return the stop reason."""
-        for program in earlier:
+    @property
+    def best(self) -> Candidate:
+        return self.pool.best if self.pool.members else self.start
+
+    def reference(self) -> Program:
+        """The baseline with as many random examples as fit. It needs no search."""
+        return self.sizer.filled(self.baseline, self.last, self._shuffled)
+
+    def continue_from(self, stored: Mapping[str, Any]) -> None:
+        """Make an earlier run's program the one to beat, within this run's limits."""
+
+        def bank() -> Bank:
+            assert self.bank, "only a search with a bank continues from a program that has one"
+            return self.bank
+
+        program = Program.from_json(stored, self.baseline.decoding, bank)
+        for name in program.prompts if self.settings.reasoning == "off" else ():
+            program = program.with_prompt(name, program.prompts[name].with_reasoning(None))
+        fitted = self.sizer.filled(program, program.last, program.prompts[program.last].examples)
+        self.incumbent = program if self.sizer.fits(program) else fitted
+
+    def run(self, earlier: Iterable[Mapping[str, Any]] = ()) -> str:
+        """Search from the start and from an earlier run's stored prompts, and return the stop reason."""
+        for stored in earlier:
+            prompts = {name: Prompt.from_json(stored[name]) for name in stored if name in self.start.prompts}
+            program = self._adopted(self.start.program, prompts)
             if self.sizer.fits(program) and program not in self.ledger.candidates:
                 self.ledger.add(Draft(program, move="earlier run"))
         stop_reason = self._run_cycles()
-        for step in self.method.last_steps:
-            self.call(step)
+        self.take(self.method.last_steps)
         return stop_reason
 
-    def _run_cycles(self) -> str:
-        (first, *later), began = enumerate(self.method.phases.values()), len(self.ledger.candidates)
-        try:
-            self._run_phases([first])
-            for self.cycle in itertools.count(1):
-                known = len(self.ledger.candidates)
-                self._run_phases(later)
-                if not self.method.between_cycles or len(self.ledger.candidates) == known:
-                    break
-                self._run_phases([(self.ledger.phase, self.method.between_cycles)])
-        except Stop as stop:
-            return str(stop)
-        except LimitReached as limit:
-            promote_unfinished(self.pool, self.ledger, self.dev)
-            return str(limit)
-        is_barren = len(self.ledger.candidates) == began and self.ledger.discarded
-        return "no_usable_proposal" if is_barren else "converged"
-
-    def call(self, function: Callable[..., Returned], **others: Any) -> Returned:
-        """Call a step, move or condition with the parts of the search that its parameters name."""
-        parts = vars(self) | {"search": self} | others
-        parameters = inspect.signature(function).parameters.values()
-        return function(**{each.name: parts[each.name] for each in parameters if each.default is each.empty})
+    def take(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            step(self)
 
     def start_round(self, until: float) -> None:
         self.until = until
         self.emit(RoundStarted(self.ledger.phase, self.cycle, until))
+
+    def propose(self, drafts: Sequence[Draft]) -> list[Candidate]:
+        """Count the drafts for their moves, and enter them."""
+        self.ledger.proposed.update(draft.move for draft in drafts)
+        return self.enter(drafts)
 
     def enter(self, drafts: Sequence[Draft]) -> list[Candidate]:
         """Have the drafts written, and make candidates of those that are usable."""
@@ -110,7 +154,7 @@ class Search:
     def writing(self, drafts: Sequence[Draft]) -> Iterator[list[Candidate]]:
         """The drafts are written in whatever batches are scored meanwhile. The list is filled at the end."""
         written, entered = list[Draft](), list[Candidate]()
-        with self._riding.carrying(self.proposers.write(drafts, written, self.ledger.discarded)):
+        with self._shared.adding(self.proposers.write(drafts, written, self.ledger.discarded)):
             yield entered
         for draft in written:
             if flaw := "repeat" if draft.program in self.ledger.candidates else self.flaw(draft.program):
@@ -121,12 +165,11 @@ class Search:
     def flaw(self, program: Program) -> str | None:
         if not self.sizer.fits(program):
             return "too_long"
-        checks = self.method.checks
-        return next((name for name in checks if self.call(checks[name], program=program)), None)
+        return next((name for name, check in self.method.checks.items() if check(self, program)), None)
 
-    def select(self, challengers: Sequence[Candidate], rows: Sequence[Row]) -> bool:
-        """Filter the challengers on the rows in this order, and end the round with those that pass."""
-        programs = [challenger.program for challenger in challengers]
+    def select(self, challengers: Sequence[Candidate], rows: Sequence[Row] = ()) -> bool:
+        """Filter the challengers on the rows in this order or a new one, and end the round with the rest."""
+        programs, rows = [each.program for each in challengers], rows or stratified(self.pool.rows, self.rng)
         passed = self.method.filter.for_pool(self.pool).run(self.pool.scores, programs, rows)
         return self.end_round([self.ledger.candidates[program] for program in passed])
 
@@ -139,13 +182,59 @@ class Search:
         ledger.end_round([member for member in pool.members if member in challengers])
         ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows), improved)
         leaders = (
-            Leader(each.id, each.prompt, each.move, pool.score(each), each.program.neighbours)
+            Leader(each.id, each.prompts[self.last], each.move, pool.score(each), each.program.neighbours)
             for each in pool.members
         )
         self.emit(RoundEnded(tuple(leaders), ledger.yields(), len(pool.rows)))
         return improved
 
-    def _run_phases(self, phases: Iterable[tuple[int, Sequence[Step]]]) -> None:
-        for self.ledger.phase, steps in phases:
-            for step in steps:
-                self.call(step)
+    def _run_cycles(self) -> str:
+        (first, *later), began = self.method.phases.values(), len(self.ledger.candidates)
+        try:
+            self.take(first)
+            for self.cycle in itertools.count(1):
+                known = len(self.ledger.candidates)
+                for self.ledger.phase, steps in enumerate(later, start=1):
+                    self.take(steps)
+                if not self.method.between_cycles or len(self.ledger.candidates) == known:
+                    break
+                self.take(self.method.between_cycles)
+        except Stop as stop:
+            return str(stop)
+        except LimitReached as limit:
+            self.pool.promote_unfinished(self.ledger, self.dev)
+            return str(limit)
+        is_barren = len(self.ledger.candidates) == began and self.ledger.discarded
+        return "no_usable_proposal" if is_barren else "converged"
+
+    def _choose_rows(self) -> None:
+        rng, train = Random(f"reference {self.settings.seed}"), list(dict.fromkeys(self.task.train))
+        most = max(MOST_TRAIN_ROWS, 4 * self.settings.max_examples, 4 * len(self.labels))
+        self._shuffled = rng.sample(train, min(most, len(train))) if self.baseline.takes_examples else []
+        self.train = sample_by_answer(train, most, rng)
+        if self.calibrates and self.bank:
+            self.train, self.dev = split_by_doubt(self.bank, self.train, self.task.dev)
+        else:
+            self.dev = stratified(self.task.dev, self.rng)
+
+    def _ways_to_reason(self) -> dict[ReasoningMode, Reasoning]:
+        if not self.method.may_reason or self.settings.reasoning == "off" or self.offers_tools:
+            return {}
+        model = self.journaled
+        most = min(self.settings.max_output_tokens or model.context, self.sizer.reasoning_room // 2)
+        possible = {"steps": not model.always_thinks, "thinking": model.can_think or model.always_thinks}
+        ways = (
+            Reasoning(mode, min(most, usual)) for mode, usual in REASONING_TOKENS.items() if possible[mode]
+        )
+        return {way.mode: way for way in ways if 8 * way.tokens >= REASONING_TOKENS[way.mode]}
+
+    def _adopted(self, program: Program, prompts: Mapping[str, Prompt]) -> Program:
+        """The program with these prompts, which reason only as the model and `--reasoning` allow."""
+        for name, prompt in prompts.items():
+            reasoning = self.reasoning.get(prompt.reasoning.mode) if prompt.reasoning else None
+            if self.settings.reasoning == "on" or self.journaled.always_thinks:
+                reasoning = reasoning or next(iter(self.reasoning.values()), None)
+            if reasoning and prompt.reasoning:  # It keeps its worked examples.
+                prompt = replace(prompt, reasoning=reasoning)
+            program = program.with_prompt(name, prompt.with_reasoning(reasoning))
+        return program

@@ -103,8 +103,8 @@ def test_the_traces_show_which_step_is_to_blame(piped, reply, blamed):
     evaluator, pipeline = Evaluator(engine, metric), starting_program(task, Prompt(), decoding)
     evaluator.run([pipeline], task.train)
     missed = {row: cell for row, cell in evaluator.cells[pipeline].items() if not cell.score}
-    (step, mistakes), (_, others) = Traces(evaluator, task.train).blame(pipeline, missed).items()
-    assert (step, len(mistakes), len(others) < len(mistakes) / 2) == (blamed, len(missed), True)
+    (step, mistakes), *others = Traces(evaluator, task.train).blame(pipeline, missed).items()
+    assert (step, len(mistakes), others) == (blamed, len(missed), [])
 
 
 def test_a_run_that_ended_right_by_luck_gives_no_example(script, optimize, piped):

@@ -12,7 +12,7 @@ from see_local.program import Row
 from see_local.program.retrieval.bank import kernel, texts_of
 from see_local.program.retrieval.embedder import Embedder
 from see_local.program.retrieval.index import Index
-from see_local.program.retrieval.lookup import Neighbours
+from see_local.program.retrieval.lookup import Lookup, Neighbours
 
 LABELS = sorted(QUEUES)
 
@@ -27,7 +27,7 @@ def tickets(numbers):
 
 def neighbours(bank, asked, **options):
     own = Neighbours(**options)
-    return own.of(bank, bank.match(asked), set(), own.count)
+    return list(Lookup(bank, own).examples(asked, (), own.count))
 
 
 def test_no_row_meets_itself_its_duplicate_or_its_group():

@@ -30,7 +30,7 @@ class Skills(Scores):
 
     def _compute(self, jobs):
         for program, row in jobs:
-            chance = float(program.prompt.instruction)
+            chance = float(program.prompts[program.last].instruction)
             self.cells[program][row] = (luck(chance, row) < chance) + self.shift
 
     def score(self, program, rows):

@@ -4,12 +4,11 @@ from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
-from scripted import INSTRUCTION, answer, text_of
+from scripted import INSTRUCTION, ScriptedEngine, answer, text_of
 
-from see_local.program import Decoding, Prompt, Static
+from see_local.program import MAIN, Decoding, Prompt, Static
 from see_local.search.ledger import Draft, Ledger
 from see_local.search.pool import Pool
-from see_local.search.unfinished import promote_unfinished
 
 ROWS = range(80)
 
@@ -33,8 +32,8 @@ def winner(leader, challenger):
     pool.members, pool.rows = [ledger.add(first)], ROWS
     ledger.end_round(pool.members)
     ledger.add(second)
-    promote_unfinished(pool, ledger, ROWS)
-    return pool.best.prompt.instruction
+    pool.promote_unfinished(ledger, ROWS)
+    return pool.best.prompts[MAIN].instruction
 
 
 @pytest.mark.parametrize(
@@ -53,13 +52,13 @@ def test_a_challenger_that_is_not_scored_on_every_row_needs_a_convincing_lead(le
     assert winner(leader, challenger) == expected
 
 
-def test_ape_gives_its_best_proposal_if_time_runs_out_in_the_first_filter(script, optimize):
+def test_ape_gives_its_best_proposal_if_time_runs_out_in_the_first_filter(searched):
     def slowing(request):
         is_proposed = INSTRUCTION not in text_of(request)
         engine.now += 2 * is_proposed
         return answer(request, right=not is_proposed)
 
-    engine = script(slowing)
-    result = optimize("--method", "ape", "--max-time", "30s")
-    assert (result["stop_reason"], sum(result["rounds"])) == ("max_time", 0)
-    assert result["best"]["prompt"]["instruction"].startswith("Route it")
+    engine = ScriptedEngine(slowing)
+    search = searched(model=engine, method="ape", max_time=30)
+    assert (search.stop_reason, search.ledger.rounds.total()) == ("max_time", 0)
+    assert search.winner.instruction.startswith("Route it")

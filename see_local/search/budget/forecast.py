@@ -32,7 +32,7 @@ class CountingEngine(BatchCalls):
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
         self.count, self._length = without_functions(counter.count), cache(partial(reply_length, counter))
         self.can_think, self.always_thinks, self.work = counter.can_think, counter.always_thinks, work
-        words = baseline.prompt.wording.split()
+        words = baseline.prompts[baseline.last].wording.split()
         self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
         self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
@@ -83,6 +83,7 @@ class AssumedEvaluator(Evaluator):
             self.metric.grade([Case(row, row.answer or "?") for _, row in jobs], self.engine)
         for place, prediction in predictions.items():
             program, row = jobs[place]
-            skill = BASE_SCORE + GAIN_FROM_EXAMPLES * min(1, len(program.prompt.examples) / ENOUGH_EXAMPLES)
+            examples = program.prompts[program.last].examples
+            skill = BASE_SCORE + GAIN_FROM_EXAMPLES * min(1, len(examples) / ENOUGH_EXAMPLES)
             is_right = self._difficulty[row] + NOISE * (self._rng.random() - 0.5) < skill
             self.cells[program][row] = Cell(prediction, Grade(is_right))

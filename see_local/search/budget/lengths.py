@@ -15,6 +15,8 @@ MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
 TYPICAL_ROWS = 12
 MOST_SKIPPED = 20  # Rows that don't fit, before a prompt is taken to be full.
 
+Examples = tuple[Row, ...]
+
 
 class Sizer:
     """A program fits if it keeps to the user's limits and leaves room for a row and its reply.
@@ -34,7 +36,7 @@ class Sizer:
         self._window = counter.context - baseline.decoding.max_output_tokens
         # An example makes sense only beside its own tools, and a request has one set of them.
         self._max_examples = 0 if any(row.tools for row in rows) else settings.max_examples
-        self._refused = refused
+        self._baseline, self._refused = baseline, refused
         rows, bare = sorted(rows, key=lambda row: row.size), self.tokens(baseline)
         rows = rows[: bisect_right(rows, self._window, key=partial(self._count, baseline))]
         self.has_room = bool(rows)
@@ -42,7 +44,6 @@ class Sizer:
         self._room = min(settings.max_prompt_tokens, self._window - longest)
         self._beside_a_row = self._window - longest - FOLLOW_UP_TOKENS
         self.reasoning_room = self._beside_a_row - bare  # With the starting prompt.
-        self._baseline = baseline
         self._sample = tuple(rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)])
         self.typical_row = fmean([self._count(baseline, row) - bare for row in self._sample] or [0])
 
@@ -57,32 +58,34 @@ class Sizer:
 
     @cached_property
     def _typical_example(self) -> float:
-        added = self.tokens(self._baseline.edit(examples=self._sample)) - self.tokens(self._baseline)
-        return added / len(self._sample)
+        shown = self._baseline.edited(self._baseline.last, examples=self._sample)
+        return (self.tokens(shown) - self.tokens(self._baseline)) / max(1, len(self._sample))
 
     def fits(self, program: Program) -> bool:
-        examples, reasoning = program.prompt.examples, program.prompt.reasoning
-        if (
-            max(len(each.examples) for each in program.prompts.values()) + program.neighbours
-            > self._max_examples
-        ):
-            return False
-        if reasoning and not program.prompt.suits_reasoning:
-            return False
-        if reasoning and self.length(program) + reasoning.tokens > self._beside_a_row:
-            return False
-        return not any(row in self._refused for row in examples) and self.length(program) <= self._room
+        for prompt in program.prompts.values():
+            if len(prompt.examples) + program.neighbours > self._max_examples:
+                return False
+            if prompt.reasoning and not prompt.suits_reasoning:
+                return False
+            if prompt.reasoning and self.length(program) + prompt.reasoning.tokens > self._beside_a_row:
+                return False
+        return (
+            not any(row in self._refused for row in program.examples) and self.length(program) <= self._room
+        )
 
-    def fitting(self, program: Program, rows: Sequence[Row], most: int | None = None) -> tuple[Row, ...]:
-        """As many of the rows as fit in place of the program's examples. Oversized ones are skipped."""
+    def filled(self, program: Program, name: str, rows: Sequence[Row]) -> Program:
+        return program.edited(name, examples=self.fitting(program, name, rows))
+
+    def fitting(self, program: Program, name: str, rows: Sequence[Row], most: int | None = None) -> Examples:
+        """As many of the rows as fit in place of one prompt's examples. Oversized ones are skipped."""
         most = max(0, min(self._max_examples - program.neighbours, most or self._max_examples))
         rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row.answers and row not in self._refused]
-        if self.fits(program.edit(examples=(examples := tuple(rows[:most])))):
+        if self.fits(program.edited(name, examples=(examples := tuple(rows[:most])))):
             return examples
-        bare = self.length(program.edit(examples=()))
+        bare = self.length(program.edited(name, examples=()))
         examples, room, skipped = (), self._room - bare, 0
         for row in rows:
-            length = self.length(program.edit(examples=(row,))) - bare
+            length = self.length(program.edited(name, examples=(row,))) - bare
             if length <= room:
                 examples, room = (*examples, row), room - length
             else:
@@ -90,6 +93,6 @@ class Sizer:
             if len(examples) >= most or skipped > MOST_SKIPPED:
                 break
         # Tokens can merge differently across examples, so the sum is only an estimate.
-        while examples and not self.fits(program.edit(examples=examples)):
+        while examples and not self.fits(program.edited(name, examples=examples)):
             examples = examples[:-1]
         return examples

@@ -12,7 +12,7 @@ import numpy as np
 
 from see_local.engines.middleware.journal import Batch
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.program import Program, Prompt, Reasoning, Request
+from see_local.program import Program, Reasoning, Request
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.budget.lengths import Sizer
 from see_local.search.filters import Filter
@@ -23,7 +23,7 @@ TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is f
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
 WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
 REASONED_SHARE = 0.35  # The same for reasoning, until it has been measured.
-STAKE = 0.75  # A round may use this share of the remaining budget. If a limit cuts it off, it is mostly lost.
+MOST_AT_ONCE = 0.75  # Of the remaining budget, for one round. If a limit cuts that off, it is mostly lost.
 _HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
 
 
@@ -34,7 +34,8 @@ class ReplyKind(NamedTuple):
     reasoning: Reasoning | None
 
     @classmethod
-    def of(cls, prompt: Prompt) -> Self:
+    def of(cls, program: Program) -> Self:
+        prompt = program.prompts[program.last]
         return cls(bool(prompt.examples) and not prompt.reasoning, prompt.reasoning)
 
 
@@ -55,21 +56,23 @@ class Budget:
         """How much will be spent once this share of the remainder is."""
         return self.spent + share * (1 - self.spent)
 
-    def allowance(self, until: float, stake: float = STAKE) -> float:
+    def allowance(self, until: float, at_once: float = MOST_AT_ONCE) -> float:
         """What the next piece of work may cost, if the total is to stay within `until`."""
-        return min(until - self.spent, stake * (1 - self.spent))
+        return min(until - self.spent, at_once * (1 - self.spent))
 
-    def most(self, limit: int, price: Callable[[int], float], until: float, stake: float = STAKE) -> int:
+    def most(
+        self, limit: int, price: Callable[[int], float], until: float, at_once: float = MOST_AT_ONCE
+    ) -> int:
         """The largest number, up to `limit`, whose price is within the allowance."""
         self.calibrate()
-        return bisect_right(range(1, limit + 1), self.allowance(until, stake), key=price)
+        return bisect_right(range(1, limit + 1), self.allowance(until, at_once), key=price)
 
     def tokens(self, share: float) -> float:
         """How many a proposer can read for this share of the budget."""
         price = self._meter.share(self._proposer_rate or self._scoring_rate, 1)
         return share / price if price else math.inf
 
-    def steps(self, count: float) -> float:
+    def decoding_steps(self, count: float) -> float:
         """The fixed cost of that many decoding steps, however few replies they write."""
         return self._meter.share(count * self._step_seconds, 0)
 
@@ -78,7 +81,7 @@ class Budget:
         lengths: dict[ReplyKind, list[int]] = {}
         for program, cells in list(self._evaluator.cells.items())[-50:]:
             replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
-            lengths.setdefault(ReplyKind.of(program.prompt), []).extend(replies)
+            lengths.setdefault(ReplyKind.of(program), []).extend(replies)
         self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
         recent = [batch for batch in self._meter.batches[-50:] if batch.usage.computed]
         self._scoring_rate = _rate(recent, "scoring") or self._scoring_rate
@@ -115,18 +118,15 @@ class Budget:
     def seconds(self, program: Program, rows: float) -> float:
         """The time to score that many rows with a program whose prefix is not cached."""
         # A constrained reply has the same length with and without examples.
-        alike = (
-            tokens
-            for kind, tokens in self._reply_tokens.items()
-            if kind.reasoning == program.prompt.reasoning
-        )
+        reasoning = ReplyKind.of(program).reasoning
+        alike = (tokens for kind, tokens in self._reply_tokens.items() if kind.reasoning == reasoning)
         reply = max(alike, default=None) if program.decoding.constrained_to else None
         each = self._evaluator.metric.calls * (self._own_tokens(program, reply) + TURN_TOKENS)
         return self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
 
     def prefix(self, program: Program, cached: Iterable[Program] = ()) -> float:
         """The extra cost of a prompt's first use. Under a token limit there is none."""
-        shared = max((_shared_part(program.prompt, other.prompt) for other in cached), default=0)
+        shared = max((_shared_part(program, other) for other in cached), default=0)
         return self._meter.share(self._seconds(self._sizer.tokens(program) * (1 - shared), program), 0)
 
     def writing(self, drafts: Sequence[Draft]) -> float:
@@ -159,11 +159,10 @@ class Budget:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate
 
     def _reply(self, program: Program) -> float:
-        reasoning = program.prompt.reasoning
-        assumed = (
-            REASONED_SHARE * reasoning.tokens if reasoning else min(24, program.decoding.max_output_tokens)
+        kind, usual = ReplyKind.of(program), min(24, program.decoding.max_output_tokens)
+        return self._reply_tokens.get(
+            kind, REASONED_SHARE * kind.reasoning.tokens if kind.reasoning else usual
         )
-        return self._reply_tokens.get(ReplyKind.of(program.prompt), assumed)
 
 
 def _rate(batches: Sequence[Batch], work: str) -> float:
@@ -175,7 +174,8 @@ def _load(batch: Batch) -> float:
     return batch.usage.computed + batch.attended / DOUBLING_LENGTH
 
 
-def _shared_part(prompt: Prompt, other: Prompt) -> float:
+def _shared_part(program: Program, cached: Program) -> float:
+    prompt, other = program.prompts[program.last], cached.prompts[program.last]
     if _HEAD(prompt) != _HEAD(other):
         return 0
     same = [mine == theirs for mine, theirs in zip(prompt.examples, other.examples, strict=False)]

@@ -1,21 +1,28 @@
-"""The methods, by name. A recipe takes the user's settings and returns the method to run."""
+"""The methods by name, and what each refuses. A recipe turns the user's settings into a method."""
 
 from collections.abc import Callable
 
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
-from see_local.program import InputError
+from see_local.program import Decoding, InputError
+from see_local.program.requests import ABILITIES
 from see_local.search.methods import adaptive, ape, extended, pipeline, see
 from see_local.search.recipe import Method
+from see_local.search.state import Search
 
 RECIPES: dict[str, Callable[[SearchSettings], Method]] = {
     "see": lambda settings: extended.EXTENDED if settings.extensions else see.SEE,
     "ape": lambda settings: (ape.chain_of_thought if settings.ape.chain_of_thought else ape.ape)(settings),
 }
+FEWEST_CELLS = 40  # A few rows for each of a few prompts.
 
 
 def method_for(settings: SearchSettings) -> Method:
-    method = _named(settings)
+    if settings.method not in RECIPES:
+        raise InputError(f"There is no method {settings.method!r}. Choose from {', '.join(RECIPES)}.")
+    if settings.adaptive and (settings.method != "see" or not settings.extensions):
+        raise InputError("--adaptive extends the default method. Leave out --method and --no-extensions.")
+    method = adaptive.ADAPTIVE if settings.adaptive else RECIPES[settings.method](settings)
     if settings.reasoning == "on" and not (method.may_reason or method.chain_of_thought):
         raise InputError(
             "--reasoning on needs the default method. Leave out --method, --no-extensions and --adaptive."
@@ -34,29 +41,52 @@ def method_for_task(settings: SearchSettings, task: Task) -> Method:
                 "A pipeline has a method of its own. "
                 "Leave out --method, --no-extensions, --adaptive and --reasoning on."
             )
-        if all(step.frozen or step.instruction is None for step in task.steps):
+        if not method.program(task, Decoding()).free:
             raise InputError(
                 "Every prompt of this pipeline is frozen, so there is nothing to search. Free one."
             )
         return pipeline.PIPELINE
-    if not task.has_answers and (settings.adaptive or settings.method == "ape"):
+    if method.needs_answers and not task.has_answers:
         raise InputError(
             "This method learns from answers, and the rows have none. Leave out --adaptive and --method."
         )
-    if task.is_cross_validated and settings.adaptive:
+    if task.is_cross_validated and method.with_bank:
         raise InputError(
             "--adaptive needs test rows. Leave it out, or give 20 labelled rows and no --cross-validate."
         )
-    if task.has_own_tools and settings.adaptive:
+    if task.has_own_tools and method.with_bank:
         raise InputError("Rows with different tools can't be each other's examples. Leave out --adaptive.")
     return method
 
 
-def _named(settings: SearchSettings) -> Method:
-    if settings.method not in RECIPES:
-        raise InputError(f"There is no method {settings.method!r}. Choose from {', '.join(RECIPES)}.")
-    if not settings.adaptive:
-        return RECIPES[settings.method](settings)
-    if settings.method != "see" or not settings.extensions:
-        raise InputError("--adaptive extends the default method. Leave out --method and --no-extensions.")
-    return adaptive.ADAPTIVE
+def refuse_impossible(search: Search) -> None:
+    """Refuse a search that the model or the limits leave no way to run."""
+    settings, sizer, lacks = search.settings, search.sizer, search.engine.lacks
+    for ability, flag in search.method.needs.items():
+        if ability in lacks:
+            raise InputError(f"The server can't {ABILITIES[ability]}. Leave out {flag}, or use vLLM.")
+    if search.calibrates and search.labels and "score" in lacks:
+        raise InputError(
+            "The server can't give each label's probability, which --adaptive needs. Use vLLM. "
+            "Or add --constraint none, which gives each row its own examples but calibrates nothing."
+        )
+    if not sizer.has_room:
+        raise InputError(
+            "No dev row fits the model's context beside the prompt and a reply. "
+            "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
+        )
+    if settings.reasoning == "on" and search.offers_tools:
+        raise InputError("A model that is offered tools calls them at once. Leave out --reasoning on.")
+    if settings.reasoning == "on" and search.method.may_reason and not search.reasoning:
+        raise InputError(
+            "A reply has no room for reasoning. Raise --max-output-tokens or --max-model-len, "
+            "or leave out --reasoning on."
+        )
+    if (tokens := sizer.tokens(search.baseline)) > settings.max_prompt_tokens:
+        raise InputError(
+            f"The starting prompt has {tokens} tokens with its template, and --max-prompt-tokens is "
+            f"{settings.max_prompt_tokens}. Shorten the prompt, or raise the limit."
+        )
+    least = round(FEWEST_CELLS * (tokens + sizer.typical_row)) + search.baseline.decoding.max_output_tokens
+    if settings.max_tokens and settings.max_tokens < least:
+        raise InputError(f"--max-tokens is too low to compare even a few prompts. Give {least} or more.")

@@ -1,15 +1,14 @@
 """APE (Zhou et al., 2022): propose instructions from pairs, filter them by score, and resample the best."""
 
-from dataclasses import replace
 from functools import partial
 
 from see_local.core.settings import ApeSettings, SearchSettings
-from see_local.program import Prompt
+from see_local.core.task import Task
+from see_local.program import Decoding, Program
 from see_local.program.requests import Ability
 from see_local.search.filters import NO_FILTER, Filter, Halving, Ucb
-from see_local.search.moves.proposals import from_pairs
 from see_local.search.proposing.templates import check_models
-from see_local.search.recipe import Method, Step
+from see_local.search.recipe import Method, Step, as_written
 from see_local.search.steps.induction import AddExamples, Confirm, Propose, Resample
 from see_local.search.steps.openers import Openers
 from see_local.search.steps.sizes import MeasureSpeed
@@ -22,8 +21,7 @@ def ape(settings: SearchSettings) -> Method:
     resample, examples = 22 * (own.resample_rounds != 0), 25 * (settings.max_examples > 0)
     propose, confirm = 68, 10
     total = propose + resample + examples + confirm
-    drafts = partial(from_pairs, templates=own.templates)
-    proposing = Propose(drafts, own.proposals, resample / total, own.resampler)
+    proposing = Propose(own.templates, own.proposals, resample / total, own.resampler)
     phases: dict[str, list[Step]] = {"Propose": [MeasureSpeed(until=propose / total), proposing]}
     if resample:
         share = resample / (total - propose)
@@ -34,8 +32,8 @@ def ape(settings: SearchSettings) -> Method:
         phases | {"Finalists": [Confirm(own.threshold)]},
         filter=_filter(own),
         by_likelihood=own.score == "logprob",
-        # APE compares instructions alone, so it puts all of them in its paper's layout.
-        baseline=lambda text: replace(Prompt.written(text), prefill="Output:", layout="message"),
+        program=_in_papers_layout,
+        needs_answers=True,
         needs={"prefill": "--method ape", **needs},
         check_proposers=partial(check_models, own),
     )
@@ -48,8 +46,15 @@ def chain_of_thought(settings: SearchSettings) -> Method:
         {"Reason": [openers.reason], "Openers": [openers.rank], "Finalists": [openers.confirm]},
         filter=_filter(settings.ape),
         chain_of_thought=True,
+        needs_answers=True,
         needs={"prefill": "--method ape", "score": "--chain-of-thought"},
     )
+
+
+def _in_papers_layout(task: Task, decoding: Decoding) -> Program:
+    """APE compares instructions alone, so it gives all of them one layout."""
+    program = as_written(task, decoding)
+    return program.edited(program.last, prefill="Output:", layout="message")
 
 
 def _filter(own: ApeSettings) -> Filter:

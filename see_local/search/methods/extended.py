@@ -3,19 +3,10 @@
 from see_local.search.filters import Race
 from see_local.search.methods import see
 from see_local.search.moves import examples, guides, labels, operators, rules, tools
-from see_local.search.recipe import Method, Step
-from see_local.search.steps.must_pass import show_missed_rows
+from see_local.search.recipe import Method, Moves, Step
+from see_local.search.steps import rounds
 from see_local.search.steps.reasoning import TryReasoning
-from see_local.search.steps.rounds import (
-    Evolve,
-    Round,
-    has_cheap_examples,
-    has_no_examples,
-    has_no_wording,
-    has_wording,
-    last_round_was_empty,
-    stop_if_perfect,
-)
+from see_local.search.steps.rounds import Evolve, Round, has_cheap_examples, has_wording, last_round_was_empty
 from see_local.search.steps.shortening import shorten
 from see_local.search.steps.sizes import (
     ChooseDevRows,
@@ -25,13 +16,11 @@ from see_local.search.steps.sizes import (
     widen_if_perfect,
 )
 
-choose_dev_rows = ChooseDevRows(vectors=16, example_sets=4)
-size_pool = SizePool(5, vectors_each=6, grows=True)
-# Members may differ only in their examples, so recent candidates outside the pool can be parents too.
-crossover, eda, crossover_distinct, eda_index = (operator.given(recent=50) for operator in see.FUSION)
+choose_dev_rows = ChooseDevRows(programs=16, example_sets=4)
+size_pool = SizePool(5, programs_each=6, grows=True)
 PROBE: list[Step] = [find_mistakes, size_pool]
-INITIAL = [operators.semantic_of_best, operators.lamarckian]
-LINES = [
+INITIAL: Moves = [operators.semantic_of_best, operators.lamarckian]
+LINES: Moves = [
     tools.when_to_call,
     tools.describe,
     guides.sharpen,
@@ -49,7 +38,7 @@ FEEDBACK = [
     examples.grow,
     examples.swap_missed,
 ]
-FUSION = [rules.merge, examples.cross, crossover, examples.sample, eda, crossover_distinct, eda_index]
+FUSION: Moves = [rules.merge, examples.cross, see.FUSION[0], examples.sample, *see.FUSION[1:]]
 SEMANTIC = [rules.drop, examples.reorder, operators.semantic, examples.prune]
 
 EXTENDED = Method(
@@ -62,10 +51,10 @@ EXTENDED = Method(
             Round([examples.sample.given(vary_prefill=False)], until=0.2),
             Round([examples.grow, examples.reformat.given(unless_labels_are_shown=True)], until=0.375),
             Round([examples.reference]),
-            Round([tools.when_to_call], when=tools.are_offered),
+            Round([tools.when_to_call], when=lambda search: search.offers_tools),
             Round([labels.unlist], when=labels.are_listed),
-            Round(INITIAL, when=has_no_wording),
-            Round([guides.write.given(also_for_baseline=True)]),
+            Round(INITIAL, when=lambda search: not has_wording(search)),
+            Round([guides.write.given(also_for_start=True)]),
             TryReasoning("steps", share=0.4),
             TryReasoning("thinking", share=0.3),
             Round(INITIAL, most=0.06, when=has_wording),
@@ -76,16 +65,17 @@ EXTENDED = Method(
             Evolve([labels.rebalance], share=0.5, tolerance=2, before=[size_pool], when=labels.are_shown),
             # Examples already show much of what a line would say, so with them it gets less of the budget.
             Evolve(LINES, share=0.25, tolerance=2, before=PROBE, when=has_cheap_examples),
-            Evolve(LINES, share=0.6, tolerance=2, before=PROBE, when=has_no_examples),
+            Evolve(LINES, share=0.6, tolerance=2, before=PROBE, when=lambda s: not s.best.program.examples),
             Evolve(FEEDBACK, share=0.42, tolerance=1, before=PROBE),
         ],
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
     },
-    between_rounds=[show_missed_rows, widen_if_perfect],
-    between_cycles=[stop_if_perfect, choose_dev_rows],
+    between_rounds=[rounds.show_missed_rows, widen_if_perfect],
+    between_cycles=[rounds.stop_if_perfect, choose_dev_rows],
     filter=Race(),
     checks={"hides_a_label": labels.hides_a_label},
     edits_long_wording=True,
+    recent_parents=50,  # Members may differ only in their examples.
     may_reason=True,
 )

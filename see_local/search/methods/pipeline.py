@@ -1,24 +1,104 @@
 """The method for a pipeline: run it, find the step to blame, and mend that step."""
 
-from see_local.search.filters import Race
+from collections.abc import Iterator, Sequence
+
+from see_local.data.splits import stratified
+from see_local.program import Program, Row
+from see_local.search.filters import SMALL_SET, Race
+from see_local.search.ledger import Draft
 from see_local.search.methods.extended import size_pool
-from see_local.search.moves import pipelines
-from see_local.search.recipe import Method, Step
-from see_local.search.steps.exploration import explore
+from see_local.search.mistakes import Mistake
+from see_local.search.moves import operators, rules
+from see_local.search.recipe import Method, Step, move, program_move
+from see_local.search.state import Search
 from see_local.search.steps.rounds import Evolve, Round, stop_if_perfect
 from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, find_mistakes, widen_if_perfect
 
-choose_dev_rows = ChooseDevRows(vectors=12, example_sets=4)
+ROWS_A_TRY, MOST_TRIES = 16, 3
+EXPLORING_SHARE = 0.1  # Of the budget that is left.
+
+
+def blamed(search: Search) -> dict[str, list[Mistake]]:
+    """The prompts that are to blame for any of the best program's mistakes. The worst comes first."""
+    return search.traces.blame(search.best.program, search.mistakes.of(search.best))
+
+
+def explore(search: Search) -> None:
+    """Run the best pipeline on unsolved train rows, until enough are solved to double its examples.
+
+    Only those runs can give a middle step examples. If it solves no row, or has met them all, it is sampled.
+    """
+    best, until, evaluator = search.best.program, search.budget.after(EXPLORING_SHARE), search.evaluator
+    wanted = max(SMALL_SET, *(2 * len(prompt.examples) for prompt in best.prompts.values()))
+    for attempt in range(MOST_TRIES):
+        solved = dict(search.traces.solved())
+        unsolved = [row for row in search.train if row not in solved]
+        if len(solved) >= wanted or not unsolved or search.budget.spent > until:
+            return
+        is_stuck = (attempt and not solved) or not evaluator.unscored(best, unsolved)
+        program = best.sampled(search.rng.randrange(1, 2**31)) if is_stuck else best
+        rows = evaluator.unscored(program, unsolved)
+        evaluator.run([program], search.rng.sample(rows, min(len(rows), ROWS_A_TRY)))
+
+
+@program_move("step examples")
+def grow(search: Search) -> Iterator[Draft]:
+    """Up to twice the examples, for all the prompts to blame at once, and then for each by itself."""
+    best, alone, together = search.best, [], search.best.program
+    for name in blamed(search):
+        own, traced = best.prompts[name].examples, search.traces.examples(best.program, name)
+        inputs = {row.inputs for row in own}
+        new = [row for row in stratified(traced, search.rng) if row.inputs not in inputs]
+        rows = [*own, *new[: max(SMALL_SET, len(own))]]
+        alone.append(Draft(_with_examples(search, best.program, name, rows), (best,), name))
+        together = _with_examples(search, together, name, rows)
+    yield from [Draft(together, (best,)), *alone]
+
+
+@move("resample step", blamed)
+def resample(search: Search, name: str) -> Iterator[Draft]:
+    """Other examples, drawn from all the runs so far."""
+    best, size = search.best, max(SMALL_SET, len(search.best.prompts[name].examples))
+    if rows := stratified(search.traces.examples(best.program, name), search.rng)[:size]:
+        yield Draft(_with_examples(search, best.program, name, rows), (best,), name)
+
+
+@program_move("step rule")
+def add_rule(search: Search) -> Iterator[Draft]:
+    for name, mistakes in blamed(search).items():
+        yield from rules.with_new_rules(search, search.best, name, rules.sampled(search, mistakes))
+
+
+@move("reword step", blamed)
+def reword(search: Search, name: str) -> Iterator[Draft]:
+    if search.best.prompts[name].wording and not search.best.prompts[name].is_long:
+        yield operators.reworded(search, search.best, name)
+
+
+@move("cross steps", lambda search: search.baseline.free)
+def cross(search: Search, name: str) -> Iterator[Draft]:
+    """The best pipeline, with one prompt from another member."""
+    yield from (
+        search.best.with_prompt(name, other.prompts[name], other) for other in search.pool.members[1:]
+    )
+
+
+def _with_examples(search: Search, program: Program, name: str, rows: Sequence[Row]) -> Program:
+    """With as many of the first rows as fit."""
+    edited = (program.edited(name, examples=tuple(rows[:count])) for count in range(len(rows), 0, -1))
+    return next(filter(search.sizer.fits, edited), program)
+
+
+choose_dev_rows = ChooseDevRows(programs=12, example_sets=4)
 TRACE: list[Step] = [find_mistakes, explore, size_pool]
-FEEDBACK = [pipelines.resample, pipelines.add_rule, pipelines.reword]
 
 PIPELINE = Method(
     phases={
         "Initialise": [MeasureSpeed(until=0.3), choose_dev_rows, size_pool, Round([])],
         # Examples come first. They fix a step's format, without which the next step can't use its output.
-        "Bootstrap": [Evolve([pipelines.grow], share=0.7, tolerance=2, before=TRACE)],
-        "Feedback": [Evolve(FEEDBACK, share=0.5, tolerance=1, before=TRACE)],
-        "Fusion": [Evolve([pipelines.cross], share=0.5, tolerance=1, before=[size_pool])],
+        "Bootstrap": [Evolve([grow], share=0.7, tolerance=2, before=TRACE)],
+        "Feedback": [Evolve([resample, add_rule, reword], share=0.5, tolerance=1, before=TRACE)],
+        "Fusion": [Evolve([cross], share=0.5, tolerance=1, before=[size_pool])],
     },
     between_rounds=[widen_if_perfect],
     between_cycles=[stop_if_perfect, choose_dev_rows],

@@ -18,7 +18,7 @@ SEE = Method(
         # Phase 0, global exploration: fill the pool.
         "Initialise": [
             MeasureSpeed(until=0.38),
-            ChooseDevRows(vectors=36),
+            ChooseDevRows(programs=36),
             SizePool(15),
             Round([]),  # Scores the user's own prompt.
             Round(INITIAL),

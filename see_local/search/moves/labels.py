@@ -4,15 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from random import Random
 
 from see_local.program import Program, Row, normalize
 from see_local.program.reading.text import labels_mentioned
-from see_local.scoring.evaluator import Cell, Evaluator
-from see_local.search.budget.lengths import Sizer
-from see_local.search.ledger import Candidate, Draft
-from see_local.search.pool import Pool
-from see_local.search.recipe import move
+from see_local.scoring.evaluator import Cell
+from see_local.search.ledger import Draft
+from see_local.search.recipe import answering, move
+from see_local.search.state import Search
 
 DAMPING = 0.7  # A full correction overshoots.
 LARGEST_FACTOR = 2
@@ -21,42 +19,43 @@ IN_PLACE_OF_A_LIST = "those in the examples"
 
 
 @move("unlist")
-def unlist(pool: Pool, labels: tuple[str, ...]) -> Iterator[Draft]:
+def unlist(search: Search, name: str) -> Iterator[Draft]:
     """Take the list of labels out of the instruction. It biases the model, and the examples show them."""
-    yield Draft(pool.best.program.reworded(without_list(pool.best.prompt.wording, labels)), (pool.best,))
+    prompt = search.best.prompts[name]
+    yield search.best.with_prompt(name, prompt.reworded(without_list(prompt.wording, search.labels)))
 
 
-@move("rebalance")
-def rebalance(
-    pool: Pool, evaluator: Evaluator, sizer: Sizer, train: list[Row], rng: Random
-) -> Iterator[Draft]:
+@move("rebalance", answering)
+def rebalance(search: Search, name: str) -> Iterator[Draft]:
     """Show more of the labels that a prompt gives too seldom, and fewer of those that it gives too often."""
-    for member in (pool.best, *pool.members):
-        if member.prompt.examples:
-            remixed = _remixed(member.prompt.examples, _factors(evaluator.cells[member.program]), train, rng)
-            examples = sizer.fitting(member.program, remixed[::-1])[::-1]  # Any excess is cut from the front.
-            yield Draft(member.program.edit(examples=examples), (member,))
+    for member in (search.best, *search.pool.members):
+        if examples := member.prompts[name].examples:
+            remixed = _remixed(search, examples, _factors(search.evaluator.cells[member.program]))
+            # Any excess is cut from the front.
+            yield member.with_examples(name, search.sizer.fitting(member.program, name, remixed[::-1])[::-1])
 
 
-def are_listed(pool: Pool, labels: tuple[str, ...]) -> bool:
-    """In the best program's instruction."""
-    return without_list(pool.best.prompt.wording, labels) != pool.best.prompt.wording
-
-
-def are_shown(pool: Pool, labels: tuple[str, ...]) -> bool:
-    """In the best program's examples."""
-    return bool(labels and pool.best.prompt.examples)
-
-
-def hides_a_label(program: Program, baseline: Candidate, labels: tuple[str, ...]) -> bool:
-    """Whether the user's prompt lists a label that this one neither names nor shows."""
-    original, prompt = baseline.prompt.wording, program.prompt
-    if without_list(original, labels) == original:
-        return False
-    unnamed = labels_mentioned(original, frozenset(labels)) - labels_mentioned(
-        prompt.instruction, frozenset(labels)
+def are_listed(search: Search) -> bool:
+    """In any of the best program's instructions."""
+    return any(
+        each.wording != without_list(each.wording, search.labels) for each in search.best.prompts.values()
     )
-    return bool(unnamed - set(map(_label, prompt.examples)))
+
+
+def are_shown(search: Search) -> bool:
+    """In the best program's examples."""
+    return bool(search.labels and search.best.program.examples)
+
+
+def hides_a_label(search: Search, program: Program) -> bool:
+    """Whether a prompt neither names nor shows a label that the user's prompt lists."""
+    for name, prompt in program.prompts.items():
+        original, labels = search.start.prompts[name].wording, frozenset(search.labels)
+        if without_list(original, search.labels) != original:
+            unnamed = labels_mentioned(original, labels) - labels_mentioned(prompt.instruction, labels)
+            if unnamed - set(map(_label, prompt.examples)):
+                return True
+    return False
 
 
 @lru_cache
@@ -84,10 +83,10 @@ def _factors(cells: Mapping[Row, Cell]) -> dict[str, float]:
     return {label: min(LARGEST_FACTOR, max(1 / LARGEST_FACTOR, factor)) for label, factor in factors.items()}
 
 
-def _remixed(examples: Sequence[Row], factors: dict[str, float], train: list[Row], rng: Random) -> list[Row]:
+def _remixed(search: Search, examples: Sequence[Row], factors: dict[str, float]) -> list[Row]:
     shown, head = Counter(map(_label, examples)), list(examples[:-KEPT_TAIL])
-    spare, used = defaultdict[str, list[Row]](list), set(examples)
-    for row in rng.sample(train, len(train)):
+    spare, used, rng = defaultdict[str, list[Row]](list), set(examples), search.rng
+    for row in rng.sample(search.train, len(search.train)):
         spare[_label(row)] += [] if row in used else [row]
     for label, factor in factors.items():
         change = max(1, int(shown[label] * factor + rng.random())) - shown[label]

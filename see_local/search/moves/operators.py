@@ -1,144 +1,136 @@
 """SEE's five operators. A proposer writes each draft's instruction, and the rest comes from its parent."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from random import Random
 
-from see_local.program import Prompt, Request, Row
-from see_local.scoring.evaluator import Cell
-from see_local.search.ledger import Candidate, Draft, Ledger
-from see_local.search.mistakes import Mistakes
-from see_local.search.pool import Pool
-from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs
-from see_local.search.proposing.proposers import Proposers
-from see_local.search.recipe import move
-from see_local.search.sampling import Sampler
+from see_local.program import Request
+from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.proposing.metaprompt import ask, clipped_fields, clipped_pairs
+from see_local.search.recipe import answering, move
+from see_local.search.state import Search
 
 INITIAL_POOL = 15
 PROMPTS_SHOWN = 4
 
 
-@move("lamarckian")
-def lamarckian(
-    pool: Pool, sampler: Sampler, proposers: Proposers, only_from_scratch: bool = False
-) -> Iterator[Draft]:
+@move("lamarckian", answering)
+def lamarckian(search: Search, name: str, only_from_scratch: bool = False) -> Iterator[Draft]:
     """From some pairs, the instruction that produced them. This is APE's forward proposal."""
-    for _ in range(0 if only_from_scratch and pool.best.prompt.wording else INITIAL_POOL):
-        pairs, room, seed = sampler.pairs(), proposers.room([pool.best]), proposers.seed("lamarckian")
+
+    def request_at(width: int) -> Request:
+        return ask("lamarckian", room, seed, pairs=clipped_pairs(pairs, width))
+
+    wording, proposers = search.best.prompts[name].wording, search.proposers
+    for _ in range(0 if only_from_scratch and wording else INITIAL_POOL):
+        pairs, room, seed = search.sampler.pairs(), proposers.room(wording), proposers.seed("lamarckian")
         if not pairs[0].answers:
             return
-        request = partial(_ask_about_pairs, pairs, room, seed)
-        yield Draft.rewritten([pool.best], proposers.fitted(request))
+        yield _rewritten([search.best], name, proposers.fitted(request_at))
 
 
 @move("feedback")
-def feedback(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) -> Iterator[Draft]:
+def feedback(search: Search, name: str) -> Iterator[Draft]:
     """For each member, an examiner explains its mistakes, and an improver acts on the advice."""
-    for member in pool.members:
-        if missed := mistakes.of(member):
-            limits = proposers.limits
-            shown = {row: missed[row] for row in rng.sample(list(missed), min(limits.mistakes, len(missed)))}
-            examine = partial(_ask_examiner, member.prompt, shown, limits.advice, proposers.seed("examiner"))
-            room, seed = proposers.room([member]), proposers.seed("improver")
-            improve = partial(_ask_improver, member.prompt, room, seed)
-            yield Draft.rewritten([member], proposers.fitted(examine), improve)
+    yield from (_examined(search, each, name) for each in search.pool.members if search.mistakes.of(each))
 
 
 @move("eda")
-def eda(pool: Pool, ledger: Ledger, proposers: Proposers, rng: Random, recent: int = 0) -> Iterator[Draft]:
+def eda(search: Search, name: str) -> Iterator[Draft]:
     """From several dissimilar instructions in random order, one more."""
-    if len(parents := _dissimilar(pool, _ranking(pool, ledger, recent))) > 1:
-        yield _fuse(proposers, "eda", parents, rng.sample(parents, len(parents)), order="")
+    if len(parents := _dissimilar(search, name)) > 1:
+        yield _fused(search, name, "eda", parents, search.rng.sample(parents, len(parents)), order="")
 
 
 @move("eda+index")
-def eda_index(pool: Pool, ledger: Ledger, proposers: Proposers, recent: int = 0) -> Iterator[Draft]:
+def eda_index(search: Search, name: str) -> Iterator[Draft]:
     """EDA, with the instructions in rank order."""
-    if len(parents := _dissimilar(pool, _ranking(pool, ledger, recent))) > 1:
-        yield _fuse(proposers, "eda", parents, parents[::-1], order="They run from the worst to the best.")
+    if len(parents := _dissimilar(search, name)) > 1:
+        yield _fused(
+            search, name, "eda", parents, parents[::-1], order="They run from the worst to the best."
+        )
 
 
 @move("crossover")
-def crossover(pool: Pool, ledger: Ledger, proposers: Proposers, recent: int = 0) -> Iterator[Draft]:
+def crossover(search: Search, name: str) -> Iterator[Draft]:
     """From the best two, a child that covers both."""
-    if len(parents := _ranking(pool, ledger, recent)[:2]) > 1:
-        yield _fuse(proposers, "crossover", parents, parents)
+    if len(parents := _ranking(search, name)[:2]) > 1:
+        yield _fused(search, name, "crossover", parents, parents)
 
 
 @move("crossover+distinct")
-def crossover_distinct(pool: Pool, ledger: Ledger, proposers: Proposers, recent: int = 0) -> Iterator[Draft]:
+def crossover_distinct(search: Search, name: str) -> Iterator[Draft]:
     """Crossover of the best and the one whose performance vector is furthest from it."""
-    if len(ranking := _ranking(pool, ledger, recent)) > 1:
-        parents = [ranking[0], max(ranking[1:], key=partial(pool.distance, ranking[0]))]
-        yield _fuse(proposers, "crossover", parents, parents)
+    if len(ranking := _ranking(search, name)) > 1:
+        parents = [ranking[0], max(ranking[1:], key=partial(search.pool.distance, ranking[0]))]
+        yield _fused(search, name, "crossover", parents, parents)
 
 
 @move("semantic")
-def semantic(pool: Pool, proposers: Proposers) -> Iterator[Draft]:
+def semantic(search: Search, name: str) -> Iterator[Draft]:
     """For each member, its instruction in other words."""
-    for member in pool.members:
-        if member.prompt.wording:
-            yield Draft.rewritten([member], rewording(proposers, member))
+    yield from (reworded(search, each, name) for each in search.pool.members if each.prompts[name].wording)
 
 
 @move("semantic")
-def semantic_of_best(pool: Pool, proposers: Proposers) -> Iterator[Draft]:
+def semantic_of_best(search: Search, name: str) -> Iterator[Draft]:
     """Enough rewordings of the best instruction to fill the first pool."""
-    for _ in range(INITIAL_POOL - 1 if pool.best.prompt.wording else 0):
-        yield Draft.rewritten([pool.best], rewording(proposers, pool.best))
+    for _ in range(INITIAL_POOL - 1 if search.best.prompts[name].wording else 0):
+        yield reworded(search, search.best, name)
 
 
-def rewording(proposers: Proposers, member: Candidate) -> Request:
-    room, seed = proposers.room([member]), proposers.seed("semantic")
-    return ask("semantic", room, seed, instruction=member.prompt.wording)
+def reworded(search: Search, member: Candidate, name: str) -> Draft:
+    wording, proposers = member.prompts[name].wording, search.proposers
+    request = ask("semantic", proposers.room(wording), proposers.seed("semantic"), instruction=wording)
+    return _rewritten([member], name, request)
 
 
-def _ranking(pool: Pool, ledger: Ledger, recent: int) -> list[Candidate]:
-    """The best candidate with each instruction, from the pool and then from the `recent` latest ones."""
-    latest = list(ledger.candidates.values())[-recent:] if recent else []
+def _examined(search: Search, member: Candidate, name: str) -> Draft:
+    missed, proposers, wording = search.mistakes.of(member), search.proposers, member.prompts[name].wording
+    cases = []
+    for row in search.rng.sample(list(missed), min(proposers.limits.mistakes, len(missed))):
+        known = {"Right answer": row.answer, "Feedback": missed[row].grade.feedback}
+        case = {"Input": row.text, "Its reply": missed[row].prediction.reply.text.strip()}
+        cases.append(case | {label: text for label, text in known.items() if text})
+    examine = partial(
+        ask, "examiner", proposers.limits.advice, proposers.seed("examiner"), instruction=wording
+    )
+    improve = partial(
+        ask, "improver", proposers.room(wording), proposers.seed("improver"), instruction=wording
+    )
+    request = proposers.fitted(lambda width: examine(mistakes=clipped_fields(cases, width)))
+    return _rewritten([member], name, request, lambda advice: improve(advice=advice))
+
+
+def _ranking(search: Search, name: str) -> list[Candidate]:
+    """The best candidate with each instruction, from the pool and then from the method's recent parents."""
+    latest = search.ledger.latest(search.method.recent_parents)
     holders: dict[str, Candidate] = {}
-    for candidate in (*pool.members, *sorted(latest, key=pool.margin, reverse=True)):
-        holders.setdefault(candidate.prompt.wording, candidate)
+    for candidate in (*search.pool.members, *sorted(latest, key=search.pool.margin, reverse=True)):
+        holders.setdefault(candidate.prompts[name].wording, candidate)
     return [candidate for wording, candidate in holders.items() if wording][: PROMPTS_SHOWN + 1]
 
 
-def _dissimilar(pool: Pool, ranking: list[Candidate]) -> list[Candidate]:
+def _dissimilar(search: Search, name: str) -> list[Candidate]:
     """The best, then each time the one furthest from all that are chosen. They come back in rank order."""
-    chosen = ranking[:1]
+    chosen = (ranking := _ranking(search, name))[:1]
     while len(chosen) < min(PROMPTS_SHOWN, len(ranking)):
         rest = (candidate for candidate in ranking if candidate not in chosen)
-        chosen.append(max(rest, key=lambda one: min(pool.distance(one, other) for other in chosen)))
+        chosen.append(max(rest, key=lambda one: min(search.pool.distance(one, other) for other in chosen)))
     return sorted(chosen, key=ranking.index)
 
 
-def _fuse(
-    proposers: Proposers, name: str, parents: list[Candidate], shown: list[Candidate], **values: str
+def _fused(
+    search: Search, name: str, operator: str, parents: list[Candidate], shown: list[Candidate], **values: str
 ) -> Draft:
-    listed = "\n".join(f"<instruction>{parent.prompt.wording}</instruction>" for parent in shown)
-    request = ask(name, proposers.room(parents), proposers.seed(name), instructions=listed, **values)
-    return Draft.rewritten(parents, request)
+    wordings = [parent.prompts[name].wording for parent in shown]
+    listed = "\n".join(f"<instruction>{wording}</instruction>" for wording in wordings)
+    room, seed = search.proposers.room(*wordings), search.proposers.seed(operator)
+    return _rewritten(parents, name, ask(operator, room, seed, instructions=listed, **values))
 
 
-def _ask_about_pairs(rows: list[Row], max_tokens: int, seed: int, width: int) -> Request:
-    return ask("lamarckian", max_tokens, seed, pairs=clipped_pairs(rows, width))
-
-
-def _ask_examiner(
-    prompt: Prompt, mistakes: Mapping[Row, Cell], max_tokens: int, seed: int, width: int
-) -> Request:
-    def shown(row: Row, cell: Cell) -> str:
-        reply = cell.prediction.reply.text.strip()
-        lines = {"Input": row.text, "Its reply": reply}
-        lines |= {
-            name: text
-            for name, text in (("Right answer", row.answer), ("Feedback", cell.grade.feedback))
-            if text
-        }
-        return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items())
-
-    listed = "\n\n".join(map(shown, mistakes, mistakes.values()))
-    return ask("examiner", max_tokens, seed, instruction=prompt.wording, mistakes=listed)
-
-
-def _ask_improver(prompt: Prompt, max_tokens: int, seed: int, advice: str) -> Request:
-    return ask("improver", max_tokens, seed, instruction=prompt.wording, advice=advice)
+def _rewritten(
+    parents: Sequence[Candidate], name: str, request: Request, then: Callable[[str], Request] | None = None
+) -> Draft:
+    """The first parent, with the wording that the request gets."""
+    edit = Edit(request, then, inherited=tuple(parent.prompts[name].wording for parent in parents))
+    return Draft(parents[0].program, tuple(parents), name, (edit,))

@@ -8,25 +8,22 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from random import Random
 
-from see_local.program import Prompt, Request, normalize
+from see_local.program import Message, Prompt, Request, normalize
 from see_local.program.prompts.tools import functions_in
 from see_local.program.reading.words import words_in
-from see_local.search.budget.pricing import Budget
-from see_local.search.ledger import Candidate, Draft, Edit, Ledger
-from see_local.search.mistakes import Mistake, Mistakes, option_named
+from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.mistakes import Mistake, option_named
 from see_local.search.moves.guides import with_line
-from see_local.search.pool import Pool
-from see_local.search.proposing.limits import SENTENCE_TOKENS
-from see_local.search.proposing.metaprompt import ask, clip, following
-from see_local.search.proposing.proposers import Proposers
+from see_local.search.proposing.metaprompt import ask, clipped_fields
+from see_local.search.proposing.proposers import SENTENCE_TOKENS
 from see_local.search.proposing.screening import sentences
 from see_local.search.recipe import move
+from see_local.search.state import Search
 
 DRAWS = 3  # Rules from one sample of mistakes, which the proposer reads once for them all.
 RECENT = 64  # Candidates outside the pool that may be merged.
-LAPS = 2  # Samples from each group.
+SAMPLES = 2  # From each group of mistakes.
 TEMPERATURE = 0.7  # At SEE's 0.5, the draws are nearly the same.
 THINKING_SHARE = 0.04  # Of the budget, at most, for a proposer's thinking about one sample.
 
@@ -34,122 +31,117 @@ Put = Callable[[Prompt, str], Prompt]
 
 
 @move("add rule")
-def add(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) -> Iterator[Draft]:
-    for member, group in _samples(pool, mistakes, proposers, rng):
-        for _ in range(DRAWS):
-            yield with_new_rule(member, group, proposers)
+def add(search: Search, name: str) -> Iterator[Draft]:
+    for member, group in _samples(search):
+        yield from with_new_rules(search, member, name, group)
 
 
 @move("think of rule")
-def think(
-    pool: Pool, mistakes: Mistakes, proposers: Proposers, budget: Budget, rng: Random
-) -> Iterator[Draft]:
+def think(search: Search, name: str) -> Iterator[Draft]:
     """As `add`, with the pattern found in the proposer's own thinking mode."""
-    for member, group in _samples(pool, mistakes, proposers, rng) if proposers.can_think else ():
-        draft = with_new_rule(member, group, proposers, thinking=True)
-        if budget.writing([draft]) > THINKING_SHARE:
+    for member, group in _samples(search) if search.proposers.can_think else ():
+        draft = next(with_new_rules(search, member, name, group, thinking=True))
+        if search.budget.writing([draft]) > THINKING_SHARE:
             return
         yield draft
 
 
 @move("revise line")
-def revise(pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random) -> Iterator[Draft]:
+def revise(search: Search, name: str) -> Iterator[Draft]:
     """Rewrites the one line that has most to do with some mistakes."""
-    for member, group in _samples(pool, mistakes, proposers, rng):
-        if lines := _revisable(member.prompt, group[0].field):
+    for member, group in _samples(search):
+        if lines := _revisable(member.prompts[name], group[0].field):
             line = max(lines, key=partial(_relevance, group))
-            request = ask("revise", proposers.room_for([line]), proposers.seed("revise"), line=line)
-            edit = _after_pattern(request, member.prompt, group, proposers)
-            yield Draft(member.program, (member,), (replace(edit, inherited=(line,), put=lines[line]),))
+            request = ask("revise", search.proposers.room(line), search.proposers.seed("revise"), line=line)
+            edit = _after_pattern(search, request, member.prompts[name], group)
+            yield member.with_edits(name, replace(edit, inherited=(line,), put=lines[line]))
 
 
 @move("drop rule")
-def drop(pool: Pool) -> Iterator[Draft]:
+def drop(search: Search, name: str) -> Iterator[Draft]:
     """The best prompt without each rule, and without its guide. A tie goes to the shorter prompt."""
-    best, rules = pool.best, pool.best.prompt.rules
-    shorter = [best.prompt.with_rules([rule for rule in rules if rule != dropped]) for dropped in rules]
-    for prompt in [*shorter, best.prompt.with_guide({})]:
-        yield Draft(best.program.with_prompt(best.program.last, prompt), (best,))
+    prompt = search.best.prompts[name]
+    for dropped in prompt.rules:
+        yield search.best.with_prompt(
+            name, prompt.with_rules([each for each in prompt.rules if each != dropped])
+        )
+    yield search.best.with_prompt(name, prompt.with_guide({}))
 
 
 @move("merge")
-def merge(pool: Pool, ledger: Ledger) -> Iterator[Draft]:
+def merge(search: Search, name: str) -> Iterator[Draft]:
     """The best prompt with the lines of one that wins on other rows. A label keeps its newer line."""
-    best, recent = pool.best, list(ledger.candidates.values())[-RECENT:]
-    known = sorted({*pool.members, *recent}, key=lambda each: each.id)
-    lines = dict.fromkeys(line for each in known for line in each.prompt.guide)
+    known = sorted({*search.pool.members, *search.ledger.latest(RECENT)}, key=lambda each: each.id)
+    lines = dict.fromkeys(line for each in known for line in each.prompts[name].guide)
     ages = {line: age for age, line in enumerate(lines)}
-    for other in pool.rivals(known):
-        guide = dict(sorted([*best.prompt.guide, *other.prompt.guide], key=ages.__getitem__))
-        prompt = best.prompt.with_guide(guide).with_rules([*best.prompt.rules, *other.prompt.rules])
-        prompt = prompt.with_descriptions(dict([*other.prompt.descriptions, *best.prompt.descriptions]))
-        yield Draft(best.program.with_prompt(best.program.last, prompt), (best, other))
+    for rival in search.pool.rivals(known):
+        best, other = search.best.prompts[name], rival.prompts[name]
+        prompt = best.with_guide(dict(sorted([*best.guide, *other.guide], key=ages.__getitem__)))
+        prompt = prompt.with_descriptions(dict([*other.descriptions, *best.descriptions]))
+        yield search.best.with_prompt(name, prompt.with_rules([*best.rules, *other.rules]), rival)
 
 
-def _samples(
-    pool: Pool, mistakes: Mistakes, proposers: Proposers, rng: Random
-) -> Iterator[tuple[Candidate, list[Mistake]]]:
+def with_new_rules(
+    search: Search, member: Candidate, name: str, group: Sequence[Mistake], thinking: bool = False
+) -> Iterator[Draft]:
+    for _ in range(DRAWS):
+        request = ask("rule", SENTENCE_TOKENS, search.proposers.seed("rule"))
+        yield member.with_edits(name, _after_pattern(search, request, member.prompts[name], group, thinking))
+
+
+def with_rule(prompt: Prompt, rule: str) -> Prompt:
+    return prompt.with_rules([*prompt.rules, rule])
+
+
+def sampled(search: Search, mistakes: Sequence[Mistake]) -> list[Mistake]:
+    """As many as a proposer is shown at once."""
+    return search.rng.sample(mistakes, min(len(mistakes), search.proposers.limits.mistakes))
+
+
+def _samples(search: Search) -> Iterator[tuple[Candidate, list[Mistake]]]:
     """From each group of the best member, and then of each member that wins on other rows."""
-    groups = [
-        (each, group) for each in (pool.best, *pool.rivals(pool.members)) for group in mistakes.groups(each)
-    ]
-    for member, group in groups * LAPS:
-        yield member, rng.sample(group, min(len(group), proposers.limits.mistakes))
-
-
-def with_new_rule(
-    member: Candidate, group: Sequence[Mistake], proposers: Proposers, thinking: bool = False, step: str = ""
-) -> Draft:
-    request = ask("rule", SENTENCE_TOKENS, proposers.seed("rule"))
-    edit = _after_pattern(
-        request, member.program.prompts[step or member.program.last], group, proposers, thinking
-    )
-    edit = replace(edit, step=step, put=lambda prompt, rule: prompt.with_rules([*prompt.rules, rule]))
-    return Draft(member.program, (member,), (edit,))
+    members = search.best, *search.pool.rivals(search.pool.members)
+    groups = [(member, group) for member in members for group in search.mistakes.groups(member)]
+    return ((member, sampled(search, group)) for member, group in groups * SAMPLES)
 
 
 def _after_pattern(
-    request: Request,
-    prompt: Prompt,
-    group: Sequence[Mistake],
-    proposers: Proposers,
-    thinking: bool = False,
+    search: Search, request: Request, prompt: Prompt, group: Sequence[Mistake], thinking: bool = False
 ) -> Edit:
     """Two turns: what the mistakes have in common, and then the request for a line."""
-    limits, seed = proposers.limits, proposers.seed("pattern")
+    limits, seed = search.proposers.limits, search.proposers.seed("pattern")
     length = "one sentence" if limits.advice < 2 * SENTENCE_TOKENS else "one short paragraph"
-    values = {"instruction": prompt.searched, "length": length}
+    values, cases = {"instruction": prompt.searched, "length": length}, list(map(_shown, group))
 
     def pattern_at(width: int) -> Request:
-        listed = "\n\n".join(_shown(mistake, width) for mistake in group)
-        first = replace(
-            ask("pattern", limits.advice, seed, mistakes=listed, **values), temperature=TEMPERATURE
+        first = ask(
+            "pattern", limits.advice, seed, TEMPERATURE, mistakes=clipped_fields(cases, width), **values
         )
         return replace(first, thinking=True, max_tokens=limits.thinking, stop=()) if thinking else first
 
     def then(advice: str) -> Request:
-        """Thinking that was cut off leaves no advice, and a turn can't be empty."""
-        return following(pattern, advice or "I am not sure.", replace(request, temperature=TEMPERATURE))
+        """The next turn. Thinking that was cut off leaves no advice, and a turn can't be empty."""
+        turns = *pattern.messages, Message("assistant", advice or "I am not sure."), *request.messages
+        return replace(request, messages=turns, temperature=TEMPERATURE)
 
-    pattern = proposers.fitted(pattern_at, next_turn=request)
-    return Edit(pattern, then, "line")
+    pattern = search.proposers.fitted(pattern_at, next_turn=request)
+    return Edit(pattern, then, "line", put=with_rule)
 
 
-def _shown(mistake: Mistake, width: int) -> str:
+def _shown(mistake: Mistake) -> dict[str, str]:
     def spelled_out(answer: str) -> str:
         option = option_named(answer, mistake.row)
         return f"{mistake.field} is {answer}" if mistake.field else f'"{option}"' if option else answer
 
-    lines = {
-        "Tools": " ".join(
-            f"{name}: {tool['description']}" for name, tool in functions_in(mistake.row.tools).items()
-        ),
+    tools = functions_in(mistake.row.tools)
+    fields = {
+        "Tools": " ".join(f"{name}: {tool['description']}" for name, tool in tools.items()),
         "Input": mistake.row.text,
         "Wrong answer": spelled_out(mistake.given) or "(none)",
         "Right answer": spelled_out(mistake.wanted),
         "Feedback": mistake.feedback,
     }
-    return "\n".join(f"{name}: {clip(text, width)}" for name, text in lines.items() if text)
+    return {key: text for key, text in fields.items() if text}
 
 
 def _revisable(prompt: Prompt, field: str) -> dict[str, Put]:
@@ -164,9 +156,7 @@ def _revisable(prompt: Prompt, field: str) -> dict[str, Put]:
     if line := dict(prompt.guide).get(field):
         return {line: partial(with_line, field)}
     parts = itertools.chain(*map(sentences, prompt.wording.splitlines())) if prompt.is_long else ()
-    own: dict[str, Put] = {
-        part: partial(in_wording, part) for part in (each.lstrip("-*• ") for each in parts) if part
-    }
+    own: dict[str, Put] = {line: partial(in_wording, line) for part in parts if (line := part.lstrip("-*• "))}
     return own | {rule: partial(as_rule, rule) for rule in prompt.rules}
 
 

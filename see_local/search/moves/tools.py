@@ -2,21 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from see_local.program import Prompt, Request, Row
 from see_local.program.prompts.calls import calls_in
 from see_local.program.prompts.tools import described, functions_in
 from see_local.scoring.metrics.tool_call import MISSING, NEEDLESS
 from see_local.search.ledger import Draft, Edit
-from see_local.search.mistakes import Mistakes
-from see_local.search.pool import Pool
-from see_local.search.proposing.limits import SENTENCE_TOKENS
+from see_local.search.moves.rules import with_rule
 from see_local.search.proposing.metaprompt import ask, clip
-from see_local.search.proposing.proposers import Proposers
-from see_local.search.recipe import move
-from see_local.search.sampling import Sampler
-from see_local.search.setup import Setup
+from see_local.search.proposing.proposers import SENTENCE_TOKENS
+from see_local.search.recipe import answering, move
+from see_local.search.state import Search
 
 # A model leans one way or the other on any task, so these need no proposer.
 CORRECTIONS = {
@@ -35,46 +31,47 @@ CORRECTIONS = {
 FEWEST_OFFERS = 3  # Rows that offer a tool, for a new description of it to be worth scoring.
 
 
-def are_offered(setup: Setup) -> bool:
-    return setup.offers_tools
-
-
-@move("when to call")
-def when_to_call(pool: Pool, mistakes: Mistakes) -> Iterator[Draft]:
+@move("when to call", answering)
+def when_to_call(search: Search, name: str) -> Iterator[Draft]:
     """A rule against calling too often or too seldom, whichever the best prompt does more."""
-    best = pool.best
-    counts = Counter(each.feedback for each in mistakes.everywhere(best.program))
-    for fault in (fault for fault, _ in counts.most_common() if fault in CORRECTIONS):
-        for rule in CORRECTIONS[fault]:
-            yield Draft(
-                best.program.with_prompt(
-                    best.program.last, best.prompt.with_rules([*best.prompt.rules, rule])
-                ),
-                (best,),
-            )
+    counts = Counter(each.feedback for each in search.mistakes.everywhere(search.best.program))
+    for fault, _ in counts.most_common():
+        for rule in CORRECTIONS.get(fault, ()):
+            yield search.best.with_prompt(name, with_rule(search.best.prompts[name], rule))
 
 
-@move("describe tool")
-def describe(pool: Pool, mistakes: Mistakes, sampler: Sampler, proposers: Proposers) -> Iterator[Draft]:
+@move("describe tool", answering)
+def describe(search: Search, name: str) -> Iterator[Draft]:
     """A new description for each tool that is wrongly called or wrongly left out, the worst first."""
-    best, shared = pool.best, pool.best.program.decoding.tools
-    if not best.program.decoding.reads_calls:
+    if not (best := search.best).program.decoding.reads_calls:
         return
-    missed, rows = mistakes.of(best), sampler.covering_order()
-    confused = (_called(each.wanted) ^ _called(each.given) for each in mistakes.everywhere(best.program))
-    counts = Counter(name for names in confused for name in sorted(names))
-    descriptions = _descriptions(rows, shared, best.prompt)
-    for name in (name for name, _ in counts.most_common() if name in descriptions):
-        suited = sorted(
-            (row for row in rows if name in _called(row.answer)), key=lambda row: row not in missed
-        )
-        wrongly = [row for row, cell in missed.items() if name in _called(cell.prediction.answer or "")]
-        others = [row for row in wrongly if row not in suited]
-        shown, old = proposers.limits.mistakes, descriptions[name]
-        limit, seed = SENTENCE_TOKENS + proposers.room_for([old]), proposers.seed("tool")
-        request = partial(_ask, name, old, suited[:shown], others[:shown], limit, seed)
-        edit = Edit(proposers.fitted(request), part="description", inherited=(old,), put=partial(_put, name))
-        yield Draft(best.program, (best,), (edit,))
+    rows, mistakes = search.sampler.covering_order(), search.mistakes.everywhere(best.program)
+    counts = Counter(tool for each in mistakes for tool in sorted(_called(each.wanted) ^ _called(each.given)))
+    descriptions = _descriptions(rows, best.program.decoding.tools, best.prompts[name])
+    for tool in (tool for tool, _ in counts.most_common() if tool in descriptions):
+        yield best.with_edits(name, _described(search, tool, descriptions[tool], rows))
+
+
+def _described(search: Search, tool: str, old: str, rows: Sequence[Row]) -> Edit:
+    missed, proposers = search.mistakes.of(search.best), search.proposers
+    suited = sorted((row for row in rows if tool in _called(row.answer)), key=lambda row: row not in missed)
+    wrongly = (row for row, cell in missed.items() if tool in _called(cell.prediction.answer or ""))
+    lists = {"suited": suited, "others": [row for row in wrongly if row not in suited]}
+    limit, seed, shown = (
+        SENTENCE_TOKENS + proposers.room(old),
+        proposers.seed("tool"),
+        proposers.limits.mistakes,
+    )
+
+    def request_at(width: int) -> Request:
+        lines = {key: "\n".join(f"- {clip(row.text, width)}" for row in lists[key][:shown]) for key in lists}
+        values = {key: text or "(none seen)" for key, text in lines.items()}
+        return ask("tool", limit, seed, name=tool, description=old or "(none)", **values)
+
+    request = proposers.fitted(request_at)
+    return Edit(
+        request, None, "description", (old,), lambda prompt, new: prompt.with_descriptions({tool: new})
+    )
 
 
 def _descriptions(rows: Sequence[Row], shared: str, prompt: Prompt) -> dict[str, str]:
@@ -88,17 +85,3 @@ def _descriptions(rows: Sequence[Row], shared: str, prompt: Prompt) -> dict[str,
 
 def _called(answer: str) -> set[str]:
     return {call["name"] for call in calls_in(answer) or ()}
-
-
-def _put(name: str, prompt: Prompt, description: str) -> Prompt:
-    return prompt.with_descriptions({name: description})
-
-
-def _ask(
-    name: str, old: str, suited: list[Row], others: list[Row], max_tokens: int, seed: int, width: int
-) -> Request:
-    def listed(rows: list[Row]) -> str:
-        return "\n".join(f"- {clip(row.text, width)}" for row in rows) or "(none seen)"
-
-    values = {"suited": listed(suited), "others": listed(others)}
-    return ask("tool", max_tokens, seed, name=name, description=old or "(none)", **values)

@@ -1,8 +1,7 @@
 """Meta-prompts are text files of chat turns, in which `$name` marks a value. The last turn is the prefill."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -18,7 +17,7 @@ def sources() -> dict[str, str]:
     return {path.name.removesuffix(".txt"): path.read_text(encoding="utf-8") for path in paths}
 
 
-def ask(name: str, max_tokens: int, seed: int, /, **values: str) -> Request:
+def ask(name: str, max_tokens: int, seed: int, temperature: float = TEMPERATURE, /, **values: str) -> Request:
     """Values are put in once, after the file is split into turns, so nothing in them is read as markup.
 
     A reply that opens with a tag ends where that is closed. Any other ends with its line.
@@ -29,12 +28,7 @@ def ask(name: str, max_tokens: int, seed: int, /, **values: str) -> Request:
         for role, text in zip(parts[::2], parts[1::2], strict=True)
     )
     stop = prefill.replace("<", "</") if parts[-1].startswith("<") else "\n"
-    return Request(tuple(turns), prefill, max_tokens, TEMPERATURE, seed, (stop,), purpose="propose")
-
-
-def following(earlier: Request, reply: str, request: Request) -> Request:
-    """The request as the next turn of an earlier one, whose tokens are cached."""
-    return replace(request, messages=(*earlier.messages, Message("assistant", reply), *request.messages))
+    return Request(tuple(turns), prefill, max_tokens, temperature, seed, (stop,), purpose="propose")
 
 
 @cache
@@ -43,8 +37,13 @@ def worked_instructions() -> list[str]:
     return [text for source in sources().values() for text in re.findall(r"<instruction>([^$<]+)</", source)]
 
 
+def clipped_fields(cases: Iterable[Mapping[str, str]], width: int) -> str:
+    """A paragraph for each case, with a line for each of its fields."""
+    return "\n\n".join("\n".join(f"{key}: {clip(case[key], width)}" for key in case) for case in cases)
+
+
 def clipped_pairs(rows: Iterable[Row], width: int) -> str:
-    return "\n\n".join(f"Input: {clip(row.text, width)}\nOutput: {clip(row.answer, width)}" for row in rows)
+    return clipped_fields(({"Input": row.text, "Output": row.answer} for row in rows), width)
 
 
 def clip(text: str, width: int) -> str:

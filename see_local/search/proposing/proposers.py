@@ -6,19 +6,45 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from random import Random
+from typing import NamedTuple, Self
 
 from see_local.core.settings import SearchSettings
-from see_local.engines.middleware.riding import Rider
+from see_local.engines.middleware.sharing import BatchWork
 from see_local.engines.protocol import Auxiliaries, Engine, ModelInfo
 from see_local.program import Prompt, Reply, Request
 from see_local.program.requests import TASK_MODEL
 from see_local.search.budget.lengths import NO_ROW
 from see_local.search.budget.pricing import Budget
-from see_local.search.ledger import Candidate, Draft, Edit
-from see_local.search.proposing.limits import PROPOSAL_SHARE, Limits
+from see_local.search.ledger import Draft, Edit
 from see_local.search.proposing.screening import Screen, one_line, written_text
 
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
+PROPOSAL_SHARE = 0.03  # Of the budget, for the rows in one meta-prompt.
+FEWEST_TOKENS, MOST_TOKENS = 384, 6144  # Fewer can't show a pattern, and more are no longer read closely.
+SENTENCE_TOKENS = 64  # Room for a sentence or two.
+TOKENS_A_MISTAKE = 192
+
+
+class ProposalLimits(NamedTuple):
+    """How much a proposer is shown, and how much it may write. Both follow its context and the budget."""
+
+    evidence: int  # Tokens of rows in a meta-prompt.
+    mistakes: int  # Shown at once.
+    advice: int  # Tokens.
+    growth: int  # Tokens that a rewritten instruction may gain, besides half of its length.
+    thinking: int  # Tokens.
+
+    @classmethod
+    def within(cls, affordable: float, context: int) -> Self:
+        """`affordable` is the tokens that `PROPOSAL_SHARE` buys."""
+        evidence = int(max(FEWEST_TOKENS, min(affordable, context // 2, MOST_TOKENS)))
+        return cls(
+            evidence,
+            mistakes=min(16, max(4, evidence // TOKENS_A_MISTAKE)),
+            advice=min(4 * SENTENCE_TOKENS, max(SENTENCE_TOKENS, evidence // 16)),
+            growth=max(SENTENCE_TOKENS, evidence // 12),
+            thinking=min(context // 3, max(1024, evidence // 2)),
+        )
 
 
 def models_named(names: Sequence[str], auxiliaries: Auxiliaries, context: int) -> list[ModelInfo]:
@@ -51,13 +77,13 @@ class Proposers:
         self._echoed: set[str] = set()  # Instructions that a proposer returned unchanged.
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> ProposalLimits:
         context = min(model.context for model in self.models)
-        return Limits.within(self._budget.tokens(PROPOSAL_SHARE), context)
+        return ProposalLimits.within(self._budget.tokens(PROPOSAL_SHARE), context)
 
     def in_turn(self, draft: Draft) -> Draft:
         """The draft, addressed to the proposer whose turn it is."""
-        return draft.addressed(next(self._turns).name) if draft.edits else draft
+        return draft.asking(model=next(self._turns).name) if draft.edits else draft
 
     def chat_model(self, name: str | None) -> str:
         """The named model, or else the first proposer that can chat, or else the task model."""
@@ -70,20 +96,14 @@ class Proposers:
         name = f"{self._seed} {kind} {self._draws[kind]}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
 
-    def room(self, parents: Sequence[Candidate]) -> int:
-        return self.room_for([parent.prompt.wording for parent in parents])
-
-    def room_for(self, inherited: Sequence[str]) -> int:
+    def room(self, *inherited: str) -> int:
         """The token limit for a text: 1.5 times the longest that it is written from, and room to grow."""
         texts = (".", *(text or "." for text in inherited))
         lengths = [self._engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
         return (max(lengths) - lengths[0]) * 3 // 2 + self.limits.growth
 
     def fitted(
-        self,
-        request_at: Callable[[int], Request],
-        evidence: int | None = None,
-        next_turn: Request | None = None,
+        self, request_at: Callable[[int], Request], evidence: int = 0, next_turn: Request | None = None
     ) -> Request:
         """`request_at` clips each row's text to a width. This takes the widest that fits the limits."""
         bare, count = request_at(0), self._engine.count
@@ -93,7 +113,7 @@ class Proposers:
         requests = (request_at(round(2 ** (power / 2))) for power in range(24, 7, -1))
         return next((request for request in requests if count(request) <= room), bare)
 
-    def write(self, drafts: Sequence[Draft], written: list[Draft], discarded: Counter[str]) -> Rider:
+    def write(self, drafts: Sequence[Draft], written: list[Draft], discarded: Counter[str]) -> BatchWork:
         """Get the advice in one batch and the texts in another. A flawed text is counted and left out."""
         edits = [edit for draft in drafts for edit in draft.edits]
         advice = yield from _replies([edit.request for edit in edits if edit.then])
@@ -104,8 +124,7 @@ class Proposers:
             texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
             for edit, text in texts:
                 if text:
-                    name = edit.step or program.last
-                    program = program.with_prompt(name, edit.put(program.prompts[name], text))
+                    program = program.with_prompt(draft.name, edit.put(program.prompts[draft.name], text))
             if not texts or any(text for _, text in texts):
                 written.append(replace(draft, program=program, edits=()))
 

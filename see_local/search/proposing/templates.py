@@ -1,21 +1,26 @@
-"""APE's proposal templates, and the request that each kind of proposer makes of one."""
+"""APE's proposals: its templates, and the request that each kind of proposer makes of one."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from see_local.core.files import read_text
 from see_local.core.settings import ApeSettings
 from see_local.engines.protocol import Auxiliaries, ModelInfo
 from see_local.program import InputError, Prompt, Request, Row
-from see_local.search.ledger import Edit
+from see_local.search.ledger import Draft, Edit
 from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs, sources
 from see_local.search.sampling import MOST_PAIRS
+from see_local.search.state import Search
 
 BUILT_IN = ("forward", "reverse", "operation")
 DEFAULTS = {"chat": ("reverse", "operation"), "infill": ("reverse",), "completion": ("forward",)}
 BLANK, PAIRS = "{{instruction}}", "{{pairs}}"
 TEMPERATURE = 0.7  # Lower gives the same few proposals, and higher makes a small model write nonsense.
+DRAWS = 4  # Proposals from one set of pairs, which the model reads once for them all.
+INSTRUCTION_TOKENS, LABEL_TOKENS = 48, 6  # An instruction may list the labels that it was shown.
 
 
 def read_template(name: str) -> str:
@@ -35,16 +40,12 @@ def read_template(name: str) -> str:
     return text
 
 
-def templates_for(proposer: ModelInfo, chosen: tuple[str, ...]) -> tuple[str, ...]:
-    return chosen or DEFAULTS[proposer.kind]
-
-
 def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
     """Refuse a model that can't take the requests that it would get."""
     if resampler := auxiliaries.get(settings.resampler or ""):
         resampler.require_chat("rewording")
     for proposer in proposers:
-        texts = map(_text, templates_for(proposer, settings.templates))
+        texts = map(_text, settings.templates or DEFAULTS[proposer.kind])
         if proposer.kind == "completion" and not all(text.endswith(BLANK) for text in texts):
             raise InputError(
                 f"{proposer.name} can only continue a text: it has no chat template and no infilling tokens. "
@@ -53,7 +54,20 @@ def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliar
             )
 
 
-def proposal_request(
+def from_pairs(search: Search, templates: tuple[str, ...], proposer: ModelInfo) -> Iterator[Draft]:
+    """Uses the templates in turn, with new pairs of input and output after every few draws."""
+    limit = INSTRUCTION_TOKENS + LABEL_TOKENS * min(MOST_PAIRS, len(search.labels))
+    templates = templates or DEFAULTS[proposer.kind]
+    while True:
+        rows = search.sampler.pairs()
+        for template in templates * math.ceil(DRAWS / len(templates)):
+            move = template if template in BUILT_IN else "custom"
+            request_at = partial(_request, template, proposer, rows, limit, search.proposers.seed(move))
+            edit = _edit(template, search.proposers.fitted(request_at), search.labels)
+            yield Draft(search.start.program, (), search.last, (edit,), move)
+
+
+def _request(
     template: str, proposer: ModelInfo, rows: Sequence[Row], max_tokens: int, seed: int, width: int
 ) -> Request:
     pairs = (_with_arrows if template == "operation" else clipped_pairs)(rows, width)
@@ -69,7 +83,7 @@ def proposal_request(
     return replace(request, temperature=TEMPERATURE, model=proposer.name, purpose="propose")
 
 
-def edit_for(template: str, request: Request, labels: Sequence[str]) -> Edit:
+def _edit(template: str, request: Request, labels: Sequence[str]) -> Edit:
     """An operation's name says nothing of the reply's form, so a second sentence does."""
     if template != "operation":
         return Edit(request)
@@ -79,10 +93,6 @@ def edit_for(template: str, request: Request, labels: Sequence[str]) -> Edit:
         return prompt.reworded(f"{phrase[0].upper()}{phrase[1:].rstrip('.')}. Reply with {form}.")
 
     return Edit(request, part="line", put=put)
-
-
-def template_name(template: str) -> str:
-    return template if template in BUILT_IN else "custom"
 
 
 def _with_arrows(rows: Sequence[Row], width: int) -> str:

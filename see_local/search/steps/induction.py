@@ -1,16 +1,16 @@
 """APE's steps: propose instructions, resample the best, add examples, and confirm the finalists."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from see_local.data.splits import stratified
-from see_local.search.budget.pricing import Budget
+from see_local.engines.protocol import ModelInfo
 from see_local.search.ledger import Candidate, Draft
-from see_local.search.moves.proposals import rewordings
+from see_local.search.moves.operators import reworded
 from see_local.search.pool import Pool
-from see_local.search.recipe import Drafts, Stop
+from see_local.search.proposing.templates import TEMPERATURE, from_pairs
+from see_local.search.recipe import Stop
 from see_local.search.state import Search
 from see_local.search.steps.sizes import FEWEST_DEV_ROWS
 
@@ -20,24 +20,27 @@ TYPICAL_WORDS = 16  # In a proposal.
 PARENTS = 3  # The survivors that are reworded. With fewer above the threshold, resampling tries for more.
 ROUNDS_FOR_TOO_FEW = 3
 
+Proposals = Callable[[ModelInfo], Iterator[Draft]]
+
 
 @dataclass(frozen=True)
 class Propose:
     """Has instructions proposed, and filters them on as many dev rows as are affordable."""
 
-    drafts: Drafts
+    templates: tuple[str, ...]
     count: int
     resampling_share: float = 0  # Of the budget. It is spent here instead, if it can't pay for a small round.
     resampler: str | None = None
 
-    def __call__(self, search: Search, budget: Budget) -> None:
-        trial = rewordings(search.proposers, [search.baseline], SMALL_WAVE, self.resampler)
+    def __call__(self, search: Search) -> None:
+        budget, until = search.budget, search.until
+        trial = _rewordings(search, [search.start], SMALL_WAVE, self.resampler)
         budget.calibrate()
-        until = search.until
-        if _price(search, _as_if_written(trial), TRIAL_ROWS) > self.resampling_share:
+        if _price(search, list(map(_as_if_written, trial)), TRIAL_ROWS) > self.resampling_share:
             until += self.resampling_share
         search.ledger.withdraw_baseline()
-        found = search.ledger.unsettled + propose(search, self.drafts, self.count, until, TRIAL_ROWS)
+        proposals = partial(from_pairs, search, self.templates)
+        found = search.ledger.waiting + propose(search, proposals, self.count, until, TRIAL_ROWS)
         if not found:
             raise Stop("no_usable_proposal")
         drafts, fewest = [Draft(each.program) for each in found], min(FEWEST_DEV_ROWS, len(search.dev))
@@ -46,7 +49,7 @@ class Propose:
         if rows < fewest:
             most = budget.most(len(found), lambda count: _price(search, drafts[:count], fewest), until)
             found = found[: max(1, most)]
-        search.select(found, stratified(search.pool.rows, search.rng))
+        search.select(found)
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,18 @@ class Resample:
     model: str | None
     variants: int  # In each round.
 
-    def __call__(self, search: Search, pool: Pool) -> None:
-        until = search.budget.after(self.share)
+    def __call__(self, search: Search) -> None:
+        pool, until = search.pool, search.budget.after(self.share)
         for number in itertools.count(1):
-            parents = [each for each in _passing(pool, self.threshold) or pool.members if each.prompt.wording]
+            passing = _passing(pool, self.threshold) or pool.members
+            parents = [each for each in passing if each.prompts[search.last].wording]
             if not parents or (pool.score(pool.best) == 1 and not self._too_few_pass(pool)):
                 return
-            drafts = rewordings(search.proposers, parents[:PARENTS], self.variants, self.model)
+            drafts = _rewordings(search, parents[:PARENTS], self.variants, self.model)
             if not (drafts := _affordable(search, drafts, until)):
                 return
             search.start_round(until)
-            improved = search.select(_entered(search, drafts), stratified(pool.rows, search.rng))
+            improved = search.select(search.propose(drafts))
             needs_more = self._too_few_pass(pool) and number < ROUNDS_FOR_TOO_FEW
             if number == self.rounds or not (improved or needs_more):
                 return
@@ -86,14 +90,13 @@ class AddExamples:
     sets: int
     examples: int
 
-    def __call__(self, search: Search, pool: Pool) -> None:
+    def __call__(self, search: Search) -> None:
         search.start_round(search.budget.after(self.share))
+        best, name = search.best, search.last
         drawn = (search.sampler.covering_order()[: 4 * self.examples] for _ in range(self.sets))
-        sets = dict.fromkeys(search.sizer.fitting(pool.best.program, rows, self.examples) for rows in drawn)
-        programs = (pool.best.program.edit(examples=examples) for examples in sets if examples)
-        drafts = [Draft(program, (pool.best,), move="examples") for program in programs]
-        found = _entered(search, _affordable(search, drafts, search.until) or drafts[:1])
-        search.select(found, stratified(pool.rows, search.rng))
+        sets = dict.fromkeys(search.sizer.fitting(best.program, name, rows, self.examples) for rows in drawn)
+        drafts = [replace(best.with_examples(name, rows), move="examples") for rows in sets if rows]
+        search.select(search.propose(_affordable(search, drafts, search.until) or drafts[:1]))
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ class Confirm:
 
     threshold: float | None
 
-    def __call__(self, search: Search, pool: Pool, budget: Budget) -> None:
+    def __call__(self, search: Search) -> None:
+        pool, budget = search.pool, search.budget
         search.start_round(budget.after(1))
         pool.size = PARENTS
         pool.admit([])
@@ -122,7 +126,7 @@ class Confirm:
             )
 
 
-def propose(search: Search, drafts: Drafts, count: int, until: float, rows: int) -> list[Candidate]:
+def propose(search: Search, drafts: Proposals, count: int, until: float, rows: int) -> list[Candidate]:
     """Have up to `count` drafts written, and leave enough budget to filter them all on `rows` rows.
 
     The proposers share the count and the budget. Each writes all of its part in turn, so it is loaded once.
@@ -133,26 +137,31 @@ def propose(search: Search, drafts: Drafts, count: int, until: float, rows: int)
     def price(size: int) -> float:
         if not rows:
             return budget.writing(left[:size])
-        return _price(search, [*(Draft(each.program) for each in found), *_as_if_written(left[:size])], rows)
+        written = [Draft(each.program) for each in found]
+        return _price(search, [*written, *map(_as_if_written, left[:size])], rows)
 
     for place, proposer in enumerate(models):
         wanted = len(range(place, count, len(models)))
         end = budget.spent + (until - budget.spent) / (len(models) - place)
-        left = list(itertools.islice(search.call(drafts, proposer=proposer), wanted))
+        left = list(itertools.islice(drafts(proposer), wanted))
         while left:
-            size = budget.most(len(left), price, end, stake=1)
+            size = budget.most(len(left), price, end, at_once=1)
             if len(left) == wanted:  # An auxiliary model's speed is not known yet, so it starts small.
                 size = SMALL_WAVE if proposer.name else max(SMALL_WAVE, size)
             elif size < min(SMALL_WAVE, len(left)):
                 break
-            found += _entered(search, left[:size])
+            found += search.propose(left[:size])
             left = left[size:]
     return found
 
 
-def _entered(search: Search, drafts: Sequence[Draft]) -> list[Candidate]:
-    search.ledger.proposed.update(draft.move for draft in drafts)
-    return search.enter(drafts)
+def _rewordings(search: Search, parents: list[Candidate], count: int, model: str | None) -> list[Draft]:
+    """Rewords the parents in turn."""
+    drafts = (
+        reworded(search, parent, search.last) for parent in itertools.islice(itertools.cycle(parents), count)
+    )
+    model = search.proposers.chat_model(model)
+    return [replace(each, move="resample").asking(model=model, temperature=TEMPERATURE) for each in drafts]
 
 
 def _price(search: Search, drafts: Sequence[Draft], rows: int) -> float:
@@ -164,8 +173,9 @@ def _affordable(search: Search, drafts: list[Draft], until: float) -> list[Draft
     return drafts[: search.budget.most(len(drafts), lambda n: _price(search, drafts[:n], rows), until)]
 
 
-def _as_if_written(drafts: Sequence[Draft]) -> list[Draft]:
-    return [replace(draft, program=draft.program.reworded("word " * TYPICAL_WORDS)) for draft in drafts]
+def _as_if_written(draft: Draft) -> Draft:
+    prompt = draft.program.prompts[draft.name].reworded("word " * TYPICAL_WORDS)
+    return replace(draft, program=draft.program.with_prompt(draft.name, prompt))
 
 
 def _passing(pool: Pool, threshold: float | None) -> list[Candidate]:

@@ -10,11 +10,9 @@ from see_local.data.splits import stratified
 from see_local.engines.protocol import ModelInfo
 from see_local.program import Request, Row
 from see_local.scoring.likelihood import Likelihood
-from see_local.search.budget.pricing import Budget
 from see_local.search.filters import FINALISTS
-from see_local.search.ledger import Candidate, Draft, Edit, Ledger
+from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.proposing.metaprompt import ask, clip
-from see_local.search.proposing.proposers import Proposers
 from see_local.search.proposing.templates import TEMPERATURE
 from see_local.search.recipe import Stop
 from see_local.search.state import Search
@@ -35,11 +33,12 @@ class Openers:
         self._chains: dict[Row, str] = {}  # The start of each chain that ended in the right answer.
         self._finalists: list[Candidate] = []  # The plain opener is first.
 
-    def reason(self, search: Search, baseline: Candidate, ledger: Ledger, budget: Budget) -> None:
+    def reason(self, search: Search) -> None:
         """Run the plain opener on train rows, and keep each chain that ends in the right answer."""
         search.start_round(REASONED)
-        plain = baseline.program.edit(prefill=PLAIN_OPENER)
-        self._finalists = [ledger.add(Draft(plain, (baseline,), move="plain opener"))]
+        ledger, budget = search.ledger, search.budget
+        plain = search.start.program.edited(search.last, prefill=PLAIN_OPENER)
+        self._finalists = [ledger.add(Draft(plain, (search.start,), search.last, move="plain opener"))]
         rows, cells = iter(stratified(search.train, search.rng)), search.evaluator.cells[plain]
         while len(self._chains) < CHAINS and (batch := list(itertools.islice(rows, ROWS_AT_ONCE))):
             began = budget.spent
@@ -58,10 +57,11 @@ class Openers:
             )
             raise Stop("no_right_chain")
 
-    def rank(self, search: Search, ledger: Ledger, budget: Budget) -> None:
+    def rank(self, search: Search) -> None:
         """Have other openers written, and keep those after which the chains are most likely."""
         search.start_round(RANKED)
-        programs = [each.program for each in propose(search, self._drafts, self._count, WRITTEN, rows=0)]
+        ledger, budget, drafts = search.ledger, search.budget, partial(self._drafts, search)
+        programs = [each.program for each in propose(search, drafts, self._count, WRITTEN, rows=0)]
         likelihood, filter = Likelihood(search.engine, self._chains.__getitem__), search.method.filter
 
         def price(rows: int) -> float:
@@ -74,22 +74,20 @@ class Openers:
         self._finalists += [ledger.candidates[program] for program in passed[:FINALISTS]]
         ledger.rounds[ledger.phase] += 1
 
-    def confirm(self, search: Search, budget: Budget) -> None:
+    def confirm(self, search: Search) -> None:
         """Compare the finalists by the metric. Likelihood would favour the opener that wrote the chains."""
         search.start_round(1)
-        plain, count = self._finalists[0].program, len(self._finalists)
+        plain, count, budget = self._finalists[0].program, len(self._finalists), search.budget
         rows = budget.most(len(search.dev), lambda rows: budget.rows(plain, rows * count), 1)
         search.pool.widen(search.dev[: max(1, rows)])
         search.end_round(self._finalists)
 
-    def _drafts(self, proposer: ModelInfo, proposers: Proposers) -> Iterator[Draft]:
+    def _drafts(self, search: Search, proposer: ModelInfo) -> Iterator[Draft]:
         def request_at(row: Row, seed: int, width: int) -> Request:
             text = f"Question: {clip(row.text, width)}\nAnswer: ____ {clip(self._chains[row], width)}"
-            request = ask("opener", OPENER_TOKENS, seed, text=text)
-            return replace(request, temperature=TEMPERATURE, model=proposer.name)
+            return replace(ask("opener", OPENER_TOKENS, seed, TEMPERATURE, text=text), model=proposer.name)
 
-        plain = self._finalists[0]
         for row in itertools.cycle(self._chains):
-            request = proposers.fitted(partial(request_at, row, proposers.seed("opener")))
+            request = search.proposers.fitted(partial(request_at, row, search.proposers.seed("opener")))
             edit = Edit(request, None, "prefill", (PLAIN_OPENER,), lambda old, new: replace(old, prefill=new))
-            yield Draft(plain.program, (plain,), (edit,), move="opener")
+            yield replace(self._finalists[0].with_edits(search.last, edit), move="opener")

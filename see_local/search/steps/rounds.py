@@ -2,45 +2,44 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from see_local.data.splits import stratified
-from see_local.program import Program, Row
+from see_local.program import Program
 from see_local.search.budget.pricing import Budget
 from see_local.search.filters import NO_FILTER
-from see_local.search.ledger import Candidate, Draft, Ledger
-from see_local.search.pool import Pool
-from see_local.search.recipe import Condition, Method, Move, Step, Stop
+from see_local.search.ledger import Draft
+from see_local.search.recipe import Condition, Move, Moves, Step, Stop, answering
 from see_local.search.state import Search
-from see_local.search.steps.sizes import LAP
+from see_local.search.steps.sizes import DRAFTS_A_PASS
 
 REWORDING_LIMIT = 0.04
 
 
 @dataclass(frozen=True)
 class Round:
-    moves: Sequence[Move]  # Those that have not been tried yet go in this order.
+    moves: Moves  # Those that have not been tried yet go in this order.
     until: float | None = None  # The share of the budget that it ends by, if earlier than its phase's.
     most: float = math.inf  # The share of the budget that it may take, even for its first draft.
-    when: Condition = lambda: True
+    when: Condition = lambda search: True
     # A prompt with an instruction and examples is not reworded if that would take more of the budget.
     rewording_limit: float = REWORDING_LIMIT
 
     def __call__(self, search: Search) -> None:
-        if search.call(self.when):
+        if self.when(search):
             self._run(search)
 
     def _run(self, search: Search) -> bool:
         search.budget.calibrate()
-        rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.unsettled
+        rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.waiting
         drafts = self._plan(search, [Draft(candidate.program) for candidate in waiting])
         now, ahead = self._divided(search, drafts, bool(waiting))
         challengers = [*waiting, *search.enter(now)]
         with search.writing(ahead):
             improved = search.select(challengers, rows)
-        for step in search.method.between_rounds:
-            search.call(step)
+        search.take(search.method.between_rounds)
         return improved
 
     def _divided(
@@ -57,13 +56,10 @@ class Round:
         offers = {move.name: _offered(search, move) for move in self.moves}
         plan: list[Draft] = []
         planned, price = set[Program](), budget.round(waiting, filter, len(pool.rows), cached)
-        while offers and len(plan) < LAP * pool.laps:
-            name = max(offers, key=ledger.promise)
+        while offers and len(plan) < DRAFTS_A_PASS * pool.passes:
+            name = max(offers, key=ledger.expected_gain)
             draft = next(offers[name], None)
-            if draft is None or self._is_too_expensive(draft, budget) or _is_barred(draft, search.method):
-                del offers[name]
-                continue
-            if only_written and not draft.edits:
+            if draft is None or self._is_too_expensive(draft, budget) or (only_written and not draft.edits):
                 del offers[name]
                 continue
             is_known = draft.program in ledger.candidates or draft.program in planned
@@ -81,10 +77,11 @@ class Round:
                 plan.append(draft)
                 planned.add(draft.program)
                 ledger.proposed[name] += 1
+                ledger.changed[draft.name] += 1
         return plan
 
     def _is_too_expensive(self, draft: Draft, budget: Budget) -> bool:
-        prompt = draft.program.prompt
+        prompt = draft.program.prompts[draft.program.last]
         if not (draft.edits and prompt.examples and prompt.wording):
             return False
         return budget.writing([draft]) + budget.prefix(draft.program) > self.rewording_limit
@@ -99,65 +96,79 @@ class Evolve(Round):
     before: Sequence[Step] = ()  # Run before each round.
 
     def __call__(self, search: Search) -> None:
-        if not search.call(self.when):
+        if not self.when(search):
             return
         budget, until, failures = search.budget, search.budget.after(self.share), 0
         while failures < self.tolerance:
             search.start_round(until)
             began = budget.spent
-            for step in self.before:
-                search.call(step)
+            search.take(self.before)
             failures = 0 if self._run(search) else failures + 1
             if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
                 break
-        if written_ahead := search.ledger.unsettled:
-            search.select(written_ahead, stratified(search.pool.rows, search.rng))
+        if written_ahead := search.ledger.waiting:
+            search.select(written_ahead)
 
     def _divided(
         self, search: Search, drafts: list[Draft], has_work: bool
     ) -> tuple[list[Draft], list[Draft]]:
         """With an ample budget, proposals are a round behind, and are written while the GPU scores."""
-        if search.pool.laps == 1 or any(model.name for model in search.proposers.models):
+        if search.pool.passes == 1 or any(model.name for model in search.proposers.models):
             return drafts, []
         if has_work:
             return [each for each in drafts if not each.edits], [each for each in drafts if each.edits]
         return drafts, self._plan(search, drafts, only_written=True)
 
 
-def _offered(search: Search, move: Move) -> Iterator[Draft]:
-    """Most moves draw at random, so each lap gives other drafts."""
-    return itertools.chain.from_iterable(search.call(move.drafts) for _ in range(search.pool.laps))
+def _offered(search: Search, move: Move[[]]) -> Iterator[Draft]:
+    """The move's drafts for each of its prompts in turn. Most draw at random, so each pass gives others."""
+
+    def is_allowed(draft: Draft) -> bool:
+        is_rewrite = any(edit.part == "wording" for edit in draft.edits)
+        return not (
+            is_rewrite and search.method.edits_long_wording and draft.program.prompts[draft.name].is_long
+        )
+
+    def drafts_for(name: str) -> Iterator[Draft]:
+        drafts = (draft for _ in range(search.pool.passes) for draft in move.drafts(search, name))
+        return itertools.takewhile(is_allowed, drafts)
+
+    turns = deque(map(drafts_for, move.prompts(search)))
+    while turns:
+        if draft := next(drafts := turns.popleft(), None):
+            yield draft
+            turns.append(drafts)
 
 
-def _is_barred(draft: Draft, method: Method) -> bool:
-    """Whether it rewrites whole a long wording that the method only edits."""
-    is_rewrite = any(edit.part == "wording" for edit in draft.edits)
-    return method.edits_long_wording and draft.program.prompt.is_long and is_rewrite
+def show_missed_rows(search: Search) -> None:
+    """The must-pass rows that the best program misses become its last examples.
+
+    No race can drop that draft, since it need not score higher to be preferred.
+    """
+    best = search.best
+    for name in answering(search) if (missed := search.pool.misses(best)) else ():
+        rows = list(dict.fromkeys([*missed, *reversed(best.prompts[name].examples)]))
+        draft = best.with_examples(name, search.sizer.fitting(best.program, name, rows)[::-1])
+        if draft.program not in search.ledger.candidates:
+            search.end_round(search.propose([replace(draft, move="must pass")]))
 
 
-def has_wording(baseline: Candidate) -> bool:
-    return bool(baseline.prompt.wording)
-
-
-def has_no_wording(baseline: Candidate) -> bool:
-    return not baseline.prompt.wording
-
-
-def has_no_examples(pool: Pool) -> bool:
-    return not pool.best.prompt.examples
-
-
-def has_cheap_examples(pool: Pool, budget: Budget) -> bool:
-    """A new line means that the examples are computed again. A limit on tokens counts them for every row."""
-    best = pool.best.program
-    price = max(budget.prefix(best), budget.rows(best, len(pool.rows)))
-    return bool(best.prompt.examples) and price < REWORDING_LIMIT
-
-
-def last_round_was_empty(ledger: Ledger) -> bool:
-    return not ledger.last_round
-
-
-def stop_if_perfect(pool: Pool, dev: Sequence[Row]) -> None:
-    if pool.score(pool.best) == 1 and len(pool.rows) == len(dev) and not pool.misses(pool.best):
+def stop_if_perfect(search: Search) -> None:
+    pool = search.pool
+    if pool.score(pool.best) == 1 and len(pool.rows) == len(search.dev) and not pool.misses(pool.best):
         raise Stop("perfect_dev")
+
+
+def has_wording(search: Search) -> bool:
+    return bool(search.start.prompts[search.last].wording)
+
+
+def has_cheap_examples(search: Search) -> bool:
+    """A new line means that the examples are computed again. A limit on tokens counts them for every row."""
+    best = search.best.program
+    price = max(search.budget.prefix(best), search.budget.rows(best, len(search.pool.rows)))
+    return bool(best.examples) and price < REWORDING_LIMIT
+
+
+def last_round_was_empty(search: Search) -> bool:
+    return not search.ledger.last_round

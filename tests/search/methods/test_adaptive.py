@@ -1,12 +1,23 @@
 """`--adaptive`, on tickets of which a classifier can tell two in three."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from scripted import QUEUES, answer, candidates, luck, numbers_in, text_of, worded_ticket, write_rows
+from scripted import (
+    QUEUES,
+    answer,
+    candidates,
+    luck,
+    numbers_in,
+    program_in,
+    text_of,
+    worded_ticket,
+    write_rows,
+)
 
-from see_local.program import EngineError, Reply
+from see_local.program import MAIN, EngineError, Reply
 from see_local.runs.folder import RunFolder
 
 ADAPTIVE = ("--adaptive", "--embedder", "none")
@@ -21,9 +32,8 @@ def guesser(request):
     return QUEUES[int(4 * luck(numbers_in(request)[-1]))]
 
 
-def test_the_model_is_asked_where_the_classifier_is_unsure_and_beats_both(script, optimize, worded):
-    script(mostly_right)
-    result = optimize(*ADAPTIVE, *BUDGET, task=worded)
+def test_the_model_is_asked_where_the_classifier_is_unsure_and_beats_both(finished, worded):
+    result = finished(*ADAPTIVE, *BUDGET, task=worded, reply=mostly_right)
     best, own = result["best"], result["best"]["adaptive"]
     assert best["test"] > max(result["classifier"]["test"] + 0.1, result["baseline"]["test"])
     assert (own["embedder"], own["bank"]) == ("none", 180)
@@ -77,17 +87,18 @@ def test_no_request_shows_a_test_row_or_the_rows_own_group_or_too_many_examples(
     )
 
 
-def test_shared_text_comes_before_a_rows_neighbours(script, optimize, worded):
-    script(mostly_right)
-    optimize(*ADAPTIVE, "--max-tokens", 20_000, task=worded)
-    run = RunFolder(Path("run"))
-    task = run.task()
+def test_shared_text_comes_before_a_rows_neighbours(finished, worded):
+    finished(*ADAPTIVE, "--max-tokens", 20_000, task=worded, reply=mostly_right)
+    task, best = RunFolder(Path("run")).task(), program_in("run", "best")
     for layout in ("turns", "message"):
-        program = run.program("best").edit(examples=task.train[:3], layout=layout).with_neighbours(count=2)
-        shared = text_of(program.with_neighbours(count=0).request(task.test[0])).removesuffix(
-            task.test[0].text
+        alone, program = (
+            replace(best, lookup=best.lookup.with_neighbours(count=count)).edited(
+                MAIN, examples=task.train[:3], layout=layout
+            )
+            for count in (0, 2)
         )
-        requests = [program.request(row) for row in task.test[:10]]
+        shared = text_of(*alone.requests(task.test[0])).removesuffix(task.test[0].text)
+        requests = [request for row in task.test[:10] for request in program.requests(row)]
         assert all(text_of(each).startswith(shared) and len(numbers_in(each)) == 6 for each in requests)
         assert len({tuple(numbers_in(each)[3:5]) for each in requests}) > 5
 
@@ -115,9 +126,9 @@ def test_all_of_many_labels_are_scored_when_the_classifier_rules_none_out(script
     assert best["test"] > 0.97
 
 
-def test_a_row_that_does_not_fit_gets_fewer_neighbours_and_then_the_classifier(script, optimize, see, worded):
+def test_a_row_that_does_not_fit_gets_fewer_neighbours_and_then_the_classifier(script, finished, see, worded):
     engine = script(mostly_right)
-    optimize(*ADAPTIVE, *BUDGET, task=worded)
+    finished(*ADAPTIVE, *BUDGET, task=worded, reply=mostly_right)
     result = json.loads(Path("run/result.json").read_text())
     result["best"]["adaptive"]["neighbours"]["count"], result["best"]["adaptive"]["calibration"]["reach"] = (
         8,
@@ -138,9 +149,8 @@ def test_a_budget_that_ends_in_the_first_batch_leaves_the_classifier(script, opt
     assert result["best"]["test"] >= result["classifier"]["test"] - 0.1
 
 
-def test_a_stopped_search_is_usable_and_resumes_to_the_same_program(script, optimize, see, worded):
-    script(mostly_right)
-    whole = optimize(*ADAPTIVE, *BUDGET, task=worded, folder="whole")
+def test_a_stopped_search_is_usable_and_resumes_to_the_same_program(script, finished, see, worded):
+    whole = finished(*ADAPTIVE, *BUDGET, task=worded, folder="whole", reply=mostly_right)
     script(mostly_right).fail_after(400, EngineError("It crashed."))
     assert see("optimize", worded, *ADAPTIVE, *BUDGET, "--run-dir", "run").status == 1
     script(mostly_right)
@@ -164,19 +174,15 @@ def test_only_the_default_method_is_adaptive(see, worded, flags):
 
 
 @pytest.mark.parametrize("form", ["text", "messages", "vllm"])
-def test_a_format_that_holds_one_prompt_names_the_one_that_holds_a_program(
-    script, optimize, see, worded, form
-):
-    script(mostly_right)
-    optimize(*ADAPTIVE, "--max-tokens", 20_000, task=worded)
+def test_a_format_that_holds_one_prompt_names_the_one_that_holds_a_program(finished, see, worded, form):
+    finished(*ADAPTIVE, "--max-tokens", 20_000, task=worded, reply=mostly_right)
     ran = see("export", "run", "--format", form, "--prompt", "best")
     assert (ran.status, ran.out, "--format python" in ran.err) == (2, "", True)
     assert see("export", "run", "--format", form, "--prompt", "baseline").status == 0
 
 
-def test_the_summary_and_the_report_say_what_the_model_adds(script, optimize, see, worded):
-    script(mostly_right)
-    share = optimize(*ADAPTIVE, *BUDGET, task=worded)["best"]["adaptive"]["model_share"]
+def test_the_summary_and_the_report_say_what_the_model_adds(finished, see, worded):
+    share = finished(*ADAPTIVE, *BUDGET, task=worded, reply=mostly_right)["best"]["adaptive"]["model_share"]
     for text in (see("resume", "run").out, Path(see("report", "run").out.strip()).read_text()):
         assert all(
             part in " ".join(text.split())
@@ -184,9 +190,9 @@ def test_the_summary_and_the_report_say_what_the_model_adds(script, optimize, se
         )
 
 
-def test_a_damaged_bank_is_named(script, optimize, see, worded):
+def test_a_damaged_bank_is_named(script, finished, see, worded):
     script(mostly_right)
-    optimize(*ADAPTIVE, "--max-tokens", 20_000, task=worded)
+    finished(*ADAPTIVE, "--max-tokens", 20_000, task=worded, reply=mostly_right)
     Path("run/bank.npz").write_bytes(Path("run/bank.npz").read_bytes()[:500])
     ran = see("eval", "run", "--prompt", "best")
     assert (ran.status, "bank.npz is missing or damaged" in ran.err) == (2, True)

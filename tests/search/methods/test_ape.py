@@ -31,19 +31,17 @@ def test_it_finds_the_wording_that_helps_from_pairs_alone(script, optimize, scor
     assert all(number < 100 for r in engine.requests if r.temperature for number in numbers_in(r))
 
 
-@pytest.mark.parametrize("flags", [[], ["--filter", "ucb"], ["--threshold", 0.3], ["--score", "logprob"]])
-@pytest.mark.parametrize("limit", [("--max-time", 15), ("--max-tokens", 30_000)])
-def test_it_ends_by_itself_within_a_small_budget(script, optimize, limit, flags):
-    script()
-    result = optimize(*APE, *limit, *flags)
-    assert result["stop_reason"] == "converged"
-    assert result["best"]["test"] > result["baseline"]["test"]
+@pytest.mark.parametrize("own", [{}, {"filter": "ucb"}, {"threshold": 0.3}, {"score": "logprob"}])
+@pytest.mark.parametrize("limit", [{"max_time": 15}, {"max_tokens": 30_000}])
+def test_it_ends_by_itself_within_a_small_budget(searched, limit, own):
+    search = searched(method="ape", ape=own, **limit)
+    assert search.stop_reason == "converged"
+    assert search.test_score() > search.test_score("baseline")
 
 
-def test_the_found_instruction_is_tried_in_front_of_five_examples(script, optimize):
-    script()
-    best = optimize(*APE)["best"]["prompt"]
-    assert ("carefully" in best["instruction"], len(best["examples"])) == (True, 5)
+def test_the_found_instruction_is_tried_in_front_of_five_examples(searched):
+    best = searched(method="ape").winner
+    assert ("carefully" in best.instruction, len(best.examples)) == (True, 5)
 
 
 def longer_is_better(request):
@@ -65,9 +63,9 @@ def test_resampling_goes_on_while_it_helps(script, optimize, flags, wanted, best
     assert all(len(c["parents"]) == 1 for c in candidates() if c["operator"] == "resample")
 
 
-def test_resampling_can_be_switched_off(script, optimize):
-    script()
-    assert optimize(*ALONE, "--resample-rounds", 0)["phases"] == ["Propose", "Finalists"]
+def test_resampling_can_be_switched_off(new_search):
+    search = new_search(method="ape", max_examples=0, ape={"resample_rounds": 0})
+    assert list(search.method.phases) == ["Propose", "Finalists"]
 
 
 def test_a_threshold_that_nothing_passes_brings_resampling_and_then_a_message(script, see, tickets):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from scripted import (
     INSTRUCTION,
+    ScriptedEngine,
     answer,
     candidates,
     learner,
@@ -17,14 +18,21 @@ from scripted import (
     writer,
 )
 
-from see_local.program import Reply
+from see_local.program import MAIN, Reply
+from see_local.search.moves import operators as moves
 from see_local.search.proposing.proposers import OPENINGS
+from see_local.search.steps.rounds import Round
 
 PUBLISHED_OPERATORS = {"feedback", "eda", "eda+index", "crossover", "crossover+distinct", "semantic"}
 
 
 def operators(result):
     return {entry["operator"] for entry in result["operators"] if entry["usable"]}
+
+
+def after_rewording(search):
+    Round([moves.semantic_of_best])(search.lead_with())
+    return search
 
 
 def test_it_finds_both_the_examples_and_the_wording_that_help(script, optimize):
@@ -37,28 +45,25 @@ def test_it_finds_both_the_examples_and_the_wording_that_help(script, optimize):
     assert operators(result) > PUBLISHED_OPERATORS | {"lamarckian"}
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-extensions"]])
+@pytest.mark.parametrize("extensions", [True, False])
 @pytest.mark.parametrize("seconds", [20, 60, 300])
-def test_every_phase_gets_a_turn_within_a_time_limit(script, optimize, seconds, flags):
-    script()
-    result = optimize("--max-time", seconds, *flags)
-    assert all(result["rounds"])
-    assert result["usage"]["search_seconds"] <= seconds
-    if not flags:
-        assert result["stop_reason"] == "max_time"
-        assert result["usage"]["search_seconds"] > 0.95 * seconds
+def test_every_phase_gets_a_turn_within_a_time_limit(searched, seconds, extensions):
+    search = searched(max_time=seconds, extensions=extensions)
+    assert len(search.ledger.rounds) == len(search.method.phases)
+    assert search.engine.seconds <= seconds
+    if extensions:
+        assert search.stop_reason == "max_time"
+        assert search.engine.seconds > 0.95 * seconds
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-extensions"]])
+@pytest.mark.parametrize("extensions", [True, False])
 @pytest.mark.parametrize("tokens", [40_000, 400_000])
-def test_every_phase_gets_a_turn_within_a_token_limit(script, optimize, tokens, flags):
-    script()
-    result = optimize("--max-tokens", tokens, *flags)
-    usage = result["usage"]
-    assert all(result["rounds"])
-    assert usage["prompt_tokens"] + usage["output_tokens"] <= tokens
-    if not flags:
-        assert usage["prompt_tokens"] + usage["output_tokens"] > 0.9 * tokens  # A batch goes whole or not.
+def test_every_phase_gets_a_turn_within_a_token_limit(searched, tokens, extensions):
+    search = searched(max_tokens=tokens, extensions=extensions)
+    assert len(search.ledger.rounds) == len(search.method.phases)
+    assert search.engine.usage.total <= tokens
+    if extensions:
+        assert search.engine.usage.total > 0.9 * tokens  # A batch goes whole or not.
 
 
 @pytest.mark.parametrize("limit", [("--max-time", "1s"), ("--max-tokens", 61), ("--max-tokens", 1001)])
@@ -67,15 +72,15 @@ def test_a_budget_too_small_to_be_useful_is_refused_up_front(script, see, ticket
     ran = see("optimize", tickets, "--instruction", "Route this ticket. " * 9, *limit)
     assert (ran.status, engine.requests) == (2, [])
     assert limit[0] in ran.err
+    assert not list(Path().glob("see-runs/*/manifest.json"))
 
 
-def test_a_token_limit_makes_a_run_repeatable_at_any_speed(script, optimize):
-    found = []
-    for folder, speed, seed in (("slow", 50, 3), ("fast", 5000, 3), ("other", 5000, 4)):
-        script(speed=speed)
-        optimize("--max-tokens", 200_000, "--seed", seed, folder=folder)
-        found.append([candidate["prompt"] for candidate in candidates(folder)])
-    assert found[0] == found[1] != found[2]
+def test_a_token_limit_makes_a_run_repeatable_at_any_speed(searched):
+    slow, fast, other = (
+        list(searched(model=ScriptedEngine(speed=speed), max_tokens=100_000, seed=seed).ledger.candidates)
+        for speed, seed in ((50, 3), (5000, 3), (5000, 4))
+    )
+    assert slow == fast != other
 
 
 def test_without_extensions_it_is_the_published_algorithm(script, optimize):
@@ -94,18 +99,16 @@ def test_without_extensions_it_is_the_published_algorithm(script, optimize):
     assert {request.temperature for request in engine.requests} == {0, 0.5}
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-extensions"]])
-def test_it_starts_from_pairs_alone(script, optimize, flags):
-    script()
-    result = optimize("--instruction", "", "--max-time", "2m", *flags)
-    assert result["baseline"]["prompt"]["instruction"] == ""
-    assert "lamarckian" in operators(result)
-    assert "carefully" in result["best"]["prompt"]["instruction"]
+@pytest.mark.parametrize("extensions", [True, False])
+def test_it_starts_from_pairs_alone(searched, extensions):
+    search = searched(instruction="", max_time=60, extensions=extensions)
+    assert search.baseline.prompts[MAIN].instruction == ""
+    assert "lamarckian" in search.moves
+    assert "carefully" in search.winner.instruction
 
 
-def test_every_candidate_records_its_operator_and_earlier_parents(script, optimize):
-    script()
-    optimize("--max-time", "2m")
+def test_every_candidate_records_its_operator_and_earlier_parents(finished):
+    finished("--max-time", "2m")
     baseline, *children = candidates()
     assert (baseline["operator"], baseline["parents"]) == ("baseline", [])
     for child in children:
@@ -115,54 +118,49 @@ def test_every_candidate_records_its_operator_and_earlier_parents(script, optimi
             assert len(set(child["parents"])) >= 2
 
 
-def test_only_the_reported_prompts_meet_the_test_rows_and_only_after_the_search(script, optimize):
-    engine = script()
-    result = optimize("--max-time", "2m")
+def test_only_the_reported_prompts_meet_the_test_rows_and_only_after_the_search(copy_of_run):
+    ran = copy_of_run("--max-time", "2m")
+    result = json.loads(ran.out)
     reported = {json.dumps(result[name]["prompt"]) for name in ("baseline", "best", "short", "reference")}
-    tested = [place for place, r in enumerate(engine.requests) if max(numbers_in(r), default=0) >= 200]
-    assert len({engine.requests[place].messages[:-1] for place in tested}) == len(reported)
-    assert not any(request.temperature for request in engine.requests[tested[0] :])
-    for request in engine.requests:
+    tested = [place for place, r in enumerate(ran.requests) if max(numbers_in(r), default=0) >= 200]
+    assert len({ran.requests[place].messages[:-1] for place in tested}) == len(reported)
+    assert not any(request.temperature for request in ran.requests[tested[0] :])
+    for request in ran.requests:
         shown = numbers_in(request) if request.temperature else numbers_in(request)[:-1]
         assert all(number < 100 for number in shown)
 
 
-def test_no_examples_and_all_that_the_limits_allow_are_both_candidates(script, optimize):
-    script()
-    result = optimize("--max-time", "2m", "--max-examples", 25)
-    sizes = {len(candidate["prompt"]["examples"]) for candidate in candidates()}
-    assert (min(sizes), max(sizes)) == (0, 25)
-    assert len(result["reference"]["prompt"]["examples"]) == 25
+def test_no_examples_and_all_that_the_limits_allow_are_both_candidates(new_search):
+    search = new_search(max_time=120, max_examples=25)
+    search.take(search.method.phases["Initialise"])
+    sizes = {len(each.program.examples) for each in search.candidates}
+    assert (min(sizes), max(sizes), len(search.reference().examples)) == (0, 25, 25)
 
 
-def test_the_largest_set_is_tried_in_several_orders_where_that_is_cheap(script, optimize):
-    script()
-    optimize("--max-time", "2m", "--max-examples", 40)
-    grown = [each for each in candidates() if (each["operator"], each["phase"]) == ("grow", 0)]
-    assert sum(len(each["prompt"]["examples"]) == 40 for each in grown) > 1
+def test_the_largest_set_is_tried_in_several_orders_where_that_is_cheap(new_search):
+    search = new_search(max_time=120, max_examples=40)
+    search.take(search.method.phases["Initialise"])
+    assert sum(len(each.program.examples) == 40 for each in search.candidates if each.move == "grow") > 1
 
 
-@pytest.mark.parametrize(("flag", "limit"), [("--max-examples", 0), ("--max-prompt-tokens", 60)])
-def test_limits_on_the_prompt_bind_every_candidate_and_the_reference(script, optimize, flag, limit):
-    script()
-    result = optimize("--max-time", "1m", flag, limit)
-    for entry in [*candidates(), result["reference"]]:
-        assert (entry["tokens"] if limit else len(entry["prompt"]["examples"])) <= limit
+@pytest.mark.parametrize(("setting", "limit"), [("max_examples", 0), ("max_prompt_tokens", 60)])
+def test_limits_on_the_prompt_bind_every_candidate_and_the_reference(searched, setting, limit):
+    search = searched(max_time=60, **{setting: limit})
+    for program in [*search.ledger.candidates, search.reference()]:
+        assert (search.sizer.length(program) if limit else len(program.examples)) <= limit
 
 
-def test_racing_drops_most_candidates_early_and_survivors_get_whole_vectors(script, optimize):
-    script()
-    optimize("--max-time", "5m")
+def test_racing_drops_most_candidates_early_and_survivors_get_whole_vectors(finished):
+    finished("--max-time", "2m")
     record = json.loads(Path("run/candidates.json").read_text())
     assert {member["dev_rows"] for member in record["pool"]} == {60}
     assert sum(c["dev_rows"] < 60 for c in record["candidates"]) > len(record["candidates"]) / 2
 
 
-def test_a_search_that_gets_every_dev_row_right_stops_with_the_shortest_prompt(script, optimize):
-    script(lambda request: answer(request, True))
-    result = optimize("--max-time", "1h")
-    assert result["stop_reason"] == "perfect_dev"
-    assert result["best"]["tokens"] <= result["baseline"]["tokens"]
+def test_a_search_that_gets_every_dev_row_right_stops_with_the_shortest_prompt(searched):
+    search = searched(lambda request: answer(request, True), max_time=120)
+    assert search.stop_reason == "perfect_dev"
+    assert search.best.tokens <= search.start.tokens
 
 
 @pytest.mark.parametrize(
@@ -183,39 +181,43 @@ def test_useless_proposals_are_counted_and_the_run_ends(script, optimize, see, p
     assert f"0 of {result['discarded'][reason]} proposals usable" in see("resume", "run").out
 
 
-def test_a_proposal_that_only_resembles_a_worked_example_is_kept(script, optimize):
-    script(write=lambda request: "Rewrite the sentence in the past tense. Reply with the new sentence alone.")
-    result = optimize("--no-extensions")
-    assert result["usage"]["candidates"] > 1
-    assert "copies_meta_prompt" not in result["discarded"]
+def test_a_proposal_that_only_resembles_a_worked_example_is_kept(new_search):
+    proposal = "Rewrite the sentence in the past tense. Reply with the new sentence alone."
+    search = after_rewording(new_search(write=lambda request: proposal))
+    assert len(search.candidates) > 1
+    assert "copies_meta_prompt" not in search.ledger.discarded
 
 
-def test_a_model_that_hands_its_instruction_back_is_started_off_with_other_words(script, optimize):
-    script(write=lambda request: INSTRUCTION.upper() if request.prefill.endswith(">") else writer(request))
-    result = optimize("--no-extensions", "--max-time", "1h")
-    first = candidates()[1]
-    assert result["discarded"]["repeat"] >= 14
-    assert first["phase"] == 0
-    assert first["prompt"]["instruction"].partition(" Route it")[0] in OPENINGS
+def test_a_model_that_hands_its_instruction_back_is_started_off_with_other_words(new_search):
+    def write(request):
+        return INSTRUCTION.upper() if request.prefill.endswith(">") else writer(request)
+
+    search = new_search(write=write, extensions=False, max_time=3600)
+    search.take(search.method.phases["Initialise"])
+    assert search.ledger.discarded["repeat"] >= 14
+    assert search.candidates[1].prompts[MAIN].instruction.partition(" Route it")[0] in OPENINGS
 
 
-def test_a_rewrite_that_drops_a_field_costs_no_evaluation(script, optimize):
-    engine = script(write=lambda request: "Answer {{question}} briefly.")
-    result = optimize("--no-extensions", "--instruction", r"Use \{{context}} for \{{question}}.")
-    assert list(result["discarded"]) == ["drops_a_field"]
-    assert not any("briefly" in text_of(request) for request in engine.requests if not request.temperature)
+def test_a_rewrite_that_drops_a_field_costs_no_evaluation(new_search):
+    instruction = r"Use \{{context}} for \{{question}}."
+    search = after_rewording(
+        new_search(write=lambda _: "Answer {{question}} briefly.", instruction=instruction)
+    )
+    assert list(search.ledger.discarded) == ["drops_a_field"]
+    assert not any("briefly" in text_of(each) for each in search.model.requests if not each.temperature)
 
 
 @pytest.mark.parametrize(
     "proposal",
     ["If order 55-1902 appears, say refund", "For 'Ticket no3 needs help with its order 55-1902' say x."],
 )
-def test_an_instruction_that_memorises_a_row_is_rejected(script, optimize, tickets, proposal):
+def test_an_instruction_that_memorises_a_row_is_rejected(new_search, tickets, proposal):
     rows = [ticket(number) for number in range(20)]
     rows[3]["input"] = "ticket no3 needs help with its order 55-1902"
     write_rows(tickets / "train.jsonl", rows)
-    script(write=lambda request: proposal)
-    assert list(optimize("--no-extensions")["discarded"]) == ["memorises_a_row"]
+    assert list(after_rewording(new_search(write=lambda request: proposal)).ledger.discarded) == [
+        "memorises_a_row"
+    ]
 
 
 def test_a_winner_that_loses_on_test_is_called_worse_and_not_recommended(script, optimize, see):
@@ -232,20 +234,20 @@ def test_a_winner_that_loses_on_test_is_called_worse_and_not_recommended(script,
     assert INSTRUCTION not in see("export", "run", "--prompt", "best").out
 
 
-def test_the_luckiest_of_equal_prompts_is_no_proven_gain(script, optimize):
-    results = []
-    for seed in range(20):
-        script(lambda request, seed=seed: answer(request, luck(seed, request) < 0.7))
-        results.append(optimize("--max-time", "20s", "--seed", seed, folder=f"run-{seed}"))
-    assert sum(result["best"]["dev"] for result in results) > sum(
-        result["best"]["test"] for result in results
-    )
-    assert sum(result["verdict"] == "no_proven_gain" for result in results) >= 19
+def test_the_luckiest_of_equal_prompts_is_no_proven_gain(searched):
+    searches = [
+        searched(
+            lambda request, seed=seed: answer(request, luck(seed, request) < 0.7), max_time=20, seed=seed
+        )
+        for seed in range(20)
+    ]
+    assert sum(each.pool.score(each.best) - each.test_score() for each in searches) > 0
+    assert sum(each.tested().main_verdict()[0].verdict == "no_proven_gain" for each in searches) >= 19
 
 
 def test_right_train_rows_never_stand_in_for_dev_rows(script, optimize):
     script(lambda request: answer(request, numbers_in(request)[-1] < 100))
-    optimize("--max-time", "1m")
+    optimize("--max-time", "20s")
     assert {candidate["dev"] for candidate in candidates()} <= {0, None}
 
 
@@ -273,11 +275,11 @@ def test_long_rows_are_named_and_no_prompt_overflows_the_context(script, see, ti
     assert {numbers_in(request)[-1] for request in overflowed} == {102}
 
 
-def test_feedback_on_long_rows_is_trimmed_to_leave_room_for_the_reply(script, optimize, tickets):
+def test_feedback_on_long_rows_is_trimmed_to_leave_room_for_the_reply(searched, tickets):
     rows = [ticket(number) for number in range(8)]
     write_rows(tickets / "train.jsonl", [row | {"input": row["input"] + " a" * 3000} for row in rows])
-    engine = script(lambda request: learner(request) if numbers_in(request)[-1] >= 100 else "no idea")
-    result = optimize("--no-extensions", "--max-time", "1h")
+    engine = ScriptedEngine(lambda request: learner(request) if numbers_in(request)[-1] >= 100 else "no idea")
+    search = searched(model=engine, extensions=False, max_time=3600)
     examinations = [request for request in engine.requests if request.prefill == "<advice>"]
-    assert "feedback" in operators(result)
+    assert "feedback" in search.moves
     assert all(numbers_in(r) and engine.count(r) + r.max_tokens <= 4096 for r in examinations)

@@ -3,15 +3,18 @@
 from collections import Counter
 
 import pytest
-from scripted import INSTRUCTION, QUEUES, answer, candidates, luck, numbers_in, text_of, ticket
+from scripted import INSTRUCTION, QUEUES, answer, luck, numbers_in, text_of
 
+from see_local.program import MAIN
+from see_local.search.moves import labels
 from see_local.search.moves.labels import KEPT_TAIL, without_list
+from see_local.search.steps.rounds import Round
 
 LISTING = f"Send the ticket to {', '.join(QUEUES)}. Be brief."
 
 
 def mix(prompt):
-    return Counter(ticket(number)["output"] for number in prompt["examples"])
+    return Counter(row.answer for row in prompt.examples)
 
 
 def partial_to_billing(request):
@@ -27,84 +30,74 @@ def misled_by_the_list(request):
     return answer(request, luck(row) < 0.1 + 0.5 * bool(examples) + 0.3 * (LISTING not in text_of(request)))
 
 
-def test_a_label_that_is_given_too_often_is_shown_less(script, optimize):
-    script(partial_to_billing)
-    result = optimize("--max-time", "1m")
-    found = candidates()
-    child = next(each for each in found if each["operator"] == "rebalance")
-    before, after = found[child["parents"][0]]["prompt"], child["prompt"]
+def test_a_label_that_is_given_too_often_is_shown_less(searched):
+    search = searched(partial_to_billing, max_time=60)
+    child = next(each for each in search.candidates if each.move == "rebalance")
+    before, after = search.candidates[child.parents[0]].prompts[MAIN], child.prompts[MAIN]
     assert mix(after)["billing"] <= mix(before)["billing"]
     assert all(mix(after)[queue] >= mix(before)[queue] for queue in QUEUES[1:])
-    assert after["examples"][-KEPT_TAIL:] == before["examples"][-KEPT_TAIL:]
-    assert result["best"]["test"] > result["reference"]["test"] + 0.15
+    assert after.examples[-KEPT_TAIL:] == before.examples[-KEPT_TAIL:]
+    assert search.test_score() > search.test_score("reference") + 0.15
 
 
-def test_rebalancing_keeps_to_the_limit_on_examples(script, optimize):
-    script(partial_to_billing)
-    optimize("--max-time", "1m", "--max-examples", 8)
-    sizes = {len(each["prompt"]["examples"]) for each in candidates() if each["operator"] == "rebalance"}
-    assert max(sizes) == 8
+def test_rebalancing_keeps_to_the_limit_on_examples(new_search):
+    search = new_search(partial_to_billing, max_examples=8)
+    search.lead_with(examples=search.task.train[:8])
+    drafts = [draft for _ in range(5) for draft in search.drafts(labels.rebalance)]
+    assert max(len(draft.program.examples) for draft in drafts) == 8
 
 
 @pytest.mark.parametrize(
     ("metric", "moves"), [("exact", {"rebalance"}), ("f1", {"add missed", "swap missed"})]
 )
-def test_mistakes_are_rebalanced_for_labels_and_shown_otherwise(script, optimize, metric, moves):
-    script()
-    optimize("--max-time", "1m", "--metric", metric)
-    assert {each["operator"] for each in candidates()} & {"rebalance", "add missed", "swap missed"} == moves
+def test_mistakes_are_rebalanced_for_labels_and_shown_otherwise(searched, metric, moves):
+    assert searched(max_time=30, metric=metric).moves & {"rebalance", "add missed", "swap missed"} == moves
 
 
-def test_a_list_of_labels_that_misleads_is_taken_out(script, optimize):
-    script(misled_by_the_list, write=lambda _: "")
-    result = optimize("--max-time", "1m", "--instruction", LISTING)
-    assert result["best"]["prompt"]["instruction"] == "Send the ticket to those in the examples. Be brief."
+def test_a_list_of_labels_that_misleads_is_taken_out(searched):
+    search = searched(misled_by_the_list, lambda _: "", max_time=60, instruction=LISTING)
+    assert search.winner.instruction == "Send the ticket to those in the examples. Be brief."
+    prompts = (each.prompts[MAIN] for each in search.candidates)
+    assert all(
+        set(mix(each)) == set(QUEUES) for each in prompts if "those in the examples" in each.instruction
+    )
 
 
-@pytest.mark.parametrize("flags", [["--max-examples", 0], ["--max-examples", 3], ["--no-extensions"]])
-def test_the_list_stays_unless_the_examples_show_every_label(script, optimize, flags):
-    script()
-    optimize("--max-time", "1m", "--instruction", LISTING, *flags)
-    assert not any(each["operator"] == "unlist" for each in candidates())
+@pytest.mark.parametrize(("shown", "is_unlisted"), [(0, False), (3, False), (4, True)])
+def test_the_list_stays_unless_the_examples_show_every_label(new_search, shown, is_unlisted):
+    search = new_search(instruction=LISTING)
+    search.lead_with(examples=search.task.train[:shown])
+    Round([labels.unlist], when=labels.are_listed)(search)
+    assert ("unlist" in search.moves) == is_unlisted
 
 
-def test_no_prompt_points_to_examples_that_lack_a_label(script, optimize):
-    script(misled_by_the_list, write=lambda _: "")
-    optimize("--max-time", "1m", "--instruction", LISTING)
-    unlisted = [c["prompt"] for c in candidates() if "those in the examples" in c["prompt"]["instruction"]]
-    assert unlisted
-    assert all(set(mix(prompt)) == set(QUEUES) for prompt in unlisted)
+def test_the_published_method_leaves_the_list(searched):
+    assert "unlist" not in searched(max_time=20, instruction=LISTING, extensions=False).moves
 
 
-def test_a_rewording_may_drop_the_list_only_where_examples_show_every_label(script, optimize):
-    script()
-    result = optimize("--max-time", "1m", "--instruction", LISTING, "--max-examples", 3)
-    assert result["discarded"]["hides_a_label"]
-    assert all(queue in each["prompt"]["instruction"] for each in candidates() for queue in QUEUES)
+def test_a_rewording_may_drop_the_list_only_where_examples_show_every_label(searched):
+    search = searched(max_time=20, instruction=LISTING, max_examples=3)
+    assert search.ledger.discarded["hides_a_label"]
+    assert all(queue in each.prompts[MAIN].instruction for each in search.candidates for queue in QUEUES)
 
 
-def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(script, optimize):
-    script()
-    result = optimize("--max-time", "1m", "--instruction", "Mind those in the examples.", "--max-examples", 3)
-    assert "hides_a_label" not in result["discarded"]
-    assert len(result["best"]["prompt"]["examples"]) > 0
+def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(searched):
+    search = searched(max_time=20, instruction="Mind those in the examples.", max_examples=3)
+    assert "hides_a_label" not in search.ledger.discarded
+    assert search.winner.examples
 
 
-def test_only_a_prompt_without_examples_of_its_labels_tries_other_formats(script, optimize):
-    script()
-    for most in (0, 8):
-        optimize("--max-tokens", 60_000, "--max-examples", most, folder=f"run-{most}")
-    prefills = [{each["prompt"]["prefill"] for each in candidates(f"run-{most}")} for most in (0, 8)]
-    assert ("The answer is" in prefills[0], prefills[1]) == (True, {""})
+def test_only_a_prompt_without_examples_of_its_labels_tries_other_formats(searched):
+    searches = (searched(max_tokens=30_000, max_examples=most) for most in (0, 8))
+    bare, shown = ({each.prompts[MAIN].prefill for each in search.candidates} for search in searches)
+    assert ("The answer is" in bare, shown) == (True, {""})
 
 
 @pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 6), (INSTRUCTION, 5)])
-def test_a_prompt_without_a_list_has_no_round_for_it(script, optimize, instruction, rounds):
-    script()
-    result = optimize(
-        "--max-time", "1m", "--instruction", instruction, "--reasoning", "off", "--max-examples", 8
-    )
-    assert result["rounds"][0] == rounds
+def test_a_prompt_without_a_list_has_no_round_for_it(new_search, instruction, rounds):
+    search = new_search(max_time=60, instruction=instruction, reasoning="off", max_examples=8)
+    search.take(search.method.phases["Initialise"])
+    assert search.ledger.rounds[0] == rounds
 
 
 @pytest.mark.parametrize(

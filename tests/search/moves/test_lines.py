@@ -6,15 +6,18 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import QUEUES, answer, candidates, numbers_in, text_of, ticket, write_rows
+from scripted import QUEUES, ScriptedEngine, answer, numbers_in, text_of, ticket
 
-from see_local.program import Prompt, Reply, Row
+from see_local.program import MAIN, Prompt, Reply, Row
 from see_local.search.mistakes import option_named
-from see_local.search.proposing.limits import Limits
+from see_local.search.moves import guides, operators, rules
+from see_local.search.proposing.proposers import ProposalLimits
 from see_local.search.proposing.screening import Screen, one_line
+from see_local.search.steps.rounds import Round
+from see_local.search.steps.sizes import find_mistakes
 from see_local.views.report.differences import differences
 
-FLAGS = ["--max-examples", 0, "--reasoning", "off", "--max-tokens", 200_000]
+OPTIONS = {"max_examples": 0, "reasoning": "off", "max_tokens": 200_000}
 
 
 def due(request):
@@ -40,41 +43,46 @@ def missed_queue(request):
     return re.search(r"Right answer: (\w+)", text_of(request))[1]
 
 
-def proposals(engine, words):
+def after_a_round(search, *moves):
+    search.lead_with().take([find_mistakes, Round(moves)])
+    return search
+
+
+def proposals(search, words):
     return [
-        request for request in engine.requests if request.purpose == "propose" and words in text_of(request)
+        request
+        for request in search.model.requests
+        if request.purpose == "propose" and words in text_of(request)
     ]
 
 
-def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(script, optimize):
-    engine = script(told, author(line=lambda request: f"Mind {due(request)}. It is so."))
-    best = optimize(*FLAGS)["best"]
-    assert best["prompt"]["guide"] == {queue: f"Mind {queue}." for queue in QUEUES}
-    assert best["prompt"]["instruction"].endswith(
-        "\n\n" + "\n".join(f"{q}: Mind {q}." for q in sorted(QUEUES))
-    )
-    assert best["test"] == 1
-    shown = [{number % 4 for number in numbers_in(each)} for each in proposals(engine, "the same answer")]
+def test_a_guide_has_a_line_for_each_label_from_its_own_train_rows(new_search):
+    search = new_search(told, author(line=lambda request: f"Mind {due(request)}. It is so."), **OPTIONS)
+    best = after_a_round(search, guides.write).winner
+    assert dict(best.guide) == {queue: f"Mind {queue}." for queue in QUEUES}
+    assert best.instruction.endswith("\n\n" + "\n".join(f"{q}: Mind {q}." for q in sorted(QUEUES)))
+    assert search.test_score() == 1
+    shown = [{number % 4 for number in numbers_in(each)} for each in proposals(search, "the same answer")]
     assert sorted(map(list, shown)) == [[0], [1], [2], [3]]
-    assert max(number for request in proposals(engine, "") for number in numbers_in(request)) < 100
+    assert max(number for request in proposals(search, "") for number in numbers_in(request)) < 100
 
 
-def test_a_guide_of_headings_that_fails_is_written_again_with_the_instruction_in_view(script, optimize):
-    script(told, author(lambda r: f"Mind {due(r)}." if "<instruction>" in text_of(r) else "Some tickets"))
-    assert optimize(*FLAGS)["best"]["test"] == 1
+def test_a_guide_of_headings_that_fails_is_written_again_with_the_instruction_in_view(searched):
+    write = author(lambda r: f"Mind {due(r)}." if "<instruction>" in text_of(r) else "Some tickets")
+    assert searched(told, write, **OPTIONS).test_score() == 1
 
 
-def test_the_lines_of_a_confused_pair_are_sharpened(script, optimize):
+def test_the_lines_of_a_confused_pair_are_sharpened(searched):
     def line(request):
         is_vague = due(request) == "returns" and "mixes up" not in text_of(request)
         return "Some tickets." if is_vague else f"Mind {due(request)}."
 
-    engine = script(told, author(line))
-    assert optimize(*FLAGS)["best"]["test"] == 1
-    assert set(map(due, proposals(engine, "mixes up"))) == {"returns", "accounts"}
+    search = searched(told, author(line), **OPTIONS)
+    assert search.test_score() == 1
+    assert set(map(due, proposals(search, "mixes up"))) == {"returns", "accounts"}
 
 
-def test_only_a_field_that_goes_wrong_gets_a_line(script, optimize):
+def test_only_a_field_that_goes_wrong_gets_a_line(new_search):
     def reply(request):
         return json.dumps({"kind": "ticket", "route": {"queue": told(request)}})
 
@@ -82,33 +90,32 @@ def test_only_a_field_that_goes_wrong_gets_a_line(script, optimize):
         each | {"output": json.dumps({"kind": "ticket", "route": {"queue": each["output"]}})}
         for each in map(ticket, range(120))
     ]
-    engine = script(reply, author(line=lambda request: "Mind billing, mind shipping, mind returns."))
-    best = optimize(*FLAGS, task=write_rows(Path("rows.jsonl"), rows))["best"]
-    assert (list(best["prompt"]["guide"]), best["test"]) == (["route.queue"], 1)
-    assert all(f'Value: "{queue}"' in text_of(proposals(engine, "needs a guide")[0]) for queue in QUEUES)
+    write = author(line=lambda request: "Mind billing, mind shipping, mind returns.")
+    search = after_a_round(new_search(reply, write, task=rows, **OPTIONS), guides.write)
+    assert (list(dict(search.winner.guide)), search.test_score()) == (["route.queue"], 1)
+    assert all(f'Value: "{queue}"' in text_of(proposals(search, "needs a guide")[0]) for queue in QUEUES)
 
 
-def test_rules_come_from_mistakes_of_one_kind_and_are_merged(script, optimize):
-    engine = script(told, author(rule=lambda request: f"Mind {missed_queue(request)}."))
-    best = optimize(*FLAGS)["best"]
-    assert sorted(best["prompt"]["rules"]) == ["Mind billing.", "Mind returns.", "Mind shipping."]
-    assert (best["test"], best["prompt"]["guide"]) == (1, {})
-    assert "merge" in {each["operator"] for each in candidates()}
+def test_rules_come_from_mistakes_of_one_kind_and_are_merged(searched):
+    search = searched(told, author(rule=lambda request: f"Mind {missed_queue(request)}."), **OPTIONS)
+    assert sorted(search.winner.rules) == ["Mind billing.", "Mind returns.", "Mind shipping."]
+    assert (search.test_score(), search.winner.guide) == (1, ())
+    assert "merge" in search.moves
     assert all(
-        len({number % 4 for number in numbers_in(each)}) == 1 for each in proposals(engine, "Write one rule")
+        len({number % 4 for number in numbers_in(each)}) == 1 for each in proposals(search, "Write one rule")
     )
 
 
-def test_a_rule_that_does_not_pay_is_left_out(script, optimize):
-    script(told, author())
-    best = optimize(*FLAGS)["best"]["prompt"]
-    assert any(each["prompt"]["rules"] for each in candidates())
-    assert (best["rules"], best["guide"]) == ([], {})
+def test_a_rule_that_does_not_pay_is_left_out(new_search):
+    search = after_a_round(new_search(told, author(), **OPTIONS), rules.add, guides.write)
+    assert any(each.prompts[MAIN].rules for each in search.candidates)
+    assert (search.winner.rules, search.winner.guide) == ((), ())
 
 
 def test_the_result_and_the_report_show_what_each_rule_did(script, optimize, see):
     script(told, author(rule=lambda request: f"Mind {missed_queue(request)} <b>."))
-    changes = [each for each in optimize(*FLAGS)["changes"] if each["move"] == "add rule"]
+    flags = "--max-examples", 0, "--reasoning", "off", "--max-tokens", 200_000
+    changes = [each for each in optimize(*flags)["changes"] if each["move"] == "add rule"]
     page, dev = (
         Path(see("report", "run").out.strip()).read_text(),
         json.loads(Path("run/rows.json").read_text())["dev"],
@@ -122,48 +129,46 @@ def test_the_result_and_the_report_show_what_each_rule_did(script, optimize, see
     assert "<b>" not in page
 
 
-def test_a_long_prompt_is_edited_a_sentence_at_a_time(script, optimize):
+def test_a_long_prompt_is_edited_a_sentence_at_a_time(searched):
     lines = [f"- Policy {number} of the desk holds on every day of the week." for number in range(12)]
     lines[5] = "- Take care. Some go to billing."
-    script(
-        told,
-        author(rule=lambda request: "Mind billing." if request.prefill == "Revised:" else "Be good to all."),
+    write = author(
+        rule=lambda request: "Mind billing." if request.prefill == "Revised:" else "Be good to all."
     )
-    best = optimize(*FLAGS, "--instruction", "\n".join(lines))["best"]["prompt"]
-    assert best["instruction"].splitlines()[:12:5] == [lines[0], "- Take care. Mind billing.", lines[10]]
-    assert not {each["operator"] for each in candidates()} & {
-        "semantic",
-        "feedback",
-        "lamarckian",
-        "crossover",
-    }
+    search = searched(told, write, instruction="\n".join(lines), **OPTIONS)
+    assert search.winner.instruction.splitlines()[:12:5] == [
+        lines[0],
+        "- Take care. Mind billing.",
+        lines[10],
+    ]
+    assert not search.moves & {"semantic", "feedback", "lamarckian", "crossover"}
 
 
-def test_options_get_no_guide_and_are_spelled_out_for_the_proposer(script, optimize):
+def test_options_get_no_guide_and_are_spelled_out_for_the_proposer(new_search):
     def row(number):
         return {
             "input": f"ticket no{number}\nA. first{number}\nB. second{number}",
             "output": "AB"[number % 2],
         }
 
-    engine = script(lambda request: "A", author())
-    optimize(*FLAGS, task=write_rows(Path("rows.jsonl"), map(row, range(120))))
-    assert not proposals(engine, "the same answer") + proposals(engine, "needs a guide")
+    search = new_search(lambda request: "A", author(), task=list(map(row, range(120))), **OPTIONS)
+    after_a_round(search, guides.write, guides.sharpen, rules.add)
+    assert not proposals(search, "the same answer") + proposals(search, "needs a guide")
     assert re.search(
         r'Wrong answer: "first(\d+)"\nRight answer: "second\1"',
-        text_of(proposals(engine, "Write one rule")[0]),
+        text_of(proposals(search, "Write one rule")[0]),
     )
 
 
-def test_a_proposer_that_can_think_does_and_its_thinking_stays_out_of_the_prompt(script, optimize):
+def test_a_proposer_that_can_think_does_and_its_thinking_stays_out_of_the_prompt(searched):
     def write(request):
         return "<think>Secret.</think>They are alike." if request.thinking else author()(request)
 
-    engine = script(lambda request: answer(request, numbers_in(request)[-1] % 2), write)
+    engine = ScriptedEngine(lambda request: answer(request, numbers_in(request)[-1] % 2), write)
     engine.can_think = True
-    optimize(*FLAGS)
+    search = searched(model=engine, **OPTIONS)
     assert any(request.thinking for request in engine.requests)
-    assert proposals(engine, "They are alike.")
+    assert proposals(search, "They are alike.")
     assert not any("Secret" in text_of(request) for request in engine.requests)
 
 
@@ -210,16 +215,19 @@ def test_an_option_is_found_by_its_letter(answer, option):
 
 
 def test_limits_grow_with_the_budget_as_far_as_the_context_allows():
-    small, large, cramped = Limits.within(100, 8192), Limits.within(1e6, 8192), Limits.within(1e6, 2048)
+    small, large, cramped = (
+        ProposalLimits.within(100, 8192),
+        ProposalLimits.within(1e6, 8192),
+        ProposalLimits.within(1e6, 2048),
+    )
     assert all(more > less for more, less in zip(large, small, strict=True))
     assert small.evidence < cramped.evidence == 1024
 
 
-def test_a_larger_budget_shows_more_mistakes_and_allows_longer_advice(script, optimize):
+def test_a_larger_budget_shows_more_mistakes_and_allows_longer_advice(new_search):
     def examined(tokens):
-        engine = script(lambda request: answer(request, right=False))
-        optimize("--no-extensions", "--max-tokens", tokens, folder=f"run{tokens}")
-        return proposals(engine, "got these cases wrong")[0]
+        search = new_search(lambda request: answer(request, right=False), max_tokens=tokens)
+        return proposals(after_a_round(search, operators.feedback), "got these cases wrong")[0]
 
     small, large = examined(20_000), examined(400_000)
     assert len(numbers_in(small)) < len(numbers_in(large))

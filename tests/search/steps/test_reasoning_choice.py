@@ -7,15 +7,24 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripted import answer, learner, luck, numbers_in, reasoner, ticket, write_rows
+from scripted import ScriptedEngine, answer, learner, luck, numbers_in, reasoner, ticket, write_rows
 
 from see_local.program.reading.reasoning import FOLLOW_UP
+from see_local.search.steps.reasoning import TryReasoning
+from see_local.search.steps.shortening import shortest
 
 BUDGET = ["--max-tokens", 150_000]
 
 
 def reasoned(engine):
     return [request for request in engine.requests if request.purpose == "reason"]
+
+
+def initialised(search):
+    """The trials of its first phase, which is run as far as the last of them."""
+    steps = search.method.phases["Initialise"]
+    search.take(steps[: max(place for place, step in enumerate(steps, 1) if isinstance(step, TryReasoning))])
+    return {trial.mode: trial.outcome for trial in search.ledger.trials}
 
 
 def outcomes(result):
@@ -34,28 +43,27 @@ def test_auto_takes_reasoning_where_it_pays_and_says_what_it_costs(script, optim
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_auto_refuses_reasoning_that_only_moves_the_mistakes(script, optimize, seed):
+def test_auto_refuses_reasoning_that_only_moves_the_mistakes(searched, seed):
     def unhelped(request):
         is_asked = request.purpose == "reason"
         return "Answer: " * is_asked + answer(
             request, luck(numbers_in(request)[-1], is_asked, seed) < 0.6 - 0.1 * is_asked
         )
 
-    script(unhelped)
-    result = optimize(*BUDGET, "--seed", seed)
-    assert outcomes(result) == {"steps": "no_gain"}
-    assert result["best"]["prompt"]["reasoning"] is result["short"]["prompt"]["reasoning"] is None
+    search = searched(unhelped, max_tokens=150_000, seed=seed)
+    assert [(trial.mode, trial.outcome) for trial in search.ledger.trials] == [("steps", "no_gain")]
+    assert search.winner.reasoning is shortest(search).prompts[search.last].reasoning is None
 
 
-def test_a_trial_ends_early_if_the_wrong_rows_stay_wrong(script, optimize):
-    engine = script(lambda request: answer(request, luck(numbers_in(request)[-1]) < 0.6))
-    result = optimize(*BUDGET)
-    assert len(reasoned(engine)) == result["reasoning"]["trials"][0]["rows"] < result["dev_rows"] / 3
+def test_a_trial_ends_early_if_the_wrong_rows_stay_wrong(new_search):
+    search = new_search(lambda r: answer(r, luck(numbers_in(r)[-1]) < 0.6), max_tokens=150_000)
+    initialised(search)
+    assert len(reasoned(search.model)) == search.ledger.trials[0].rows < len(search.pool.rows) / 3
 
 
-def test_reasoning_is_not_tried_where_nearly_all_is_right(script, optimize):
-    engine = script(lambda request: answer(request, numbers_in(request)[-1] != 100))
-    assert (outcomes(optimize(*BUDGET)), reasoned(engine)) == ({"steps": "no_room_to_gain"}, [])
+def test_reasoning_is_not_tried_where_nearly_all_is_right(new_search):
+    search = new_search(lambda request: answer(request, numbers_in(request)[-1] != 100), max_tokens=150_000)
+    assert (initialised(search), reasoned(search.model)) == ({"steps": "no_room_to_gain"}, [])
 
 
 def test_off_never_reasons_and_drops_the_reasoning_of_an_earlier_run(script, optimize):
@@ -103,14 +111,14 @@ def test_a_model_that_always_thinks_gets_room_to_in_every_prompt(script, optimiz
     assert "leave it no room" in kept.err
 
 
-def test_the_thinking_mode_is_tried_only_by_a_model_that_has_one(script, optimize):
+def test_the_thinking_mode_is_tried_only_by_a_model_that_has_one(new_search):
     def thinker(request):
         is_right = request.thinking or luck(numbers_in(request)[-1]) < 0.3
         return "<think>Hmm.</think>" * request.thinking + f"Answer: {answer(request, is_right)}"
 
-    script(thinker).can_think = True
-    result = optimize("--max-tokens", 400_000)
-    assert (outcomes(result), result["best"]["test"]) == ({"steps": "no_gain", "thinking": "chosen"}, 1)
+    (model := ScriptedEngine(thinker)).can_think = True
+    search = new_search(model=model, max_tokens=400_000)
+    assert (initialised(search), search.test_score()) == ({"steps": "no_gain", "thinking": "chosen"}, 1)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,14 +13,16 @@ from see_local.search.steps.sizes import SizePool
 
 
 @pytest.mark.parametrize(
-    ("vectors", "laps", "size"), [(12, 1, 2), (300, 1, 5), (800, 4, 10), (10**6, 16, 20)]
+    ("programs", "passes", "size"), [(12, 1, 2), (300, 1, 5), (800, 4, 10), (10**6, 16, 20)]
 )
-def test_rounds_and_the_pool_widen_only_when_the_budget_buys_many_rounds(vectors, laps, size):
+def test_rounds_and_the_pool_widen_only_when_the_budget_buys_many_rounds(programs, passes, size):
     pool = Pool(None, None)
     pool.members, pool.rows = [SimpleNamespace(program=None)], range(100)
-    budget = SimpleNamespace(rows=lambda program, rows: rows / 100 / vectors, prefix=lambda program: 0)
-    SizePool(5, vectors_each=6, grows=True)(pool, budget, None, pool.rows)
-    assert (pool.laps, pool.size) == (laps, size)
+    budget = SimpleNamespace(rows=lambda program, rows: rows / 100 / programs, prefix=lambda program: 0)
+    SizePool(5, programs_each=6, grows=True)(
+        SimpleNamespace(pool=pool, budget=budget, best=pool.best, dev=pool.rows)
+    )
+    assert (pool.passes, pool.size) == (passes, size)
 
 
 def test_a_fast_engine_gets_wide_rounds_and_says_why_it_stopped_early(script, see, tickets):
@@ -32,11 +33,11 @@ def test_a_fast_engine_gets_wide_rounds_and_says_why_it_stopped_early(script, se
     assert "of its budget, because a prompt got every dev row right" in " ".join(ran.out.split())
 
 
-def test_with_an_ample_budget_proposals_ride_in_scoring_batches_and_a_resumed_run_repeats_them(
+def test_with_an_ample_budget_proposals_share_scoring_batches_and_a_resumed_run_repeats_them(
     monkeypatch, script, see, optimize
 ):
-    monkeypatch.setattr(sizes, "FEWEST_ROUNDS", 1)
-    flags = "--max-time", 60, "--max-examples", 4, "--reasoning", "off"
+    monkeypatch.setattr(sizes, "FEWEST_ROUNDS", 0.5)
+    flags = "--max-time", 30, "--max-examples", 4, "--reasoning", "off"
     engine, purposes = script(), []
     generate = engine.generate
     engine.generate = lambda batch, watch: (
@@ -50,14 +51,11 @@ def test_with_an_ample_budget_proposals_ride_in_scoring_batches_and_a_resumed_ru
     assert json.loads(see("resume", "run", "--json").out)["rounds"][:2] == whole["rounds"][:2]
 
 
-def test_a_search_whose_proposals_were_all_discarded_has_not_converged(script, optimize):
-    script(write=lambda request: "Sure, I can help with that.")
-    result = optimize("--no-extensions", "--max-tokens", 10**6)
-    assert (result["stop_reason"], result["usage"]["budget_share"] < 0.5) == ("no_usable_proposal", True)
+def test_a_search_whose_proposals_were_all_discarded_has_not_converged(searched):
+    search = searched(write=lambda request: "Sure, I can help with that.", extensions=False, max_tokens=10**6)
+    assert (search.stop_reason, search.budget.spent < 0.5) == ("no_usable_proposal", True)
 
 
-def test_the_dev_rows_grow_as_soon_as_the_best_prompt_gets_them_all_right(script, optimize):
-    script(lambda request: answer(request, right=True))
-    optimize("--max-tokens", 20_000)
-    history = json.loads(Path("run/candidates.json").read_text())["history"]
-    assert history[1]["dev_rows"] >= 2 * history[0]["dev_rows"]
+def test_the_dev_rows_grow_as_soon_as_the_best_prompt_gets_them_all_right(searched):
+    history = searched(lambda request: answer(request, right=True), max_tokens=20_000).ledger.history
+    assert history[1].dev_rows >= 2 * history[0].dev_rows

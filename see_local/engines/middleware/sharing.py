@@ -1,4 +1,4 @@
-"""Lets other work ride in the batches that pass through, so that it needs fewer steps of its own."""
+"""Adds other work to the batches that pass through, so that it needs fewer decoding steps of its own."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -8,30 +8,30 @@ from see_local.engines.protocol import Engine
 from see_local.program import LimitReached, Reply, Request
 from see_local.program.requests import Call, Watch, unwatched
 
-Rider = Generator[list[Request], list[Reply], None]
+BatchWork = Generator[list[Request], list[Reply], None]
 """Yields each batch of requests that it needs, and receives their replies."""
 
 
-class RidingEngine(Middleware):
+class SharedBatches(Middleware):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._engine = engine
-        self._rider: Rider | None = None
-        self._waiting: list[Request] = []  # The rider's.
+        self._work: BatchWork | None = None
+        self._waiting: list[Request] = []  # The added work's.
 
     @contextmanager
-    def carrying(self, rider: Rider) -> Iterator[None]:
-        """Whatever is left of the rider's work at the end gets batches of its own."""
-        self._rider, self._waiting = rider, next(rider, [])
+    def adding(self, work: BatchWork) -> Iterator[None]:
+        """Whatever is left of the work at the end gets batches of its own."""
+        self._work, self._waiting = work, next(work, [])
         try:
             yield
             while self._waiting:
                 self._call("generate", [], unwatched)
         finally:
-            self._rider, self._waiting = None, []
+            self._work, self._waiting = None, []
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        if call != "generate" or not (self._rider and self._waiting):
+        if call != "generate" or not (self._work and self._waiting):
             return list(getattr(self._engine, call)(requests, watch))
         batch, self._waiting, own = [*requests, *self._waiting], [], len(requests)
         try:
@@ -39,7 +39,7 @@ class RidingEngine(Middleware):
         except LimitReached as limit:
             raise LimitReached(str(limit), _before(own, limit.replies)) from None
         with suppress(StopIteration):
-            self._waiting = self._rider.send(replies[own:])
+            self._waiting = self._work.send(replies[own:])
         return replies[:own]
 
 
