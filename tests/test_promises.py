@@ -55,8 +55,8 @@ def flags_of(command, path):
 
 
 def python_names():
-    options = {"optimize": api.Searching, "evaluate": api.Scoring, "resume": api.Placement}
-    options |= {"compare": api.Grading, "audit": api.Auditing, "load": api.Predicting}
+    options = {"optimize": api.OptimizeOptions, "evaluate": api.EvaluateOptions, "resume": api.ResumeOptions}
+    options |= {"compare": api.CompareOptions, "audit": api.AuditOptions, "load": api.LoadOptions}
     yield from (f"see_local.{name}" for name in see_local.__all__)
     for name, kind in options.items():
         parameters = inspect.signature(getattr(see_local, name)).parameters.values()

@@ -42,7 +42,7 @@ def as_messages(path: Path, text: str) -> dict[str, Any] | None:
 
 def from_instruction(text: str) -> Export:
     program = Static.of(Prompt.written(text), Decoding(FREE_TEXT_TOKENS))
-    return Export(program, Columns(markup.fields_in(text), "", class_names=True))
+    return Export(program, Columns(markup.fields_in(text), ""))
 
 
 def from_messages(stored: Stored) -> Export:
@@ -75,7 +75,6 @@ def from_messages(stored: Stored) -> Export:
     columns = Columns(
         inputs,
         stored.get("answer_column") or "",
-        class_names=True,
         history=history or None,
         passages=tuple(stored.get("passages", ())),
         tools=stored.get("tools_column"),

@@ -20,7 +20,6 @@ class Columns:
     answer: str  # Empty if the rows have none.
     separator: str | None = None  # Between several accepted answers in one cell.
     group: str | None = None
-    class_names: bool = False  # Whether class numbers are read as the names that a file stores for them.
     history: str | None = None  # The input that is read as earlier turns.
     passages: tuple[str, ...] = ()  # The inputs that are read as lists of passages.
     tools: str | None = None  # The column with each row's tools.

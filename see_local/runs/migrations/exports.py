@@ -15,7 +15,9 @@ def program_1(stored: Stored) -> Stored:
     constraint, labels = sampling.get("structured_outputs"), stored["only_labels"]
     decoding = decoding_of(stored, sampling, constraint, stored["extraction"], stored["tools"], labels)
     inputs, passages, tools = tuple(stored["columns"]), tuple(stored["passages"]), stored["tools_column"]
-    columns = Columns(inputs, stored["answer_column"], None, None, True, stored["history"], passages, tools)
+    columns = Columns(
+        inputs, stored["answer_column"], history=stored["history"], passages=passages, tools=tools
+    )
     functions = {name: own["function"] for name, own in steps.items() if own.get("function")}
     prefix = adaptive["embedder"]["prefix"] if adaptive and adaptive["embedder"] else None
     program = Static.of(_prompt(stored), decoding)

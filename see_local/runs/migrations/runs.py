@@ -15,6 +15,7 @@ def manifest_1(stored: Stored) -> Stored:
         validity = metric_for(decoding.pop("metric")).validity._asdict()
         extraction = decoding.pop("rule")
         decoding = Decoding().to_json() | decoding | {"extraction": extraction, "validity": validity}
+    stored["columns"].pop("class_names", None)
     named = (each.get("steps", {MAIN: each}) for each in stored["earlier_prompts"])
     return stored | {
         "format": 2,
