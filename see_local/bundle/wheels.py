@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from email import message_from_bytes
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from see_local.core.files import BUNDLED
@@ -18,11 +17,7 @@ from see_local.program import SeeLocalError
 
 PACKAGE = Path(__file__).parents[1]
 
-
-class Package(NamedTuple):
-    name: str
-    version: str
-    licence: str
+Package = dict[str, str]  # Its name, version and licence.
 
 
 def gather_wheels(folder: Path, extras: Sequence[str]) -> list[Package]:
@@ -32,17 +27,17 @@ def gather_wheels(folder: Path, extras: Sequence[str]) -> list[Package]:
     with tempfile.TemporaryDirectory() as scratch:
         pins = Path(scratch, "pins.txt")
         pins.write_text("".join(f"{name}=={version}\n" for name, version in _installed().items() if pinned))
-        ours = f"{own_wheel(Path(scratch))}[{','.join(extras)}]".removesuffix("[]")
+        ours = f"{_own_wheel(Path(scratch))}[{','.join(extras)}]".removesuffix("[]")
         flags = ["--quiet", f"--wheel-dir={folder}", f"--constraint={pins}"]
         command = [sys.executable, "-m", "pip", "wheel", *flags]
         ran = subprocess.run([*command, ours, "pip"], capture_output=True, text=True)
     if ran.returncode:
         cause = "\n".join(ran.stderr.strip().splitlines()[-3:])
         raise SeeLocalError(f"pip could not gather the wheels. It needs to reach a package index.\n{cause}")
-    return sorted(map(_described, folder.glob("*.whl")), key=lambda package: package.name.lower())
+    return sorted(map(_described, folder.glob("*.whl")), key=lambda package: package["name"].lower())
 
 
-def own_wheel(folder: Path) -> Path:
+def _own_wheel(folder: Path) -> Path:
     """Made from the files that are running, so that it needs no checkout."""
     installed = metadata.distribution("see-local")
     stem = f"see_local-{installed.version}"
@@ -81,4 +76,4 @@ def _described(path: Path) -> Package:
     classified = [line.rpartition(" :: ")[2] for line in classifiers if line.startswith("License ::")]
     stated = str(about.get("License", "")).strip().partition("\n")[0]
     licence = about["License-Expression"] or "; ".join(classified) or stated or "not stated: see the wheel"
-    return Package(about["Name"], about["Version"], licence)
+    return {"name": about["Name"], "version": about["Version"], "licence": licence}

@@ -27,18 +27,17 @@ def write_bundle(
     if not models:
         emit(Note("No --model was named, so the bundle holds no weights.", warning=True))
     with staged(folder.resolve()) as draft:
-        copied = {
-            "tasks": copy_tasks(tasks, draft, emit),
-            "models": copy_models(models, draft, trusted, emit),
-        }
+        copied_tasks = copy_tasks(tasks, draft, emit)
+        copied_models = copy_models(models, draft, trusted, emit)
         emit(Activity("Gathering wheels"))
         manifest = {
             "format": install.FORMAT,
             "version": version("see-local"),
             **install.this_machine(),
             "extras": list(extras),
-            "packages": [package._asdict() for package in gather_wheels(draft / "wheels", extras)],
-            **copied,
+            "packages": gather_wheels(draft / "wheels", extras),
+            "tasks": copied_tasks,
+            "models": copied_models,
         }
         (draft / install.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         _write_licences(draft / "licences.csv", manifest)
@@ -49,11 +48,10 @@ def write_bundle(
 
 
 def _write_licences(path: Path, manifest: dict[str, Any]) -> None:
-    rows = [["package", each["name"], each["version"], each["licence"]] for each in manifest["packages"]]
+    rows = [["kind", "name", "version", "licence"]]
+    rows += [["package", each["name"], each["version"], each["licence"]] for each in manifest["packages"]]
     for kind in ("model", "task"):
         entries = manifest[f"{kind}s"]
         rows += [[kind, name, "", entries[name].get("licence") or "not stated"] for name in entries]
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            map(defused, row) for row in [["kind", "name", "version", "licence"], *rows]
-        )
+        csv.writer(file).writerows(map(defused, row) for row in rows)

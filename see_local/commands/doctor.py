@@ -1,32 +1,63 @@
 """Loads a model on the user's own hardware, checks its engine, and measures its speed."""
 
-import os
 import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+from scipy.special import softmax
 
 from see_local.core.events import Activity, Emit
 from see_local.core.settings import ModelSettings
-from see_local.engines.checks import SCORED, Yardstick, checks, speeds
 from see_local.engines.launch.base import Launch, output_sent_to
 from see_local.engines.launch.prepare import LocalLaunch, prepare
+from see_local.engines.protocol import Engine
 from see_local.job.job import started
 from see_local.models.hardware import free_bytes
 from see_local.models.weights import weight_bytes
+from see_local.program import Constraint, Message, Reply, Request, Usage
+from see_local.program.reading.text import json_object
+from see_local.program.server.probing import TRIALS, UNLIKELY
 
+QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12
+CAPITALS = {"France": " Paris", "Italy": " Rome", "Japan": " Tokyo", "Peru": " Lima"}
+LABELS = tuple(CAPITALS.values())
+QUESTIONS = [
+    Request((Message("user", f"{QUIZ}Which is the capital of {land}?"),), "It is") for land in CAPITALS
+]
+# Each label after each of two questions, and then a continuation of several tokens.
+SCORED = [replace(question, continuation=label) for question in QUESTIONS[:2] for label in LABELS]
+SCORED += [replace(QUESTIONS[0], continuation=" a large and very old city on a river.")]
+SCHEMA = {
+    "type": "object",
+    "properties": {"is_city": {"type": "boolean"}},
+    "required": ["is_city"],
+    "additionalProperties": False,
+}
+LEAST_CACHED = 0.7
 TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}  # In 16 bits, the order of a sum matters.
+TIMED_SECONDS, LARGEST_BATCH = 2, 1024
+
+Logprobs = Sequence[Sequence[float]]  # From a plain forward pass, for each token of each of `SCORED`.
+
+
+class Check(NamedTuple):
+    name: str
+    state: Literal["passed", "failed", "skipped"]
+    detail: str
 
 
 def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
     launch = prepare(model, emit)
-    yardstick, began = _yardstick(launch, emit), time.monotonic()
+    settings = launch.settings
+    expected, began = _expected_logprobs(launch, emit), time.monotonic()
     with started(launch, emit) as engine:
         seconds = time.monotonic() - began
         emit(Activity("Checking the engine"))
-        found = list(checks(engine, yardstick, launch.settings.is_served))
+        found = list(_checks(engine, expected, settings.dtype, settings.is_served))
         emit(Activity("Measuring its speed"))
-        speed = speeds(engine)
-    settings = launch.settings
+        speed = _speeds(engine)
     return {
         "model": settings.model if settings.is_served else Path(str(settings.model)).name,
         "engine": settings.engine,
@@ -40,8 +71,8 @@ def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
     }
 
 
-def _yardstick(launch: Launch, emit: Emit) -> Yardstick | str:
-    """It is computed before the engine loads, since the two may not fit in memory together."""
+def _expected_logprobs(launch: Launch, emit: Emit) -> Logprobs | str:
+    """They are computed before the engine loads, since the two may not fit in memory together."""
     settings = launch.settings
     if not isinstance(launch, LocalLaunch):
         return "a server's weights are not here to compare with"
@@ -50,10 +81,95 @@ def _yardstick(launch: Launch, emit: Emit) -> Yardstick | str:
     if weight_bytes(launch.folder, settings.dtype) > free_bytes(launch.device):
         return "the weights don't fit one device"
     emit(Activity("Running a plain forward pass"))
-    with output_sent_to(Path(os.devnull)):
-        from see_local.engines.torch.plain import plain_logprobs
+    with output_sent_to():
+        from see_local.engines.torch.model import plain_logprobs
 
-        logprobs = plain_logprobs(
-            launch.folder, launch.device, settings.dtype, settings.trust_remote_code, SCORED
+        trusted = settings.trust_remote_code
+        return plain_logprobs(launch.folder, launch.device, settings.dtype, trusted, SCORED)
+
+
+def _checks(engine: Engine, expected: Logprobs | str, dtype: str, is_served: bool) -> Iterator[Check]:
+    """In place of the `expected` log-probabilities, give the reason that there are none."""
+    yield _cache(engine, is_served)
+    yield _labels(engine)
+    yield _schema(engine)
+    yield _sampling(engine)
+    for name, compare in {"Log-probabilities": _logprobs, "Label scores": _label_scores}.items():
+        if isinstance(expected, str):
+            yield Check(name, "skipped", expected)
+        else:
+            error = compare(engine, expected)
+            yield _verdict(name, error <= TOLERANCE[dtype], f"{error:.4f} from a plain forward pass")
+
+
+def _speeds(engine: Engine) -> dict[str, float]:
+    """Each is for a second, in the smallest batch that takes long enough to time."""
+    return {
+        "prompt_tokens": _rate(engine, "{}. " + QUIZ, 1, lambda reply: reply.usage.computed),
+        "output_tokens": _rate(engine, "Tell a story about {}.", 32, lambda reply: reply.usage.output_tokens),
+        "rows": _rate(engine, QUIZ + "Which city is {} km from Oslo?", 4, lambda reply: 1),
+    }
+
+
+def _rate(engine: Engine, template: str, max_tokens: int, work: Callable[[Reply], int]) -> float:
+    size = 1
+    while True:
+        began, texts = time.perf_counter(), map(template.format, range(size, 2 * size))
+        replies = engine.generate(
+            [Request((Message("user", text),), max_tokens=max_tokens) for text in texts]
         )
-    return Yardstick(logprobs, TOLERANCE[settings.dtype])
+        if (seconds := time.perf_counter() - began) >= TIMED_SECONDS or size >= LARGEST_BATCH:
+            return sum(map(work, replies)) / seconds
+        size *= 4
+
+
+def _cache(engine: Engine, is_served: bool) -> Check:
+    first, *others = (replace(question, prefill="", max_tokens=1) for question in QUESTIONS)
+    engine.generate([first])
+    usage = sum((reply.usage for reply in engine.generate(others)), Usage())
+    if is_served and not usage.cached_tokens:
+        return Check("Prefix cache", "skipped", "the server reports no cached tokens")
+    share = usage.cached_tokens / max(1, usage.prompt_tokens)
+    return _verdict("Prefix cache", share >= LEAST_CACHED, f"{share:.0%} of the prompt tokens were cached")
+
+
+def _labels(engine: Engine) -> Check:
+    if "choice" in engine.lacks:
+        return Check("Label constraint", "skipped", "the server has none")
+    request = replace(QUESTIONS[0], prefill="", constraint=TRIALS["choice"])
+    [reply] = engine.generate([request])
+    is_held = reply.text.strip() in UNLIKELY and reply.finish == "stop"
+    return _verdict("Label constraint", is_held, f"the reply was {reply.text!r}")
+
+
+def _schema(engine: Engine) -> Check:
+    if "json" in engine.lacks:
+        return Check("Schema constraint", "skipped", "the server has none")
+    request = replace(QUESTIONS[0], prefill="", max_tokens=48, constraint=Constraint.to_schema(SCHEMA))
+    [reply] = engine.generate([request])
+    is_held = json_object(reply.text) in ({"is_city": True}, {"is_city": False})
+    return _verdict("Schema constraint", is_held, f"the reply was {reply.text!r}")
+
+
+def _sampling(engine: Engine) -> Check:
+    request = Request((Message("user", "Name any animal."),), max_tokens=8, temperature=1.5)
+    texts = {reply.text for reply in engine.generate([replace(request, seed=seed) for seed in range(6)])}
+    return _verdict("Sampling", len(texts) > 1, f"{len(texts)} of 6 replies were distinct")
+
+
+def _logprobs(engine: Engine, plain: Logprobs) -> float:
+    pairs = zip(engine.score(SCORED), plain, strict=True)
+    return max(abs((reply.logprob or 0) - sum(tokens)) / len(tokens) for reply, tokens in pairs)
+
+
+def _label_scores(engine: Engine, plain: Logprobs) -> float:
+    """The labels start with different tokens, so those decide their probabilities."""
+    replies = engine.generate([replace(question, labels=LABELS) for question in QUESTIONS[:2]])
+    found = softmax([reply.logprobs for reply in replies], axis=1)
+    firsts = [tokens[0] for tokens in plain]
+    expected = softmax([firsts[: len(LABELS)], firsts[len(LABELS) : 2 * len(LABELS)]], axis=1)
+    return float(abs(found - expected).max())
+
+
+def _verdict(name: str, has_passed: bool, detail: str) -> Check:
+    return Check(name, "passed" if has_passed else "failed", detail)

@@ -5,13 +5,12 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from see_local.models.cuda import GPU_IN_USE
 from see_local.program import EngineError, SeeLocalError
 
 OUT_OF_MEMORY = "(?i)out ?of ?memory|MemoryError|available memory (for|on)|can't allocate memory"
 MEMORY_REMEDIES = {
-    "less than desired GPU memory utilization": (
-        "Other programs are using the GPU. Stop them, or lower --gpu-memory-utilization."
-    ),
+    "less than desired GPU memory utilization": " ".join(GPU_IN_USE),
     "To serve at least one request": (
         "The model leaves too little GPU memory for one whole request. "
         "Raise --gpu-memory-utilization. Or lower --max-model-len."

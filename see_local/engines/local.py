@@ -1,15 +1,15 @@
 """What the in-process engines share: requests go in as token ids, and replies come out step by step."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import BatchCalls, Steps, gather
 from see_local.engines.text.chat import ChatFormat
-from see_local.engines.text.counting import LocalCounter
+from see_local.engines.text.counting import Format, LocalCounter
 from see_local.program import Constraint, Message, Reply, Request, Usage
 from see_local.program.prompts.messages import THINK
 from see_local.program.requests import TOO_LONG, Call, Watch
@@ -33,7 +33,7 @@ class Job:
 
 
 @dataclass
-class LabelReading:
+class LabelScores:
     """A request for label scores. It becomes a job for each fork of its labels' tree."""
 
     job: Job
@@ -52,6 +52,10 @@ class LocalEngine(LocalCounter, BatchCalls):
     """An `Engine` over a model that this process has loaded."""
 
     idle_seconds = 0.0
+
+    def __init__(self, chat: Format, context: int) -> None:
+        super().__init__(chat, context)
+        self._label_ids = cache(lambda label: chat.encode_continuation(Request((), continuation=label)))
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         if call == "score" and not all(request.continuation for request in requests):
@@ -78,28 +82,23 @@ class LocalEngine(LocalCounter, BatchCalls):
     def _with_forks(self, jobs: list[Job], first_place: int) -> Steps:
         """Run the jobs. All forks go in the same batch, where they share their row's tokens."""
         expanded: list[Job] = []
-        forks: dict[int, tuple[LabelReading, int]] = {}
+        forks: dict[int, tuple[LabelScores, int]] = {}
         for job in jobs:
             if not job.request.labels:
                 expanded.append(job)
                 continue
-            reading = LabelReading(job, LabelTree(list(map(self._label_ids, job.request.labels))))
-            for number, fork in enumerate(reading.tree.forks):
-                forks[place := first_place + len(forks)] = reading, number
+            scores = LabelScores(job, LabelTree(list(map(self._label_ids, job.request.labels))))
+            for number, fork in enumerate(scores.tree.forks):
+                forks[place := first_place + len(forks)] = scores, number
                 expanded.append(Job(place, job.request, job.prompt + fork.prefix, wanted=fork.tokens))
         with closing(self._steps(expanded)) as steps:
             for finished in steps:
                 for place in finished.keys() & forks.keys():
-                    reading, number = forks[place]
-                    reading.replies[number] = finished.pop(place)
-                    if len(reading.replies) == len(reading.tree.forks):
-                        finished[reading.job.place] = reading.reply
+                    scores, number = forks[place]
+                    scores.replies[number] = finished.pop(place)
+                    if len(scores.replies) == len(scores.tree.forks):
+                        finished[scores.job.place] = scores.reply
                 yield finished
-
-    @cached_property
-    def _label_ids(self) -> Callable[[str], tuple[int, ...]]:
-        encode = self.chat.encode_continuation
-        return cache(lambda label: encode(Request((), continuation=label)))
 
     def _reply(self, job: Job, output: list[int], cached: int) -> Reply:
         """The reply that a job has if its output ends here."""

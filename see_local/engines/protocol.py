@@ -25,9 +25,9 @@ class ModelInfo:
 
 
 Auxiliaries = Mapping[str, ModelInfo]  # The proposers and judges that are not the task model, by name.
+Steps = Generator[dict[int, Reply], None, None]  # What each step of a batch finished, by place.
 
-
-Steps = Generator[dict[int, Reply], None, None]
+POLL_SECONDS = 0.2  # The longest step of an engine that waits for others, so that the time limit is checked.
 
 
 def gather(steps: Steps, watch: Watch) -> list[Reply]:
@@ -43,25 +43,11 @@ def gather(steps: Steps, watch: Watch) -> list[Reply]:
 class TokenCounter(Protocol):
     """What can be known of a model without its weights."""
 
-    @property
-    def context(self) -> int:
-        """The most tokens that a request and its reply may hold."""
-
-    @property
-    def reply_lead(self) -> str:
-        """What the chat template puts before a reply and leaves to the model: a space, or nothing."""
-
-    @property
-    def lacks(self) -> frozenset[Ability]:
-        """The abilities that it doesn't have. Only a server lacks any."""
-
-    @property
-    def can_think(self) -> bool:
-        """Whether the chat template has a thinking mode that a request can turn on."""
-
-    @property
-    def always_thinks(self) -> bool:
-        """Whether the model thinks before every answer, with no way to turn that off."""
+    context: int  # The most tokens that a request and its reply may hold.
+    reply_lead: str = ""  # A space, if the chat template puts one before a reply and leaves it to the model.
+    lacks: frozenset[Ability] = frozenset()  # Only a server lacks any.
+    can_think: bool = False  # Whether the chat template has a thinking mode that a request can turn on.
+    always_thinks: bool = False  # Whether the model thinks before every answer, with no way to turn that off.
 
     def count(self, request: Request) -> int:
         """The request's length in tokens, once templated."""
@@ -70,9 +56,7 @@ class TokenCounter(Protocol):
 class Engine(TokenCounter, Generating, Protocol):
     """Two batch calls, with results in order. An engine owns templating and tokens, and knows no tasks."""
 
-    @property
-    def has_system_turn(self) -> bool:
-        """If not, the engine folds a system turn into the first user turn."""
+    has_system_turn: bool  # If not, the engine folds a system turn into the first user turn.
 
     def tool_support(self) -> ToolSupport:
         """The engine writes out as text whatever the chat template has no place for."""
@@ -84,9 +68,7 @@ class Engine(TokenCounter, Generating, Protocol):
 class RunningEngine(Engine, Protocol):
     """An engine that holds memory, processes or connections."""
 
-    @property
-    def idle_seconds(self) -> float:
-        """How long it has waited for a server to come back."""
+    idle_seconds: float  # How long it has waited for a server to come back.
 
     def close(self) -> None: ...
 
@@ -104,11 +86,10 @@ class BatchCalls(ABC):
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]: ...
 
 
-class NoModel(BatchCalls):
+class NoModel(BatchCalls, TokenCounter):
     """The engine for a program that makes no requests. Any request is an error."""
 
-    context, reply_lead, has_system_turn, lacks = 0, "", True, frozenset(ABILITIES)
-    can_think = always_thinks = False
+    context, has_system_turn, lacks = 0, True, frozenset(ABILITIES)
 
     def count(self, request: Request) -> int:
         raise AssertionError("no model is loaded")

@@ -55,7 +55,9 @@ def language_models() -> dict[str, Model]:
     return {alias: model for alias, model in known_models().items() if not model.embedder}
 
 
-def largest_that_fits(hardware: Hardware, aliases: dict[str, Model]) -> str | None:
+def largest_ungated(hardware: Hardware, aliases: dict[str, Model]) -> str | None:
     room = hardware.memory_gb if hardware.has_gpu else min(CPU_MODEL_GB, hardware.memory_gb / 3)
-    needs = {alias: model.memory_gb for alias, model in aliases.items() if model.memory_gb}
+    needs = {
+        alias: model.memory_gb for alias, model in aliases.items() if model.memory_gb and not model.gated
+    }
     return max((alias for alias in needs if needs[alias] <= room), key=needs.__getitem__, default=None)

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
-from see_local.models.aliases import Model, known_models, language_models, largest_that_fits
+from see_local.models.aliases import Model, known_models, language_models, largest_ungated
 from see_local.models.cuda import Problem, missing_build_tool, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, size_in
 from see_local.models.resolving import find_model, stored_name
-from see_local.models.weights import local_weights, model_type
+from see_local.models.weights import load_config, local_weights
 from see_local.program import InputError
 from see_local.program.server.http import root_of
+
+INSTALL_RAY = "Run `pip install '.[ray]'` in see-local's folder."
+OVERFLOW_FLOAT16 = {"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2"}  # Types of model.
 
 
 def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Model, Hardware]:
@@ -20,7 +23,7 @@ def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Mo
     if isinstance(named, Model) and named.embedder:
         raise InputError(f"{settings.model} is an embedder. Give it as --embedder, and name a chat model.")
     if settings.replicas > 1 and not util.find_spec("ray"):
-        raise InputError("--replicas needs Ray. Run `pip install '.[ray]'` in see-local's folder.")
+        raise InputError(f"--replicas needs Ray. {INSTALL_RAY}")
     hardware = detect_hardware()
     if not hardware.has_gpu and (driver := nvidia_driver()):
         emit(Note(f"This runs on the CPU. {' '.join(unused_gpu(driver))}", warning=True))
@@ -40,7 +43,8 @@ def choose_dtype(settings: ModelSettings, folder: Path, hardware: Hardware) -> s
     """The one that was asked for, or else the fastest that suits both the model and the hardware."""
     if settings.dtype != "auto":
         return settings.dtype
-    return hardware.dtype_for(model_type(folder, settings.trust_remote_code))
+    overflows = load_config(folder, settings.trust_remote_code).model_type in OVERFLOW_FLOAT16
+    return "float32" if overflows and hardware.dtype == "float16" else hardware.dtype
 
 
 def choose_server(settings: ModelSettings) -> ModelSettings:
@@ -83,13 +87,11 @@ def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> s
 
 def vllm_obstacle(hardware: Hardware) -> Problem | None:
     if not (builds := vllm_builds()):
-        return Problem(
-            "vLLM is not installed", "With an NVIDIA GPU, run `pip install '.[vllm]'` in see-local's folder."
-        )
+        remedy = "With an NVIDIA GPU, run `pip install '.[vllm]'` in see-local's folder."
+        return Problem("vLLM is not installed", remedy)
     if not hardware.has_gpu and not any("cpu" in build for build in builds):
-        return Problem(
-            "this build of vLLM needs a GPU, and none was found", "Run `see-local doctor` to see why."
-        )
+        remedy = "Run `see-local doctor` to see why."
+        return Problem("this build of vLLM needs a GPU, and none was found", remedy)
     if hardware.has_gpu and (tool := missing_build_tool()):
         remedy = "Install gcc and Python's headers: on Debian, the packages gcc and python3-dev."
         return Problem(f"vLLM needs {tool}, which is missing", remedy)
@@ -107,10 +109,9 @@ def vllm_builds() -> list[str]:
 def _choose_model(hardware: Hardware, offline: bool, emit: Emit) -> str:
     from huggingface_hub import is_offline_mode
 
-    ungated = {alias: model for alias, model in language_models().items() if not model.gated}
-    present = {alias: model for alias, model in ungated.items() if local_weights(model)}
     offline = offline or is_offline_mode()
-    alias = largest_that_fits(hardware, present if offline else ungated)
+    present = {alias: model for alias, model in language_models().items() if local_weights(model)}
+    alias = largest_ungated(hardware, present if offline else language_models())
     if alias is None:
         where = "on this machine " if offline else ""
         raise InputError(f"No ungated model {where}fits {hardware.name}. Name one with --model.")

@@ -15,6 +15,9 @@ class Problem(NamedTuple):
     remedy: str
 
 
+GPU_IN_USE = Problem("Other programs are using the GPU.", "Stop them, or lower --gpu-memory-utilization.")
+
+
 def nvidia_driver() -> str | None:
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:

@@ -9,19 +9,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from see_local.models.aliases import language_models, largest_that_fits
-from see_local.models.choosing import vllm_builds, vllm_obstacle
-from see_local.models.cuda import Problem, nvidia_driver, unused_gpu
+from see_local.models.aliases import language_models, largest_ungated
+from see_local.models.choosing import INSTALL_RAY, vllm_builds, vllm_obstacle
+from see_local.models.cuda import GPU_IN_USE, Problem, nvidia_driver, unused_gpu
 from see_local.models.hardware import Hardware, detect_hardware, free_bytes
 from see_local.models.weights import local_weights
 
 LEAST_DISK_GB = 1.0
 BUSY = 0.8  # A GPU with less than this share free is in use.
+NO_GPU = Problem(
+    "No NVIDIA GPU was found, so only small models run at a useful speed.",
+    "If there is one, install its driver, so that `nvidia-smi` lists it.",
+)
+FULL_DISK = Problem(
+    "The disk under this folder is nearly full.", "Free some space, or pass a --run-dir on another."
+)
 
 
 def examine() -> dict[str, Any]:
     hardware, driver = detect_hardware(), nvidia_driver()
-    obstacle = vllm_obstacle(hardware)
+    obstacle, builds = vllm_obstacle(hardware), ", ".join(vllm_builds())
     facts: dict[str, Any] = {
         "version": version("see-local"),
         "python": platform.python_version(),
@@ -35,11 +42,7 @@ def examine() -> dict[str, Any]:
         "free_disk_gb": round(shutil.disk_usage(Path.cwd()).free / 1e9, 1),
         "engines": [
             {"name": "torch", "build": f"torch {version('torch')}", "obstacle": None},
-            {
-                "name": "vllm",
-                "build": ", ".join(vllm_builds()) or None,
-                "obstacle": obstacle and obstacle.problem,
-            },
+            {"name": "vllm", "build": builds or None, "obstacle": obstacle and obstacle.problem},
         ],
         "ray": _ray(),
         "models": [
@@ -52,7 +55,7 @@ def examine() -> dict[str, Any]:
             for alias, model in language_models().items()
         ],
     }
-    return facts | {"problems": [Problem(*each)._asdict() for each in _problems(facts, hardware, obstacle)]}
+    return facts | {"problems": [each._asdict() for each in _problems(facts, hardware, obstacle)]}
 
 
 def _ray() -> dict[str, Any]:
@@ -61,35 +64,23 @@ def _ray() -> dict[str, Any]:
     return {"build": build, "cluster": os.environ.get("RAY_ADDRESS") or None}
 
 
-def _problems(
-    facts: dict[str, Any], hardware: Hardware, obstacle: Problem | None
-) -> Iterator[tuple[str, str]]:
+def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: Problem | None) -> Iterator[Problem]:
     if facts["ray"]["cluster"] and not facts["ray"]["build"]:
-        yield (
-            "RAY_ADDRESS is set, but Ray is not installed.",
-            "Run `pip install '.[ray]'` in see-local's folder.",
-        )
+        yield Problem("RAY_ADDRESS is set, but Ray is not installed.", INSTALL_RAY)
     if hardware.has_gpu:
         if obstacle:
-            yield f"{obstacle.problem}, so searches are slower.", obstacle.remedy
+            yield Problem(f"{obstacle.problem}, so searches are slower.", obstacle.remedy)
         if facts["free_memory_gb"] < BUSY * hardware.memory_gb:
-            yield "Other programs are using the GPU.", "Stop them, or lower --gpu-memory-utilization."
-    elif facts["driver"]:
-        yield unused_gpu(facts["driver"])
+            yield GPU_IN_USE
     else:
-        yield (
-            "No NVIDIA GPU was found, so only small models run at a useful speed.",
-            "If there is one, install its driver, so that `nvidia-smi` lists it.",
-        )
+        yield unused_gpu(facts["driver"]) if facts["driver"] else NO_GPU
     present = [model for model in facts["models"] if model["present"]]
-    if not any(model["fits"] is not False for model in present):
-        ungated = {alias: model for alias, model in language_models().items() if not model.gated}
-        alias = largest_that_fits(hardware, ungated) or "MODEL"
-        yield (
-            "No model that is here fits in memory."
-            if present
-            else "No model with an alias is on this machine.",
+    if all(model["fits"] is False for model in present):
+        alias = largest_ungated(hardware, language_models()) or "MODEL"
+        problem = "that is here fits in memory" if present else "with an alias is on this machine"
+        yield Problem(
+            f"No model {problem}.",
             f"Run `see-local models pull {alias}`. Without a network, carry it in with `see-local bundle`.",
         )
     if facts["free_disk_gb"] < LEAST_DISK_GB:
-        yield "The disk under this folder is nearly full.", "Free some space, or pass a --run-dir on another."
+        yield FULL_DISK

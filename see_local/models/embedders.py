@@ -79,10 +79,8 @@ def is_english(texts: Sequence[str]) -> bool:
 
     words = re.findall(r"[^\W\d_]+", " ".join(texts[:: 1 + len(texts) // SAMPLE]).lower())
     letters = "".join(words)
-    stop_words, others = (
-        sum(word in ENGLISH_STOP_WORDS for word in words),
-        sum(each > "z" for each in letters),
-    )
+    stop_words = sum(word in ENGLISH_STOP_WORDS for word in words)
+    others = sum(each > "z" for each in letters)
     return stop_words >= STOP_WORD_SHARE * len(words) and others <= OTHER_LETTER_SHARE * len(letters)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import psutil
 
 BFLOAT16_FEATURES = ("avx512_bf16", "amx_bf16")
-OVERFLOW_FLOAT16 = {"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2"}  # Types of model.
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,12 @@ class Hardware:
     def has_gpu(self) -> bool:
         return self.device == "cuda"
 
-    def dtype_for(self, model_type: str) -> str:
-        return "float32" if self.dtype == "float16" and model_type in OVERFLOW_FLOAT16 else self.dtype
-
     def holds(self, half_precision_gb: float) -> bool:
         return size_in(self.dtype, half_precision_gb) <= self.memory_gb
 
 
-def size_in(dtype: str, half_precision_gb: float) -> float:
-    return half_precision_gb * (2 if dtype == "float32" else 1)
+def size_in(dtype: str, half_precision_size: float) -> float:
+    return half_precision_size * (2 if dtype == "float32" else 1)
 
 
 def fit_threads_to_quota() -> None:

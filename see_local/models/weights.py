@@ -12,6 +12,7 @@ from typing import Any
 from see_local.core.events import Activity, Emit, Progress
 from see_local.core.files import INSTALLED
 from see_local.models.aliases import Model
+from see_local.models.hardware import size_in
 from see_local.program import InputError
 
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
@@ -86,23 +87,20 @@ def fetch_weights(
     return folder
 
 
-def weight_bytes(folder: Path, dtype: str) -> int:
+def weight_bytes(folder: Path, dtype: str) -> float:
     """In memory, for weights that are stored in 16 bits."""
-    return sum(path.stat().st_size for path in folder.glob("model*.safetensors")) * (
-        2 if dtype == "float32" else 1
-    )
+    stored = sum(path.stat().st_size for path in folder.glob("model*.safetensors"))
+    return size_in(dtype, stored)
 
 
-def model_type(folder: Path, trusted: bool) -> str:
+def load_config(folder: Path, trusted: bool) -> Any:
     from transformers import AutoConfig
 
-    return str(from_folder(AutoConfig, folder, trusted).model_type)
+    return from_folder(AutoConfig, folder, trusted)
 
 
 def longest_context(folder: Path, trusted: bool) -> int:
-    from transformers import AutoConfig
-
-    config = from_folder(AutoConfig, folder, trusted).get_text_config()
+    config = load_config(folder, trusted).get_text_config()
     lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "n_positions"))
     return int(next(filter(None, lengths), DEFAULT_CONTEXT))
 
@@ -129,9 +127,8 @@ def fingerprints(folder: Path) -> dict[str, str]:
             weights.update(f"{size}".encode() + file.read(SAMPLED_BYTES))
             file.seek(max(0, size - SAMPLED_BYTES))
             weights.update(file.read())
-    for path in sorted(
-        [*folder.glob("tokenizer*.json"), *folder.glob("*.jinja"), *folder.glob(PROCESSOR_TEMPLATE)]
-    ):
+    patterns = ("tokenizer*.json", "*.jinja", PROCESSOR_TEMPLATE)
+    for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
         template.update(path.read_bytes())
     return {"weights": weights.hexdigest(), "template": template.hexdigest()}
 

@@ -41,7 +41,8 @@ def bundle(original):
     return shutil.copytree(original, Path("the disk/bundle"))
 
 
-def test_it_installs_with_python_alone_and_its_model_and_task_go_by_name(bundle):
+def test_it_installs_with_python_alone_and_its_model_and_task_go_by_name(bundle, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # Or the installed program would import the checkout.
     installed = run(sys.executable, "-S", bundle / "install.py")
     assert "see-local-env/bin/see-local doctor" in installed.stdout, installed.stderr
     shutil.rmtree(bundle)

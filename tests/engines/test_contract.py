@@ -25,6 +25,11 @@ def engine(request, real_model):
         yield engine
 
 
+@pytest.fixture(scope="module")
+def plain(real_model):
+    return PlainTransformers(real_model)
+
+
 def ask(text, **fields):
     return Request((Message("user", text),), **fields)
 
@@ -110,7 +115,7 @@ def test_sampled_requests_may_be_longer_than_a_step(engine):
     assert all(reply.usage.output_tokens for reply in engine.generate(requests))
 
 
-def test_scores_are_the_models_log_probabilities(engine, real_model):
+def test_scores_are_the_models_log_probabilities(engine, plain):
     endings = [
         " Paris",
         " Lyon, on the Rhône.",
@@ -118,16 +123,13 @@ def test_scores_are_the_models_log_probabilities(engine, real_model):
         " not not a city, a city is not what it is, is it?",
     ]
     requests = [replace(capitals()[0], continuation=ending) for ending in endings]
-    wanted = list(map(PlainTransformers(real_model).score, requests))
+    wanted = list(map(plain.score, requests))
     # The engine may be running in 16 bits.
     assert [reply.logprob for reply in engine.score(requests)] == pytest.approx(wanted, rel=0.05, abs=0.1)
 
 
-def test_label_scores_are_the_models_probabilities_among_the_labels(engine, real_model):
-    labels, plain = (
-        (" Paris", " Paris, Texas", " the old town", " the old port", " Tokyo"),
-        PlainTransformers(real_model),
-    )
+def test_label_scores_are_the_models_probabilities_among_the_labels(engine, plain):
+    labels = (" Paris", " Paris, Texas", " the old town", " the old port", " Tokyo")
     request = capitals()[0]
 
     def chance(text, after=""):
@@ -157,11 +159,11 @@ def test_label_scores_are_the_models_probabilities_among_the_labels(engine, real
     assert max(other.logprobs) == other.logprobs[-1]
 
 
-def test_a_reply_has_its_log_probability_when_that_is_wanted(engine, real_model):
+def test_a_reply_has_its_log_probability_when_that_is_wanted(engine, plain):
     request = replace(capitals()[0], max_tokens=2)
-    rated, plain = engine.generate([replace(request, wants_logprob=True), request])
-    wanted = PlainTransformers(real_model).score(replace(request, continuation=rated.text))
-    assert (rated.logprob, plain.logprob) == (pytest.approx(wanted, abs=0.1), None)
+    rated, unrated = engine.generate([replace(request, wants_logprob=True), request])
+    wanted = plain.score(replace(request, continuation=rated.text))
+    assert (rated.logprob, unrated.logprob) == (pytest.approx(wanted, abs=0.1), None)
     cities = Constraint("choice", json.dumps([" Tokyo", " Paris"]))
     [constrained] = engine.generate([replace(request, constraint=cities, wants_logprob=True, max_tokens=8)])
     assert (constrained.text, -math.inf < constrained.logprob <= 0) == (" Paris", True)

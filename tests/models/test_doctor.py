@@ -9,7 +9,6 @@ import pytest
 import torch
 from tiny import save_tiny_model
 
-from see_local.engines import checks
 from see_local.engines.torch.engine import TorchEngine
 from see_local.models import choosing, doctor
 from see_local.models.hardware import Hardware
@@ -66,7 +65,7 @@ def test_a_cluster_without_ray_is_a_problem(machine, see, monkeypatch):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(checks, "TIMED_SECONDS", 0)
+    monkeypatch.setattr("see_local.commands.doctor.TIMED_SECONDS", 0)
 
 
 def test_the_self_test_passes_on_a_real_model(see, real_model, quick):

@@ -9,16 +9,16 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
+from scripted import ticket, write_rows
 from tiny import save_tiny_base_model, save_tiny_model
 
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
 from see_local.engines.launch import prepare
 from see_local.job.job import model_of
-from see_local.models import choosing
+from see_local.models import choosing, weights
 from see_local.models.aliases import known_models
 from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_model
@@ -35,7 +35,7 @@ def choose(monkeypatch, tmp_path):
     def run(hardware, has_vllm=False, **settings):
         monkeypatch.setattr(choosing, "detect_hardware", lambda: hardware)
         monkeypatch.setattr(choosing, "missing_build_tool", lambda: None)
-        monkeypatch.setattr(prepare, "fetch_weights", lambda *_, check: tmp_path)
+        monkeypatch.setattr(weights, "fetch_weights", lambda *_, check: tmp_path)
         (tmp_path / "config.json").write_text('{"model_type": "llama"}')
         monkeypatch.setattr(choosing, "vllm_builds", lambda: ["vllm 0.35.0"] * has_vllm)
         notes = []
@@ -114,6 +114,7 @@ def test_weights_that_are_present_are_used_without_the_network(real_model, see, 
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_, **__: attempts.append(host))
     assert see("models", "pull", "smollm2-135m").out == f"{real_model}\n"
     Path("prompt.txt").write_text("Name the queue.")
+    write_rows(tickets / "test.jsonl", map(ticket, range(200, 204)))
     ran = see("eval", "prompt.txt", tickets, "--model", "smollm2-135m", "--engine", "torch")
     assert (ran.status, attempts) == (0, [])
 
@@ -183,14 +184,14 @@ def test_a_model_without_a_chat_template_is_refused_before_its_weights_are_fetch
 )
 def test_naming_a_runs_own_model_keeps_its_data_type_and_quantization(name, is_kept):
     own = ModelSettings(model="llama3-8b", engine="vllm", dtype="float16", quantization="fp8")
-    model = model_of(SimpleNamespace(model=own), ModelSettings(model=name))
+    model = model_of(own, ModelSettings(model=name))
     assert model == (own if is_kept else ModelSettings(model=name))
 
 
 def test_an_alias_with_presets_is_not_the_bare_model_that_a_run_stored():
     own = ModelSettings(model=known_models()["llama3.1-8b-fp8"].hub_id, dtype="float16")
     quantized, plain = ModelSettings(model="llama3.1-8b-fp8"), ModelSettings(model="llama3.1-8b")
-    assert [model_of(SimpleNamespace(model=own), each) for each in (quantized, plain)] == [quantized, own]
+    assert [model_of(own, each) for each in (quantized, plain)] == [quantized, own]
 
 
 def test_a_mirror_without_tree_listings_gives_only_the_files_that_are_needed(tmp_path):

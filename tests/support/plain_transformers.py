@@ -1,4 +1,6 @@
-"""What plain transformers makes of a request, one at a time and in float32: the engines' yardstick."""
+"""What plain transformers makes of a request, alone and in float32. Engines must agree with it."""
+
+from functools import cache
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -10,8 +12,9 @@ class PlainTransformers:
     def __init__(self, folder):
         self.chat = ChatFormat.load(folder)
         self.model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+        self.generate, self.score = cache(self._generate), cache(self._score)
 
-    def generate(self, request):
+    def _generate(self, request):
         prompt = torch.tensor([self.chat.encode(request)])
         tokens = self.model.generate(
             prompt,
@@ -24,7 +27,7 @@ class PlainTransformers:
         return tokens[0, prompt.shape[1] :].tolist()
 
     @torch.inference_mode()
-    def score(self, request):
+    def _score(self, request):
         prompt, continuation = self.chat.encode(request), self.chat.encode_continuation(request)
         logits = self.model(torch.tensor([prompt + continuation])).logits[0, len(prompt) - 1 : -1]
         return float(logits.log_softmax(-1)[range(len(continuation)), list(continuation)].sum())

@@ -9,9 +9,10 @@ from see_local.engines.failures import explained_failures
 from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.router import Auxiliary
 from see_local.engines.protocol import ModelInfo
-from see_local.engines.server.connecting import ServedAuxiliary
-from see_local.engines.text.chat import ChatFormat, load_tokenizer
-from see_local.engines.text.counting import Format, LocalCounter
+from see_local.engines.server.connecting import connect_auxiliary
+from see_local.engines.server.engine import ServerEngine
+from see_local.engines.text.chat import ChatFormat, end_tokens_of, load_tokenizer
+from see_local.engines.text.counting import LocalCounter
 from see_local.engines.text.plain_text import PlainTextFormat
 from see_local.models.aliases import Model
 from see_local.models.choosing import choose_dtype
@@ -23,44 +24,41 @@ WORKING_BYTES = 2**30  # For keys, values and activations.
 
 
 def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, emit: Emit) -> Auxiliary:
-    if model:
-        return LocalAuxiliary.fetch(name, model, settings, emit)
-    return ServedAuxiliary.connect(name, settings, emit)
+    """Without a `model`, the name is a server's address."""
+    if not model:
+        engine = connect_auxiliary(name, settings, emit)
+        info = ModelInfo(name, engine.context, can_think=engine.can_think)
+        return ServedAuxiliary(info, engine, engine.fingerprints)
+    trusted, hardware = settings.trust_remote_code, detect_hardware()
+    folder = fetch_weights(model, settings.offline, emit, trusted)
+    tokenizer, context = load_tokenizer(folder, trusted), min(CONTEXT, longest_context(folder, trusted))
+    kind = ChatFormat if tokenizer.chat_template else PlainTextFormat
+    chat = kind(tokenizer, end_tokens_of(tokenizer, folder))
+    info = ModelInfo(name, context, chat.kind, chat.can_think)
+    counter, dtype = LocalCounter(chat, context), choose_dtype(settings, folder, hardware)
+    return LocalAuxiliary(info, counter, fingerprints(folder), folder, hardware.device, dtype, trusted)
 
 
 @dataclass(frozen=True)
-class LocalAuxiliary:
+class ServedAuxiliary(Auxiliary):
+    counter: ServerEngine
+
+    def load(self) -> ServerEngine:
+        return self.counter
+
+
+@dataclass(frozen=True)
+class LocalAuxiliary(Auxiliary):
     """An auxiliary model whose files are on this machine. Only its tokenizer is in memory."""
 
-    name: str
-    folder: Path
     counter: LocalCounter
+    folder: Path
     device: str
     dtype: str
     trusted: bool
 
-    @classmethod
-    def fetch(cls, name: str, model: Model, settings: ModelSettings, emit: Emit) -> "LocalAuxiliary":
-        trusted, hardware = settings.trust_remote_code, detect_hardware()
-        folder = fetch_weights(model, settings.offline, emit, trusted)
-        kind = ChatFormat if load_tokenizer(folder, trusted).chat_template else PlainTextFormat
-        form: Format = kind.load(folder, trusted)
-        counter = LocalCounter(form, min(CONTEXT, longest_context(folder, trusted)))
-        return cls(name, folder, counter, hardware.device, choose_dtype(settings, folder, hardware), trusted)
-
     @property
-    def info(self) -> ModelInfo:
-        form, context = self.counter.chat, self.counter.context
-        if isinstance(form, PlainTextFormat):
-            return ModelInfo(self.name, context, "infill" if form.markers else "completion")
-        return ModelInfo(self.name, context, "chat", form.can_think)
-
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        return fingerprints(self.folder)
-
-    @property
-    def needed_bytes(self) -> int:
+    def needed_bytes(self) -> float:
         return weight_bytes(self.folder, self.dtype) + WORKING_BYTES
 
     def fits(self) -> bool:
@@ -71,9 +69,10 @@ class LocalAuxiliary:
         """Always on torch, since vLLM would claim the GPU that the task model is using."""
         from see_local.engines.torch.engine import TorchEngine
         from see_local.engines.torch.infilling import InfillingEngine
+        from see_local.engines.torch.model import load_model, load_prepacked
 
-        form, context = self.counter.chat, self.counter.context
-        dtype, trusted = self.dtype, self.trusted
-        if isinstance(form, ChatFormat):
-            return TorchEngine.load(self.folder, form, context, self.device, dtype, context, trusted)
-        return InfillingEngine(self.folder, form, context, self.device, dtype, trusted)
+        chat, context = self.counter.chat, self.counter.context
+        weights = self.folder, self.device, self.dtype, self.trusted
+        if isinstance(chat, ChatFormat):
+            return TorchEngine(load_prepacked(*weights), chat, context, capacity=context)
+        return InfillingEngine(load_model(*weights), chat, context)

@@ -15,17 +15,13 @@ from see_local.engines.protocol import ModelInfo, RunningEngine
 from see_local.program import EngineError, ServerError
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Launch(ABC):
     """`settings` has every choice made: nothing that the engine needs is `auto`."""
 
     settings: ModelSettings
-    auxiliaries: tuple[Auxiliary, ...] = ()
-
-    @property
-    @abstractmethod
-    def fingerprints(self) -> dict[str, str]:
-        """Hashes that tell the task model from any other."""
+    fingerprints: dict[str, str]  # Hashes that tell the task model from any other.
+    auxiliaries: tuple[Auxiliary, ...]
 
     @abstractmethod
     def load(self, emit: Emit = ignore) -> RunningEngine: ...
@@ -57,7 +53,7 @@ class Launch(ABC):
 
 
 @contextmanager
-def output_sent_to(log: Path) -> Iterator[None]:
+def output_sent_to(log: Path = Path(os.devnull)) -> Iterator[None]:
     """Native libraries write straight to descriptors 1 and 2, so those are what must be moved."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     try:

@@ -1,8 +1,6 @@
 """Loads an embedder, and shows its progress on long jobs."""
 
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +20,13 @@ class LoadedEmbedder:
 
         fit_threads_to_quota()
         try:
-            with output_sent_to(Path(os.devnull)):
+            with output_sent_to():
                 self._embed = Embedder(files.folder, files.model.prefix, trusted)
                 self._embed(["Two texts", "of different lengths, to try padding."])
         except Exception as error:  # transformers raises many kinds, depending on what the model is.
             cause = str(error).strip().partition("\n")[0]
-            advice = (
-                "pass --trust-remote-code" if "trust_remote_code" in str(error) else "name another --embedder"
-            )
+            needs_code = "trust_remote_code" in str(error)
+            advice = "pass --trust-remote-code" if needs_code else "name another --embedder"
             raise InputError(
                 f"Can't run {files.name} as an embedder ({cause}). Check its files, or {advice}."
             ) from error

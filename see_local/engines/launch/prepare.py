@@ -14,29 +14,23 @@ from see_local.engines.launch.base import Launch
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import RunningEngine, TokenCounter
 from see_local.engines.replicas.engine import ReplicatedEngine
-from see_local.engines.server.connecting import connect_task_model, fingerprints_of
+from see_local.engines.server.connecting import connect_task_model
 from see_local.engines.server.engine import ServerEngine
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.counting import LocalCounter, RoughCounter
 from see_local.engines.vllm.options import require_main_guard
+from see_local.models import weights
 from see_local.models.choosing import choose_dtype, choose_local, choose_server
 from see_local.models.hardware import Hardware
 from see_local.models.resolving import find_auxiliaries, find_model
-from see_local.models.weights import (
-    DEFAULT_CONTEXT,
-    fetch_weights,
-    fingerprints,
-    local_weights,
-    longest_context,
-    weight_bytes,
-)
+from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError
 
 SPARE_BYTES = 2 * 2**30  # Of a GPU, for CUDA itself and an embedder.
 LEAST_CACHE_BYTES = 3 * 2**30  # With vLLM's working memory.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class LocalLaunch(Launch):
     """A model that is on disk, and an engine that can run it."""
 
@@ -46,10 +40,6 @@ class LocalLaunch(Launch):
     @property
     def device(self) -> str:
         return self.hardware.device
-
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        return fingerprints(self.folder)
 
     def load(self, emit: Emit = ignore) -> RunningEngine:
         if self.settings.replicas == 1:
@@ -75,14 +65,16 @@ class LocalLaunch(Launch):
 
             return VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
         from see_local.engines.torch.engine import TorchEngine
+        from see_local.engines.torch.model import load_prepacked
 
-        return TorchEngine.load(self.folder, chat, context, self.device, self.settings.dtype, trusted=trusted)
+        model = load_prepacked(self.folder, self.device, self.settings.dtype, trusted)
+        return TorchEngine(model, chat, context)
 
     def _leaving_room(self) -> ModelSettings:
         """vLLM would take the whole GPU. If the auxiliary models fit beside it, it gets only the rest."""
         settings, memory = self.settings, self.hardware.memory_gb * 1e9
         others = sum(model.needed_bytes for model in self.auxiliaries if isinstance(model, LocalAuxiliary))
-        own = weight_bytes(self.folder, settings.dtype) / settings.tensor_parallel_size
+        own = weights.weight_bytes(self.folder, settings.dtype) / settings.tensor_parallel_size
         left = memory - others - SPARE_BYTES
         fit_together = self.hardware.has_gpu and others and left >= own + LEAST_CACHE_BYTES
         if settings.gpu_memory_utilization or not fit_together:
@@ -90,13 +82,9 @@ class LocalLaunch(Launch):
         return settings.edit(gpu_memory_utilization=left / memory)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ServerLaunch(Launch):
     engine: ServerEngine
-
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        return fingerprints_of(self.engine)
 
     def load(self, emit: Emit = ignore) -> RunningEngine:
         return self.engine
@@ -110,21 +98,20 @@ def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()
     settings = settings.edit(model=engine.capabilities.dialect.model)
     named = find_auxiliaries(name for name in auxiliaries if name != settings.model)
     others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in named)
-    return ServerLaunch(settings=settings, auxiliaries=others, engine=engine)
+    return ServerLaunch(settings, engine.fingerprints, others, engine)
 
 
 def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
     named = find_auxiliaries(auxiliaries)
-    trusted = settings.trust_remote_code
     settings, model, hardware = choose_local(settings, emit)
     require_main_guard(settings)
     # These come first, so that a wrong address is reported before a long download.
-    others = tuple(
-        prepare_auxiliary(name, named[name], settings, emit) for name in named if named[name] != model
-    )
-    folder = fetch_weights(model, settings.offline, emit, trusted, check=partial(_counter, settings=settings))
+    names = [name for name in named if named[name] != model]
+    others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in names)
+    check = partial(_counter, settings=settings)
+    folder = weights.fetch_weights(model, settings.offline, emit, settings.trust_remote_code, check=check)
     settings = settings.edit(dtype=choose_dtype(settings, folder, hardware))
-    return LocalLaunch(settings=settings, auxiliaries=others, folder=folder, hardware=hardware)
+    return LocalLaunch(settings, weights.fingerprints(folder), others, folder, hardware)
 
 
 def prepare_counter(
@@ -142,7 +129,7 @@ def prepare_counter(
 def counter_for(settings: ModelSettings, emit: Emit) -> TokenCounter:
     """The model's own tokenizer if it is on this machine, and otherwise an estimate."""
     model = find_model(settings.model) if settings.model else None
-    if model and (folder := local_weights(model)):
+    if model and (folder := weights.local_weights(model)):
         return _counter(folder, settings)
     context = settings.max_model_len or min((model and model.context) or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
     cause = f"{settings.model} is not on this machine" if model else "No --model was named"
@@ -151,7 +138,7 @@ def counter_for(settings: ModelSettings, emit: Emit) -> TokenCounter:
 
 
 def _context(folder: Path, settings: ModelSettings) -> int:
-    longest = longest_context(folder, settings.trust_remote_code)
+    longest = weights.longest_context(folder, settings.trust_remote_code)
     if (settings.max_model_len or 0) > longest:
         raise InputError(f"This model reads at most {longest} tokens. Lower --max-model-len to that.")
     return settings.max_model_len or min(longest, DEFAULT_CONTEXT)

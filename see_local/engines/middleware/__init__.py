@@ -8,12 +8,18 @@ from see_local.program.requests import Call, Watch
 
 
 class Middleware(BatchCalls):
+    """Has the wrapped engine's traits, and by default passes each call on to it."""
+
     def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self.context, self.lacks = engine.context, engine.lacks
         self.count: Callable[..., int] = engine.count
         self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead
         self.can_think, self.always_thinks = engine.can_think, engine.always_thinks
         self.tool_support = engine.tool_support
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        return list(getattr(self._engine, call)(requests, watch))
 
 
 def call_on_some(

@@ -19,16 +19,14 @@ class WithFunctions(Middleware):
     def __init__(self, engine: Engine, steps: Sequence[StepSettings]) -> None:
         super().__init__(engine)
         self.count = without_functions(engine.count)
-        self._engine = engine
         self._functions = {step.name: step.function for step in steps if step.function}
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        replies, places = dict[int, Reply](), list[int]()
+        replies: dict[int, Reply] = {}
         for place, request in enumerate(requests):
             if request.purpose == "function":
                 replies[place] = call_function(request, self._functions)
                 watch({place: replies[place]})
-            else:
-                places.append(place)
-        replies |= call_on_some(self._engine, call, requests, places, watch)
+        others = [place for place in range(len(requests)) if place not in replies]
+        replies |= call_on_some(self._engine, call, requests, others, watch)
         return [replies[place] for place in range(len(requests))]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from see_local.core.events import Emit, Progress
-from see_local.engines.middleware import Middleware
+from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.protocol import Engine
 from see_local.program import InputError, Reply, Request, SeeLocalError, Usage
 from see_local.program.requests import Call, Watch
@@ -75,17 +75,17 @@ class Journal:
 
     def reply(self, key: str) -> Reply | None:
         found = self._database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return _revived(Reply, found[0]) if found else None
+        return _from_json(Reply, found[0]) if found else None
 
     def add_reply(self, key: str, reply: Reply) -> None:
-        self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, _stored(reply)))
+        self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, _to_json(reply)))
 
     def batch(self, number: int) -> Batch | None:
         found = self._database.execute("SELECT batch FROM batches WHERE number = ?", (number,)).fetchone()
-        return _revived(Batch, found[0]) if found else None
+        return _from_json(Batch, found[0]) if found else None
 
     def set_batch(self, number: int, batch: Batch) -> None:
-        self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, _stored(batch)))
+        self._database.execute("REPLACE INTO batches VALUES (?, ?)", (number, _to_json(batch)))
         self.commit()
 
     def has_replies(self) -> bool:
@@ -107,7 +107,6 @@ class JournaledEngine(Middleware):
 
     def __init__(self, engine: Engine, journal: Journal, emit: Emit) -> None:
         super().__init__(engine)
-        self._engine = engine
         self.journal = journal
         self._emit = emit
         self._latest: tuple[Call, Sequence[Request], list[str]] = "generate", (), []
@@ -127,15 +126,14 @@ class JournaledEngine(Middleware):
         missing = [place for key, place in places.items() if key not in replies]
 
         def store(finished: Mapping[int, Reply]) -> None:
-            for index, reply in finished.items():
-                replies[keys[missing[index]]] = reply
-                self.journal.add_reply(keys[missing[index]], reply)
-            watch({missing[index]: reply for index, reply in finished.items()})
+            for place, reply in finished.items():
+                replies[keys[place]] = reply
+                self.journal.add_reply(keys[place], reply)
+            watch(finished)
             self.journal.commit()
             self._emit(Progress(len(replies), len(places)))
 
-        if missing:
-            getattr(self._engine, call)([requests[place] for place in missing], store)
+        call_on_some(self._engine, call, requests, missing, store)
         return [replies[key] for key in keys]
 
     def _keys(self, call: Call, requests: Sequence[Request]) -> list[str]:
@@ -166,11 +164,11 @@ def _hash(parts: tuple[object, ...]) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _stored(record: Reply | Batch) -> str:
+def _to_json(record: Reply | Batch) -> str:
     return json.dumps(vars(record) | {"usage": vars(record.usage)})
 
 
-def _revived(kind: type[Stored], stored: str) -> Stored:
+def _from_json(kind: type[Stored], stored: str) -> Stored:
     try:
         record = json.loads(stored)
         lists = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from see_local.core.events import Emit, Spent
-from see_local.engines.middleware import Middleware
+from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.middleware.journal import Batch, JournaledEngine
 from see_local.program import InputError, LimitReached, Reply, Request, Usage
-from see_local.program.requests import Call, Watch
+from see_local.program.requests import Call, Watch, unwatched
 
 
 class MeteredEngine(Middleware):
@@ -31,8 +31,7 @@ class MeteredEngine(Middleware):
         self.max_tokens = max_tokens
         self.batches: list[Batch] = []
         self._earlier = Batch("")  # The total cost of all batches but the latest.
-        self._engine = engine
-        self._journal = engine.journal
+        self._engine: JournaledEngine = engine
         self._emit = emit
         self._clock, self._first_batch = clock, first_batch
         self._last_read = clock()
@@ -62,7 +61,7 @@ class MeteredEngine(Middleware):
                 raise self._out_of_time(call, requests)
             watch(finished)
 
-        replies: list[Reply] = getattr(self._engine, call)(requests, charge)
+        replies = super()._call(call, requests, charge)
         self._log(replace(self.batches[-1], state="done"))
         self._last_read = self._clock()
         return replies
@@ -72,7 +71,7 @@ class MeteredEngine(Middleware):
         fresh = Batch(self._engine.digest(call, requests))
         if requests and all(request.purpose == "propose" for request in requests):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
-        logged = self._journal.batch(self._first_batch + len(self.batches))
+        logged = self._engine.journal.batch(self._first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
             raise InputError(
                 "The search no longer repeats its journal, so it can't be resumed. "
@@ -88,30 +87,24 @@ class MeteredEngine(Middleware):
             raise self._out_of_time(call, requests)
 
     def _out_of_time(self, call: Call, requests: Sequence[Request]) -> LimitReached:
-        places = self.batches[-1].answered
-        replies = getattr(self._engine, call)([requests[place] for place in places])
-        return LimitReached("max_time", dict(zip(places, replies, strict=True)))
+        replies = call_on_some(self._engine, call, requests, self.batches[-1].answered, unwatched)
+        return LimitReached("max_time", replies)
 
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self._clock()
         seconds, self._last_read = now - self._last_read, now
-        is_same_second = int(batch.seconds + seconds) == int(batch.seconds)
-        if is_same_second and not replies:  # Steps that finish nothing are logged once a second.
-            self.batches[-1] = replace(batch, seconds=batch.seconds + seconds)
+        charged = replace(batch, seconds=batch.seconds + seconds)
+        if not replies and int(charged.seconds) == int(batch.seconds):
+            self.batches[-1] = charged  # Steps that finish nothing are logged once a second.
             return seconds
-        self._log(
-            replace(
-                batch,
-                seconds=batch.seconds + seconds,
-                usage=sum((reply.usage for reply in replies), batch.usage),
-                attended=batch.attended + sum(r.usage.computed * r.usage.prompt_tokens for r in replies),
-                longest_reply=max([batch.longest_reply, *(reply.usage.output_tokens for reply in replies)]),
-            )
-        )
+        usage = sum((reply.usage for reply in replies), batch.usage)
+        attended = batch.attended + sum(r.usage.computed * r.usage.prompt_tokens for r in replies)
+        longest = max([batch.longest_reply, *(reply.usage.output_tokens for reply in replies)])
+        self._log(replace(charged, usage=usage, attended=attended, longest_reply=longest))
         return seconds
 
     def _log(self, batch: Batch) -> None:
         self.batches[-1] = batch
-        self._journal.set_batch(self._first_batch + len(self.batches) - 1, batch)
+        self._engine.journal.set_batch(self._first_batch + len(self.batches) - 1, batch)
         seconds, usage = self.seconds, self.usage
         self._emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))

@@ -1,8 +1,9 @@
 """The task model and the auxiliary models as one engine. Those that don't fit together take turns."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from dataclasses import dataclass
 
 from see_local.core.events import Activity, Emit
 from see_local.engines.middleware import Middleware, call_on_some
@@ -11,21 +12,19 @@ from see_local.program import Reply, Request
 from see_local.program.requests import TASK_MODEL, Call, Watch
 
 
-class Auxiliary(Protocol):
+@dataclass(frozen=True)
+class Auxiliary(ABC):
     """A proposer or judge that is not the task model."""
 
-    @property
-    def info(self) -> ModelInfo: ...
-
-    @property
-    def counter(self) -> TokenCounter: ...
-
-    @property
-    def fingerprints(self) -> dict[str, str]: ...
+    info: ModelInfo
+    counter: TokenCounter
+    fingerprints: dict[str, str]
 
     def fits(self) -> bool:
         """Whether there is memory for it beside the models that are loaded."""
+        return True
 
+    @abstractmethod
     def load(self) -> RunningEngine: ...
 
 
@@ -51,14 +50,14 @@ class Router(Middleware):
         replies: dict[int, Reply] = {}
         for name in sorted({request.model for request in requests}, key=lambda n: (n not in self._loaded, n)):
             places = [place for place, request in enumerate(requests) if request.model == name]
-            replies |= call_on_some(self._engine(name), call, requests, places, watch)
+            replies |= call_on_some(self._engine_for(name), call, requests, places, watch)
         return [replies[place] for place in range(len(requests))]
 
     def close(self) -> None:
         while self._loaded:
             self._loaded.popitem()[1].close()
 
-    def _engine(self, name: str) -> RunningEngine:
+    def _engine_for(self, name: str) -> RunningEngine:
         if name not in self._loaded:
             began = time.monotonic()
             self._emit(Activity(f"Loading {name or 'the task model again'}"))

@@ -31,12 +31,16 @@ def joined() -> Iterator[None]:
         import ray
 
         stack.callback(ray.shutdown)
-        with _signals_kept():
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
             _start_private() if private else _connect(address)
+        finally:  # Ray takes SIGTERM for itself, but a run needs it to say how to resume.
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, handler)
         yield
 
 
-def share_of(replicas: int, gpus: int) -> dict[str, Any]:
+def resources_for(replicas: int, gpus: int) -> dict[str, Any]:
     """What each replica asks Ray for. On CPUs, they divide the cores among them."""
     import ray
 
@@ -75,14 +79,3 @@ def _connect(address: str) -> None:
         raise EngineError(
             f"Can't join Ray at {address} ({error}). Check RAY_ADDRESS, or unset it."
         ) from error
-
-
-@contextmanager
-def _signals_kept() -> Iterator[None]:
-    """Ray takes SIGTERM for itself, but a run needs it to say how to resume."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)

@@ -5,20 +5,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from see_local.core.events import Emit, Note
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import BatchCalls, Engine, Steps, gather
-from see_local.engines.replicas.cluster import joined, share_of
+from see_local.engines.protocol import POLL_SECONDS, BatchCalls, Engine, Steps, gather
+from see_local.engines.replicas.cluster import joined, resources_for
 from see_local.engines.replicas.scheduler import Scheduler
 from see_local.engines.text.counting import LocalCounter
 from see_local.program import EngineError, Reply, Request
 from see_local.program.requests import Call, Watch
 
 RESTARTS = 3
-TICK = 0.2  # Seconds between checks of the time limit.
 LARGEST_CHUNK = {"cpu": 16, "cuda": 512}
 LAG, LEAST_LAG_SECONDS = 3, 5  # A chunk is late after this many times the slowest recent chunk's time.
 
@@ -27,14 +26,10 @@ class Replica:
     """Loads on first use, so that a failure to load is raised as its own error."""
 
     def __init__(self, load: Callable[[], Engine]) -> None:
-        self._load = load
+        self._load = cache(load)
 
     def run(self, call: Call, requests: Sequence[Request]) -> list[Reply]:
-        return list(getattr(self._engine, call)(requests))
-
-    @cached_property
-    def _engine(self) -> Engine:
-        return self._load()
+        return list(getattr(self._load(), call)(requests))
 
 
 @dataclass
@@ -62,8 +57,8 @@ class ReplicatedEngine(LocalCounter, BatchCalls):
             stack.enter_context(joined())
             import ray
 
-            options = {"max_restarts": RESTARTS, "max_task_retries": RESTARTS, **share_of(replicas, gpus)}
-            kind: Any = ray.remote(**options)(Replica)
+            resources = resources_for(replicas, gpus)
+            kind: Any = ray.remote(max_restarts=RESTARTS, max_task_retries=RESTARTS, **resources)(Replica)
             self._actors = {number: kind.remote(load) for number in range(replicas)}
             for actor in self._actors.values():
                 stack.callback(ray.kill, actor)
@@ -106,7 +101,7 @@ class ReplicatedEngine(LocalCounter, BatchCalls):
         import ray
 
         replies: dict[int, Reply] = {}
-        for reference in ray.wait(list(self._chunks), timeout=TICK)[0]:
+        for reference in ray.wait(list(self._chunks), timeout=POLL_SECONDS)[0]:
             chunk = self._chunks.pop(reference)
             try:
                 replies.update(zip(chunk.places, _fetched(reference), strict=False))

@@ -1,17 +1,20 @@
 """The server engine: a batch goes out as concurrent requests, in an order that suits the server's cache."""
 
+import hashlib
+import json
 import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from see_local.core.events import Emit, Note
-from see_local.engines.protocol import BatchCalls, Steps, gather
-from see_local.program import Reply, Request, ServerError, Usage
+from see_local.engines.protocol import POLL_SECONDS, BatchCalls, Steps, gather
+from see_local.models.weights import DEFAULT_CONTEXT
+from see_local.program import InputError, Reply, Request, ServerError, Usage
 from see_local.program.requests import TOO_LONG, Call, Watch
 from see_local.program.server.connection import Refusal
 from see_local.program.server.prefixes import by_prefix, own_work, shared_work
@@ -20,19 +23,32 @@ from see_local.program.server.server import Server
 from see_local.program.server.tokens import Ask
 
 CONCURRENCY = 64
-TICK = 0.2  # Seconds between checks of the time limit.
+UNSTATED_CONTEXT = 4096
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
 
 
 class ServerEngine(BatchCalls):
-    def __init__(self, server: Server, context: int, concurrency: int | None, emit: Emit) -> None:
+    def __init__(self, server: Server, context: int | None, concurrency: int | None, emit: Emit) -> None:
         self.capabilities = capabilities = server.capabilities
-        self.context, self.reply_lead, self.lacks = context, capabilities.reply_lead, capabilities.lacks
+        if context and capabilities.context and context > capabilities.context:
+            raise InputError(
+                f"The server reads at most {capabilities.context} tokens. Lower --max-model-len, or start "
+                "the server with a longer context. For Ollama, set OLLAMA_CONTEXT_LENGTH."
+            )
+        self.context = context or min(capabilities.context or UNSTATED_CONTEXT, DEFAULT_CONTEXT)
+        self.reply_lead, self.lacks = capabilities.reply_lead, capabilities.lacks
         self.has_system_turn, self.tool_support = capabilities.dialect.has_system_turn, server.tool_support
         self.can_think, self.always_thinks = capabilities.can_think, capabilities.always_thinks
         self.idle_seconds = 0.0
         self._server, self._connection, self._tokenizer = server, server.connection, server.tokenizer
         self._concurrency, self._emit = concurrency or capabilities.slots or CONCURRENCY, emit
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """A server that restarts with another model, context or ability would not repeat the journal."""
+        capabilities = self.capabilities
+        seen = [asdict(capabilities.dialect), capabilities.weights, self.context, capabilities.markers]
+        return {"server": hashlib.sha256(json.dumps(seen).encode()).hexdigest()}
 
     def count(self, request: Request) -> int:
         """Texts are measured separately, so each is sent once. The sum may be off by a token for each."""
@@ -85,7 +101,7 @@ class ServerEngine(BatchCalls):
             began = time.monotonic()
             came: dict[int, Outcome] = {}
             with suppress(queue.Empty):
-                while len(came) < left and (wait := began + TICK - time.monotonic()) > 0:
+                while len(came) < left and (wait := began + POLL_SECONDS - time.monotonic()) > 0:
                     came.update([outcomes.get(timeout=wait)])
             faults = [] if came else list(self._connection.faults.values())
             if faults:
@@ -128,12 +144,9 @@ class ServerEngine(BatchCalls):
         row = request.messages[-1].content[request.lead :] + request.continuation
         spare = room - self.capabilities.markers.around(request) - len(row.encode())
         shared = _shared_texts(request)
-        if (
-            len("".join(shared).encode()) <= spare
-            or self._tokenizer.total(shared, self._concurrency) <= spare
-        ):
+        if len("".join(shared).encode()) <= spare:
             return False
-        return self.count(request) > room
+        return self._tokenizer.total(shared, self._concurrency) > spare and self.count(request) > room
 
 
 def _shared_texts(request: Request) -> list[str]:

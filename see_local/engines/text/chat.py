@@ -4,11 +4,9 @@ import json
 import re
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Final, cast
 
-from see_local.engines.text.skeletons import Skeletons
-from see_local.engines.text.splicing import Surround
-from see_local.engines.text.turns import NOWHERE, TurnTokenizer
+from see_local.engines.text.caching import NOWHERE, TemplateCache, TokenizedPrompt, TurnTokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 from see_local.program import InputError, Message, Request, ToolSupport
 from see_local.program.prompts.messages import PINNED_DAY, THINK, rendered, template_options, uses_tools
@@ -16,7 +14,6 @@ from see_local.program.server.tool_support import probe_tool_support
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
-
 
 CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 SEAM = "\ufdd0"  # A Unicode noncharacter. The text on each side of it is tokenized separately.
@@ -58,6 +55,8 @@ def _with_pinned_clock(template: str) -> str:
 class ChatFormat:
     """A tokenizer and its chat template, with workarounds for the template's quirks."""
 
+    kind: Final = "chat"
+
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
         self.tokenizer = tokenizer
         self.end_tokens = end_tokens
@@ -80,10 +79,10 @@ class ChatFormat:
         self._keeps_empty_turns = gapped.replace(GAP, "") == empty
         self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
         # A search sends the same prompts and rows, and gets the same replies, again and again.
-        self._surround = lru_cache(maxsize=1024)(self._surround_afresh)
-        self._latest: tuple[Opening, Surround | None] | None = None
+        self._prompt = lru_cache(maxsize=1024)(self._tokenize_prompt)
+        self._latest: tuple[Opening, TokenizedPrompt | None] | None = None
         self._defuse = lru_cache(maxsize=8192)(self._defuse_afresh)
-        self._skeletons = Skeletons(self._text)
+        self._cached_text = TemplateCache(self._text)
         self._row_ids = lru_cache(maxsize=8192)(self._ids)
         self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
@@ -104,8 +103,8 @@ class ChatFormat:
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
             opening = (*request.messages[:-1], gapped), request.prefill, request.thinking, request.tools
             if not self._latest or self._latest[0] != opening:  # Comparing is far quicker than hashing.
-                self._latest = opening, self._surround(*opening)
-            if (surround := self._latest[1]) and (ids := surround.ids_with(self._defuse(own), self._row_ids)):
+                self._latest = opening, self._prompt(*opening)
+            if (prompt := self._latest[1]) and (ids := prompt.ids_with(self._defuse(own), self._row_ids)):
                 return ids
         return self.encode_whole(request)
 
@@ -141,11 +140,11 @@ class ChatFormat:
 
         return probe_tool_support(length)
 
-    def _surround_afresh(
+    def _tokenize_prompt(
         self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str
-    ) -> Surround | None:
-        opening, *rest = self._skeletons(messages, prefill, thinking, tools).split(GAP)
-        return Surround(opening, rest[0], self._ids) if len(rest) == 1 else None
+    ) -> TokenizedPrompt | None:
+        opening, *rest = self._cached_text(messages, prefill, thinking, tools).split(GAP)
+        return TokenizedPrompt(opening, rest[0], self._ids) if len(rest) == 1 else None
 
     def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str) -> str:
         defused = tuple(Message(role, self._defuse(content)) for role, content in messages)

@@ -1,7 +1,8 @@
 """Constrains a reply, a token at a time."""
 
 import json
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer, grammar_from
@@ -50,20 +51,14 @@ class Guide:
             )
 
 
-class Grammars:
+def guide_factory(chat: ChatFormat, width: int) -> Callable[[Constraint], Guide]:
     """Compiles each constraint once, for a model whose logits have this `width`."""
 
-    def __init__(self, chat: ChatFormat, width: int) -> None:
-        self._chat = chat
-        self._width = width
-        self._compiled = cache(lambda constraint: LLMatcher(self._tokenizer, _grammar(constraint)))
-
-    def guide(self, constraint: Constraint) -> Guide:
-        return Guide(self._compiled(constraint).deep_copy(), self._width)
-
-    @cached_property
-    def _tokenizer(self) -> LLTokenizer:
+    @cache
+    def tokenizer() -> LLTokenizer:
         from llguidance.hf import from_tokenizer
 
-        tokenizer = self._chat.tokenizer
-        return from_tokenizer(tokenizer, max(self._width, len(tokenizer)), sorted(self._chat.end_tokens))  # type: ignore[arg-type]
+        return from_tokenizer(chat.tokenizer, max(width, len(chat.tokenizer)), sorted(chat.end_tokens))  # type: ignore[arg-type]
+
+    compiled = cache(lambda constraint: LLMatcher(tokenizer(), _grammar(constraint)))
+    return lambda constraint: Guide(compiled(constraint).deep_copy(), width)

@@ -1,9 +1,7 @@
 """Lays out a text with a blank for a model that has no chat template, in that model's own tokens."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from see_local.engines.text.chat import end_tokens_of, load_tokenizer
 from see_local.program import Request, ToolSupport
 
 if TYPE_CHECKING:
@@ -40,12 +38,8 @@ class PlainTextFormat:
         self._vocabulary = tokenizer.get_vocab()
         known = (T5, GLM, *FILL_IN_THE_MIDDLE)
         self.markers = next((m for m in known if all(t in self._vocabulary for t in m if t)), None)
+        self.kind: Literal["infill", "completion"] = "infill" if self.markers else "completion"
         self.end_tokens = end_tokens | set(self._marker(self.markers and self.markers.end))
-
-    @classmethod
-    def load(cls, folder: Path, trusted: bool = False) -> Self:
-        tokenizer = load_tokenizer(folder, trusted)
-        return cls(tokenizer, end_tokens_of(tokenizer, folder))
 
     def encode(self, request: Request) -> tuple[int, ...]:
         assert request.blank, "a model without a chat template is only ever shown a blank"

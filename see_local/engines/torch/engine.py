@@ -1,28 +1,20 @@
 """The embedded engine: continuous batching over a transformers model, with shared prefixes computed once."""
 
-import gc
 import itertools
-import platform
 from collections import deque
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import torch
-from transformers import (
-    AttentionInterface,
-    PreTrainedModel,
-)
+from transformers import AttentionInterface, PreTrainedModel
 
 from see_local.engines.failures import is_out_of_memory
 from see_local.engines.local import Job, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
-from see_local.engines.text.grammars import Grammars
-from see_local.engines.torch.cpu_linear import prepack
+from see_local.engines.text.grammars import Guide, guide_factory
+from see_local.engines.torch.model import release_memory
 from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
-from see_local.engines.torch.plain import load_model
 from see_local.engines.torch.prefix_tree import PrefixTree
-from see_local.engines.torch.sequences import Sequence
 from see_local.program import InputError, Reply, Usage
 from see_local.program.server.label_tree import common_length
 
@@ -32,6 +24,49 @@ GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
 STEP_TOKENS = {"cpu": 256, "cuda": 2048}
 # A step this small is bound by reading the weights, so speculative tokens (guesses) can fill it for free.
 FREE_TOKENS = {"cpu": 24, "cuda": 128}
+NGRAM_SIZES = (9, 5, 3, 2)  # Of the latest tokens, which are looked up. A longer match allows a longer guess.
+
+
+@dataclass
+class Sequence:
+    """A job in progress.
+
+    The first `len(path)` of its tokens and then its guess are computed, or will be in this step.
+    """
+
+    job: Job
+    tokens: list[int]
+    path: list[int]
+    cached: int
+    guide: Guide | None
+    generator: torch.Generator = field(default_factory=torch.Generator)
+    logprobs: list[float] = field(default_factory=list)
+    guess: list[int] = field(default_factory=list)
+
+    def choose(self, logits: torch.Tensor) -> None:
+        if self.guide:
+            forbidden = torch.from_numpy(self.guide.forbidden()).to(logits.device)
+            logits = logits.masked_fill(forbidden, -torch.inf)
+        if temperature := self.job.request.temperature:
+            chances = (logits / temperature).softmax(-1).cpu()
+            self.tokens.append(int(torch.multinomial(chances, 1, generator=self.generator)))
+        else:
+            self.tokens.append(int(logits.argmax()))
+        if self.job.request.wants_logprob:
+            self.logprobs.append(float(logits.log_softmax(-1)[self.tokens[-1]]))
+        if self.guide:  # Forced tokens, such as a JSON key's, are computed together in the next step.
+            self.tokens += self.guide.take(self.tokens[-1], self.job.length - len(self.tokens))
+
+    def guessed(self, most: int) -> list[int]:
+        """What followed the latest tokens when they last occurred. Replies copy much from their prompts."""
+        most = min(most, self.job.length - len(self.tokens) - 1)
+        if most <= 0 or self.job.continuation or len(self.path) < len(self.tokens):
+            return []
+        text = "".join(map(chr, self.tokens))  # A string can be searched quickly.
+        for size in NGRAM_SIZES:
+            if (found := text.rfind(text[-size:], 0, -1)) >= 0:
+                return self.tokens[found + size :][: min(most, size - 1)]
+        return []
 
 
 class TorchEngine(LocalEngine):
@@ -40,36 +75,19 @@ class TorchEngine(LocalEngine):
     ) -> None:
         super().__init__(chat, context)
         kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
-        if not model.is_backend_compatible() or kinds - {"full_attention", "sliding_attention"}:
+        has_other_layers = kinds - {"full_attention", "sliding_attention"} or model.config.is_encoder_decoder
+        if has_other_layers or not model.is_backend_compatible():
             raise InputError(f"The embedded engine can't run {type(model).__name__}. Use --engine vllm.")
         AttentionInterface.register("see_local_packed", packed_attention)
         model.set_attn_implementation("see_local_packed")
         self._model = model
         self._step_tokens = STEP_TOKENS[model.device.type]
         self._open_cache(capacity or _affordable_slots(model))
-        self._grammars = Grammars(chat, model.config.get_text_config().vocab_size)
-
-    @classmethod
-    def load(
-        cls,
-        folder: Path,
-        chat: ChatFormat,
-        context: int,
-        device: str,
-        dtype: str,
-        capacity: int | None = None,
-        trusted: bool = False,
-    ) -> "TorchEngine":
-        model = load_model(folder, device, dtype, trusted)
-        is_x86 = platform.machine() in {"x86_64", "AMD64"}
-        if device == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
-            prepack(model)
-        return cls(model, chat, context, capacity)
+        self._new_guide = guide_factory(chat, model.config.get_text_config().vocab_size)
 
     def close(self) -> None:
         del self._model, self._store
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_memory()
 
     @property
     def cache_use(self) -> tuple[int, int]:
@@ -143,7 +161,7 @@ class TorchEngine(LocalEngine):
         promised = sum(sequence.job.length - len(sequence.path) for sequence in running)
         if promised + job.length - len(path) > self._tree.unpinned:
             return False
-        guide = self._grammars.guide(job.request.constraint) if job.request.constraint else None
+        guide = self._new_guide(job.request.constraint) if job.request.constraint else None
         tokens = [*job.prompt, *job.continuation[:-1]]
         running.append(Sequence(waiting.popleft(), tokens, path, len(path), guide))
         running[-1].generator.manual_seed(job.request.seed)
@@ -169,7 +187,7 @@ class TorchEngine(LocalEngine):
             position_ids=torch.tensor([positions], device=device),
             logits_to_keep=torch.tensor(list(itertools.chain(*read)), dtype=torch.long, device=device),
             use_cache=False,
-            pack=Pack.of(spans, self._store, self._tree.positions, device),
+            pack=Pack(spans, self._store, self._tree.positions, device),
         )
         return tuple(output.logits[0].split([len(rows) for rows in read]))
 

@@ -1,35 +1,30 @@
 """Runs a proposer that has no chat template. Its requests are few, so transformers' own loop will do."""
 
-import gc
-from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
+from transformers import (
+    GenerationConfig,
+    PreTrainedModel,
+)
 
 from see_local.engines.local import Job, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.counting import Format
-from see_local.models.weights import from_folder
+from see_local.engines.torch.model import release_memory
 from see_local.program import Reply
 
 JOBS_PER_STEP = 8
 
 
 class InfillingEngine(LocalEngine):
-    def __init__(
-        self, folder: Path, form: Format, context: int, device: str, dtype: str, trusted: bool = False
-    ) -> None:
-        super().__init__(form, context)
-        self._has_encoder = from_folder(AutoConfig, folder, trusted).is_encoder_decoder
-        kind = AutoModelForSeq2SeqLM if self._has_encoder else AutoModelForCausalLM
-        if self._has_encoder and dtype == "float16":
-            dtype = "float32"  # T5's activations overflow it.
-        self._model = from_folder(kind, folder, trusted, dtype=dtype, use_safetensors=True).to(device)
+    def __init__(self, model: PreTrainedModel, chat: Format, context: int) -> None:
+        super().__init__(chat, context)
+        self._model: Any = model
 
     def close(self) -> None:
         del self._model
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_memory()
 
     def _steps(self, jobs: list[Job]) -> Steps:
         waiting = list(jobs)
@@ -59,7 +54,7 @@ class InfillingEngine(LocalEngine):
             attention_mask=torch.tensor(mask, device=self._model.device),
             generation_config=options,
         )
-        written: list[list[int]] = tokens[:, 1 if self._has_encoder else width :].tolist()
+        written: list[list[int]] = tokens[:, 1 if self._model.config.is_encoder_decoder else width :].tolist()
         return written
 
     def _ended(self, job: Job, output: list[int]) -> Reply:

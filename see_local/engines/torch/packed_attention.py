@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from see_local.program import InputError
 
 # What it costs to start another group, in units of one token attending to one slot.
-COPYING = 8  # For each slot that the group reads.
-CALLING = {"cpu": 1_000, "cuda": 500_000}
+COPY_COST = 8  # For each slot that the group reads.
+CALL_COST = {"cpu": 1_000, "cuda": 500_000}
 LARGE_MASK = 50_000  # In the same units. Under it, a call for each head costs more than it saves.
 
 
@@ -74,30 +73,24 @@ class Group:
         return self._masks[window, repeats]
 
 
-@dataclass
 class Pack:
     """All that the attention layers need to know about one step."""
 
-    store: KeyValueStore
-    new_slots: torch.Tensor
-    groups: list[Group]
-
-    @classmethod
-    def of(
-        cls, spans: Sequence[Span], store: KeyValueStore, positions: NDArray[np.int64], device: torch.device
-    ) -> "Pack":
-        new_slots = torch.tensor([slot for span in spans for slot in span.path[-span.new :]], device=device)
-        groups = [Group(members, positions, device) for members in _neighbours(spans, CALLING[device.type])]
-        return cls(store, new_slots, groups)
+    def __init__(
+        self, spans: Sequence[Span], store: KeyValueStore, positions: NDArray[np.int64], device: torch.device
+    ) -> None:
+        self.store = store
+        self.new_slots = torch.tensor([slot for path, new in spans for slot in path[-new:]], device=device)
+        self.groups = [Group(each, positions, device) for each in _neighbours(spans, CALL_COST[device.type])]
 
 
-def _neighbours(spans: Sequence[Span], calling: int) -> Iterator[list[Span]]:
+def _neighbours(spans: Sequence[Span], call_cost: int) -> Iterator[list[Span]]:
     """A span joins the group before it, unless the masked work that this adds costs more than a new one."""
     members, tokens, slots = [spans[0]], spans[0].new, len(spans[0].path)
     for span in spans[1:]:
         added = len(span.path) - span.shared_with(members[-1])
         masked = tokens * added + span.new * (slots + added - len(span.path))
-        if masked > calling + COPYING * (len(span.path) - added):
+        if masked > call_cost + COPY_COST * (len(span.path) - added):
             yield members
             members, tokens, slots, added = [], 0, 0, len(span.path)
         members.append(span)

@@ -9,14 +9,15 @@ from tiny import save_tiny_base_model, save_tiny_model
 from see_local.core.events import Activity, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch import auxiliary, prepare
-from see_local.engines.launch.auxiliary import LocalAuxiliary
 from see_local.engines.text.plain_text import FILL_IN_THE_MIDDLE, GLM
 from see_local.models.resolving import find_model
 from see_local.program import Message, Request
 
 
 def fetch(name):
-    return LocalAuxiliary.fetch(str(name), find_model(str(name)), ModelSettings(dtype="float32"), ignore)
+    return auxiliary.prepare_auxiliary(
+        str(name), find_model(str(name)), ModelSettings(dtype="float32"), ignore
+    )
 
 
 @pytest.mark.parametrize("markers", [GLM, *FILL_IN_THE_MIDDLE], ids=lambda markers: markers.gap)

@@ -12,7 +12,7 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.launch import auxiliary, prepare
 from see_local.engines.vllm import engine as vllm_engine
 from see_local.engines.vllm.options import ENVIRONMENT, arguments_for, check_options
-from see_local.models import choosing, cuda
+from see_local.models import choosing, cuda, weights
 from see_local.models.hardware import Hardware
 from see_local.program import InputError
 
@@ -60,7 +60,7 @@ def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, m
     ("gigabytes", "given", "share"), [(16, None, 0.76), (16, 0.5, 0.5), (40, None, None)]
 )
 def test_vllm_leaves_room_for_a_proposer_if_both_fit(launch, monkeypatch, tmp_path, gigabytes, given, share):
-    for module in (prepare, auxiliary):
+    for module in (weights, auxiliary):
         monkeypatch.setattr(module, "weight_bytes", lambda *_: gigabytes * 1e9)
     monkeypatch.setattr(
         vllm_engine, "VllmEngine", lambda *given: SimpleNamespace(**vars(given[-1]), warm_up=list)

@@ -13,7 +13,7 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.text.chat import ChatFormat
-from see_local.engines.torch.plain import plain_logprobs
+from see_local.engines.torch.model import plain_logprobs
 from see_local.program import Constraint, Message, Request
 
 QUESTION = Request((Message("user", "Send the ticket"),), continuation=" to its queue")

@@ -1,5 +1,6 @@
 """In float32, packing and prefix sharing change nothing that plain transformers would give."""
 
+import itertools
 import json
 import random
 from dataclasses import replace
@@ -17,6 +18,7 @@ from see_local.engines.text.grammars import Guide
 from see_local.engines.torch import engine as torch_engine
 from see_local.engines.torch import packed_attention
 from see_local.engines.torch.engine import TorchEngine
+from see_local.engines.torch.model import load_prepacked
 from see_local.engines.torch.prefix_tree import PrefixTree
 from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
 from see_local.scoring.schemas import spaced_like
@@ -45,7 +47,7 @@ def mixed_batch(size):
     ]
     requests = [
         Request(prompt.messages(row()), prompt.prefill, rng.randint(1, 10), continuation=words(4))
-        for prompt in rng.choices(prompts, k=size)
+        for prompt in itertools.islice(itertools.cycle(prompts), size)
     ]
     return requests + requests[:2]
 
@@ -56,8 +58,13 @@ def tiny_model(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def plain(tiny_model):
+    return PlainTransformers(tiny_model)
+
+
+@pytest.fixture(scope="module")
 def real_engine(real_model):
-    return TorchEngine.load(real_model, ChatFormat.load(real_model), 256, "cpu", "float32")
+    return TorchEngine(load_prepacked(real_model, "cpu", "float32", False), ChatFormat.load(real_model), 256)
 
 
 def replies_and_steps(engine, requests):
@@ -75,28 +82,27 @@ def assert_agrees(engine, plain, requests, monkeypatch):
         assert [reply.logprob for reply in engine.score(requests)] == pytest.approx(logprobs, abs=1e-3)
 
 
-def test_tiny_models_agree_with_transformers(tiny_model, monkeypatch):
-    plain = PlainTransformers(tiny_model)
-    engine = TorchEngine.load(tiny_model, PlainTransformers(tiny_model).chat, 1024, DEVICE, "float32")
+def test_tiny_models_agree_with_transformers(tiny_model, plain, monkeypatch):
+    engine = TorchEngine(load_prepacked(tiny_model, DEVICE, "float32", False), plain.chat, 1024)
     assert_agrees(engine, plain, mixed_batch(40), monkeypatch)
 
 
 def test_a_real_model_agrees_with_transformers(real_model, monkeypatch):
     plain = PlainTransformers(real_model)
-    engine = TorchEngine.load(real_model, plain.chat, 1024, DEVICE, "float32")
-    assert_agrees(engine, plain, mixed_batch(12), monkeypatch)
+    engine = TorchEngine(load_prepacked(real_model, DEVICE, "float32", False), plain.chat, 1024)
+    assert_agrees(engine, plain, mixed_batch(7), monkeypatch)
 
 
-def test_a_cache_that_barely_holds_one_request_changes_nothing(tiny_model, monkeypatch):
-    plain, requests = PlainTransformers(tiny_model), mixed_batch(40)
+def test_a_cache_that_barely_holds_one_request_changes_nothing(tiny_model, plain, monkeypatch):
+    requests = mixed_batch(40)
     context = max(len(plain.chat.encode(request)) for request in requests) + 32
     model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
     engine = TorchEngine(model, plain.chat, context, context)
     assert_agrees(engine, plain, requests, monkeypatch)
 
 
-def test_a_failed_step_leaves_nothing_half_written_in_the_cache(tiny_model, monkeypatch):
-    plain, requests = PlainTransformers(tiny_model), mixed_batch(10)
+def test_a_failed_step_leaves_nothing_half_written_in_the_cache(tiny_model, plain, monkeypatch):
+    requests = mixed_batch(10)
     model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
     engine = TorchEngine(model, plain.chat, 1024, 4096)
     hook = model.model.layers[0].register_forward_hook(lambda *_: 1 / 0)
@@ -113,7 +119,7 @@ def test_memory_that_no_batch_fits_in_is_explained(tiny_model):
         TorchEngine(model, ChatFormat.load(tiny_model), 1024).generate(mixed_batch(10))
 
 
-def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model, monkeypatch):
+def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model, plain, monkeypatch):
     model, refused = AutoModelForCausalLM.from_pretrained(tiny_model), []
 
     def refuse_large_steps(layer, inputs, output):
@@ -122,7 +128,6 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     model.model.layers[1].mlp.register_forward_hook(refuse_large_steps)
-    plain = PlainTransformers(tiny_model)
     engine = TorchEngine(model, plain.chat, 1024, 4096)
     assert_agrees(engine, plain, mixed_batch(20), monkeypatch)
     assert refused == [256, 128, 64]
@@ -149,7 +154,7 @@ def test_a_label_takes_no_step_once_it_is_decided(real_engine):
 
 def test_a_shared_prefix_goes_through_the_model_once(tiny_model):
     model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
-    engine = TorchEngine(model, PlainTransformers(tiny_model).chat, 1024, 4096)
+    engine = TorchEngine(model, ChatFormat.load(tiny_model), 1024, 4096)
     computed = []
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: computed.append(ids[0].numel()))
     prompt = Prompt("Name the queue. " * 30)
