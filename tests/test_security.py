@@ -21,7 +21,10 @@ def watch(event, arguments):
 
 sys.addaudithook(watch)
 for line in sys.argv[1:]:
-    cli(line.split(), standalone_mode=False)
+    try:
+        cli(line.split())
+    except SystemExit as ending:
+        assert not ending.code or line == "doctor", line  # Its status depends on the machine.
 """
 
 
@@ -35,7 +38,7 @@ def test_no_command_makes_a_lookup_or_a_connection_or_unpickles(model, few_ticke
         f"check few --model {model}",
         f"optimize few --model {model} --engine torch --max-tokens 8000 --max-examples 1 --run-dir run",
         *("resume run", "report run", "export run", "eval run", "predict run few/dev.jsonl"),
-        *("doctor", "models list", f"models verify {model}", "tasks list"),
+        *("doctor", "models list", f"models verify {model} --record", "tasks list"),
     ]
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     ran = subprocess.run(

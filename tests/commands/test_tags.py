@@ -57,7 +57,7 @@ def test_replies_are_held_to_the_vocabulary():
         ]
     )
     program = bare_program(task, ScriptedEngine())[1]
-    constraint = program.request(task.test[0]).constraint
+    constraint = program.requests(task.test[0])[0].constraint
     replies = {"x|y; a, b": True, "c++ (old)": True, "none": True, "x": False, "none; x|y": False, "": False}
     assert {reply: bool(re.fullmatch(json.loads(constraint.text), reply)) for reply in replies} == replies
     assert (flaw_in(constraint), program.decoding.read(Reply("x|y; x|y")).answer) == ("", "x|y")
