@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
+from ssl import SSLEOFError
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -47,7 +48,14 @@ class Http:
 
     def send(self, route: str, content: bytes | None) -> tuple[HTTPResponse, bytes]:
         """POST the content, or GET without any."""
-        connection: Any = self._connection()
+        if kept := self._kept():
+            try:
+                return self._send_on(kept, route, content)
+            except (ConnectionError, SSLEOFError):  # The server has closed it, and so perhaps the others.
+                self.close()
+        return self._send_on(self._connected(), route, content)
+
+    def _send_on(self, connection: Any, route: str, content: bytes | None) -> tuple[HTTPResponse, bytes]:
         connection.response_class = partial(_TimedResponse, time.monotonic() + self._timeout)
         try:
             connection.sock.settimeout(self._timeout)
@@ -67,12 +75,15 @@ class Http:
             while True:
                 self._idle.pop()[0].close()
 
-    def _connection(self) -> HTTPConnection:
+    def _kept(self) -> HTTPConnection | None:
         with suppress(IndexError):
             connection, since = self._idle.pop()
             if time.monotonic() - since < IDLE_SECONDS:
                 return connection
             connection.close()
+        return None
+
+    def _connected(self) -> HTTPConnection:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         connection = kind(self._url.netloc, timeout=min(self._timeout, CONNECT_SECONDS))
         try:

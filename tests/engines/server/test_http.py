@@ -161,7 +161,6 @@ def test_a_connection_that_the_server_has_closed_is_replaced(server, client):
     assert (server.asked, len(server.accepted)) == ([1, 2, 3], 2)
 
 
-@pytest.mark.xfail(raises=ServerError, strict=True, reason="each closed connection counts as an attempt")
 @pytest.mark.parametrize(("kept", "retries"), [(1, 0), (8, 4)])
 def test_closed_connections_use_up_no_retries(server, kept, retries):
     client = Connection(server.url, KEY, 20, retries=retries)
