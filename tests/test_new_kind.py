@@ -69,6 +69,10 @@ def test_both_prompts_are_searched_and_the_winner_is_stored_and_used(script, opt
     rows = write_rows(Path("new.jsonl"), map(ticket, range(200, 260)))
     predicted = json.loads(see("predict", "run", rows, "--json").out)
     assert sum(row["prediction"] == row["output"] for row in predicted) / 60 == best["test"]
+    assert (
+        optimize(*FLAGS, "--max-tokens", 30_000, "--from", "run", folder="next")["baseline"]["test"]
+        == best["test"]
+    )
 
 
 def test_a_stopped_search_resumes_to_the_same_end(script, optimize, see, tickets):

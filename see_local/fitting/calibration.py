@@ -27,9 +27,7 @@ SHRINKAGE = 6  # Rows. A label's mean score counts as its bias only once it has 
 # The classifier is calibrated already. The model's scores, with and without their means, have unit variance.
 ASSUMED, BIAS_DEVIATION = [Weight(1, 0.3), Weight(0, 1.5), Weight(0, 0.4, least=None)], 0.3
 ASSUMED_FOR_TAGS = [Weight(1, 0.001), Weight(0, 3), Weight(0, 1.5, least=None)]
-LEAST_EVIDENCE = (
-    2.0  # In log-likelihood. With less, the model's help with tags may be noise, and is left out.
-)
+LEAST_EVIDENCE = 2.0  # In log-likelihood. With less, the model's tags may be noise, and are left out.
 USUAL_SWINGS = 0.9  # The model's reach covers this share of them.
 LONGEST_REACH = 5.0  # In log-odds. The classifier is then wrong on about one row in 150.
 FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
@@ -106,9 +104,8 @@ def calibrate(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrat
     rivals = np.take_along_axis(model_weight * logprobs + bias[labels], np.argsort(priors)[:, -2:], axis=1)
     swing = np.quantile(np.ptp(rivals, axis=1), USUAL_SWINGS) if model_weight else 0
     reach = min(LONGEST_REACH, float(swing / max(1e-3, classifier_weight)))
-    calibration = Calibration(
-        labels.shape[1], float(classifier_weight), float(model_weight), tuple(bias.tolist()), reach
-    )
+    weights = float(classifier_weight), float(model_weight)
+    calibration = Calibration(labels.shape[1], *weights, tuple(bias.tolist()), reach)
     return Calibrated(calibration, float(np.exp(-fit.loss / max(1, right.any(axis=1).sum()))))
 
 

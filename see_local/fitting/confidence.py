@@ -42,9 +42,8 @@ class Scale(NamedTuple):
 
 def can_rate(predictions: Sequence[Prediction], bank: Bank | None) -> bool:
     """Without labels, it takes the replies' log-probabilities, which some servers don't give."""
-    return bool(bank and bank.labels and not bank.has_tags) or any(
-        each.reply.logprob is not None or each.probabilities is not None for each in predictions
-    )
+    are_given = any(each.reply.logprob is not None or each.probabilities is not None for each in predictions)
+    return are_given or bool(bank and bank.labels and not bank.has_tags)
 
 
 def evidence_for(rows: Sequence[Row], predictions: Sequence[Prediction], bank: Bank | None) -> list[Evidence]:

@@ -1,16 +1,24 @@
-"""Fits a program's confidence, and its threshold for an error rate, on rows that the program doesn't show."""
+"""Fits a program's confidence, and its threshold for an error rate, on rows that the program doesn't show.
+
+The threshold comes from Learn then Test (Angelopoulos et al., 2021).
+Thresholds are tested in a fixed order with exact binomial tests, until one fails. The order follows from the
+confidences alone, and not from which rows were right, so the tests need no correction for being many.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import scipy
 
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.task import Task
 from see_local.fitting.confidence import Evidence, Scale, can_rate, evidence_for
-from see_local.fitting.error_bound import Bound, bound
 from see_local.program import InputError, Prediction, Program, Row
 from see_local.program.retrieval.bank import Bank
+from see_local.program.retrieval.index import Floats, Integers
 from see_local.scoring.evaluator import Evaluator
 
 MOST_ROWS = 300  # For confidence alone.
@@ -18,10 +26,20 @@ ALLOWED_ERRORS = 50  # A bound uses up to as many rows as would have this many e
 
 
 Outcome = tuple[Evidence, bool]  # A held-out row's, and whether its answer was right.
+RISK = 0.05  # The chance that the bound doesn't hold.
+LEAST_CONFIDENCE = 0.5  # An answer that is more likely wrong than right is never given, even with room.
+CAUTION = 1.5  # The first threshold is the likeliest to pass if errors are this much commoner than stated.
+USEFUL_SHARE = 0.1  # More rows are asked for only if they would let this share be answered.
+GROWTH = 1.1 ** np.arange(1, 100)  # Multiples of the rows at hand.
 
 
-@dataclass(frozen=True)
-class Rater:
+class Bound(NamedTuple):
+    threshold: float  # Infinite if no answer is proven to keep to the error rate.
+    share: float  # Of the rows, at or above it.
+    missing_rows: int | None = None  # If none is proven: about how many more rows would do, if any would.
+
+
+class Rater(NamedTuple):
     bank: Bank | None
     scale: Scale
     threshold: float
@@ -83,3 +101,30 @@ def _note(found: Bound, rows: int, max_error: float) -> Note:
         f"{remedy}, or raise --max-error.",
         warning=True,
     )
+
+
+def bound(confidences: Sequence[float], right: Sequence[bool], max_error: float) -> Bound:
+    order = np.argsort(-np.array(confidences), kind="stable")
+    ranked = np.array(confidences)[order]
+    # Each threshold answers this many rows. Rows with the same confidence stay together.
+    is_last_of_its_value = ranked > np.append(ranked[1:], -1)
+    counts = 1 + np.flatnonzero(is_last_of_its_value & (ranked >= min(LEAST_CONFIDENCE, 1 - max_error)))
+    if not len(counts):
+        return Bound(math.inf, 0)
+    errors = np.cumsum(~np.array(right)[order])[counts - 1]
+    expected = np.minimum(CAUTION * np.cumsum(1 - ranked)[counts - 1], counts)
+    first = int(np.argmin(_p_values(expected, counts, max_error)))
+    if passed := int(np.cumprod(_p_values(errors[first:], counts[first:], max_error) <= RISK).sum()):
+        answered = counts[first + passed - 1]
+        return Bound(float(ranked[answered - 1]), answered / len(ranked))
+    # More rows would bring errors at about the rate seen, and one more is allowed for luck.
+    useful = counts >= USEFUL_SHARE * len(ranked)
+    for growth in GROWTH:
+        if (_p_values(growth * errors[useful] + 1, growth * counts[useful], max_error) <= RISK).any():
+            return Bound(math.inf, 0, math.ceil((growth - 1) * len(ranked)))
+    return Bound(math.inf, 0)
+
+
+def _p_values(errors: Floats, counts: Floats | Integers, max_error: float) -> Floats:
+    """The binomial chance of so few errors at that rate. It is defined for fractions of an error too."""
+    return np.asarray(scipy.special.betainc(np.maximum(counts - errors, 1e-9), errors + 1, 1 - max_error))

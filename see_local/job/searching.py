@@ -4,26 +4,23 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from see_local.core.events import Activity, Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
-from see_local.core.files import write_whole
+from see_local.core.events import Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
 from see_local.core.memory import rare_collections
 from see_local.core.task import Task
+from see_local.data.splits import split_off_dev
 from see_local.engines.middleware.functions import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.middleware.logprobs import WithLogprobs
-from see_local.job.cross_validation import cross_validated
 from see_local.job.job import Job
-from see_local.job.testing import announce_price, final_test, run_test_pass
+from see_local.job.testing import announce_price, run_test_pass
 from see_local.job.unlabelled import model_labels
 from see_local.program import ToolSupport
 from see_local.program.prompts.messages import uses_tools
 from see_local.program.reading.reasoning import KEPT_FROM_THINKING
 from see_local.program.retrieval.bank import Bank
-from see_local.runs.folder import BANK, CANDIDATES, MODEL_LABELLED, PREDICTIONS, RESULT, RunFolder
+from see_local.runs.folder import BANK, CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.runs.records import candidates_record, predictions_record, result_record
 from see_local.scoring.checks import long_rows
-from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.search.methods import method_for, method_for_task, refuse_impossible
 from see_local.search.proposing.proposers import models_named
@@ -38,10 +35,8 @@ def with_models(manifest: Manifest, job: Job) -> Manifest:
     launch, task = job.prepare_models(), job.task
     proposers = models_named(manifest.search.proposers, launch.auxiliary_info, context=0)
     method_for(manifest.search).check_proposers(proposers, launch.auxiliary_info)
-    options = manifest.options.edit(judge=task.options.judge)
-    return manifest.edit(
-        model=launch.settings, pins=manifest.pins | launch.pins, options=options, steps=task.steps
-    )
+    options, pins = manifest.options.edit(judge=task.options.judge), manifest.pins | launch.pins
+    return manifest.edit(model=launch.settings, pins=pins, options=options, steps=task.steps)
 
 
 def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
@@ -80,9 +75,9 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
         folder.write_manifest(manifest := _with_engine(folder.manifest(), task, search))
         with Journal.opened(folder.journal) as journal, rare_collections():
             journaled = JournaledEngine(WithFunctions(engine, task.steps), journal, emit)
-            if (labels := model_labels(task, search, journaled)).rows:
-                write_whole(folder.path / MODEL_LABELLED, labels.as_csv(task.columns))
-                rows = searched_part(labels.added_to(task, settings.seed))
+            labelled, agreement = model_labels(task, search, journaled, folder)
+            train, dev = split_off_dev(labelled, settings.seed)  # The user's own dev rows stay dev rows.
+            rows = searched_part(replace(task, train=(*task.train, *train), dev=(*task.dev, *dev)))
             search = replace(search, task=rows, journaled=journaled, emit=save_and_emit)
             if manifest.baseline:
                 search.continue_from(manifest.baseline)
@@ -92,19 +87,11 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
             stop_reason = search.run(manifest.earlier_prompts)
             seconds["search"], began = search.engine.seconds, time.monotonic()
             folder.write(CANDIDATES, candidates_record(search, places))
-            emit(Activity("Testing"))
-            test = final_test(
-                search, Evaluator(WithLogprobs(journaled), grading.metric, search.refusals), task
-            )
-            if task.is_cross_validated:
-                test = cross_validated(test, search, task)
-            test = run_test_pass(test, search, embedding, folder)
+            test = run_test_pass(search, task, embedding, folder)
             result = result_record(folder.path, manifest, task, search, stop_reason, test)
         folder.write(PREDICTIONS, predictions_record(test, task, bank))
-        labelled = {"model_labelled": len(labels.rows), "agreement": labels.agreement}
-        result["unlabelled"] = (
-            {"rows": manifest.unlabelled_rows} | labelled if manifest.unlabelled_rows else None
-        )
+        counts = {"rows": manifest.unlabelled_rows, "model_labelled": len(labelled), "agreement": agreement}
+        result["unlabelled"] = counts if manifest.unlabelled_rows else None
         folder.write(RESULT, result | {"seconds": seconds | {"test": time.monotonic() - began}})
     return folder.result()
 
@@ -129,11 +116,8 @@ def _with_engine(manifest: Manifest, task: Task, search: Search) -> Manifest:
     for message in too_long:
         emit(Note(message, warning=True))
     if decoding.constrained_to:
-        form = (
-            "a JSON Schema"
-            if decoding.json_schema
-            else f"the {len(decoding.choices or decoding.tags)} labels"
-        )
+        labels = decoding.choices or decoding.tags
+        form = "a JSON Schema" if decoding.json_schema else f"the {len(labels)} labels"
         emit(Note(f"Replies are constrained to {form}. `optimize --constraint none` allows free text."))
     if not engine.has_system_turn:
         emit(Note("This model has no place for a system turn, so the instruction opens the first user turn."))

@@ -1,23 +1,31 @@
-"""A run's test pass: its programs, its price, its sample of rows, and the verdict that it saves early."""
+"""A run's test pass: its programs, its price, its sample of rows, and the verdict that it saves early.
+
+Without test rows, scores are estimated by repeating the search with each fold of the rows left out.
+"""
 
 from bisect import bisect_right
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
-from see_local.core.events import Activity, Note, TestPriced, VerdictSaved
+from see_local.core.events import Activity, Note, TestPriced, VerdictSaved, ignore
 from see_local.core.task import Task
-from see_local.data.splits import stratified
+from see_local.data.splits import folds, split_off_dev, stratified
+from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.fitting.calibration import classifier_alone, model_share
+from see_local.program import Exchange, Program, Request, Row
 from see_local.runs.folder import VERDICT, RunFolder
 from see_local.runs.records import verdict_record
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.verdict import Contenders, TestPass
-from see_local.search.state import Search
-from see_local.search.steps.shortening import shortest
+from see_local.search.state import Search, searched_part
+from see_local.search.steps.costs import shortest
 
 FEWEST_TEST_ROWS = 20
 MARGIN = 0.9  # Of a limit, since the price is an estimate.
+FOLDS, BATCHES_APART = 3, 10**7
 
 
 def contenders(search: Search) -> Contenders:
@@ -48,8 +56,14 @@ def announce_price(search: Search, rows: int, embedding: float) -> None:
     search.emit(TestPriced(seconds, rows))
 
 
-def run_test_pass(test: TestPass, search: Search, embedding: float, folder: RunFolder) -> TestPass:
-    test, emit = _within_limit(test, search, embedding), search.emit
+def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolder) -> TestPass:
+    emit = search.emit
+    emit(Activity("Testing"))
+    evaluator = Evaluator(WithLogprobs(search.journaled), search.grading.metric, search.refusals)
+    test = final_test(search, evaluator, task)
+    if task.is_cross_validated:
+        test = _cross_validated(test, search, task)
+    test = _within_limit(test, search, embedding)
     test.score_main(emit)
     folder.write(VERDICT, record := verdict_record(test))
     emit(VerdictSaved(record))
@@ -67,7 +81,7 @@ def run_test_pass(test: TestPass, search: Search, embedding: float, folder: RunF
 def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
     """The seed alone fixes the order in which rows are taken, so no reply can affect which are tested."""
     search.budget.calibrate()
-    shares = {program: model_share(program) for program in test.programs}
+    shares, emit = {program: model_share(program) for program in test.programs}, search.emit
 
     def price(rows: int | None) -> float:
         """In seconds, for that many test rows and at most as many dev rows, or else for all."""
@@ -80,14 +94,56 @@ def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
     rows = total = len(test.test)
     if limit := search.settings.max_test_time:
         rows = min(total, max(FEWEST_TEST_ROWS, bisect_right(range(1, total + 1), MARGIN * limit, key=price)))
-    search.emit(TestPriced(seconds := price(rows if rows < total else None), rows))
+    emit(TestPriced(seconds := price(rows if rows < total else None), rows))
     if rows < total:
         order = Random(f"test sample {search.settings.seed}").sample(range(total), total)
         test = replace(test, test=[test.test[place] for place in sorted(order[:rows])], dev=test.dev[:rows])
-        search.emit(
-            Note(f"For --max-test-time, {rows:,} of the {total:,} test rows are tested, drawn at random.")
-        )
+        emit(Note(f"For --max-test-time, {rows:,} of the {total:,} test rows are tested, drawn at random."))
     if limit and seconds > limit:
         text = f"Even {rows} test rows will take about {seconds:.0f} s, which is over --max-test-time."
-        search.emit(Note(text, warning=True))
+        emit(Note(text, warning=True))
     return test
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold(Program):
+    """Stands in for a program. Each row is answered by one that was searched without it."""
+
+    final: Program  # Searched on all the rows. It answers any other row.
+    by_row: Mapping[Row, Program]
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    @property
+    def shipped(self) -> Program:
+        return self.final
+
+    def exchange(self, row: Row) -> Exchange:
+        return self.by_row.get(row, self.final).exchange(row)
+
+    def requests(self, row: Row) -> list[Request]:
+        return self.final.requests(row)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.final.to_json()
+
+
+def _cross_validated(test: TestPass, search: Search, task: Task) -> TestPass:
+    """The folds share one more budget. With less of it and fewer rows each, they tend to underestimate."""
+    seconds, tokens, seed = search.settings.seconds, search.settings.max_tokens, search.settings.seed
+    limits = {"max_time": seconds and seconds / FOLDS, "max_tokens": tokens and tokens // FOLDS}
+    settings = search.settings.edit(**limits)
+    found: dict[Row, Contenders] = {}
+    for number, fold in enumerate(folds(task.rows, FOLDS, seed), start=1):
+        search.emit(Activity(f"Cross-validating: search {number} of {FOLDS}"))
+        left_out = set(fold)
+        train, dev = split_off_dev([row for row in task.rows if row not in left_out], seed)
+        rest = searched_part(replace(task, train=tuple(train), dev=tuple(dev or train), must_pass=()))
+        own = replace(search, settings=settings, task=rest, emit=ignore, first_batch=number * BATCHES_APART)
+        own.run()
+        found |= dict.fromkeys(fold, contenders(own)._replace(baseline=search.incumbent))
+    programs = (
+        OutOfFold(final.prompts, final.decoding, final, {row: found[row][role] for row in found})
+        for role, final in enumerate(test.programs)
+    )
+    return replace(test, is_estimate=True, programs=Contenders(*programs))

@@ -6,14 +6,15 @@ from os import PathLike
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from see_local.core.events import Activity, Emit, Note
+from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings
 from see_local.core.task import Task
 from see_local.data.dataset import Dataset
 from see_local.data.new_rows import NewRows
-from see_local.data.splits import split_off_dev, stratified
+from see_local.data.splits import stratified
 from see_local.data.writers import Labelled, Writer
 from see_local.engines.middleware import Middleware
 from see_local.engines.protocol import Engine
@@ -24,6 +25,7 @@ from see_local.program import Record, Reply, Request, Row
 from see_local.program.prompts.calls import calls_in
 from see_local.program.requests import Call, Watch
 from see_local.program.rows.json_values import from_values
+from see_local.runs.folder import MODEL_LABELLED, RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.state import Search
 
@@ -31,21 +33,7 @@ MOST_RANKED, SUGGESTED = 2000, 50
 MOST_FOR_A_MODEL, MOST_EXAMPLES = 300, 24
 
 Unlabelled = Sequence[tuple[Record, Row]]
-
-
-class ModelLabels(NamedTuple):
-    rows: list[Row]
-    agreement: float | None = None  # With the user's labels, on the dev rows.
-
-    def added_to(self, task: Task, seed: int) -> Task:
-        """The user's own dev rows stay dev rows. None becomes a test row."""
-        train, dev = split_off_dev(self.rows, seed)
-        return replace(task, train=(*task.train, *train), dev=(*task.dev, *dev))
-
-    def as_csv(self, columns: Sequence[str]) -> str:
-        records = (Record(row.source, dict(row.inputs) | {"source": row.source}) for row in self.rows)
-        labelled = [Labelled(next(records), row.answer, "model-labelled") for row in self.rows]
-        return Writer(".csv", [*columns, "source"]).text(labelled, is_first=True)[0]
+ModelLabels = tuple[list[Row], float | None]  # The rows that a model labelled, and its score on the dev rows.
 
 
 def read_unlabelled(dataset: Dataset, task: Task, emit: Emit) -> Unlabelled:
@@ -87,16 +75,14 @@ def rows_for_a_model(unlabelled: Unlabelled, seed: int) -> tuple[Row, ...]:
     return tuple(Random(seed).sample([row for _, row in unlabelled], min(len(unlabelled), MOST_FOR_A_MODEL)))
 
 
-def model_labels(task: Task, search: Search, engine: Engine) -> ModelLabels:
-    """The first other model among the proposers gets the baseline, with train rows as examples.
-
-    It is checked on the dev rows.
-    """
+def model_labels(task: Task, search: Search, engine: Engine, folder: RunFolder) -> ModelLabels:
+    """The first other model among the proposers gets the baseline, with train rows as examples."""
     labeller = next((each for each in search.proposers.models if each.name and each.kind == "chat"), None)
     if not (labeller and task.unlabelled):
-        return ModelLabels([])
-    search.emit(Activity(f"Labelling {len(task.unlabelled):,} rows with {labeller.name}"))
-    engine, shown = ToModel(engine, labeller.name), stratified(task.train, Random(0))
+        return [], None
+    name, shown = labeller.name, stratified(task.train, Random(0))
+    search.emit(Activity(f"Labelling {len(task.unlabelled):,} rows with {name}"))
+    engine = ToModel(engine, name)
     examples = search.sizer.fitting(search.baseline, search.last, shown, MOST_EXAMPLES)
     for count in range(len(examples), -1, -1):
         program = search.baseline.edited(search.last, examples=examples[:count])
@@ -107,13 +93,15 @@ def model_labels(task: Task, search: Search, engine: Engine) -> ModelLabels:
         if each.answer and each.status == "ok":
             is_call = program.decoding.reads_calls and bool(calls_in(each.answer))
             rows.append(replace(row, answers=(each.answer,), is_model_labelled=True, is_call=is_call))
+    records = (Record(row.source, dict(row.inputs) | {"source": row.source}) for row in rows)
+    if marked := [Labelled(next(records), row.answer, "model-labelled") for row in rows]:
+        text, _ = Writer(".csv", [*task.columns, "source"]).text(marked, is_first=True)
+        write_whole(folder.path / MODEL_LABELLED, text)
     evaluator = Evaluator(engine, search.grading.metric)
     evaluator.run([program], task.dev[: MOST_FOR_A_MODEL // 3])
     score = fmean(cell.score for cell in evaluator.cells[program].values())
-    search.emit(
-        Note(f"{labeller.name} labelled {len(rows):,} rows. On your own dev rows it scores {score:.2f}.")
-    )
-    return ModelLabels(rows, score)
+    search.emit(Note(f"{name} labelled {len(rows):,} rows. On your own dev rows it scores {score:.2f}."))
+    return rows, score
 
 
 class ToModel(Middleware):

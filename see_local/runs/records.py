@@ -22,11 +22,10 @@ from see_local.search.state import Search
 
 def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, Any]:
     """The pool in full, and every candidate with its examples as `places` in the train split."""
-    known = list(search.ledger.candidates.values())
+    known, members, scores = list(search.ledger.candidates.values()), search.pool.members, search.pool.scores
 
     def entry(candidate: Candidate) -> dict[str, Any]:
-        program, scores = candidate.program, search.pool.scores
-        rows = search.evaluator.scored(program, search.dev)
+        program, rows = candidate.program, search.evaluator.scored(candidate.program, search.dev)
         parent = known[candidate.parents[0]].prompts if candidate.parents else {}
         name = next((name for name, own in program.prompts.items() if own != parent.get(name)), "")
         prompt = program.prompts[name or program.last]  # The first that differs from its parent's.
@@ -52,20 +51,16 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
 
     return {
         "format": FORMAT,
-        "pool": [
-            entry(member) | search.pool.scores.finished(member.program, search.dev).to_json()
-            for member in search.pool.members
-        ],
-        "candidates": [entry(candidate) for candidate in search.ledger.candidates.values()],
+        "pool": [entry(member) | scores.finished(member.program, search.dev).to_json() for member in members],
+        "candidates": list(map(entry, known)),
         "history": [vars(each) | {"score": _finite(each.score)} for each in search.ledger.history],
     }
 
 
 def verdict_record(test: TestPass) -> dict[str, Any]:
     gain, recommended = test.main_verdict()
-    scores = {
-        name: test.evaluator.score(getattr(test.programs, name), test.test) for name in ("baseline", "best")
-    }
+    baseline, best = (test.evaluator.score(program, test.test) for program in test.programs[:2])
+    scores = {"baseline": baseline, "best": best}
     verdict = {"gain": asdict(gain), "verdict": test.verdict_on(gain), "recommended": recommended}
     return {"format": FORMAT, "rows": len(test.test), **scores, **verdict, "is_estimate": test.is_estimate}
 
@@ -101,11 +96,9 @@ def result_record(
     (baseline, best, short, reference), verdict = test.programs, test.verdict()
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     effort["budget_share"] = search.budget.spent
-    gain, gain_over_reference = verdict.gain, verdict.gain_over_reference
     classifier = None
     if test.classifier and search.bank:
         classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.bank)}
-    constant = test.evaluator.metric.aggregate(verdict.constant)
     return {
         "format": FORMAT,
         "version": manifest.version,
@@ -124,20 +117,20 @@ def result_record(
         "max_output_tokens": best.decoding.max_output_tokens,
         "constraint": best.decoding.constrained_to,
         "stop_reason": stop_reason,
-        "verdict": test.verdict_on(gain),
+        "verdict": test.verdict_on(verdict.gain),
         "is_estimate": test.is_estimate,
-        "verdict_over_reference": test.verdict_on(gain_over_reference),
+        "verdict_over_reference": test.verdict_on(verdict.gain_over_reference),
         "recommended": verdict.recommended,
         "ship": verdict.ship,
         "baseline": selected(baseline),
         "best": selected(best),
         "short": selected(short),
         "reference": tested(reference),
-        "constant": {"test": constant, "answer": test.commonest},
+        "constant": {"test": test.evaluator.metric.aggregate(verdict.constant), "answer": test.commonest},
         "classifier": classifier,
-        "gain": asdict(gain),
+        "gain": asdict(verdict.gain),
         "gain_over_classifier": verdict.gain_over_classifier and asdict(verdict.gain_over_classifier),
-        "gain_over_reference": asdict(gain_over_reference),
+        "gain_over_reference": asdict(verdict.gain_over_reference),
         "gain_over_constant": asdict(verdict.gain_over_constant),
         "continues": manifest.baseline is not None,
         "usage": asdict(search.engine.usage) | effort,
@@ -172,10 +165,8 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
     best = [cell.prediction for cell in test.cells(test.programs.best)]
     places = {id(row): place for place, row in enumerate(task.tested)}
     rows = [places[id(row)] for row in test.test]
-    rated = (
-        list(map(Scale().confidence, evidence_for(test.test, best, bank))) if can_rate(best, bank) else None
-    )
-    return {"format": FORMAT, "rows": rows, "confidences": rated, **replies}
+    rated = can_rate(best, bank) and list(map(Scale().confidence, evidence_for(test.test, best, bank)))
+    return {"format": FORMAT, "rows": rows, "confidences": rated or None, **replies}
 
 
 def _changes(search: Search, task: Task) -> Iterator[dict[str, Any]]:

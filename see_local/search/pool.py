@@ -45,9 +45,8 @@ class Pool:
 
     def distance(self, one: Candidate, other: Candidate) -> float:
         """Hamming distance (L1 for graded scores) for each dev row that both have been scored on."""
-        if not (
-            rows := self._evaluator.scored(one.program, self._evaluator.scored(other.program, self.rows))
-        ):
+        rows = self._evaluator.scored(one.program, self._evaluator.scored(other.program, self.rows))
+        if not rows:
             return 0.0
         vectors = [self._evaluator.vector(candidate.program, rows) for candidate in (one, other)]
         return float(np.abs(vectors[0] - vectors[1]).mean())

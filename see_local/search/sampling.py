@@ -24,26 +24,27 @@ class Sampler:
         # The fewest examples, from eight up, that show each label equally often and at least twice.
         self.small_set = self._labels * max(2, -(-SMALL_SET // self._labels))
 
-    def covering_order(self) -> list[Row]:
-        """The train rows in a random order that shows every answer once before it shows any twice."""
-        layers = itertools.zip_longest(*by_answer(self._train, self._rng))
+    def covering_order(self, rows: Sequence[Row] | None = None) -> list[Row]:
+        """The rows, or else the train rows, in a random order that shows every answer before any twice."""
+        layers = itertools.zip_longest(*by_answer(self._train if rows is None else rows, self._rng))
         return [row for layer in layers for row in self._rng.sample(layer, len(layer)) if row]
 
     def pairs(self) -> list[Row]:
         """A few train rows, or one for each label if there are more labels than that."""
         return self.covering_order()[: min(MOST_PAIRS, max(FEWEST_PAIRS, self._labels))]
 
-    def grown(self, program: Program, name: str, rows: Sequence[Row], most: int | None = None) -> Program:
-        """The program with as many of the rows added to one prompt as the limits and the budget allow."""
+    def grown(
+        self, program: Program, name: str, most: int | None, rows: Sequence[Row] | None = None
+    ) -> Program:
+        """The program with as many examples added to one prompt as the limits and the budget allow."""
         own = program.prompts[name].examples
-        examples = self._sizer.fitting(program, name, list(dict.fromkeys([*own, *rows])), most)
+        examples = self._sizer.fitting(
+            program, name, list(dict.fromkeys([*own, *self.covering_order(rows)])), most
+        )
         while len(examples) > max(2, len(own)):
-            grown, is_ample = (
-                program.edited(name, examples=examples),
-                len(examples) > AMPLE_SETS * self.small_set,
-            )
+            grown = program.edited(name, examples=examples)
             trial = self._budget.prefix(grown, [program]) + self._budget.rows(grown, FIRST_RUNG)
-            if trial <= LONGEST_TRIAL / (2 if is_ample else 1):
+            if trial <= LONGEST_TRIAL / (2 if len(examples) > AMPLE_SETS * self.small_set else 1):
                 break
             examples = examples[: len(examples) * 7 // 8]
         return program.edited(name, examples=examples)

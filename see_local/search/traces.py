@@ -47,9 +47,8 @@ class Traces:
         is the label, and for another while it has few. With no such run, the last step takes any.
         """
         is_labelled = name == program.steps[-1] and any(row.answers for row in self._train)
-        whole = [
-            run for run in self.without_dead_ends() if _outputs(run[1]).keys() >= set(program.steps[:-1])
-        ]
+        earlier = set(program.steps[:-1])
+        whole = [run for run in self.without_dead_ends() if earlier <= _outputs(run[1]).keys()]
         runs = [(row, cell) for row, cell in whole if cell.score == 1]
         if is_labelled or len(dict(runs)) < FEW_EXAMPLES:
             runs += [run for run in whole if _reaches_answer(*run)]

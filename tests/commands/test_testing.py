@@ -73,12 +73,8 @@ def test_a_time_limit_tests_one_random_sample_with_every_prompt(script, optimize
 def test_a_limit_that_is_ample_or_too_tight_is_handled(script, optimize, worded):
     script()
     assert optimize("--max-time", "20s", "--max-test-time", "1h", task=worded)["splits"]["test"] == 90
-    assert (
-        optimize("--max-time", "20s", "--max-test-time", "0.1s", task=worded, folder="tight")["splits"][
-            "test"
-        ]
-        == 20
-    )
+    tight = optimize("--max-time", "20s", "--max-test-time", "0.1s", task=worded, folder="tight")
+    assert tight["splits"]["test"] == 20
 
 
 def test_a_classifier_that_beats_a_static_winner_is_named_with_what_to_try(script, optimize, see, worded):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from see_local.fitting.confidence import Evidence, Scale
-from see_local.fitting.error_bound import bound
+from see_local.fitting.rating import bound
 
 
 @pytest.mark.parametrize("overconfidence", [1, 3])

@@ -69,9 +69,8 @@ class Sizer:
                 return False
             if prompt.reasoning and self.length(program) + prompt.reasoning.tokens > self._beside_a_row:
                 return False
-        return (
-            not any(row in self._refused for row in program.examples) and self.length(program) <= self._room
-        )
+        is_refused = any(row in self._refused for row in program.examples)
+        return not is_refused and self.length(program) <= self._room
 
     def filled(self, program: Program, name: str, rows: Sequence[Row]) -> Program:
         return program.edited(name, examples=self.fitting(program, name, rows))

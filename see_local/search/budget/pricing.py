@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from statistics import fmean
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,26 +16,17 @@ from see_local.scoring.evaluator import Evaluator
 from see_local.search.budget.lengths import Sizer
 from see_local.search.filters import Filter
 from see_local.search.ledger import Draft
+from see_local.search.pool import Pool
 
 TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
 TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
 WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
 REASONED_SHARE = 0.35  # The same for reasoning, until it has been measured.
-MOST_AT_ONCE = 0.75  # Of the remaining budget, for one round. If a limit cuts that off, it is mostly lost.
+ROUND_SHARE = 0.75  # Of the remaining budget, at most. If a limit cuts a round off, it is mostly lost.
 _HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
 
-
-class ReplyKind(NamedTuple):
-    """What a reply's length depends on. Prompts with examples get shorter ones."""
-
-    has_examples: bool
-    reasoning: Reasoning | None
-
-    @classmethod
-    def of(cls, program: Program) -> Self:
-        prompt = program.prompts[program.last]
-        return cls(bool(prompt.examples) and not prompt.reasoning, prompt.reasoning)
+ReplyKind = tuple[bool, Reasoning | None]  # Whether the prompt has examples, which shorten a reply.
 
 
 class Budget:
@@ -56,16 +46,16 @@ class Budget:
         """How much will be spent once this share of the remainder is."""
         return self.spent + share * (1 - self.spent)
 
-    def allowance(self, until: float, at_once: float = MOST_AT_ONCE) -> float:
+    def allowance(self, until: float, share: float = ROUND_SHARE) -> float:
         """What the next piece of work may cost, if the total is to stay within `until`."""
-        return min(until - self.spent, at_once * (1 - self.spent))
+        return min(until - self.spent, share * (1 - self.spent))
 
     def most(
-        self, limit: int, price: Callable[[int], float], until: float, at_once: float = MOST_AT_ONCE
+        self, limit: int, price: Callable[[int], float], until: float, share: float = ROUND_SHARE
     ) -> int:
         """The largest number, up to `limit`, whose price is within the allowance."""
         self.calibrate()
-        return bisect_right(range(1, limit + 1), self.allowance(until, at_once), key=price)
+        return bisect_right(range(1, limit + 1), self.allowance(until, share), key=price)
 
     def tokens(self, share: float) -> float:
         """How many a proposer can read for this share of the budget."""
@@ -81,7 +71,7 @@ class Budget:
         lengths: dict[ReplyKind, list[int]] = {}
         for program, cells in list(self._evaluator.cells.items())[-50:]:
             replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
-            lengths.setdefault(ReplyKind.of(program), []).extend(replies)
+            lengths.setdefault(_reply_kind(program), []).extend(replies)
         self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
         recent = [batch for batch in self._meter.batches[-50:] if batch.usage.computed]
         self._scoring_rate = _rate(recent, "scoring") or self._scoring_rate
@@ -115,11 +105,15 @@ class Budget:
         each = self._meter.share(self._seconds(own + TURN_TOKENS, program), self._sizer.tokens(program) + own)
         return count * self._evaluator.metric.calls * each
 
+    def pool(self, pool: Pool, count: int) -> float:
+        """The same for every member."""
+        return sum(self.rows(member.program, count) for member in pool.members)
+
     def seconds(self, program: Program, rows: float) -> float:
         """The time to score that many rows with a program whose prefix is not cached."""
         # A constrained reply has the same length with and without examples.
-        reasoning = ReplyKind.of(program).reasoning
-        alike = (tokens for kind, tokens in self._reply_tokens.items() if kind.reasoning == reasoning)
+        _, own = _reply_kind(program)
+        alike = (tokens for (_, reasoning), tokens in self._reply_tokens.items() if reasoning == own)
         reply = max(alike, default=None) if program.decoding.constrained_to else None
         each = self._evaluator.metric.calls * (self._own_tokens(program, reply) + TURN_TOKENS)
         return self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
@@ -153,16 +147,18 @@ class Budget:
     def _own_tokens(self, program: Program, reply: float | None) -> float:
         """What is computed for each row: its own examples, itself and its reply."""
         examples = self._sizer.length(program) - self._sizer.tokens(program)
-        return examples + self._sizer.typical_row + (reply or self._reply(program))
+        _, reasoning = kind = _reply_kind(program)
+        usual = min(24, program.decoding.max_output_tokens)
+        assumed = REASONED_SHARE * reasoning.tokens if reasoning else usual
+        return examples + self._sizer.typical_row + (reply or self._reply_tokens.get(kind, assumed))
 
     def _seconds(self, tokens: float, program: Program) -> float:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate
 
-    def _reply(self, program: Program) -> float:
-        kind, usual = ReplyKind.of(program), min(24, program.decoding.max_output_tokens)
-        return self._reply_tokens.get(
-            kind, REASONED_SHARE * kind.reasoning.tokens if kind.reasoning else usual
-        )
+
+def _reply_kind(program: Program) -> ReplyKind:
+    prompt = program.prompts[program.last]
+    return bool(prompt.examples) and not prompt.reasoning, prompt.reasoning
 
 
 def _rate(batches: Sequence[Batch], work: str) -> float:

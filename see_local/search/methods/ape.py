@@ -9,8 +9,7 @@ from see_local.program.requests import Ability
 from see_local.search.filters import NO_FILTER, Filter, Halving, Ucb
 from see_local.search.proposing.templates import check_models
 from see_local.search.recipe import Method, Step, as_written
-from see_local.search.steps.induction import AddExamples, Confirm, Propose, Resample
-from see_local.search.steps.openers import Openers
+from see_local.search.steps import induction
 from see_local.search.steps.sizes import MeasureSpeed
 
 
@@ -21,15 +20,14 @@ def ape(settings: SearchSettings) -> Method:
     resample, examples = 22 * (own.resample_rounds != 0), 25 * (settings.max_examples > 0)
     propose, confirm = 68, 10
     total = propose + resample + examples + confirm
-    proposing = Propose(own.templates, own.proposals, resample / total, own.resampler)
+    proposing = partial(induction.propose, resampling_share=resample / total)
     phases: dict[str, list[Step]] = {"Propose": [MeasureSpeed(until=propose / total), proposing]}
     if resample:
-        share = resample / (total - propose)
-        phases["Resample"] = [Resample(share, own.resample_rounds, own.threshold, own.resampler, variants=16)]
+        phases["Resample"] = [partial(induction.resample, share=resample / (total - propose))]
     if examples:
-        phases["Examples"] = [AddExamples(examples / (examples + confirm), sets=8, examples=5)]
+        phases["Examples"] = [partial(induction.add_examples, share=examples / (examples + confirm))]
     return Method(
-        phases | {"Finalists": [Confirm(own.threshold)]},
+        phases | {"Finalists": [induction.confirm]},
         filter=_filter(own),
         by_likelihood=own.score == "logprob",
         program=_in_papers_layout,
@@ -41,7 +39,7 @@ def ape(settings: SearchSettings) -> Method:
 
 def chain_of_thought(settings: SearchSettings) -> Method:
     """The paper's search for the words that open a chain of thought."""
-    openers = Openers(settings.ape.proposals)
+    openers = induction.Openers()
     return Method(
         {"Reason": [openers.reason], "Openers": [openers.rank], "Finalists": [openers.confirm]},
         filter=_filter(settings.ape),

@@ -2,27 +2,19 @@
 
 from see_local.search.filters import Race
 from see_local.search.methods import see
-from see_local.search.moves import examples, guides, labels, operators, rules, tools
+from see_local.search.moves import examples, guides, labels, operators, rules
 from see_local.search.recipe import Method, Moves, Step
-from see_local.search.steps import rounds
-from see_local.search.steps.reasoning import TryReasoning
+from see_local.search.steps import rounds, sizes
+from see_local.search.steps.costs import TryReasoning, shorten
 from see_local.search.steps.rounds import Evolve, Round, has_cheap_examples, has_wording, last_round_was_empty
-from see_local.search.steps.shortening import shorten
-from see_local.search.steps.sizes import (
-    ChooseDevRows,
-    MeasureSpeed,
-    SizePool,
-    find_mistakes,
-    widen_if_perfect,
-)
 
-choose_dev_rows = ChooseDevRows(programs=16, example_sets=4)
-size_pool = SizePool(5, programs_each=6, grows=True)
-PROBE: list[Step] = [find_mistakes, size_pool]
+choose_dev_rows = sizes.ChooseDevRows(programs=16, example_sets=4)
+size_pool = sizes.SizePool(5, programs_each=6, grows=True)
+PROBE: list[Step] = [sizes.find_mistakes, size_pool]
 INITIAL: Moves = [operators.semantic_of_best, operators.lamarckian]
 LINES: Moves = [
-    tools.when_to_call,
-    tools.describe,
+    guides.when_to_call,
+    guides.describe,
     guides.sharpen,
     rules.add,
     rules.merge,
@@ -44,14 +36,14 @@ SEMANTIC = [rules.drop, examples.reorder, operators.semantic, examples.prune]
 EXTENDED = Method(
     phases={
         "Initialise": [
-            MeasureSpeed(until=0.5, example_sets=1),
+            sizes.MeasureSpeed(until=0.5, example_sets=1),
             choose_dev_rows,
             size_pool,
             # Examples and format come first, because without them every instruction may score 0.
             Round([examples.sample.given(vary_prefill=False)], until=0.2),
             Round([examples.grow, examples.reformat.given(unless_labels_are_shown=True)], until=0.375),
             Round([examples.reference]),
-            Round([tools.when_to_call], when=lambda search: search.offers_tools),
+            Round([guides.when_to_call], when=lambda search: search.offers_tools),
             Round([labels.unlist], when=labels.are_listed),
             Round(INITIAL, when=lambda search: not has_wording(search)),
             Round([guides.write.given(also_for_start=True)]),
@@ -71,7 +63,7 @@ EXTENDED = Method(
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
         "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
     },
-    between_rounds=[rounds.show_missed_rows, widen_if_perfect],
+    between_rounds=[rounds.show_missed_rows, sizes.widen_if_perfect],
     between_cycles=[rounds.stop_if_perfect, choose_dev_rows],
     filter=Race(),
     checks={"hides_a_label": labels.hides_a_label},

@@ -78,9 +78,8 @@ def reword(search: Search, name: str) -> Iterator[Draft]:
 @move("cross steps", lambda search: search.baseline.free)
 def cross(search: Search, name: str) -> Iterator[Draft]:
     """The best pipeline, with one prompt from another member."""
-    yield from (
-        search.best.with_prompt(name, other.prompts[name], other) for other in search.pool.members[1:]
-    )
+    for other in search.pool.members[1:]:
+        yield search.best.with_prompt(name, other.prompts[name], other)
 
 
 def _with_examples(search: Search, program: Program, name: str, rows: Sequence[Row]) -> Program:

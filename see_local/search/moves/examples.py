@@ -145,11 +145,8 @@ def own_replies(search: Search, name: str) -> Iterator[Draft]:
 
 def _grown(search: Search, program: Program, name: str, most: int | None = None) -> Program:
     """A prompt that can't learn from labelled rows gets its own replies, from runs that ended right."""
-    if name in answering(search):
-        return search.sampler.grown(program, name, search.sampler.covering_order(), most)
-    return search.sampler.grown(
-        program, name, stratified(search.traces.examples(program, name), search.rng), most
-    )
+    rows = None if name in answering(search) else search.traces.examples(program, name)
+    return search.sampler.grown(program, name, most, rows)
 
 
 def _prefills(search: Search, name: str) -> Sequence[str]:

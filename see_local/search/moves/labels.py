@@ -37,9 +37,8 @@ def rebalance(search: Search, name: str) -> Iterator[Draft]:
 
 def are_listed(search: Search) -> bool:
     """In any of the best program's instructions."""
-    return any(
-        each.wording != without_list(each.wording, search.labels) for each in search.best.prompts.values()
-    )
+    wordings = (prompt.wording for prompt in search.best.prompts.values())
+    return any(wording != without_list(wording, search.labels) for wording in wordings)
 
 
 def are_shown(search: Search) -> bool:

@@ -45,9 +45,8 @@ def eda(search: Search, name: str) -> Iterator[Draft]:
 def eda_index(search: Search, name: str) -> Iterator[Draft]:
     """EDA, with the instructions in rank order."""
     if len(parents := _dissimilar(search, name)) > 1:
-        yield _fused(
-            search, name, "eda", parents, parents[::-1], order="They run from the worst to the best."
-        )
+        order = "They run from the worst to the best."
+        yield _fused(search, name, "eda", parents, parents[::-1], order=order)
 
 
 @move("crossover")
@@ -86,17 +85,13 @@ def reworded(search: Search, member: Candidate, name: str) -> Draft:
 
 def _examined(search: Search, member: Candidate, name: str) -> Draft:
     missed, proposers, wording = search.mistakes.of(member), search.proposers, member.prompts[name].wording
-    cases = []
-    for row in search.rng.sample(list(missed), min(proposers.limits.mistakes, len(missed))):
+    limits, seed, cases = proposers.limits, proposers.seed, []
+    for row in search.rng.sample(list(missed), min(limits.mistakes, len(missed))):
         known = {"Right answer": row.answer, "Feedback": missed[row].grade.feedback}
         case = {"Input": row.text, "Its reply": missed[row].prediction.reply.text.strip()}
         cases.append(case | {label: text for label, text in known.items() if text})
-    examine = partial(
-        ask, "examiner", proposers.limits.advice, proposers.seed("examiner"), instruction=wording
-    )
-    improve = partial(
-        ask, "improver", proposers.room(wording), proposers.seed("improver"), instruction=wording
-    )
+    examine = partial(ask, "examiner", limits.advice, seed("examiner"), instruction=wording)
+    improve = partial(ask, "improver", proposers.room(wording), seed("improver"), instruction=wording)
     request = proposers.fitted(lambda width: examine(mistakes=clipped_fields(cases, width)))
     return _rewritten([member], name, request, lambda advice: improve(advice=advice))
 

@@ -62,9 +62,8 @@ def drop(search: Search, name: str) -> Iterator[Draft]:
     """The best prompt without each rule, and without its guide. A tie goes to the shorter prompt."""
     prompt = search.best.prompts[name]
     for dropped in prompt.rules:
-        yield search.best.with_prompt(
-            name, prompt.with_rules([each for each in prompt.rules if each != dropped])
-        )
+        others = [rule for rule in prompt.rules if rule != dropped]
+        yield search.best.with_prompt(name, prompt.with_rules(others))
     yield search.best.with_prompt(name, prompt.with_guide({}))
 
 
@@ -89,10 +88,6 @@ def with_new_rules(
         yield member.with_edits(name, _after_pattern(search, request, member.prompts[name], group, thinking))
 
 
-def with_rule(prompt: Prompt, rule: str) -> Prompt:
-    return prompt.with_rules([*prompt.rules, rule])
-
-
 def sampled(search: Search, mistakes: Sequence[Mistake]) -> list[Mistake]:
     """As many as a proposer is shown at once."""
     return search.rng.sample(mistakes, min(len(mistakes), search.proposers.limits.mistakes))
@@ -114,9 +109,8 @@ def _after_pattern(
     values, cases = {"instruction": prompt.searched, "length": length}, list(map(_shown, group))
 
     def pattern_at(width: int) -> Request:
-        first = ask(
-            "pattern", limits.advice, seed, TEMPERATURE, mistakes=clipped_fields(cases, width), **values
-        )
+        listed = clipped_fields(cases, width)
+        first = ask("pattern", limits.advice, seed, TEMPERATURE, mistakes=listed, **values)
         return replace(first, thinking=True, max_tokens=limits.thinking, stop=()) if thinking else first
 
     def then(advice: str) -> Request:
@@ -125,7 +119,7 @@ def _after_pattern(
         return replace(request, messages=turns, temperature=TEMPERATURE)
 
     pattern = search.proposers.fitted(pattern_at, next_turn=request)
-    return Edit(pattern, then, "line", put=with_rule)
+    return Edit(pattern, then, "line", put=lambda old, rule: old.with_rules([*old.rules, rule]))
 
 
 def _shown(mistake: Mistake) -> dict[str, str]:

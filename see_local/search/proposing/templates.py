@@ -54,10 +54,10 @@ def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliar
             )
 
 
-def from_pairs(search: Search, templates: tuple[str, ...], proposer: ModelInfo) -> Iterator[Draft]:
+def from_pairs(search: Search, proposer: ModelInfo) -> Iterator[Draft]:
     """Uses the templates in turn, with new pairs of input and output after every few draws."""
     limit = INSTRUCTION_TOKENS + LABEL_TOKENS * min(MOST_PAIRS, len(search.labels))
-    templates = templates or DEFAULTS[proposer.kind]
+    templates = search.settings.ape.templates or DEFAULTS[proposer.kind]
     while True:
         rows = search.sampler.pairs()
         for template in templates * math.ceil(DRAWS / len(templates)):

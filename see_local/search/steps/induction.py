@@ -1,14 +1,22 @@
-"""APE's steps: propose instructions, resample the best, add examples, and confirm the finalists."""
+"""APE's steps: propose instructions, resample the best, add examples, and confirm the finalists.
+
+A step's `share` is of the budget that is left.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from see_local.core.events import SpeedMeasured
+from see_local.data.splits import stratified
 from see_local.engines.protocol import ModelInfo
-from see_local.search.ledger import Candidate, Draft
+from see_local.program import Request, Row
+from see_local.scoring.likelihood import Likelihood
+from see_local.search.filters import FINALISTS
+from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.moves.operators import reworded
-from see_local.search.pool import Pool
+from see_local.search.proposing.metaprompt import ask, clip
 from see_local.search.proposing.templates import TEMPERATURE, from_pairs
 from see_local.search.recipe import Stop
 from see_local.search.state import Search
@@ -19,115 +27,153 @@ TRIAL_ROWS = 12  # A proposal is only asked for if the budget can filter it on t
 TYPICAL_WORDS = 16  # In a proposal.
 PARENTS = 3  # The survivors that are reworded. With fewer above the threshold, resampling tries for more.
 ROUNDS_FOR_TOO_FEW = 3
+VARIANTS = 16  # In each round of resampling.
+EXAMPLE_SETS, EXAMPLES = 8, 5
+# For the words that open a chain of thought:
+REASONED, WRITTEN, RANKED = 0.3, 0.4, 0.55  # The share of the budget that is spent by then.
+PLAIN_OPENER = "Let us work through this step by step."
+CHAINS, ROWS_AT_ONCE = 32, 8
+OPENER_TOKENS = 32
+SCORED_WORDS = 40  # An opener affects the start of a chain most, and every scored token costs a request.
 
-Proposals = Callable[[ModelInfo], Iterator[Draft]]
-
-
-@dataclass(frozen=True)
-class Propose:
-    """Has instructions proposed, and filters them on as many dev rows as are affordable."""
-
-    templates: tuple[str, ...]
-    count: int
-    resampling_share: float = 0  # Of the budget. It is spent here instead, if it can't pay for a small round.
-    resampler: str | None = None
-
-    def __call__(self, search: Search) -> None:
-        budget, until = search.budget, search.until
-        trial = _rewordings(search, [search.start], SMALL_WAVE, self.resampler)
-        budget.calibrate()
-        if _price(search, list(map(_as_if_written, trial)), TRIAL_ROWS) > self.resampling_share:
-            until += self.resampling_share
-        search.ledger.withdraw_baseline()
-        proposals = partial(from_pairs, search, self.templates)
-        found = search.ledger.waiting + propose(search, proposals, self.count, until, TRIAL_ROWS)
-        if not found:
-            raise Stop("no_usable_proposal")
-        drafts, fewest = [Draft(each.program) for each in found], min(FEWEST_DEV_ROWS, len(search.dev))
-        rows = budget.most(len(search.dev), partial(_price, search, drafts), until)
-        search.pool.widen(search.dev[: max(fewest, rows)])
-        if rows < fewest:
-            most = budget.most(len(found), lambda count: _price(search, drafts[:count], fewest), until)
-            found = found[: max(1, most)]
-        search.select(found)
+Proposals = Callable[[Search, ModelInfo], Iterator[Draft]]
 
 
-@dataclass(frozen=True)
-class Resample:
-    """Iterative Monte Carlo search: rewords the survivors while that helps, or while too few pass."""
+def propose(search: Search, resampling_share: float) -> None:
+    """Have instructions proposed, and filter them on as many dev rows as are affordable.
 
-    share: float  # Of the budget that is left.
-    rounds: int | None
-    threshold: float | None
-    model: str | None
-    variants: int  # In each round.
-
-    def __call__(self, search: Search) -> None:
-        pool, until = search.pool, search.budget.after(self.share)
-        for number in itertools.count(1):
-            passing = _passing(pool, self.threshold) or pool.members
-            parents = [each for each in passing if each.prompts[search.last].wording]
-            if not parents or (pool.score(pool.best) == 1 and not self._too_few_pass(pool)):
-                return
-            drafts = _rewordings(search, parents[:PARENTS], self.variants, self.model)
-            if not (drafts := _affordable(search, drafts, until)):
-                return
-            search.start_round(until)
-            improved = search.select(search.propose(drafts))
-            needs_more = self._too_few_pass(pool) and number < ROUNDS_FOR_TOO_FEW
-            if number == self.rounds or not (improved or needs_more):
-                return
-
-    def _too_few_pass(self, pool: Pool) -> bool:
-        return self.threshold is not None and len(_passing(pool, self.threshold)) < PARENTS
+    `resampling_share` of the budget is spent here instead, if it can't pay for a small round.
+    """
+    budget, until, trial = search.budget, search.until, _rewordings(search, [search.start], SMALL_WAVE)
+    budget.calibrate()
+    if _price(search, list(map(_as_if_written, trial)), TRIAL_ROWS) > resampling_share:
+        until += resampling_share
+    search.ledger.withdraw_baseline()
+    if not (found := search.ledger.waiting + _written(search, from_pairs, until, TRIAL_ROWS)):
+        raise Stop("no_usable_proposal")
+    drafts, fewest = [Draft(each.program) for each in found], min(FEWEST_DEV_ROWS, len(search.dev))
+    rows = budget.most(len(search.dev), partial(_price, search, drafts), until)
+    search.pool.widen(search.dev[: max(fewest, rows)])
+    search.select(found[: max(1, len(_affordable(search, drafts, until)))] if rows < fewest else found)
 
 
-@dataclass(frozen=True)
-class AddExamples:
-    """Tries the best instruction with a few sets of examples. It stays alone if that scores no worse."""
+def resample(search: Search, share: float) -> None:
+    """Iterative Monte Carlo search: reword the survivors while that helps, or while too few pass."""
+    pool, until, own = search.pool, search.budget.after(share), search.settings.ape
 
-    share: float  # Of the budget that is left.
-    sets: int
-    examples: int
+    def too_few_pass() -> bool:
+        return own.threshold is not None and len(_passing(search)) < PARENTS
 
-    def __call__(self, search: Search) -> None:
-        search.start_round(search.budget.after(self.share))
-        best, name = search.best, search.last
-        drawn = (search.sampler.covering_order()[: 4 * self.examples] for _ in range(self.sets))
-        sets = dict.fromkeys(search.sizer.fitting(best.program, name, rows, self.examples) for rows in drawn)
-        drafts = [replace(best.with_examples(name, rows), move="examples") for rows in sets if rows]
-        search.select(search.propose(_affordable(search, drafts, search.until) or drafts[:1]))
+    for number in itertools.count(1):
+        parents = [each for each in _passing(search) or pool.members if each.prompts[search.last].wording]
+        if not parents or (pool.score(pool.best) == 1 and not too_few_pass()):
+            return
+        if not (drafts := _affordable(search, _rewordings(search, parents[:PARENTS], VARIANTS), until)):
+            return
+        search.start_round(until)
+        improved = search.select(search.propose(drafts))
+        needs_more = too_few_pass() and number < ROUNDS_FOR_TOO_FEW
+        if number == own.resample_rounds or not (improved or needs_more):
+            return
 
 
-@dataclass(frozen=True)
-class Confirm:
-    """Scores the finalists on all the dev rows, or on as many as the remaining budget allows."""
+def add_examples(search: Search, share: float) -> None:
+    """Try the best instruction with a few sets of examples. It stays alone if that scores no worse."""
+    search.start_round(search.budget.after(share))
+    best, name = search.best, search.last
+    drawn = (search.sampler.covering_order()[: 4 * EXAMPLES] for _ in range(EXAMPLE_SETS))
+    sets = dict.fromkeys(search.sizer.fitting(best.program, name, rows, EXAMPLES) for rows in drawn)
+    drafts = [replace(best.with_examples(name, rows), move="examples") for rows in sets if rows]
+    search.select(search.propose(_affordable(search, drafts, search.until) or drafts[:1]))
 
-    threshold: float | None
 
-    def __call__(self, search: Search) -> None:
-        pool, budget = search.pool, search.budget
-        search.start_round(budget.after(1))
-        pool.size = PARENTS
-        pool.admit([])
+def confirm(search: Search) -> None:
+    """Score the finalists on all the dev rows, or on as many as the remaining budget allows."""
+    pool, budget = search.pool, search.budget
+    search.start_round(budget.after(1))
+    pool.size = PARENTS
+    pool.admit([])
+    if len(pool.members) > 1:
+        more = budget.most(len(search.dev) - len(pool.rows), partial(budget.pool, pool), search.until)
+        pool.widen(search.dev[: len(pool.rows) + more])
+    search.end_round([])
+    if not _passing(search):
+        search.ledger.warnings.append(
+            f"No instruction reached --threshold {search.settings.ape.threshold:g}: the best scored "
+            f"{pool.score(pool.best):.2f} on the dev rows, and is the one that was tested. "
+            "Lower the threshold."
+        )
+
+
+class Openers:
+    """The search for a prefill that opens a chain of thought. Each step works on what the last one found."""
+
+    def __init__(self) -> None:
+        self._chains: dict[Row, str] = {}  # The start of each chain that ended in the right answer.
+        self._finalists: list[Candidate] = []  # The plain opener is first.
+
+    def reason(self, search: Search) -> None:
+        """Run the plain opener on train rows, and keep each chain that ends in the right answer."""
+        search.start_round(REASONED)
+        ledger, budget = search.ledger, search.budget
+        plain = search.start.program.edited(search.last, prefill=PLAIN_OPENER)
+        self._finalists = [ledger.add(Draft(plain, (search.start,), search.last, move="plain opener"))]
+        rows, cells = iter(stratified(search.train, search.rng)), search.evaluator.cells[plain]
+        while len(self._chains) < CHAINS and (batch := list(itertools.islice(rows, ROWS_AT_ONCE))):
+            began = budget.spent
+            search.evaluator.run([plain], batch)
+            search.emit(SpeedMeasured())
+            right = {row: cells[row].prediction.reply.text.strip() for row in batch if cells[row].score == 1}
+            self._chains |= {row: " ".join(text.split(" ")[:SCORED_WORDS]) for row, text in right.items()}
+            if 2 * budget.spent - began > (REASONED if self._chains else 1):
+                break
+        ledger.rounds[ledger.phase] += 1
+        if not self._chains:
+            ledger.warnings.append(
+                "No chain of thought ended in the right answer, so no opener could be ranked. Raise the "
+                "budget or `optimize --max-output-tokens`, or have the instruction ask for a last line like "
+                "'Answer: ...'."
+            )
+            raise Stop("no_right_chain")
+
+    def rank(self, search: Search) -> None:
+        """Have other openers written, and keep those after which the chains are most likely."""
+        search.start_round(RANKED)
+        ledger, budget = search.ledger, search.budget
+        programs = [each.program for each in _written(search, self._drafts, WRITTEN, rows=0)]
+        likelihood, filter = Likelihood(search.engine, self._chains.__getitem__), search.method.filter
 
         def price(rows: int) -> float:
-            return sum(budget.rows(member.program, rows) for member in pool.members)
+            counts = filter.expected_rows(len(programs), rows)
+            return sum(map(partial(budget.rows, reply=2 * SCORED_WORDS), programs, counts))
 
-        if len(pool.members) > 1:
-            more = budget.most(len(search.dev) - len(pool.rows), price, search.until)
-            pool.widen(search.dev[: len(pool.rows) + more])
-        search.end_round([])
-        if not _passing(pool, self.threshold):
-            search.ledger.warnings.append(
-                f"No instruction reached --threshold {self.threshold:g}: the best scored "
-                f"{pool.score(pool.best):.2f} on the dev rows, and is the one that was tested. "
-                "Lower the threshold."
-            )
+        rows = list(self._chains)[: max(1, budget.most(len(self._chains), price, RANKED))]
+        likelihood.run(passed := filter.run(likelihood, programs, rows), rows)
+        passed.sort(key=lambda program: -likelihood.score(program, rows))
+        self._finalists += [ledger.candidates[program] for program in passed[:FINALISTS]]
+        ledger.rounds[ledger.phase] += 1
+
+    def confirm(self, search: Search) -> None:
+        """Compare the finalists by the metric. Likelihood would favour the opener that wrote the chains."""
+        search.start_round(1)
+        plain, count, budget = self._finalists[0].program, len(self._finalists), search.budget
+        rows = budget.most(len(search.dev), lambda rows: budget.rows(plain, rows * count), 1)
+        search.pool.widen(search.dev[: max(1, rows)])
+        search.end_round(self._finalists)
+
+    def _drafts(self, search: Search, proposer: ModelInfo) -> Iterator[Draft]:
+        def request_at(row: Row, seed: int, width: int) -> Request:
+            text = f"Question: {clip(row.text, width)}\nAnswer: ____ {clip(self._chains[row], width)}"
+            return replace(ask("opener", OPENER_TOKENS, seed, TEMPERATURE, text=text), model=proposer.name)
+
+        for row in itertools.cycle(self._chains):
+            request = search.proposers.fitted(partial(request_at, row, search.proposers.seed("opener")))
+            edit = Edit(request, None, "prefill", (PLAIN_OPENER,), lambda old, new: replace(old, prefill=new))
+            yield replace(self._finalists[0].with_edits(search.last, edit), move="opener")
 
 
-def propose(search: Search, drafts: Proposals, count: int, until: float, rows: int) -> list[Candidate]:
-    """Have up to `count` drafts written, and leave enough budget to filter them all on `rows` rows.
+def _written(search: Search, drafts: Proposals, until: float, rows: int) -> list[Candidate]:
+    """Have up to `--proposals` drafts written, and leave enough budget to filter them all on `rows` rows.
 
     The proposers share the count and the budget. Each writes all of its part in turn, so it is loaded once.
     """
@@ -141,11 +187,11 @@ def propose(search: Search, drafts: Proposals, count: int, until: float, rows: i
         return _price(search, [*written, *map(_as_if_written, left[:size])], rows)
 
     for place, proposer in enumerate(models):
-        wanted = len(range(place, count, len(models)))
+        wanted = len(range(place, search.settings.ape.proposals, len(models)))
         end = budget.spent + (until - budget.spent) / (len(models) - place)
-        left = list(itertools.islice(drafts(proposer), wanted))
+        left = list(itertools.islice(drafts(search, proposer), wanted))
         while left:
-            size = budget.most(len(left), price, end, at_once=1)
+            size = budget.most(len(left), price, end, share=1)
             if len(left) == wanted:  # An auxiliary model's speed is not known yet, so it starts small.
                 size = SMALL_WAVE if proposer.name else max(SMALL_WAVE, size)
             elif size < min(SMALL_WAVE, len(left)):
@@ -155,12 +201,10 @@ def propose(search: Search, drafts: Proposals, count: int, until: float, rows: i
     return found
 
 
-def _rewordings(search: Search, parents: list[Candidate], count: int, model: str | None) -> list[Draft]:
+def _rewordings(search: Search, parents: list[Candidate], count: int) -> list[Draft]:
     """Rewords the parents in turn."""
-    drafts = (
-        reworded(search, parent, search.last) for parent in itertools.islice(itertools.cycle(parents), count)
-    )
-    model = search.proposers.chat_model(model)
+    model = search.proposers.chat_model(search.settings.ape.resampler)
+    drafts = (reworded(search, parents[place % len(parents)], search.last) for place in range(count))
     return [replace(each, move="resample").asking(model=model, temperature=TEMPERATURE) for each in drafts]
 
 
@@ -178,5 +222,6 @@ def _as_if_written(draft: Draft) -> Draft:
     return replace(draft, program=draft.program.with_prompt(draft.name, prompt))
 
 
-def _passing(pool: Pool, threshold: float | None) -> list[Candidate]:
+def _passing(search: Search) -> list[Candidate]:
+    threshold, pool = search.settings.ape.threshold, search.pool
     return [member for member in pool.members if threshold is None or pool.score(member) >= threshold]

@@ -31,22 +31,19 @@ class Round:
         if self.when(search):
             self._run(search)
 
-    def _run(self, search: Search) -> bool:
+    def _run(self, search: Search, repeats: bool = False) -> bool:
         search.budget.calibrate()
         rows, waiting = stratified(search.pool.rows, search.rng), search.ledger.waiting
-        drafts = self._plan(search, [Draft(candidate.program) for candidate in waiting])
-        now, ahead = self._divided(search, drafts, bool(waiting))
-        challengers = [*waiting, *search.enter(now)]
+        drafts, ahead = self._plan(search, [Draft(candidate.program) for candidate in waiting]), []
+        # With an ample budget, proposals are a round behind, and are written while the GPU scores.
+        if repeats and search.pool.passes > 1 and not any(model.name for model in search.proposers.models):
+            ahead = [each for each in drafts if each.edits] if waiting else self._plan(search, drafts, True)
+            drafts = [each for each in drafts if not (waiting and each.edits)]
+        challengers = [*waiting, *search.enter(drafts)]
         with search.writing(ahead):
             improved = search.select(challengers, rows)
         search.take(search.method.between_rounds)
         return improved
-
-    def _divided(
-        self, search: Search, drafts: list[Draft], has_work: bool
-    ) -> tuple[list[Draft], list[Draft]]:
-        """The drafts to score in this round, and those to write during it for the next."""
-        return drafts, []
 
     def _plan(self, search: Search, waiting: list[Draft], only_written: bool = False) -> list[Draft]:
         """Take each draft from the most promising move, while the budget allows. One is always taken."""
@@ -103,21 +100,11 @@ class Evolve(Round):
             search.start_round(until)
             began = budget.spent
             search.take(self.before)
-            failures = 0 if self._run(search) else failures + 1
+            failures = 0 if self._run(search, repeats=True) else failures + 1
             if until - budget.spent < (budget.spent - began) / 2:  # Not even half a round is left.
                 break
         if written_ahead := search.ledger.waiting:
             search.select(written_ahead)
-
-    def _divided(
-        self, search: Search, drafts: list[Draft], has_work: bool
-    ) -> tuple[list[Draft], list[Draft]]:
-        """With an ample budget, proposals are a round behind, and are written while the GPU scores."""
-        if search.pool.passes == 1 or any(model.name for model in search.proposers.models):
-            return drafts, []
-        if has_work:
-            return [each for each in drafts if not each.edits], [each for each in drafts if each.edits]
-        return drafts, self._plan(search, drafts, only_written=True)
 
 
 def _offered(search: Search, move: Move[[]]) -> Iterator[Draft]:
@@ -125,9 +112,8 @@ def _offered(search: Search, move: Move[[]]) -> Iterator[Draft]:
 
     def is_allowed(draft: Draft) -> bool:
         is_rewrite = any(edit.part == "wording" for edit in draft.edits)
-        return not (
-            is_rewrite and search.method.edits_long_wording and draft.program.prompts[draft.name].is_long
-        )
+        is_long = is_rewrite and draft.program.prompts[draft.name].is_long
+        return not (is_long and search.method.edits_long_wording)
 
     def drafts_for(name: str) -> Iterator[Draft]:
         drafts = (draft for _ in range(search.pool.passes) for draft in move.drafts(search, name))

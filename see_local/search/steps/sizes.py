@@ -65,8 +65,7 @@ def widen_if_perfect(search: Search) -> None:
     pool, budget = search.pool, search.budget
     while pool.members and pool.score(pool.best) == 1 and len(pool.rows) < len(search.dev):
         rows = search.dev[: 2 * len(pool.rows)]
-        price = sum(budget.rows(member.program, len(rows) - len(pool.rows)) for member in pool.members)
-        if price > budget.allowance(1):
+        if budget.pool(pool, len(rows) - len(pool.rows)) > budget.allowance(1):
             return
         pool.widen(rows)
 
@@ -87,9 +86,5 @@ def find_mistakes(search: Search) -> None:
 
 
 def _typical(search: Search, sets: int) -> Program:
-    start, sampler = search.start.program, search.sampler
-    return (
-        sampler.grown(start, search.last, sampler.covering_order(), sets * sampler.small_set)
-        if sets
-        else start
-    )
+    start = search.start.program
+    return search.sampler.grown(start, search.last, sets * search.sampler.small_set) if sets else start
