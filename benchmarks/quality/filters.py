@@ -12,6 +12,7 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -84,11 +85,9 @@ def record(name: str, runs: list[RunFolder], model: str | None) -> None:
     )
     engine = prepare_local(ModelSettings(model=model), ignore).load_here()
     grading, rows = Grading.infer(task, engine, None), (task.dev + task.train)[:ROWS]
-    prompts = map(method_for(settings).baseline, list(dict.fromkeys(proposed))[:PROMPTS])
-    programs, evaluator = (
-        [Static.of(prompt, grading.decoding) for prompt in prompts],
-        Evaluator(engine, grading.metric),
-    )
+    texts, method = list(dict.fromkeys(proposed))[:PROMPTS], method_for(settings)
+    programs = [method.program(replace(task, instruction=text), grading.decoding) for text in texts]
+    evaluator = Evaluator(engine, grading.metric)
     evaluator.run(programs, rows)
     matrix = ["".join(str(int(score == 1)) for score in evaluator.vector(each, rows)) for each in programs]
     MATRICES.mkdir(exist_ok=True)

@@ -21,10 +21,9 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.data.splits import stratified
-from see_local.fitting.audit import suspects
+from see_local.fitting.audit import suspects, worth_labelling
 from see_local.fitting.bank import build_bank
 from see_local.job.indexing import Indexer
-from see_local.job.unlabelled import worth_labelling
 from see_local.program import Row
 from see_local.program.retrieval.bank import Bank, texts_of
 from see_local.program.retrieval.index import Embed, Floats, Index

@@ -33,7 +33,7 @@ def _with_rounds(edit: Callable[[Round], Round]) -> Method:
     return replace(EXTENDED, phases=phases)
 
 
-def _without(*moves: Move) -> Method:
+def _without(*moves: Move[[]]) -> Method:
     def edit(step: Round) -> Round:
         kept = (each for each in step.moves if each.name not in {move.name for move in moves})
         return replace(step, moves=list(kept))

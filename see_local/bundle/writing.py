@@ -11,9 +11,8 @@ from typing import Any
 from see_local.bundle import install
 from see_local.bundle.contents import copy_models, copy_tasks
 from see_local.bundle.wheels import gather_wheels
-from see_local.core.checksums import write_sums
 from see_local.core.events import Activity, Emit, Note
-from see_local.core.files import staged
+from see_local.core.files import staged, write_sums
 from see_local.data.writers import defused
 from see_local.program import InputError
 

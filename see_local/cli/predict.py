@@ -46,7 +46,7 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
     With --output, a job that was stopped goes on where it was when you give the same command again.
     """
     from see_local.commands.predict import Predict
-    from see_local.data.readers.piped import standard_input
+    from see_local.data.readers.text import standard_input
     from see_local.runs.outputs import check_output, to_file, to_stream
 
     if output:

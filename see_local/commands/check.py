@@ -12,8 +12,8 @@ from see_local.job.tasks import dataset_of, task_of, too_few
 from see_local.program import Prompt, Row
 from see_local.runs.manifest import FORMAT
 from see_local.scoring import checks
+from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.grading import Grading
-from see_local.scoring.requirements import refuse_unscorable
 
 
 def rows_as_read(source: Source | None, data: DataSettings, emit: Emit) -> list[Row]:

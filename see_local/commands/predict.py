@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Mapping
 from pathlib import Path
 
-from see_local.core.checksums import sha256
 from see_local.core.events import Activity, Emit, Note, Progress, ignore
+from see_local.core.files import sha256
 from see_local.core.settings import DataSettings, ModelSettings, PredictSettings
 from see_local.data.new_rows import NewRows
 from see_local.engines.middleware.journal import JournaledEngine

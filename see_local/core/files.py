@@ -1,11 +1,13 @@
-"""Reading and writing text files, and finding the ones that ship with the package."""
+"""Reading, writing and hashing files, and finding the ones that ship with the package."""
 
+import hashlib
 import json
 import os
+import re
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAG
 """Where `models.toml` and `tasks/` are: inside an installed wheel, or at the top of a checkout."""
 INSTALLED = Path(sys.prefix, "share", "see-local")
 """Where a bundle's installer puts its models and tasks."""
+SUMS = "SHA256SUMS"  # A list of hashes, in the form that `sha256sum --check` reads.
 
 
 def read_text(
@@ -119,3 +122,21 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_sums(folder: Path, paths: Iterable[Path]) -> None:
+    lines = (f"{sha256(path)}  {path.relative_to(folder).as_posix()}\n" for path in sorted(paths))
+    write_whole(folder / SUMS, "".join(lines), private=False)
+
+
+def read_sums(path: Path) -> dict[str, str]:
+    """Each file's hash, by its path."""
+    lines = [re.fullmatch(r"([0-9a-f]{64}) [ *](.+)", line) for line in read_text(path).splitlines() if line]
+    if not (lines and all(lines)):
+        raise InputError(f"{path} is damaged: it is not a list of hashes. Restore it from a copy.")
+    return {line[2].removeprefix("./"): line[1] for line in lines if line}

@@ -14,7 +14,7 @@ from see_local.job.tasks import dataset_of, must_pass_rows, task_of, too_few
 from see_local.program import InputError
 from see_local.program.rows.records import UNSPLIT
 from see_local.scoring import checks
-from see_local.scoring.requirements import refuse_unscorable
+from see_local.scoring.checks import refuse_unscorable
 from see_local.search.methods import method_for, method_for_task
 
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000

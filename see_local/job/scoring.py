@@ -17,14 +17,12 @@ from see_local.job.entries import Entry
 from see_local.job.tasks import dataset_of
 from see_local.program import InputError, Row
 from see_local.program.rows.records import UNSPLIT
-from see_local.scoring.answers import with_answers
-from see_local.scoring.evaluator import Cell, Evaluator
+from see_local.scoring.answers import infer_metric, with_answers
+from see_local.scoring.checks import refuse_unscorable
+from see_local.scoring.evaluator import Cell, Evaluator, Refusals
 from see_local.scoring.labels import scores_of
 from see_local.scoring.metrics import metric_for
-from see_local.scoring.metrics.inferring import infer_metric
 from see_local.scoring.metrics.own_function import with_function
-from see_local.scoring.refusals import Refusals
-from see_local.scoring.requirements import refuse_unscorable
 from see_local.scoring.stats import interval
 
 FOR_ANY_ROWS = {"metric", "functions", "must_pass", *MetricOptions.model_fields}  # Flags that need no TASK.

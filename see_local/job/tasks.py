@@ -10,9 +10,8 @@ from see_local.data.splits import split_like
 from see_local.program import Columns, InputError, Row
 from see_local.program.prompts import markup
 from see_local.program.rows.records import UNSPLIT
-from see_local.scoring.answers import with_answers
+from see_local.scoring.answers import infer_metric, with_answers
 from see_local.scoring.metrics import metric_for
-from see_local.scoring.metrics.inferring import infer_metric
 
 FEWEST_ROWS = 5  # In each split.
 FEWEST_IN_ALL, FEWEST_TO_CROSS_VALIDATE = 10, 3  # The second is in train and in dev.

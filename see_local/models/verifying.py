@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from see_local.core.checksums import SUMS, read_sums, sha256, write_sums
+from see_local.core.files import SUMS, read_sums, sha256, write_sums
 from see_local.models.weights import missing_files, model_files
 
 State = Literal["ok", "changed", "missing", "unrecorded"]

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer
 
-from see_local.core.checksums import sha256
+from see_local.core.files import sha256
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
 from see_local.core.task import Task
 from see_local.program import Columns, Decoding, InputError, ToolSupport

@@ -12,10 +12,8 @@ from see_local.fitting.confidence import Scale, can_rate, evidence_for
 from see_local.program import MAIN, Program, Row
 from see_local.program.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
-from see_local.scoring.evaluator import Cell
-from see_local.scoring.likelihood import Likelihood
-from see_local.scoring.symptoms import scores_by_label, symptoms
-from see_local.scoring.verdict import TestPass
+from see_local.scoring.evaluator import Cell, Likelihood
+from see_local.scoring.verdict import TestPass, scores_by_label, symptoms
 from see_local.search.ledger import Candidate, family_of
 from see_local.search.state import Search
 

@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from see_local.core.events import ignore
+from see_local.core.events import Emit, Note, ignore
 from see_local.engines.protocol import Engine
-from see_local.program import LimitReached, Prediction, Program, Row, run_together
+from see_local.program import LimitReached, Prediction, Program, Request, Row, run_together
 from see_local.program.reading.decoding import Status
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
-from see_local.scoring.refusals import Refusals
 
 Job = tuple[Program, Row]
 
@@ -70,6 +70,34 @@ class Scores(ABC):
     @abstractmethod
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         """The program's score on rows that it has been run on. Any other row is an error, and never 0."""
+
+
+class Refusals:
+    """The rows that a server refuses, whether they are asked about or shown as examples."""
+
+    def __init__(self, emit: Emit) -> None:
+        self.causes: dict[Row, str] = {}
+        self._emit = emit
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"The server refuses {row.source}, which is skipped or scores 0. {cause}"
+            for row, cause in self.causes.items()
+        ]
+
+    def trace(self, program: Program, predictions: Mapping[Row, Prediction], engine: Engine) -> None:
+        """If all of a program's rows were refused, the cause may be an example, so each is tried alone."""
+        refused = {row: each for row, each in predictions.items() if each.status == "refused"}
+        if len(refused) == len(predictions) and program.takes_examples:
+            suspects = [row for row in (*program.examples, *list(refused)[:1]) if row not in self.causes]
+            alone = program.edited(program.last, instruction="", examples=()).run(suspects, engine)
+            tried = zip(suspects, alone, strict=True)
+            refused = {row: each for row, each in tried if each.status == "refused"}
+        known = len(self.causes)
+        self.causes.update((row, each.reply.text) for row, each in refused.items())
+        for warning in self.warnings[known:]:
+            self._emit(Note(warning, warning=True))
 
 
 class Evaluator(Scores):
@@ -137,3 +165,30 @@ class Evaluator(Scores):
         cells = self.cells[program]
         counts = Counter[str](cells[row].status for row in rows)
         return {status: counts[status] for status in ("truncated", "invalid", "too_long", "refused")}
+
+
+class Likelihood(Scores):
+    """The log-probability of the right answer, or of `target`: the mean over its tokens, and then over rows.
+
+    Every real value is below 0, so a row that was too long is left out of the mean and not counted as 0.
+    """
+
+    def __init__(self, engine: Engine, target: Callable[[Row], str] = lambda row: row.answer) -> None:
+        self._engine = engine
+        self._target = target
+        self.cells: dict[Program, dict[Row, float | None]] = defaultdict(dict)
+
+    def _compute(self, jobs: list[Job]) -> None:
+        requests = [self._request(program, row) for program, row in jobs]
+        for (program, row), request, reply in zip(jobs, requests, self._engine.score(requests), strict=True):
+            tokens = self._engine.count(request) - self._engine.count(replace(request, continuation=""))
+            self.cells[program][row] = None if reply.logprob is None else reply.logprob / tokens
+
+    def score(self, program: Program, rows: Iterable[Row]) -> float:
+        values = [value for row in rows if (value := self.cells[program][row]) is not None]
+        return fmean(values) if values else float("-inf")
+
+    def _request(self, program: Program, row: Row) -> Request:
+        asked = program.requests(row)[0]
+        space = " " if asked.prefill else self._engine.reply_lead
+        return Request(asked.messages, asked.prefill, continuation=space + self._target(row))

@@ -1,17 +1,18 @@
 """A task's metric, and the decoding that suits that metric and the task's answers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from see_local.core.task import Task
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.counting import reply_length
-from see_local.program import Decoding
+from see_local.program import Decoding, Row
 from see_local.program.reading.extraction import fitted
 from see_local.program.reading.tags import tags_in
+from see_local.scoring.answers import infer_tools
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
-from see_local.scoring.schemas import infer_tools, spaced_like
 
 REASONING_TOKENS, THINKING_TOKENS = 384, 1024
 FREE_TEXT_TOKENS = 256  # Where there are no answers to go by.
@@ -80,3 +81,10 @@ def _fitted_metric(task: Task, reasoning: bool) -> Metric:
 def tools_for(task: Task) -> str:
     """What a row with no tools of its own is offered. A log that lists none still shows them in its calls."""
     return task.options.tools or ("" if task.has_own_tools else infer_tools(task.train + task.dev))
+
+
+def spaced_like(rows: Sequence[Row], schema: dict[str, Any]) -> dict[str, Any]:
+    """On one line, spaced as most answers are. With free whitespace, a reply can run on in newlines."""
+    space = " " if 2 * sum('": ' in row.answer for row in rows) >= len(rows) else ""
+    spacing = {"whitespace_flexible": False, "item_separator": f",{space}", "key_separator": f":{space}"}
+    return schema | {"x-guidance": spacing}

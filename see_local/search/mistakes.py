@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from see_local.program import Program, Row, normalize
 from see_local.program.reading.tags import tags_in
 from see_local.scoring.evaluator import Cell, Evaluator
-from see_local.scoring.metrics.json_fields import compared
+from see_local.scoring.metrics.structured import compared
 from see_local.search.ledger import Candidate
 
 

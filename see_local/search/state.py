@@ -23,10 +23,8 @@ from see_local.program.prompts.prompt import ReasoningMode
 from see_local.program.reading.reasoning import REASONING_TOKENS
 from see_local.program.retrieval.bank import Bank
 from see_local.scoring.checks import outlier_size
-from see_local.scoring.evaluator import Evaluator, Scores
+from see_local.scoring.evaluator import Evaluator, Likelihood, Refusals, Scores
 from see_local.scoring.grading import Grading
-from see_local.scoring.likelihood import Likelihood
-from see_local.scoring.refusals import Refusals
 from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger

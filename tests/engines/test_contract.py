@@ -12,7 +12,7 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.program import Constraint, Decoding, Message, Prompt, Request
-from see_local.scoring.schemas import spaced_like
+from see_local.scoring.grading import spaced_like
 
 CONTEXT = 512
 CAPITALS = {"France": "Paris", "Japan": "Tokyo", "Italy": "Rome", "Germany": "Berlin"}

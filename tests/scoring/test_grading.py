@@ -8,7 +8,7 @@ from graded import grade, task_of
 from scripted import ScriptedEngine, bare_program
 
 from see_local.program import InputError, Reply
-from see_local.scoring.requirements import refuse_unscorable
+from see_local.scoring.checks import refuse_unscorable
 
 CASES = (Path(__file__).parents[1] / "cases" / "grading.jsonl").read_text(encoding="utf-8").splitlines()
 

@@ -20,7 +20,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from see_local.program import InputError, normalize
-from see_local.scoring.requirements import refuse_unscorable
+from see_local.scoring.checks import refuse_unscorable
 
 quick = settings(max_examples=50, derandomize=True, deadline=None)
 

@@ -5,7 +5,7 @@ import pytest
 from graded import grade, task_of
 
 from see_local.program import InputError
-from see_local.scoring.requirements import refuse_unscorable
+from see_local.scoring.checks import refuse_unscorable
 
 NOTATIONS = {
     "0.75": [

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scripted import ScriptedEngine, luck
 
 from see_local.program import Decoding, Prompt, Row, Static
-from see_local.scoring.evaluator import Scores
-from see_local.scoring.likelihood import Likelihood
+from see_local.scoring.evaluator import Likelihood, Scores
 from see_local.search.filters import Halving, Race, Ucb
 
 ROWS = range(100)

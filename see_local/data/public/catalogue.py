@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from see_local.core.checksums import read_sums
-from see_local.core.files import BUNDLED, read_toml
+from see_local.core.files import BUNDLED, read_sums, read_toml
 from see_local.core.settings import Strict
 from see_local.program import InputError, did_you_mean
 

@@ -152,20 +152,6 @@ class Program(ABC):
         """The fields that a kind adds."""
         return {}
 
-    # TEMPORARY: `prompt`, `edit`, `reworded` and `request` go once their last callers have.
-    @property
-    def prompt(self) -> Prompt:
-        return self.prompts[self.last]
-
-    def edit(self, **parts: Any) -> Self:
-        return self.edited(self.last, **parts)
-
-    def reworded(self, wording: str) -> Self:
-        return self.with_prompt(self.last, self.prompt.reworded(wording))
-
-    def request(self, row: Row) -> Request:
-        return self.requests(row)[0]
-
 
 def run_together(
     jobs: Sequence[tuple[Program, Row]], engine: Generating, watch: Watch = unwatched

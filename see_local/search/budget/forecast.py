@@ -12,9 +12,8 @@ from see_local.engines.protocol import BatchCalls, Engine, TokenCounter
 from see_local.engines.text.counting import reply_length
 from see_local.program import Prediction, Program, Reply, Request, Row, ToolSupport, Usage
 from see_local.program.requests import Call, Watch
-from see_local.scoring.evaluator import Cell, Evaluator, Job
+from see_local.scoring.evaluator import Cell, Evaluator, Job, Refusals
 from see_local.scoring.metrics.base import Case, Grade, Metric
-from see_local.scoring.refusals import Refusals
 from see_local.search.steps.induction import TYPICAL_WORDS
 
 Work = Counter[str]  # Candidates, calls and tokens.

@@ -12,7 +12,7 @@ from see_local.core.events import SpeedMeasured
 from see_local.data.splits import stratified
 from see_local.engines.protocol import ModelInfo
 from see_local.program import Request, Row
-from see_local.scoring.likelihood import Likelihood
+from see_local.scoring.evaluator import Likelihood
 from see_local.search.filters import FINALISTS
 from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.moves.operators import reworded
@@ -116,6 +116,7 @@ class Openers:
         """Run the plain opener on train rows, and keep each chain that ends in the right answer."""
         search.start_round(REASONED)
         ledger, budget = search.ledger, search.budget
+        self._chains = {}  # Those of another fold's search came from rows that this one must not see.
         plain = search.start.program.edited(search.last, prefill=PLAIN_OPENER)
         self._finalists = [ledger.add(Draft(plain, (search.start,), search.last, move="plain opener"))]
         rows, cells = iter(stratified(search.train, search.rng)), search.evaluator.cells[plain]

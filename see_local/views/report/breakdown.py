@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from see_local.program import Decoding, Row
 from see_local.scoring.labels import LabelScore, confusions, scores_of
-from see_local.scoring.metrics.json_fields import compared
+from see_local.scoring.metrics.structured import compared
 
 MOST_LABELS = 20  # In a matrix.
 CHANGES = ("fixed", "broken", "still wrong", "still right")

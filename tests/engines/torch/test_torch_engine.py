@@ -21,7 +21,7 @@ from see_local.engines.torch.engine import TorchEngine
 from see_local.engines.torch.model import load_prepacked
 from see_local.engines.torch.prefix_tree import PrefixTree
 from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
-from see_local.scoring.schemas import spaced_like
+from see_local.scoring.grading import spaced_like
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WORDS = ["the", "card", "parcel", "was", "late", "lost", "charged", "twice", "my", "refund", "é", "42"]
