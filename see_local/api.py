@@ -16,7 +16,7 @@ from see_local.core.task import Source
 from see_local.program import InputError
 from see_local.program.prompts.tools import TOOLS_FORM, tools_of
 from see_local.program.rows.columns import added_columns
-from see_local.program.rows.json_values import from_values
+from see_local.program.rows.records import from_values
 from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 if TYPE_CHECKING:

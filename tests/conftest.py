@@ -13,7 +13,7 @@ from see_local.core.events import ignore
 from see_local.engines.launch import prepare
 from see_local.job import searching
 from see_local.models import embedders
-from see_local.models.resolving import find_model
+from see_local.models.aliases import find_model
 from see_local.models.weights import fetch_weights
 from see_local.program import ToolSupport
 from see_local.program.server import connection

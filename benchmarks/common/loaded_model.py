@@ -12,8 +12,7 @@ from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source
-from see_local.engines.launch.auxiliary import LocalAuxiliary
-from see_local.engines.launch.prepare import LocalLaunch, prepare_local
+from see_local.engines.launch.prepare import LocalAuxiliary, LocalLaunch, prepare_local
 from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.router import Auxiliary, Router

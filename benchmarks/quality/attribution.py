@@ -6,8 +6,7 @@ from pathlib import Path
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import Engine
-from see_local.job.job import Job
-from see_local.job.run_programs import RunPrograms
+from see_local.job.job import Job, RunPrograms
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 

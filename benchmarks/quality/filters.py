@@ -24,7 +24,7 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare_local
 from see_local.program import Decoding, Program, Prompt, Row, Static
 from see_local.runs.folder import CANDIDATES, RunFolder
-from see_local.scoring.evaluator import Evaluator, Job, Scores
+from see_local.scoring.evaluator import Evaluator, ProgramAndRow, Scores
 from see_local.scoring.grading import Grading
 from see_local.search.filters import Halving, Race, Ucb
 from see_local.search.methods import method_for
@@ -51,7 +51,7 @@ class Recorded(Scores):
         self.rows = {Row((("", str(place)),), ()): place for place in range(len(matrix[0]))}
         self.cells: dict[Program, dict[Row, int]] = defaultdict(dict)
 
-    def _compute(self, jobs: list[Job]) -> None:
+    def _compute(self, jobs: list[ProgramAndRow]) -> None:
         for program, row in jobs:
             self.cells[program][row] = int(self.programs[program][self.rows[row]])
 

@@ -18,9 +18,8 @@ from benchmarks.quality.suite import named
 from see_local.core.settings import MetricOptions
 from see_local.engines.protocol import Engine
 from see_local.program import Prompt, Static
-from see_local.scoring.answers import with_answers
 from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.grading import Grading
+from see_local.scoring.grading import Grading, with_answers
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Case
 

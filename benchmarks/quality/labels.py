@@ -25,8 +25,7 @@ from see_local.fitting.audit import suspects, worth_labelling
 from see_local.fitting.bank import build_bank
 from see_local.job.indexing import Indexer
 from see_local.program import Row
-from see_local.program.retrieval.bank import Bank, texts_of
-from see_local.program.retrieval.index import Embed, Floats, Index
+from see_local.program.retrieval.bank import Bank, Embed, Floats, Index, texts_of
 
 SEEDS, MADE_WRONG, READ, FIRST_ROWS = 10, 15, 20, 20
 MEASURES = ("found", "strong", "strong_wrong", "other", "other_wrong", "first", "random", "suggested")

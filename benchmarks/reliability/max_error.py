@@ -20,20 +20,17 @@ from benchmarks.common.tables import Cells, by_row
 from benchmarks.quality.suite import INTENTS, named
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
-from see_local.engines.launch.embedding import LoadedEmbedder
 from see_local.engines.protocol import NoModel
 from see_local.fitting.bank import build_bank
 from see_local.fitting.calibration import calibrate
-from see_local.fitting.confidence import evidence_for
-from see_local.fitting.rating import fit_rater
+from see_local.fitting.confidence import evidence_for, fit_rater
+from see_local.job.indexing import LoadedEmbedder
 from see_local.models.embedders import SMALL, named_embedder
 from see_local.program import MAIN, Decoding, Prompt, Reply, Request, Row
 from see_local.program.kinds.adaptive import Adaptive
 from see_local.program.requests import Call, Watch
-from see_local.program.retrieval.bank import log_softmax, texts_of
-from see_local.program.retrieval.calibration import Calibration
-from see_local.program.retrieval.index import Floats, Index
-from see_local.program.retrieval.lookup import Lookup
+from see_local.program.retrieval.bank import Floats, Index, log_softmax, texts_of
+from see_local.program.retrieval.lookup import Calibration, Lookup
 
 LABELS = sorted(INTENTS)
 

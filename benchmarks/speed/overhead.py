@@ -17,15 +17,15 @@ from benchmarks.common.results import Results, parser_for, spread
 from benchmarks.common.tables import Cells, by_row
 from benchmarks.speed.workloads import TASK_OPTIONS, add_task_options, prompt_with, task_from
 from see_local.core.events import ignore
-from see_local.core.memory import rare_collections
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_local
-from see_local.engines.local import Job, LocalEngine
+from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
+from see_local.job.searching import rare_collections
 from see_local.program import Request, Row, Static
 from see_local.program.prompts.prompt import Layout
 from see_local.scoring.evaluator import Evaluator
@@ -54,7 +54,7 @@ class InstantEngine(LocalEngine):
         spoken = (chat.encode_continuation(Request((), continuation=answer)) for answer in answers)
         self._outputs = itertools.cycle([[*tokens, min(chat.end_tokens)] for tokens in spoken])
 
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         for start in range(0, len(jobs), STEP):
             yield {job.place: self._reply(job, next(self._outputs), 0) for job in jobs[start : start + STEP]}
 

@@ -25,12 +25,11 @@ from benchmarks.quality.suite import named
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.data.splits import by_answer
-from see_local.engines.launch.embedding import LoadedEmbedder
 from see_local.fitting.bank import build_bank
+from see_local.job.indexing import LoadedEmbedder
 from see_local.models.embedders import SMALL, WORDS, named_embedder
 from see_local.program import Row
-from see_local.program.retrieval.bank import texts_of
-from see_local.program.retrieval.index import Index
+from see_local.program.retrieval.bank import Index, texts_of
 
 EMBEDDED, QUERIES = 1000, 512
 COLUMNS = {

@@ -9,7 +9,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from see_local.engines.local import Job, LocalEngine
+from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 
@@ -29,7 +29,7 @@ CACHE_BLOCKS = int((MEMORY - WEIGHT_BYTES) / CACHE_BYTES / BLOCK)
 
 @dataclass
 class Running:
-    job: Job
+    job: EncodedRequest
     output: list[int]
     cached: int
     done: int  # Tokens whose keys and values are there.
@@ -38,7 +38,9 @@ class Running:
 class SimulatedGpu(LocalEngine):
     """A search's clock gets the simulated time in place of the time that simulating takes."""
 
-    def __init__(self, chat: ChatFormat, reply: Callable[[Job], list[int]], step_tokens: int) -> None:
+    def __init__(
+        self, chat: ChatFormat, reply: Callable[[EncodedRequest], list[int]], step_tokens: int
+    ) -> None:
         super().__init__(chat, context=8192)
         self.busy_seconds = self.full_seconds = 0.0  # A step is full if arithmetic bounds it, and not memory.
         self.prompt_tokens = 0  # That were computed.
@@ -49,7 +51,7 @@ class SimulatedGpu(LocalEngine):
     def close(self) -> None:
         """It holds no model."""
 
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         waiting, running = deque(jobs), list[Running]()
         while waiting or running:
             began = time.monotonic()
@@ -59,7 +61,7 @@ class SimulatedGpu(LocalEngine):
             self.idle_seconds += time.monotonic() - began - seconds
             yield {each.job.place: self._reply(each.job, each.output, each.cached) for each in finished}
 
-    def _step(self, waiting: deque[Job], running: list[Running]) -> float:
+    def _step(self, waiting: deque[EncodedRequest], running: list[Running]) -> float:
         room, place, flops, own_tokens = self._step_tokens, 0, 0.0, 0
         while room and (place < len(running) or (waiting and place < STEP_SEQUENCES)):
             if place == len(running):

@@ -22,7 +22,7 @@ from see_local.core.events import Activity, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_local
-from see_local.engines.local import Job
+from see_local.engines.local import EncodedRequest
 from see_local.engines.middleware.router import Router
 from see_local.engines.text.chat import ChatFormat
 from see_local.program import Request
@@ -53,7 +53,7 @@ class MadeUpModel:
         end = min(chat.end_tokens)
         self._tokens = cache(lambda text: [*chat.encode_continuation(Request((), continuation=text)), end])
 
-    def __call__(self, job: Job) -> list[int]:
+    def __call__(self, job: EncodedRequest) -> list[int]:
         request = job.request
         row = request.messages[-1].content[request.lead :].strip()
         if request.purpose != "answer":

@@ -1,4 +1,4 @@
-"""Writes a bundle. A failure leaves nothing behind."""
+"""Writes a bundle, laid out as an installed see-local finds it. A failure leaves nothing behind."""
 
 import csv
 import json
@@ -8,13 +8,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from see_local.bundle import install
-from see_local.bundle.contents import copy_models, copy_tasks
 from see_local.bundle.wheels import gather_wheels
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.files import staged, write_sums
+from see_local.data.public import pulling
+from see_local.data.public.catalogue import public_sets, public_tasks, tasks_named
+from see_local.data.task_file import FORMAT, locate
 from see_local.data.writers import defused
+from see_local.models import weights
+from see_local.models.aliases import find_model, known_models
+from see_local.models.weights import copy_model, fetch_weights
 from see_local.program import InputError
+
+Entries = dict[str, dict[str, Any]]
 
 
 def write_bundle(
@@ -54,3 +63,52 @@ def _write_licences(path: Path, manifest: dict[str, Any]) -> None:
         rows += [[kind, name, "", entries[name].get("licence") or "not stated"] for name in entries]
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(map(defused, row) for row in rows)
+
+
+def copy_models(names: Sequence[str], bundle: Path, trusted: bool, emit: Emit) -> Entries:
+    """Each model is named by its alias, or else by its folder or repository."""
+    entries: Entries = {}
+    for model in dict.fromkeys(map(find_model, names)):
+        source = fetch_weights(model, False, emit, trusted)
+        aliases = (alias for alias, known in known_models().items() if known == model)
+        alias = _unused(next(aliases, Path(model.hub_id).name.lower()), entries)
+        emit(Activity(f"Copying {alias}"))
+        if weights.verify(source).state in {"changed", "missing"}:
+            raise InputError(f"{alias} is damaged. `see-local models verify {model.hub_id}` names the files.")
+        hub_id = f"local/{alias}" if Path(model.hub_id).expanduser().is_dir() else model.hub_id
+        copy_model(source, copy := bundle / "models" / hub_id)
+        weights.record(copy)
+        entries[alias] = model.model_dump(exclude_defaults=True) | {"hub_id": hub_id}
+    (bundle / "models.toml").write_bytes(tomli_w.dumps({"models": entries}).encode())
+    return entries
+
+
+def copy_tasks(names: Sequence[str], bundle: Path, emit: Emit) -> Entries:
+    """Each gets a folder, and a task file that names only what is in that folder."""
+    entries: Entries = {}
+    for task in dict.fromkeys(task for name in names for task in _pulled(name, emit)):
+        name, folder, spec = locate(task)
+        (copy := bundle / "tasks" / _unused(name, entries)).mkdir(mode=0o700, parents=True)
+        keys = spec.model_dump(exclude_defaults=True)
+        if spec.steps:
+            keys["steps"] = [step.settings(folder).model_dump(exclude_defaults=True) for step in spec.steps]
+        files = spec.files(folder) | {key: folder / keys[key] for key in keys if key.endswith("_file")}
+        for key, path in files.items():
+            keys[key] = key.removesuffix("_file") + path.suffix
+            shutil.copyfile(path, copy / keys[key])
+        (copy / "task.toml").write_bytes(tomli_w.dumps({"format": FORMAT, **keys}).encode())
+        entries[name] = spec.model_dump(include={"credit", "licence"})
+    return entries
+
+
+def _pulled(name: str, emit: Emit) -> list[str]:
+    if name not in public_sets() | public_tasks() or Path(name).exists():
+        return [name]
+    emit(Activity(f"Pulling {name}"))
+    return [str(pulling.pull(task, None)) for task in tasks_named([name])]
+
+
+def _unused(name: str, entries: Entries) -> str:
+    if name in entries:
+        raise InputError(f"Two things in the bundle would be called {name}. Rename one of them.")
+    return name

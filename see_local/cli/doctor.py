@@ -5,7 +5,7 @@ import click
 from see_local.cli import options
 from see_local.program import InputError, SeeLocalError
 from see_local.views import with_progress
-from see_local.views.doctor import print_examination
+from see_local.views.preparing import print_examination
 from see_local.views.terminal import show
 
 FAILED_CHECK = "The engine failed a check, so its scores can't be trusted. Try another --engine."

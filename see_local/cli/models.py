@@ -9,9 +9,8 @@ from rich.table import Column
 from see_local.cli import options
 from see_local.cli.options import option
 from see_local.core.events import Activity
-from see_local.models import verifying
-from see_local.models.aliases import known_models, user_file
-from see_local.models.resolving import find_model
+from see_local.models import weights
+from see_local.models.aliases import find_model, known_models, user_file
 from see_local.models.weights import fetch_weights, local_folder, local_weights
 from see_local.program import InputError
 from see_local.views import progress_view
@@ -81,10 +80,10 @@ def verify(names: tuple[str, ...], record: bool, as_json: bool) -> None:
             if not (folder := local_folder(find_model(name))):
                 raise InputError(f"{name} is not on this machine. `see-local models pull` fetches it.")
             emit(Activity(f"Checking {name}"))
-            checks[name] = verifying.verify(folder)
+            checks[name] = weights.verify(folder)
             if record and checks[name].state == "unrecorded":
-                verifying.record(folder)
-                checks[name] = verifying.verify(folder)
+                weights.record(folder)
+                checks[name] = weights.verify(folder)
     if as_json:
         entries = [
             {"model": name, "path": str(check.folder), "state": check.state, "files": check.files}
@@ -97,7 +96,7 @@ def verify(names: tuple[str, ...], record: bool, as_json: bool) -> None:
     sys.exit(0 if all(check.state == "ok" for check in checks.values()) else 1)
 
 
-def _verdict(name: str, check: verifying.Verification) -> str:
+def _verdict(name: str, check: weights.Verification) -> str:
     if check.state == "ok":
         return f"{name}: {counted(len(check.files), 'file')}, all as recorded."
     faults = (f"  {file}: {state}" for file, state in check.files.items() if state != "ok")

@@ -1,18 +1,75 @@
+"""The `optimize` command, and the flags that only APE has."""
+
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from see_local.cli import ape_options, options
-from see_local.cli.options import NATURAL, PATH, POSITIVE, option
+from see_local.cli import options
+from see_local.cli.options import NATURAL, PATH, POSITIVE, one_of, option, together
 from see_local.cli.running import show_run
-from see_local.core.settings import ApeSettings, ReasoningName, SearchSettings, duration, settings_from
+from see_local.core.settings import (
+    ApeSettings,
+    FilterName,
+    ReasoningName,
+    ScoreName,
+    SearchSettings,
+    duration,
+    settings_from,
+)
+from see_local.program import InputError
 from see_local.views import with_progress
 from see_local.views.preparing import print_plan
 from see_local.views.terminal import show
 
+PER_CENT = click.FloatRange(0, 100, min_open=True)
+NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
+
+flags = together(
+    option(
+        "--template T",
+        "APE: forward, reverse, operation or a file. [default: reverse and operation]",
+        name="templates",
+        multiple=True,
+    ),
+    option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE),
+    option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(ScoreName)),
+    option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(FilterName)),
+    option("--keep K", "APE: per cent that pass each stage of the staged filter. [default: 50]", PER_CENT),
+    option("--threshold S", "APE: filter by this score.", float),
+    option("--resample-rounds N", "APE: most rounds of rewording. [default: while they help]", NATURAL),
+    option("--resampler M", "APE: the model that rewords. [default: a proposer]"),
+    option("--chain-of-thought", "APE: search for words that open the model's reasoning."),
+)
+
 REASONING = options.one_of(ReasoningName)
+
+
+def settings(given: dict[str, Any]) -> ApeSettings:
+    from see_local.search.proposing.templates import read_template
+
+    named = {name for name in ApeSettings.model_fields if given[name] not in (None, ())}
+    if named and given["method"] != "ape":
+        raise InputError(f"Only APE takes {_as_flags(named)}. Add --method ape, or leave that out.")
+    if given["chain_of_thought"] and (clash := named & NOT_FOR_OPENERS):
+        raise InputError(f"--chain-of-thought searches no instruction, so leave out {_as_flags(clash)}.")
+    threshold, by_logprob = given["threshold"], given["score"] == "logprob"
+    kind = given["filter"] or ("staged" if threshold is None else "threshold")
+    if (kind == "threshold") != (threshold is not None):
+        raise InputError("--threshold and --filter threshold go together. Give only --threshold SCORE.")
+    if "keep" in named and kind != "staged":
+        raise InputError(f"--keep is for the staged filter, and this one is {kind}. Leave it out.")
+    if threshold is not None and (threshold >= 0 if by_logprob else threshold > 1):
+        scale = "a log-probability is below 0" if by_logprob else "accuracy runs from 0 to 1"
+        raise InputError(f"Nothing can pass --threshold {threshold:g}, since {scale}. Lower it.")
+    templates = tuple(map(read_template, given["templates"]))
+    return settings_from(ApeSettings, given | {"filter": kind, "templates": templates})
+
+
+def _as_flags(names: set[str]) -> str:
+    flags = (name.replace("templates", "template").replace("_", "-") for name in sorted(names))
+    return " and ".join(f"--{flag}" for flag in flags)
 
 
 class MethodChoice(click.Choice[str]):
@@ -42,7 +99,7 @@ class MethodChoice(click.Choice[str]):
 @options.data
 @option("--method NAME", "see or ape. [default: see]", MethodChoice())
 @option("--proposer M|URL", "What writes the prompts. [default: --model]", name="proposers", multiple=True)
-@ape_options.flags
+@flags
 @option("--no-extensions", "SEE: run the published algorithm, which searches only the instruction.")
 @option("--seed N", "Seed for the search. [default: 0]", NATURAL)
 @option("--max-examples K", "Most examples in a prompt. [default: 100]", NATURAL)
@@ -64,14 +121,13 @@ def optimize(
     TASK is a data file, a task.toml, a folder with train, dev and test files, or a name from
     `see-local tasks list`. Left out, it is ./task.toml if there is one, and else the demo.
     """
-    from see_local.commands.dry_run import dry_run
-    from see_local.commands.optimize import optimize
+    from see_local.commands.optimize import dry_run, optimize
 
     if flags["adaptive"] and flags["no_adaptive"]:
         raise click.UsageError("Give --adaptive or --no-adaptive, not both.")
     flags["extensions"] = False if flags["no_extensions"] else None
     flags["adaptive"] = False if flags["no_adaptive"] else flags["adaptive"]
-    flags["ape"] = ape if (ape := ape_options.settings(flags)) != ApeSettings() else None
+    flags["ape"] = ape if (ape := settings(flags)) != ApeSettings() else None
     data, model = options.data_settings(flags), options.model_settings(flags)
     search = settings_from(SearchSettings, flags)
     if is_dry:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
-from see_local.job.job import Job
-from see_local.job.run_programs import RunPrograms
+from see_local.job.job import Job, RunPrograms
 from see_local.program import InputError, Program
 from see_local.program.export import Export
 from see_local.runs.program_export import export_python, export_vllm

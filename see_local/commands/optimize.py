@@ -1,4 +1,4 @@
-"""Starts a search in a new run folder."""
+"""Reads and checks all that a search starts from, and then starts it in a new run folder or forecasts it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,22 +6,108 @@ from dataclasses import replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from see_local.core.events import Emit, RunOpened
+from see_local.core.events import Activity, Emit, Event, Note, RoundStarted, RunOpened, ignore
 from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
+from see_local.data.dataset import Dataset
 from see_local.engines.launch.base import Launch
+from see_local.engines.launch.prepare import prepare_counter
+from see_local.engines.middleware.journal import Journal, JournaledEngine
+from see_local.engines.protocol import TokenCounter
 from see_local.job.indexing import Indexer
-from see_local.job.inputs import read_inputs
+from see_local.job.inheriting import Inheritance
+from see_local.job.job import Job
 from see_local.job.searching import run_search, with_models
+from see_local.job.tasks import dataset_of, must_pass_rows, task_of, too_few
+from see_local.job.testing import final_test
 from see_local.job.unlabelled import ranked_for_labelling, read_unlabelled, rows_for_a_model
-from see_local.models.resolving import stored_name
+from see_local.models.aliases import stored_name
+from see_local.models.embedders import WORDS
 from see_local.program import InputError, ServerError
+from see_local.program.rows.records import UNSPLIT
 from see_local.runs.folder import TO_LABEL, RunFolder
-from see_local.runs.manifest import Manifest, hash_files, search_pins
+from see_local.runs.manifest import FORMAT, Manifest, hash_files, search_pins
+from see_local.scoring import checks
+from see_local.scoring.checks import refuse_unscorable
+from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.own_function import with_function
+from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
+from see_local.search.methods import method_for, method_for_task, refuse_impossible
+from see_local.search.recipe import Method
+from see_local.search.state import Search, searched_part
+
+FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
+FEW_TEST_ROWS = 20
+
+FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
+
+
+class Inputs(NamedTuple):
+    job: Job
+    dataset: Dataset
+    findings: tuple[str, ...]
+    search: SearchSettings
+    earlier: Inheritance | None
+
+
+def read_inputs(
+    source: Source | None,
+    data: DataSettings,
+    model: ModelSettings,
+    search: SearchSettings,
+    from_run: Path | None,
+    emit: Emit,
+) -> Inputs:
+    earlier = Inheritance(Job.of_run(from_run, model, emit), data) if from_run else None
+    if earlier:
+        model, search = earlier.model(model), earlier.search(search)
+    _check_search(search)
+    dataset = earlier.dataset(source, emit) if earlier else dataset_of(source, data, emit)
+    task = task_of(dataset, emit, earlier.task if earlier else None, to_search=True)
+    if obstacle := too_few(task):
+        raise InputError(obstacle)
+    job = Job(_with_must_pass(task, dataset, earlier, emit), dataset.columns, model, emit)
+    job.load_functions(dataset.settings.functions)
+    refuse_unscorable(task := job.task)
+    method_for_task(search, task)
+    findings = (
+        *(each.message for each in checks.findings(task)),
+        *(earlier.findings(task) if earlier else ()),
+    )
+    for message in findings:
+        emit(Note(message, warning=True))
+    emit(Note(checks.power(task)))
+    if 0 < len(task.test) < FEW_TEST_ROWS and UNSPLIT in dataset.parts and not search.adaptive:
+        emit(Note(f"--cross-validate would search on all {len(task.rows)} rows, and score them all."))
+    return Inputs(job, dataset, findings, search, earlier)
+
+
+def _check_search(search: SearchSettings) -> None:
+    if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
+        raise InputError(
+            f"That budget can't compare any prompts. The least is --max-time {FEWEST_SECONDS}s or "
+            f"--max-tokens {FEWEST_TOKENS}, and a useful search needs far more: try --max-time 2m."
+        )
+    method_for(search)
+
+
+def _with_must_pass(task: Task, dataset: Dataset, earlier: Inheritance | None, emit: Emit) -> Task:
+    """They steer the search, so none of them can be a test row."""
+    rows = must_pass_rows(dataset.settings, dataset.columns, task.metric)
+    if not rows and earlier and earlier.is_same_task(task):
+        rows = earlier.task.must_pass
+    keys = {row.input_key for row in rows}
+    test = tuple(row for row in task.test if row.input_key not in keys)
+    if task.test and not test:
+        raise InputError(
+            "Every test row is a must-pass row too. Give --must-pass only the few that matter most."
+        )
+    if len(test) < len(task.test):
+        emit(Note(f"Must-pass rows are left out of the test rows: {len(task.test) - len(test):,} in all."))
+    return replace(task, must_pass=rows, test=test)
 
 
 def optimize(
@@ -98,3 +184,68 @@ def _begun(folder: RunFolder, manifest: Manifest, task: Task, to_label: str) -> 
 def _with_stored_names(search: SearchSettings) -> SearchSettings:
     ape = search.ape.edit(resampler=search.ape.resampler and stored_name(search.ape.resampler))
     return search.edit(proposers=tuple(map(stored_name, search.proposers)), ape=ape)
+
+
+def dry_run(
+    source: str | None,
+    data: DataSettings,
+    model: ModelSettings,
+    search: SearchSettings,
+    from_run: Path | None,
+    emit: Emit,
+) -> dict[str, Any]:
+    job, _, _, search, _ = read_inputs(source, data, model, search, from_run, emit)
+    method = method_for_task(search, task := job.task)
+    model, counter = prepare_counter(job.model, emit, search.auxiliaries)
+    emit(Activity("Forecasting the search"))
+    *phases, test = _forecast(replace(method, between_cycles=()), search, task, counter)
+    if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
+        first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
+        cycles = (search.max_tokens - first) / max(1, sum(later))
+        phases[1:] = [Work({name: int(cycles * work[name]) for name in work}) for work in phases[1:]]
+    return {
+        "format": FORMAT,
+        "dry_run": True,
+        "task": task.name,
+        "method": search.method,
+        "engine": model.engine,
+        "model": model.model,
+        "proposers": search.proposers,
+        "metric": task.metric,
+        "splits": task.sizes,
+        "max_time": search.seconds,
+        "max_tokens": search.max_tokens,
+        "repeats": bool(method.between_cycles),
+        "phases": [{"name": name, **_figures(phases[place])} for place, name in enumerate(method.phases)],
+        "search": _figures(sum(phases, Work())),
+        "test": _figures(test),
+    }
+
+
+def _forecast(method: Method, settings: SearchSettings, task: Task, counter: TokenCounter) -> list[Work]:
+    """The work of each phase, and then of the test pass. Its clock stands still, so no time limit applies."""
+    by_words = Indexer.chosen((), False, ModelSettings(embedder=WORDS), ignore)
+    bank = by_words.build(task, adaptive=False) if method.with_bank else None  # Of a sample.
+    grading = Grading.infer(task, counter, settings.max_output_tokens, method.chain_of_thought)
+    phases = [Work() for _ in method.phases]
+    engine = CountingEngine(counter, method.program(task, grading.decoding), task.train, phases[0])
+
+    def follow(event: Event) -> None:
+        if isinstance(event, RoundStarted):
+            engine.work = phases[event.phase]
+
+    rows, journaled = searched_part(task), JournaledEngine(engine, Journal(":memory:"), ignore)
+    search = Search(method, settings, rows, grading, journaled, follow, bank, {}, lambda: 0, AssumedEvaluator)
+    refuse_impossible(search)
+    search.run()
+    for candidate in search.ledger.candidates.values():
+        phases[candidate.phase]["candidates"] += 1
+    engine.work = Work()
+    test = final_test(search, AssumedEvaluator(journaled, grading.metric), task)
+    test.score_main(ignore)
+    test.score_extras(ignore)
+    return [*phases, engine.work]
+
+
+def _figures(work: Work) -> dict[str, int]:
+    return {name: work[name] for name in FIGURES}

@@ -10,7 +10,7 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Rows, Source
 from see_local.data import steps
-from see_local.data.conventions import cautions, tool_calls
+from see_local.data.conventions import cautions, structures
 from see_local.data.conventions.answer_cells import AnswerKind, MetricNeeds, read_answers
 from see_local.data.conventions.exports import answer_in_export, without_unlabelled
 from see_local.data.conventions.given_splits import by_split_column, with_test_rows
@@ -21,8 +21,7 @@ from see_local.data.task_file import bundled_tasks, locate
 from see_local.program import Columns, InputError, Record, Row
 from see_local.program.prompts import markup
 from see_local.program.rows.columns import required
-from see_local.program.rows.json_values import from_values
-from see_local.program.rows.records import UNSPLIT, Parts, as_json, cell_text
+from see_local.program.rows.records import UNSPLIT, Parts, as_json, cell_text, from_values
 
 PROMPT_COLUMNS = ("instruction", "system", "system_prompt")
 PROMPT_FILES = ("instruction.txt", "prompt.txt")
@@ -85,8 +84,8 @@ def read_dataset(
     has_frame = bool(settings.steps or markup.fields_in(settings.instruction or ""))
     columns = with_structures(columns, records, earlier, has_frame)
     rows, kind = _rows(records, columns, needs, bool(columns.tools or settings.tools), emit)
-    rows, tools = tool_calls.with_shared_tools(rows, settings.tools)
-    tool_calls.refuse_unknown_tools(rows, tools)
+    rows, tools = structures.with_shared_tools(rows, settings.tools)
+    structures.refuse_unknown_tools(rows, tools)
     prompt = "\n".join(filter(None, [settings.instruction, *(s.instruction for s in settings.steps), shared]))
     pairs = list(zip(records, rows, strict=True))
     cautions.warn_of_ignored(table, columns, pairs, prompt, inferred=not (named or earlier), emit=emit)
@@ -118,8 +117,8 @@ def _rows(
     kind: AnswerKind | None = None
     if not cells:
         rows = list(map(columns.row, records))
-    elif needs.reads_calls or (tool_calls.are_calls(cells, has_tools) and (has_tools or not needs.is_named)):
-        rows, kind = list(map(tool_calls.with_calls, map(columns.row, records), cells, records)), "calls"
+    elif needs.reads_calls or (structures.are_calls(cells, has_tools) and (has_tools or not needs.is_named)):
+        rows, kind = list(map(structures.with_calls, map(columns.row, records), cells, records)), "calls"
     else:
         answers, kind = read_answers(cells, columns, needs, emit)
         rows = list(map(columns.row, records, answers))
@@ -178,7 +177,7 @@ def _columns(
         inputs = earlier.inputs
     if earlier and not answer and (table.has(earlier.answer) or not (earlier.answer or needs.needs_answers)):
         answer = earlier.answer or NO_ANSWER
-    tools = None if settings.steps else tool_calls.tools_column(table, [*inputs, answer or ""])
+    tools = None if settings.steps else structures.tools_column(table, [*inputs, answer or ""])
     others, group = [prompt_column, tools], settings.group_column
     columns = table.choose(inputs, answer or answer_in_export(table), group, others, needs.needs_answers)
     if earlier and not (earlier.tools or needs.reads_calls):  # A run that offered none goes on doing so.

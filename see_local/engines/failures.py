@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from see_local.models.cuda import GPU_IN_USE
+from see_local.models.hardware import GPU_IN_USE
 from see_local.program import EngineError, SeeLocalError
 
 OUT_OF_MEMORY = "(?i)out ?of ?memory|MemoryError|available memory (for|on)|can't allocate memory"

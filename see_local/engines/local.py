@@ -13,11 +13,11 @@ from see_local.engines.text.counting import Format, LocalCounter
 from see_local.program import Constraint, Message, Reply, Request, Usage
 from see_local.program.prompts.messages import THINK
 from see_local.program.requests import TOO_LONG, Call, Watch
-from see_local.program.server.label_tree import LabelTree
+from see_local.program.server.logprobs import LabelTree
 
 
 @dataclass(frozen=True)
-class Job:
+class EncodedRequest:
     """A request as token ids. It is generated, unless it has a continuation to score or tokens to read."""
 
     place: int
@@ -36,7 +36,7 @@ class Job:
 class LabelScores:
     """A request for label scores. It becomes a job for each fork of its labels' tree."""
 
-    job: Job
+    job: EncodedRequest
     tree: LabelTree
     replies: dict[int, Reply] = field(default_factory=dict)  # By the fork's number.
 
@@ -60,7 +60,10 @@ class LocalEngine(LocalCounter, BatchCalls):
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         if call == "score" and not all(request.continuation for request in requests):
             raise ValueError("a request to score needs a continuation")
-        jobs = [Job(place, request, self.chat.encode(request)) for place, request in enumerate(requests)]
+        jobs = [
+            EncodedRequest(place, request, self.chat.encode(request))
+            for place, request in enumerate(requests)
+        ]
         if call == "score":
             jobs = [replace(job, continuation=self.chat.encode_continuation(job.request)) for job in jobs]
         return gather(self._all_steps(jobs), watch)
@@ -71,7 +74,7 @@ class LocalEngine(LocalCounter, BatchCalls):
         constrained = replace(plain, constraint=Constraint("choice", '["a", "b"]'))
         self.generate([plain, constrained, replace(plain, temperature=1), replace(plain, labels=("a", "b"))])
 
-    def _all_steps(self, jobs: list[Job]) -> Steps:
+    def _all_steps(self, jobs: list[EncodedRequest]) -> Steps:
         yield {job.place: TOO_LONG for job in jobs if job.length > self.context}
         runnable = [job for job in jobs if job.length <= self.context]
         # Proposals take the most steps, so they start first. Jobs with one prefix run together.
@@ -79,9 +82,9 @@ class LocalEngine(LocalCounter, BatchCalls):
         with explained_failures():
             yield from self._with_forks(runnable, first_place=len(jobs))
 
-    def _with_forks(self, jobs: list[Job], first_place: int) -> Steps:
+    def _with_forks(self, jobs: list[EncodedRequest], first_place: int) -> Steps:
         """Run the jobs. All forks go in the same batch, where they share their row's tokens."""
-        expanded: list[Job] = []
+        expanded: list[EncodedRequest] = []
         forks: dict[int, tuple[LabelScores, int]] = {}
         for job in jobs:
             if not job.request.labels:
@@ -90,7 +93,9 @@ class LocalEngine(LocalCounter, BatchCalls):
             scores = LabelScores(job, LabelTree(list(map(self._label_ids, job.request.labels))))
             for number, fork in enumerate(scores.tree.forks):
                 forks[place := first_place + len(forks)] = scores, number
-                expanded.append(Job(place, job.request, job.prompt + fork.prefix, wanted=fork.tokens))
+                expanded.append(
+                    EncodedRequest(place, job.request, job.prompt + fork.prefix, wanted=fork.tokens)
+                )
         with closing(self._steps(expanded)) as steps:
             for finished in steps:
                 for place in finished.keys() & forks.keys():
@@ -100,7 +105,7 @@ class LocalEngine(LocalCounter, BatchCalls):
                         finished[scores.job.place] = scores.reply
                 yield finished
 
-    def _reply(self, job: Job, output: list[int], cached: int) -> Reply:
+    def _reply(self, job: EncodedRequest, output: list[int], cached: int) -> Reply:
         """The reply that a job has if its output ends here."""
         text = self.chat.decode(output)
         usage = Usage(len(job.prompt), cached, len(output))
@@ -120,7 +125,7 @@ class LocalEngine(LocalCounter, BatchCalls):
         return THINK + text if is_thinking else text
 
     @abstractmethod
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         """Run the jobs, yielding what each step of the model finished."""
 
     @abstractmethod

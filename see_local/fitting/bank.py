@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from see_local.data.splits import family_numbers, sample_by_answer
 from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
 from see_local.program import Row, normalize
-from see_local.program.reading.tags import tags_in
-from see_local.program.retrieval.bank import Bank, Fit, kernel, texts_of
-from see_local.program.retrieval.index import Floats, Index, Integers, dense
+from see_local.program.reading.text import tags_in
+from see_local.program.retrieval.bank import Bank, Fit, Floats, Index, Integers, dense, kernel, texts_of
 
 MOST_SUPPORT = 4000  # Rows. The regression's cost grows with their cube. All rows still vote.
 MOST_MEASURED = 1500  # Rows that the weights and the usual distances are fitted on.

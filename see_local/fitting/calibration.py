@@ -15,11 +15,9 @@ from see_local.fitting.bank import MOST_MEASURED, right_labels, right_tags
 from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
 from see_local.program import MAIN, Decoding, Prediction, Program, Prompt, Row
 from see_local.program.kinds.adaptive import Adaptive
-from see_local.program.retrieval.bank import Bank
-from see_local.program.retrieval.calibration import ALWAYS, Calibration, TagCalibration
-from see_local.program.retrieval.index import Floats
-from see_local.program.retrieval.lookup import Lookup
-from see_local.scoring.evaluator import Evaluator, Job, Scores
+from see_local.program.retrieval.bank import Bank, Floats
+from see_local.program.retrieval.lookup import ALWAYS, Calibration, Lookup, TagCalibration
+from see_local.scoring.evaluator import Evaluator, ProgramAndRow, Scores
 
 FEW_LABELS = 12  # With no more than these, all are scored.
 SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.
@@ -148,7 +146,7 @@ class CalibratedScores(Scores):
         self._evaluator, self.cells = evaluator, evaluator.cells
         self._fits: dict[Program, dict[frozenset[Row], Calibrated]] = defaultdict(dict)
 
-    def _compute(self, jobs: list[Job]) -> None:
+    def _compute(self, jobs: list[ProgramAndRow]) -> None:
         self._evaluator._compute(jobs)
 
     def score(self, program: Program, rows: Iterable[Row]) -> float:

@@ -6,8 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from see_local.program.retrieval.bank import log_softmax
-from see_local.program.retrieval.index import Floats, Integers
+from see_local.program.retrieval.bank import Floats, Integers, log_softmax
 
 
 class Weight(NamedTuple):

@@ -10,16 +10,15 @@ from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import read_instruction, read_text
 from see_local.core.settings import MetricOptions, ModelSettings, StepSettings, validating
 from see_local.core.task import Task
-from see_local.engines.launch.embedding import LoadedEmbedder
 from see_local.engines.protocol import Engine
-from see_local.job.job import Job, model_of
-from see_local.job.run_programs import RunPrograms
+from see_local.job.indexing import LoadedEmbedder
+from see_local.job.job import Job, RunPrograms, model_of
 from see_local.models.aliases import Model
 from see_local.models.embedders import EmbedderFiles
 from see_local.program import InputError, Program, Reasoning, Row
 from see_local.program.export import PROGRAM, Export, reading
 from see_local.program.reading.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
-from see_local.runs import opening
+from see_local.runs import prompt_export
 from see_local.runs.folder import resolved
 from see_local.runs.migrations import upgrade
 from see_local.scoring.grading import Grading
@@ -141,7 +140,7 @@ def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag:
 def is_plain_prompt(path: Path) -> bool:
     """Whether it is a file with only an instruction in it."""
     with reading(path := _located(path)):
-        return path.is_file() and opening.as_messages(path, read_instruction(path)) is None
+        return path.is_file() and prompt_export.as_messages(path, read_instruction(path)) is None
 
 
 def _located(path: Path) -> Path:
@@ -165,9 +164,9 @@ def _python_export(folder: Path) -> Export:
 
 
 def _file_export(path: Path, emit: Emit) -> tuple[Export, bool]:
-    if (stored := opening.as_messages(path, text := read_instruction(path))) is None:
-        return opening.from_instruction(text), False
-    export = opening.from_messages(upgrade(stored, "messages", path))
-    for caveat in opening.caveats(stored):
+    if (stored := prompt_export.as_messages(path, text := read_instruction(path))) is None:
+        return prompt_export.from_instruction(text), False
+    export = prompt_export.from_messages(upgrade(stored, "messages", path))
+    for caveat in prompt_export.caveats(stored):
         emit(Note(caveat, warning=True))
     return export, "sampling" in stored

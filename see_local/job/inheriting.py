@@ -11,13 +11,11 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
-from see_local.job.job import Job
-from see_local.job.run_programs import RunPrograms
+from see_local.job.job import Job, RunPrograms
 from see_local.job.tasks import dataset_of
 from see_local.program import InputError, Program, Prompt, Row, Static, normalize
 from see_local.program.prompts import markup
-from see_local.program.reading.tags import tags_named
-from see_local.program.reading.text import labels_mentioned
+from see_local.program.reading.text import labels_mentioned, tags_named
 
 # A flag that sets one of a group's settings replaces them all.
 GROUPS = ({"max_time", "max_tokens"}, {"method", "extensions"})

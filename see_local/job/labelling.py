@@ -12,13 +12,11 @@ from see_local.core.events import Emit
 from see_local.core.settings import ModelSettings, PredictSettings
 from see_local.core.task import Task
 from see_local.data.writers import Labelled
-from see_local.engines.middleware.functions import WithFunctions
+from see_local.engines.middleware import WithFunctions, WithLogprobs
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.middleware.logprobs import WithLogprobs
 from see_local.engines.protocol import Engine, NoModel
-from see_local.fitting import rating
-from see_local.fitting.confidence import Evidence
-from see_local.fitting.rating import Outcome
+from see_local.fitting import confidence
+from see_local.fitting.confidence import Evidence, Outcome
 from see_local.job.entries import open_entry
 from see_local.job.indexing import Indexer
 from see_local.job.job import started
@@ -51,7 +49,7 @@ class Labeller:
         # A prompt file may have no placeholders.
         self.columns = replace(self._job.columns, inputs=self._job.columns.inputs or ("input",))
         self._identity = [self.entry.program.to_json(), self._job.model.model, settings.max_output_tokens]
-        self._rater: rating.Rater | None = None
+        self._rater: confidence.Rater | None = None
 
     def digest(self, *others: object) -> str:
         """A hash of what decides its answers."""
@@ -103,13 +101,13 @@ class Labeller:
     def _fit(self, task: Task, bank: Bank | None, engine: Engine) -> None:
         job, program, max_error = self._job, self.entry.program, self._settings.max_error
         assert job.folder, "only a run has labelled rows"
-        rows, launch = rating.held_out(task, program, max_error), job.launch
+        rows, launch = confidence.held_out(task, program, max_error), job.launch
         models = job.indexer and job.indexer.facts.weights, launch and [launch.pins, launch.settings.engine]
         metric = Grading.restore(task, program.decoding).metric
         evaluator = Evaluator(JournaledEngine(engine, Journal(":memory:"), job.emit), metric)
-        compute = partial(rating.outcomes_of, program, rows, bank, evaluator, job.emit)
+        compute = partial(confidence.outcomes_of, program, rows, bank, evaluator, job.emit)
         outcomes = _remembered(job.folder, self.digest(len(rows), *models), compute)
-        self._rater = rating.fit_rater(outcomes, bank, max_error, job.emit)
+        self._rater = confidence.fit_rater(outcomes, bank, max_error, job.emit)
 
 
 def _remembered(folder: RunFolder, key: str, compute: Callable[[], list[Outcome]]) -> list[Outcome]:

@@ -10,16 +10,16 @@ from see_local.core.events import Activity
 from see_local.core.settings import DataSettings, MetricOptions
 from see_local.core.task import Source
 from see_local.data.new_rows import rows_to_score
-from see_local.engines.middleware.functions import WithFunctions
+from see_local.engines.middleware import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import Engine
 from see_local.job.entries import Entry
 from see_local.job.tasks import dataset_of
 from see_local.program import InputError, Row
 from see_local.program.rows.records import UNSPLIT
-from see_local.scoring.answers import infer_metric, with_answers
 from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.evaluator import Cell, Evaluator, Refusals
+from see_local.scoring.grading import infer_metric, with_answers
 from see_local.scoring.labels import scores_of
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.own_function import with_function

@@ -1,14 +1,16 @@
 """Runs the search and the test pass. A new run and a resumed one take the same path."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from see_local.core.events import Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
-from see_local.core.memory import rare_collections
 from see_local.core.task import Task
 from see_local.data.splits import split_off_dev
-from see_local.engines.middleware.functions import WithFunctions
+from see_local.engines.middleware import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.job.job import Job
 from see_local.job.testing import announce_price, run_test_pass
@@ -28,6 +30,8 @@ from see_local.search.state import Search, searched_part
 
 MANY_CANDIDATES = 200
 THINKS = "This model always thinks, so every prompt lets it. Only the answer that follows is constrained."
+
+YOUNG_OBJECTS = 200_000  # Between collections. At the usual 700, each prompt's token ids are all visited.
 
 
 def with_models(manifest: Manifest, job: Job) -> Manifest:
@@ -131,3 +135,16 @@ def _with_engine(manifest: Manifest, task: Task, search: Search) -> Manifest:
         tool_support=support,
         findings=tuple(dict.fromkeys([*manifest.findings, *too_long])),
     )
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """What exists is frozen, or a full collection would visit every object of torch and transformers."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()

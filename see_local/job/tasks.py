@@ -10,7 +10,7 @@ from see_local.data.splits import split_like
 from see_local.program import Columns, InputError, Row
 from see_local.program.prompts import markup
 from see_local.program.rows.records import UNSPLIT
-from see_local.scoring.answers import infer_metric, with_answers
+from see_local.scoring.grading import infer_metric, with_answers
 from see_local.scoring.metrics import metric_for
 
 FEWEST_ROWS = 5  # In each split.

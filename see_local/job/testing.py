@@ -13,7 +13,7 @@ from typing import Any
 from see_local.core.events import Activity, Note, TestPriced, VerdictSaved, ignore
 from see_local.core.task import Task
 from see_local.data.splits import folds, split_off_dev, stratified
-from see_local.engines.middleware.logprobs import WithLogprobs
+from see_local.engines.middleware import WithLogprobs
 from see_local.fitting.calibration import classifier_alone, model_share
 from see_local.program import Exchange, Program, Request, Row
 from see_local.runs.folder import VERDICT, RunFolder

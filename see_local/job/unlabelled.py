@@ -22,9 +22,9 @@ from see_local.fitting.audit import worth_labelling
 from see_local.job.indexing import Indexer
 from see_local.job.job import Job
 from see_local.program import Record, Reply, Request, Row
-from see_local.program.prompts.calls import calls_in
+from see_local.program.prompts.tools import calls_in
 from see_local.program.requests import Call, Watch
-from see_local.program.rows.json_values import from_values
+from see_local.program.rows.records import from_values
 from see_local.runs.folder import MODEL_LABELLED, RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.state import Search

@@ -6,10 +6,23 @@ from pathlib import Path
 
 from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
-from see_local.models.aliases import Model, known_models, language_models, largest_ungated
-from see_local.models.cuda import Problem, missing_build_tool, nvidia_driver, unused_gpu
-from see_local.models.hardware import Hardware, detect_hardware, size_in
-from see_local.models.resolving import find_model, stored_name
+from see_local.models.aliases import (
+    Model,
+    find_model,
+    known_models,
+    language_models,
+    largest_ungated,
+    stored_name,
+)
+from see_local.models.hardware import (
+    Hardware,
+    Problem,
+    detect_hardware,
+    missing_build_tool,
+    nvidia_driver,
+    size_in,
+    unused_gpu,
+)
 from see_local.models.weights import load_config, local_weights
 from see_local.program import InputError
 from see_local.program.server.http import root_of

@@ -11,8 +11,15 @@ from typing import Any
 
 from see_local.models.aliases import language_models, largest_ungated
 from see_local.models.choosing import INSTALL_RAY, vllm_builds, vllm_obstacle
-from see_local.models.cuda import GPU_IN_USE, Problem, nvidia_driver, unused_gpu
-from see_local.models.hardware import Hardware, detect_hardware, free_bytes
+from see_local.models.hardware import (
+    GPU_IN_USE,
+    Hardware,
+    Problem,
+    detect_hardware,
+    free_bytes,
+    nvidia_driver,
+    unused_gpu,
+)
 from see_local.models.weights import local_weights
 
 LEAST_DISK_GB = 1.0

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
-from see_local.models.aliases import Model, known_models
+from see_local.models.aliases import Model, find_model, known_models, stored_name
 from see_local.models.hardware import detect_hardware
-from see_local.models.resolving import find_model, stored_name
 from see_local.models.weights import fetch_weights, local_weights
 from see_local.program import InputError
 

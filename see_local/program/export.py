@@ -15,8 +15,7 @@ from .rows.columns import Columns
 from .rows.row import Row
 
 if TYPE_CHECKING:
-    from .retrieval.bank import Bank
-    from .retrieval.index import Embed
+    from .retrieval.bank import Bank, Embed
 
 FORMAT = 2
 PROGRAM, BANK_ROWS, BANK, EMBEDDER = "program.json", "bank.json", "bank.npz", "embedder"

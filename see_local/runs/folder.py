@@ -18,12 +18,11 @@ from see_local.core.files import partial_of, read_text, write_whole
 from see_local.core.settings import validating
 from see_local.core.task import SPLITS, Task
 from see_local.program import InputError, Row
-from see_local.program.retrieval.bank import Bank, read_bank
-from see_local.program.retrieval.index import Embed
+from see_local.program.retrieval.bank import Bank, Embed, read_bank
 from see_local.results import Result, SavedVerdict
 from see_local.runs.manifest import Manifest
 from see_local.runs.migrations import upgrade
-from see_local.scoring.answers import with_answers
+from see_local.scoring.grading import with_answers
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"

@@ -34,8 +34,7 @@ import sys
 FOLDER = pathlib.Path(__file__).resolve().parent
 sys.path.insert(0, str(FOLDER))
 
-from {PACKAGE}.client import Client
-from {PACKAGE}.main import main
+from {PACKAGE}.client import Client, main
 
 Program = functools.partial(Client, FOLDER)
 
@@ -52,8 +51,7 @@ VLLM = '''r"""Asks a server with one prompt. It needs see-local, which `export -
 
 import functools
 
-from see_local.program.client import Client
-from see_local.program.main import ask_once
+from see_local.program.client import Client, ask_once
 
 PROGRAM = {program}
 

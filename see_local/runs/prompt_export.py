@@ -1,15 +1,33 @@
-"""A program as one prompt that any client can send: `--format messages` and `--format text`."""
+"""A program as one prompt that any client can send: `--format messages` and `--format text`.
+
+They are read back too, and so is a prompt file. The user may have edited any of them.
+"""
 
 import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from see_local.program import MAIN, Decoding, InputError, Message, Prompt, Request
+from pydantic import TypeAdapter
+
+from see_local.program import MAIN, Columns, Decoding, Message, Prompt, Reasoning, Request, Static, normalize
+from see_local.program.errors import InputError
 from see_local.program.export import Export
-from see_local.program.prompts.messages import rendered, template_options
-from see_local.program.prompts.tools import functions_in
-from see_local.program.reading.extraction import AFTER_REASONING, Extraction
+from see_local.program.prompts import markup
+from see_local.program.prompts.messages import read_turns, rendered, template_options
+from see_local.program.prompts.tools import functions_in, tools_of
+from see_local.program.prompts.turns import Part, Turns
+from see_local.program.reading.extraction import AFTER_REASONING, WHOLE, Extraction
 from see_local.program.reading.reasoning import FOLLOW_UP
 from see_local.runs.manifest import FORMAT, Manifest
+from see_local.scoring.grading import FREE_TEXT_TOKENS
+from see_local.scoring.metrics import metric_for
+
+ROLES = {"system", "developer", "user", "assistant", "tool"}
+ROLE_LINE = re.compile(r"(?m)(?:\A|\n\n)\[(system|user|assistant|tools|earlier turns)\]\n")
+
+Stored = Mapping[str, Any]
 
 
 def templates(export: Export) -> dict[str, Request | None]:
@@ -97,3 +115,114 @@ def _as_text(request: Request, prompt: Prompt, history: str | None) -> str:
     if len(messages) == 1:
         return messages[0].content
     return "\n\n".join(f"[{role}]\n{content}" for role, content in messages)
+
+
+def as_messages(path: Path, text: str) -> dict[str, Any] | None:
+    """A file's text in the form of `--format messages`, or None if it is only an instruction."""
+    if path.suffix.lower() == ".json" or re.match(r'\{\s*"(format|model|messages)"\s*:', text):
+        return dict(json.loads(text))
+    if text.startswith("=== "):
+        raise ValueError("text can't hold a pipeline, which --format python can")
+    if not ROLE_LINE.match(text):
+        return None
+    _, *parts = ROLE_LINE.split(text)
+    turns = [{"role": role, "content": own} for role, own in zip(parts[::2], parts[1::2], strict=True)]
+    if any(turn["role"] not in ROLES for turn in turns):
+        raise ValueError("text can't hold tools or earlier turns, which --format messages can")
+    prefill = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
+    return {"messages": turns, "prefill": prefill}
+
+
+def from_instruction(text: str) -> Export:
+    program = Static.of(Prompt.written(text), Decoding(FREE_TEXT_TOKENS))
+    return Export(program, Columns(markup.fields_in(text), ""))
+
+
+def from_messages(stored: Stored) -> Export:
+    turns, place, inputs = list(stored["messages"]), stored.get("history"), _variables(stored)
+    if not inputs:
+        raise ValueError("it has no {{placeholder}} for a row's text")
+    if unknown := {str(turn["role"]) for turn in turns} - ROLES:
+        raise ValueError(f"{min(unknown)!r} is not a role")
+    if not turns or turns[-1]["role"] != "user":
+        raise ValueError("the last message is not the user's")
+    history, question = place and place["variable"], []
+    if place:
+        opening = [{"role": "user", "content": place["opening"]}] if place["opening"] else []
+        turns, question = turns[:-1] + opening, [{"role": "user", "content": place["last_message"]}]
+    fields, first = [name for name in inputs if name != history], stored.get("sampling", {})
+    parts = Turns(_in_pieces(turns, fields), (), _in_pieces(question, fields), tuple(first.get("stop", ())))
+    reasoning = None
+    if follow_up := stored.get("follow_up"):
+        is_thinking = stored.get("chat_template_kwargs", {}).get("enable_thinking")
+        reasoning = Reasoning("thinking" if is_thinking else "steps", int(first["max_tokens"]))
+    last, tools = follow_up or stored, None if stored.get("tools_are_listed") else stored.get("tools")
+    patterns = [(each["pattern"], each["required"]) for each in last.get("extraction", ())]
+    patterns = patterns if "extraction" in last else list(WHOLE)
+    decoding = decoding_of(stored, last.get("sampling", {}), last.get("constraint"), patterns, tools)
+    prompt = Prompt(prefill=str(stored.get("prefill", "")), reasoning=reasoning, turns=parts)
+    # With `tools`, it is those that hold the descriptions, and that a user would edit.
+    program = Static.of(
+        prompt.with_descriptions({} if tools else stored.get("tool_descriptions", {})), decoding
+    )
+    columns = Columns(
+        inputs,
+        stored.get("answer_column") or "",
+        history=history or None,
+        passages=tuple(stored.get("passages", ())),
+        tools=stored.get("tools_column"),
+    )
+    return Export(program, columns, stored.get("model"), stored.get("metric"))
+
+
+def caveats(stored: Stored) -> Iterator[str]:
+    """What an edit may have done by mistake."""
+    text, variables = _text(stored), _variables(stored)
+    for name in (name for name in markup.fields_in(text) if name not in variables):
+        yield f"{{{{{name}}}}} is not among the export's `variables`, so it is sent as it is."
+    for name in (name for name in variables if f"{{{{{name}}}}}" not in text):
+        yield f"The export has no {{{{{name}}}}}, so the model won't see that column."
+
+
+def decoding_of(
+    stored: Stored, sampling: Stored, constraint: Any, patterns: Any, tools: Any, labels: Sequence[str] = ()
+) -> Decoding:
+    """From the options that are sent to vLLM. `labels` are for a reply that is not constrained."""
+    constraint, metric = constraint or {}, metric_for(stored.get("metric") or "exact")
+    choices = constraint.get("choice", ())
+    parts = {
+        "max_output_tokens": sampling.get("max_tokens", FREE_TEXT_TOKENS),
+        "extraction": patterns,
+        "validity": metric.validity,
+        "labels": sorted(map(normalize, choices or labels)),
+        "choices": [choice.strip() for choice in choices],
+        "json_schema": constraint.get("json"),
+        "pattern": constraint.get("regex", ""),
+        "tags": stored.get("tags", ()),
+        "tag_separator": stored.get("tag_separator") or ", ",
+        "tools": tools_of(tools),
+        "reads_calls": metric.reads_calls,
+    }
+    return TypeAdapter(Decoding).validate_python(parts)
+
+
+def _text(stored: Stored) -> str:
+    return "\n".join(str(turn["content"]) for turn in stored["messages"])
+
+
+def _variables(stored: Stored) -> tuple[str, ...]:
+    return tuple(stored.get("variables") or markup.fields_in(_text(stored)))
+
+
+def _in_pieces(turns: Sequence[Stored], columns: Sequence[str]) -> Part:
+    placeholder = re.compile(r"(\\?\{\{(?:" + "|".join(map(re.escape, columns)) + r")\}\})")
+
+    def piece(text: str, is_placeholder: int) -> str | int:
+        if not is_placeholder:
+            return text
+        return text[1:] if text.startswith("\\") else columns.index(text[2:-2])
+
+    return tuple(
+        (role, tuple(piece(text, place % 2) for place, text in enumerate(placeholder.split(content))))
+        for role, content in read_turns(turns)
+    )

@@ -11,8 +11,7 @@ from see_local.core.task import Task
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.grammars import flaw_in
 from see_local.program import Constraint, InputError, Program, Row, normalize
-from see_local.program.reading.tags import tags_named
-from see_local.program.reading.text import json_object
+from see_local.program.reading.text import json_object, tags_named
 from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.structured import OBJECT_FORM

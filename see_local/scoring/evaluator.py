@@ -15,7 +15,7 @@ from see_local.program import LimitReached, Prediction, Program, Request, Row, r
 from see_local.program.reading.decoding import Status
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
 
-Job = tuple[Program, Row]
+ProgramAndRow = tuple[Program, Row]
 
 
 class Cell(NamedTuple):
@@ -64,7 +64,7 @@ class Scores(ABC):
         return program
 
     @abstractmethod
-    def _compute(self, jobs: list[Job]) -> None:
+    def _compute(self, jobs: list[ProgramAndRow]) -> None:
         """Fill in the jobs' cells, in one batch."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class Evaluator(Scores):
         self.engine, self.metric, self.refusals = engine, metric, refusals or Refusals(ignore)
         self.cells: dict[Program, dict[Row, Cell]] = defaultdict(dict)
 
-    def _compute(self, jobs: list[Job]) -> None:
+    def _compute(self, jobs: list[ProgramAndRow]) -> None:
         predictions: dict[int, Prediction] = {}
         try:
             predictions.update(run_together(jobs, self.engine))
@@ -119,7 +119,7 @@ class Evaluator(Scores):
             own = {row: predictions[place] for place, (each, row) in enumerate(jobs) if each == program}
             self.refusals.trace(program, own, self.engine)
 
-    def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
+    def _grade(self, jobs: list[ProgramAndRow], predictions: dict[int, Prediction]) -> None:
         cases = [Case(jobs[place][1], prediction.answer) for place, prediction in predictions.items()]
         for place, grade in zip(predictions, self.metric.grade(cases, self.engine), strict=True):
             program, row = jobs[place]
@@ -178,7 +178,7 @@ class Likelihood(Scores):
         self._target = target
         self.cells: dict[Program, dict[Row, float | None]] = defaultdict(dict)
 
-    def _compute(self, jobs: list[Job]) -> None:
+    def _compute(self, jobs: list[ProgramAndRow]) -> None:
         requests = [self._request(program, row) for program, row in jobs]
         for (program, row), request, reply in zip(jobs, requests, self._engine.score(requests), strict=True):
             tokens = self._engine.count(request) - self._engine.count(replace(request, continuation=""))

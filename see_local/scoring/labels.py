@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from see_local.program import Decoding, Row, normalize
-from see_local.program.reading.tags import tags_named
-from see_local.program.reading.text import labels_mentioned
+from see_local.program.reading.text import labels_mentioned, tags_named
 
 Graded = tuple[Row, str | None, float]  # A row, its answer and its score.
 Confusions = Counter[tuple[str, str]]

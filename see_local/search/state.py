@@ -28,13 +28,12 @@ from see_local.scoring.grading import Grading
 from see_local.search.budget.lengths import Sizer
 from see_local.search.budget.pricing import Budget
 from see_local.search.ledger import Candidate, Draft, Ledger
-from see_local.search.mistakes import Mistakes
+from see_local.search.mistakes import Mistakes, Traces
 from see_local.search.pool import Pool
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.proposing.screening import Screen
 from see_local.search.recipe import Method, Step, Stop
 from see_local.search.sampling import Sampler
-from see_local.search.traces import Traces
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
 

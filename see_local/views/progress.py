@@ -8,8 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from see_local.core import events
-from see_local.views.board import Board
-from see_local.views.dashboard import dashboard, status_line
+from see_local.views.dashboard import Board, dashboard, status_line
 from see_local.views.terminal import clock, counted, print_prose, printable
 
 PACE_SECONDS = 10  # Between lines that give a rate.

@@ -7,7 +7,7 @@ import pytest
 from scripted import writer
 from tiny import save_tiny_model
 
-from see_local.commands import dry_run
+from see_local.commands import optimize as command
 
 APE = ["--method", "ape", "--max-time", "1h", "--resample-rounds", 1]
 
@@ -32,7 +32,7 @@ def tokens(work):
 def test_the_forecast_is_close_to_what_the_search_then_does(script, optimize, monkeypatch, flags):
     """The forecast assumes proposals of about 16 words that bring no gain, so this model writes such."""
     engine = script(write=lambda request: writer(request).replace("carefully", "soon") + " and so on" * 3)
-    monkeypatch.setattr(dry_run, "prepare_counter", lambda model, emit, auxiliaries: (model, engine))
+    monkeypatch.setattr(command, "prepare_counter", lambda model, emit, auxiliaries: (model, engine))
     plan = optimize(*flags, "--dry-run")
     assert engine.requests == []
     result = optimize(*flags)

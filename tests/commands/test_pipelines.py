@@ -11,16 +11,16 @@ from exported import predicted_both_ways
 from scripted import QUEUES, ScriptedEngine, load, numbers_in, text_of, ticket, write_rows
 
 import see_local
-from see_local.bundle.contents import copy_tasks
+from see_local.bundle.writing import copy_tasks
 from see_local.core.events import ignore
 from see_local.core.task import starting_program
 from see_local.data.steps import with_functions
-from see_local.engines.middleware.functions import WithFunctions
+from see_local.engines.middleware import WithFunctions
 from see_local.program import Prompt
 from see_local.runs.folder import RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
-from see_local.search.traces import Traces
+from see_local.search.mistakes import Traces
 
 STEPS = """
 data = "rows.jsonl"

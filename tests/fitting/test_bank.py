@@ -9,9 +9,8 @@ from scripted import QUEUES, worded_ticket
 from see_local.fitting import bank as fitting
 from see_local.fitting.bank import build_bank
 from see_local.program import Row
-from see_local.program.retrieval.bank import kernel, texts_of
+from see_local.program.retrieval.bank import Index, kernel, texts_of
 from see_local.program.retrieval.embedder import Embedder
-from see_local.program.retrieval.index import Index
 from see_local.program.retrieval.lookup import Lookup, Neighbours
 
 LABELS = sorted(QUEUES)

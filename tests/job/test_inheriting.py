@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from scripted import QUEUES, ticket, write_rows
 
+from see_local.commands.optimize import read_inputs
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
-from see_local.job.inputs import read_inputs
 
 PROMPT = (
     f"Send it to one of {', '.join(QUEUES)}.\n<keep>Never promise a refund.</keep>\n\nTicket: {{{{body}}}}"

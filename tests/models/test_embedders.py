@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from see_local.bundle.contents import copy_models
+from see_local.bundle.writing import copy_models
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.models import embedders, weights
+from see_local.models.aliases import find_model
 from see_local.models.embedders import LARGE, MULTILINGUAL, SMALL, default_embedder, is_english
 from see_local.models.hardware import Hardware
-from see_local.models.resolving import find_model
-from see_local.models.verifying import verify
+from see_local.models.weights import verify
 from see_local.program.retrieval.embedder import Embedder
 
 ENGLISH = ["Where is my card? I ordered it a week ago.", "I can't log in to the app"]

@@ -19,9 +19,8 @@ from see_local.engines.failures import explained_failures
 from see_local.engines.launch import prepare
 from see_local.job.job import model_of
 from see_local.models import choosing, weights
-from see_local.models.aliases import known_models
+from see_local.models.aliases import find_model, known_models
 from see_local.models.hardware import Hardware
-from see_local.models.resolving import find_model
 from see_local.program import EngineError, InputError
 
 LAPTOP = Hardware("cpu", "CPU", 16, "float32")

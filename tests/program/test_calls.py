@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from see_local.program.prompts.calls import answer_in, calls_in
+from see_local.program.prompts.tools import answer_in, calls_in
 
 CALL = {"name": "maps.route", "arguments": {"to": "Oslo", "stops": [1, 2]}}
 ARGUMENTS = '{"to": "Oslo", "stops": [1, 2]}'

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from see_local.program.reading.schemas import fits_schema
+from see_local.program.reading.json_objects import fits_schema
 
 KEYS, SCALARS = st.sampled_from("ab"), st.sampled_from([None, True, 0, 1, 2.0, 2.5, "", "a"])
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner))

@@ -6,7 +6,7 @@ from scripted import ScriptedEngine, bare_program
 
 from see_local.core.task import Task
 from see_local.program import Row
-from see_local.scoring.answers import with_answers
+from see_local.scoring.grading import with_answers
 
 
 def task_of(metric, *answers):

@@ -3,8 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from see_local.fitting.confidence import Evidence, Scale
-from see_local.fitting.rating import bound
+from see_local.fitting.confidence import Evidence, Scale, bound
 
 
 @pytest.mark.parametrize("overconfidence", [1, 3])

@@ -10,8 +10,7 @@ from types import SimpleNamespace
 
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings, ModelSettings
-from see_local.job.job import Job
-from see_local.job.run_programs import RunPrograms
+from see_local.job.job import Job, RunPrograms
 from see_local.job.tasks import dataset_of, task_of
 from see_local.program import Prompt, Reply, Static, ToolSupport, Usage
 from see_local.program.reading.reasoning import FOLLOW_UP

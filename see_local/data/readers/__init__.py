@@ -10,7 +10,7 @@ from see_local.data.readers import delimited, json_rows, parquet, workbook
 from see_local.data.readers.header import Header
 from see_local.data.readers.text import TextFile
 from see_local.program import InputError, Record, limits
-from see_local.program.rows.json_values import from_values
+from see_local.program.rows.records import from_values
 
 TABLES, JSON, WORKBOOKS = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TABLES, *JSON, *WORKBOOKS, ".parquet")

@@ -9,7 +9,7 @@ from typing import Any
 
 from see_local.data.readers.text import TextFile
 from see_local.program import InputError, Record, limits
-from see_local.program.rows.json_values import UNREADABLE, decoded, record_of, refusal
+from see_local.program.rows.records import UNREADABLE, decoded, record_of, refusal
 
 CONTENT = re.compile(r"\S")
 LONGEST_TOKEN = 16  # Characters. An error this near to the end of a block may only be a token cut in two.

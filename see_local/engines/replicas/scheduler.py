@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from see_local.program import Request
-from see_local.program.server.label_tree import common_length
+from see_local.program.server.logprobs import common_length
 from see_local.program.server.prefixes import Prefix, by_prefix, own_work, shared_work
 
 SMALLEST_CHUNK = 8

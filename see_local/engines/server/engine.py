@@ -2,29 +2,37 @@
 
 import hashlib
 import json
+import os
 import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from functools import partial
 
-from see_local.core.events import Emit, Note
+from see_local.core.events import Activity, Emit, Note
+from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import POLL_SECONDS, BatchCalls, Steps, gather
 from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError, Reply, Request, ServerError, Usage
-from see_local.program.requests import TOO_LONG, Call, Watch
-from see_local.program.server.connection import Refusal
+from see_local.program.requests import ABILITIES, PREFILLED, TOO_LONG, Call, Watch
+from see_local.program.server.connection import Connection, Refusal
+from see_local.program.server.dialect import OllamaDialect
+from see_local.program.server.http import KEY, PROPOSER_KEY, root_of
 from see_local.program.server.prefixes import by_prefix, own_work, shared_work
-from see_local.program.server.refusals import Outcome, settle
-from see_local.program.server.server import Server
+from see_local.program.server.server import Outcome, Server, settle
 from see_local.program.server.tokens import Ask
 
 CONCURRENCY = 64
 UNSTATED_CONTEXT = 4096
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
+
+OLLAMA_NOTE = (
+    "Prompts are kept within {:,} tokens, and scored with repeat_penalty 1. Give Ollama the same "
+    "num_ctx and repeat_penalty where you ship, because it cuts a longer prompt silently."
+)
 
 
 class ServerEngine(BatchCalls):
@@ -152,3 +160,33 @@ class ServerEngine(BatchCalls):
 def _shared_texts(request: Request) -> list[str]:
     *earlier, last = (message.content for message in request.messages)
     return [*earlier, last[: request.lead], request.prefill, request.tools]
+
+
+def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
+    connection = Connection(str(settings.base_url), KEY, settings.request_timeout)
+    server = _probed(connection, settings.model, "with --model", emit)
+    engine = ServerEngine(server, settings.max_model_len, settings.concurrency, emit)
+    if not (engine.capabilities.context or settings.max_model_len):
+        emit(Note(f"The server doesn't state its context, so it is taken to be {engine.context:,} tokens."))
+    if isinstance(engine.capabilities.dialect, OllamaDialect):
+        emit(Note(OLLAMA_NOTE.format(engine.context)))
+    if engine.lacks:
+        implied = {PREFILLED[kind] for kind in PREFILLED if engine.lacks & {kind, "prefill"}}
+        lacking = ", or ".join(words for name, words in ABILITIES.items() if name in engine.lacks - implied)
+        emit(Note(f"The server can't {lacking}. Whatever needs that is switched off."))
+    return engine
+
+
+def connect_auxiliary(address: str, settings: ModelSettings, emit: Emit) -> ServerEngine:
+    """The address ends in `#MODEL` if its server has several."""
+    # One server's key is never sent to another.
+    has_own_key = PROPOSER_KEY in os.environ or root_of(settings.base_url or address) != root_of(address)
+    connection = Connection(address, PROPOSER_KEY if has_own_key else KEY, settings.request_timeout)
+    server = _probed(connection, address.partition("#")[2], f"as {connection.root}#MODEL", emit)
+    return ServerEngine(server, None, settings.concurrency, emit)
+
+
+def _probed(connection: Connection, name: str | None, how_to_name: str, emit: Emit) -> Server:
+    emit(Activity(f"Asking {connection.root} what it can do"))
+    with closing(connection):
+        return Server(connection, name, how_to_name)

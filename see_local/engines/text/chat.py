@@ -10,7 +10,7 @@ from see_local.engines.text.caching import NOWHERE, TemplateCache, TokenizedProm
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 from see_local.program import InputError, Message, Request, ToolSupport
 from see_local.program.prompts.messages import PINNED_DAY, THINK, rendered, template_options, uses_tools
-from see_local.program.server.tool_support import probe_tool_support
+from see_local.program.server.probing import probe_tool_support
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

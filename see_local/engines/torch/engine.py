@@ -8,7 +8,7 @@ import torch
 from transformers import AttentionInterface, PreTrainedModel
 
 from see_local.engines.failures import is_out_of_memory
-from see_local.engines.local import Job, LocalEngine
+from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Guide, guide_factory
@@ -16,7 +16,7 @@ from see_local.engines.torch.model import release_memory
 from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
 from see_local.engines.torch.prefix_tree import PrefixTree
 from see_local.program import InputError, Reply, Usage
-from see_local.program.server.label_tree import common_length
+from see_local.program.server.logprobs import common_length
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
@@ -34,7 +34,7 @@ class Sequence:
     The first `len(path)` of its tokens and then its guess are computed, or will be in this step.
     """
 
-    job: Job
+    job: EncodedRequest
     tokens: list[int]
     path: list[int]
     cached: int
@@ -102,7 +102,7 @@ class TorchEngine(LocalEngine):
         self._tree = PrefixTree(max(self.context, capacity))
         self._store = KeyValueStore(self._tree.capacity)
 
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         waiting = deque(jobs)
         running: list[Sequence] = []
         while waiting or running:
@@ -132,7 +132,9 @@ class TorchEngine(LocalEngine):
         self._open_cache(self._tree.capacity // 2)
         return True
 
-    def _schedule(self, running: list[Sequence], waiting: deque[Job]) -> list[tuple[Sequence, int]]:
+    def _schedule(
+        self, running: list[Sequence], waiting: deque[EncodedRequest]
+    ) -> list[tuple[Sequence, int]]:
         """Fill a step with the running sequences' next tokens, then with new jobs, and then with guesses."""
         self._tree.begin_step()
         for sequence in running:
@@ -153,7 +155,7 @@ class TorchEngine(LocalEngine):
             spare -= len(sequence.guess)
         return work
 
-    def _admit(self, waiting: deque[Job], running: list[Sequence]) -> bool:
+    def _admit(self, waiting: deque[EncodedRequest], running: list[Sequence]) -> bool:
         """Start the next job, if the cache has room to finish it and all the running jobs."""
         job = waiting[0]
         path = self._tree.match(job.prompt[:-1])  # The last token is always computed, for its logits.

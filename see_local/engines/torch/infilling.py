@@ -8,7 +8,7 @@ from transformers import (
     PreTrainedModel,
 )
 
-from see_local.engines.local import Job, LocalEngine
+from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.counting import Format
 from see_local.engines.torch.model import release_memory
@@ -26,7 +26,7 @@ class InfillingEngine(LocalEngine):
         del self._model
         release_memory()
 
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         waiting = list(jobs)
         while waiting:
             alike = [job for job in waiting if _sampling(job) == _sampling(waiting[0])][:JOBS_PER_STEP]
@@ -35,7 +35,7 @@ class InfillingEngine(LocalEngine):
             yield {job.place: self._ended(job, output) for job, output in outputs}
 
     @torch.inference_mode()
-    def _write(self, jobs: list[Job]) -> list[list[int]]:
+    def _write(self, jobs: list[EncodedRequest]) -> list[list[int]]:
         temperature, max_tokens = _sampling(jobs[0])
         width, pad = max(len(job.prompt) for job in jobs), min(self.chat.end_tokens)
         padded = [(pad,) * (width - len(job.prompt)) + job.prompt for job in jobs]
@@ -57,11 +57,11 @@ class InfillingEngine(LocalEngine):
         written: list[list[int]] = tokens[:, 1 if self._model.config.is_encoder_decoder else width :].tolist()
         return written
 
-    def _ended(self, job: Job, output: list[int]) -> Reply:
+    def _ended(self, job: EncodedRequest, output: list[int]) -> Reply:
         """The reply, without the padding that follows its end."""
         ends = [place for place, token in enumerate(output) if token in self.chat.end_tokens]
         return self._reply(job, output[: ends[0] + 1] if ends else output, cached=0)
 
 
-def _sampling(job: Job) -> tuple[float, int]:
+def _sampling(job: EncodedRequest) -> tuple[float, int]:
     return job.request.temperature, job.request.max_tokens

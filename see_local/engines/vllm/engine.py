@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from see_local.core.settings import ModelSettings
-from see_local.engines.local import Job, LocalEngine
+from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.vllm.options import arguments_for, check_options, set_environment
@@ -29,7 +29,7 @@ class Reading:
     logprobs: dict[int, float] = field(default_factory=dict)
     cached: int = 0
 
-    def take(self, job: Job, run: range, completion: Any, cached: int) -> range:
+    def take(self, job: EncodedRequest, run: range, completion: Any, cached: int) -> range:
         """Keep the values up to where the model left the continuation, and return the rest of the run."""
         if run.start == 0:
             self.cached = cached
@@ -39,7 +39,7 @@ class Reading:
                 break
         return range(place + 1, run.stop)
 
-    def reply(self, job: Job) -> Reply | None:
+    def reply(self, job: EncodedRequest) -> Reply | None:
         if len(self.logprobs) < len(job.continuation):
             return None
         return Reply(usage=Usage(job.length, self.cached), logprob=math.fsum(self.logprobs.values()))
@@ -74,10 +74,10 @@ class VllmEngine(LocalEngine):
         """Empty the prefix cache."""
         self.llm.reset_prefix_cache()
 
-    def _steps(self, jobs: list[Job]) -> Steps:
+    def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         if not self._seeds_each_request:
             torch.manual_seed(sum(job.request.seed for job in jobs))
-        pending: dict[str, tuple[Job, range]] = {}
+        pending: dict[str, tuple[EncodedRequest, range]] = {}
         readings = {job.place: Reading() for job in jobs if job.continuation}
         try:
             for job in jobs:
@@ -106,7 +106,7 @@ class VllmEngine(LocalEngine):
             self._engine.abort_request(list(pending))
             raise
 
-    def _submit(self, job: Job, run: range) -> str:
+    def _submit(self, job: EncodedRequest, run: range) -> str:
         """vLLM's own scoring reads nothing from the prefix cache. So a run of a continuation is decoded
         instead, from among its own tokens, with their log-probabilities reported at each step.
         """

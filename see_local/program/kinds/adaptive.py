@@ -8,11 +8,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..reading.decoding import Exchange, Prediction, Traced
-from ..reading.tags import NONE
+from ..reading.text import NONE
 from ..requests import Reply, Request
-from ..retrieval.calibration import Calibration, TagCalibration
-from ..retrieval.index import Floats
-from ..retrieval.lookup import Lookup
+from ..retrieval.bank import Floats
+from ..retrieval.lookup import Calibration, Lookup, TagCalibration
 from ..rows.row import Row
 from .base import MAIN, OpenBank, Program
 

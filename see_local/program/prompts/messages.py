@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from .calls import call_of, spelled
+from .tools import call_of, spelled
 
 ROLES = {
     **dict.fromkeys(["user", "human"], "user"),

@@ -1,12 +1,25 @@
-"""The tools that a model is offered. They are kept as JSON text, in OpenAI's form."""
+"""The tools that a model is offered, and its calls as logs record them and as each family writes them.
 
+Tools are kept as JSON text, in OpenAI's form.
+"""
+
+import ast
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 NO_CALL = "None of these tools can do that."  # The answer of a row that has no call, and no text either.
 TOOLS_FORM = 'Write them like [{"type": "function", "function": {"name": "…", "parameters": {…}}}].'
+
+ToolCall = dict[str, Any]  # With a name and its arguments.
+
+# Where a call may start: at an object, or at a name that Mistral and Llama write before the arguments.
+START = re.compile(r'(?:\[TOOL_CALLS\]|<function=)(?P<name>[\w.-]+)(?:\[ARGS\]|>)?\s*(?=\{)|(?=\{\s*")')
+BEGUN = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|<\|python_tag\|>|\A[\s\[]*\{\s*"(?:name|type)"')
+MOST_STARTS = 200
 
 
 def tools_of(value: Any) -> str:
@@ -42,3 +55,69 @@ def described(tools: str, descriptions: tuple[tuple[str, str], ...]) -> str:
         return tools
     new, functions = dict(descriptions), functions_in(tools).items()
     return tools_of([each | {"description": new.get(name, each["description"])} for name, each in functions])
+
+
+def call_of(value: Any) -> ToolCall:
+    """From OpenAI's form or a bare one. Raises ValueError for anything else."""
+    call = value.get("function", value) if isinstance(value, dict) else None
+    if not (isinstance(call, dict) and isinstance(call.get("name"), str)):
+        raise ValueError("a tool call has no name")
+    arguments = call.get("arguments", call.get("parameters", call.get("args"))) or {}
+    with suppress(ValueError, RecursionError):
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    if not isinstance(arguments, dict):
+        raise ValueError(f"the arguments of a call to {call['name']} are not a JSON object")
+    return {"name": call["name"], "arguments": arguments}
+
+
+def spelled(calls: Iterable[ToolCall]) -> str:
+    return json.dumps(list(calls), ensure_ascii=False)
+
+
+def calls_in(reply: str) -> list[ToolCall] | None:
+    """None if the reply starts a call that can't be read. Text with no call gives an empty list."""
+    calls = list(_json_calls(reply)) or _python_calls(reply)
+    if len(calls) < reply.count("<tool_call>") or (not calls and BEGUN.search(reply)):
+        return None
+    return calls
+
+
+def answer_in(reply: str, is_cut_off: bool) -> tuple[str | None, str]:
+    """The reply's calls as JSON or else its text, and its status. Text that is cut off counts as no call."""
+    calls = calls_in(reply)
+    if calls is None or not reply or (calls and is_cut_off):
+        return None, "truncated" if is_cut_off else "invalid"
+    return spelled(calls) if calls else reply, "ok"
+
+
+def _json_calls(reply: str) -> Iterator[ToolCall]:
+    decoder, place = json.JSONDecoder(), 0
+    for _ in range(MOST_STARTS):
+        if not (start := START.search(reply, place)):
+            return
+        place = start.end() + 1
+        with suppress(ValueError, RecursionError):
+            value, place = decoder.raw_decode(reply, start.end())
+            if start["name"]:
+                yield {"name": start["name"], "arguments": value}
+            elif value.keys() & {"arguments", "parameters", "function"} or (
+                value.keys() == {"name"} and "<tool_call>" in reply
+            ):
+                yield call_of(value)
+
+
+def _python_calls(reply: str) -> list[ToolCall]:
+    """Llama 3.2 and 4 write a list such as [route(queue="billing")]. It is parsed, and never run."""
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        listed = ast.parse(reply.removeprefix("<|python_tag|>").strip(), mode="eval").body
+        nodes = listed.elts if isinstance(listed, ast.List) else []
+        calls = [
+            {
+                "name": ast.unparse(node.func),
+                "arguments": {each.arg: ast.literal_eval(each.value) for each in node.keywords},
+            }
+            for node in nodes
+            if isinstance(node, ast.Call) and not node.args
+        ]
+        return list(json.loads(spelled(calls))) if len(calls) == len(nodes) else []
+    return []

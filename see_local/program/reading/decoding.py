@@ -7,15 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Self, cast
 
-from ..prompts.calls import answer_in
 from ..prompts.messages import Message
 from ..prompts.prompt import Prompt
-from ..prompts.tools import described
+from ..prompts.tools import answer_in, described
 from ..requests import Constraint, Reply, Request
 from .extraction import VISIBLE, WHOLE, Extraction, Pattern, extract
-from .schemas import fits_schema
-from .tags import NONE
-from .text import json_object, labels_mentioned, normalize
+from .json_objects import fits_schema
+from .text import NONE, json_object, labels_mentioned, normalize
 
 Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input", "unsure"]
 

@@ -1,5 +1,10 @@
-"""Finds a JSON object in a reply, whose prose may have braces of its own."""
+"""Finds a JSON object in a reply, whose prose may have braces of its own, and checks it against a schema."""
 
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from .. import limits
 from .extraction import ANSWER, VISIBLE, Extraction, Pattern
 from .text import FENCE_OPENING
 
@@ -10,6 +15,8 @@ _START = rf"\{{\s*+{_STRING}\s*+:"
 # The outline of an object, such as {"n": <number>} or {"n": ...}.
 _OUTLINE = rf'\{{(?>(?:{_STRING}|[\s:,\[\]]|-?\d[\d.eE+-]*+|true|false|null)*)[^{{}}"][^{{}}]*+\}}'
 _MORE_JSON = r'\s*+(?:\}|,\s*+"|,?\s*+\{\s*+")'  # After an object, it shows that the object was only a part.
+
+TYPES = {str: "string", bool: "boolean", float: "number", int: "number", list: "array", dict: "object"}
 
 
 def _balanced(depth: int) -> str:
@@ -30,3 +37,43 @@ JSON_OBJECT: Extraction = (
     *VISIBLE,
     Pattern(rf"(?s)\A(?>{'|'.join(_LEAD_INS)})({_balanced(_DEPTH)}(?!{_MORE_JSON})|\{{.*\}})", required=True),
 )
+
+
+def fits_schema(text: str, schema: Mapping[str, Any]) -> bool:
+    try:
+        value = json.loads(text)
+        return not limits.excess_in(value) and _fits(value, schema, schema)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _fits(value: Any, schema: Any, root: Any) -> bool:
+    if not isinstance(schema, dict):
+        return schema is not False
+    kinds = {TYPES.get(type(value), "null")}
+    if kinds == {"number"} and value % 1 == 0:
+        kinds.add("integer")
+    wanted = schema.get("type", list(kinds))
+    if kinds.isdisjoint([wanted] if isinstance(wanted, str) else wanted):
+        return False
+    if value not in schema.get("enum", [schema.get("const", value)]):
+        return False
+    if not any(_fits(value, each, root) for each in schema.get("anyOf") or schema.get("oneOf") or [True]):
+        return False
+    parts = [(value, each) for each in [*schema.get("allOf", ()), _referred(schema.get("$ref", ""), root)]]
+    if isinstance(value, list):
+        parts += [(item, schema.get("items")) for item in value[len(schema.get("prefixItems", ())) :]]
+    if isinstance(value, dict):
+        if not value.keys() >= set(schema.get("required", ())):
+            return False
+        others = "patternProperties" in schema or schema.get("additionalProperties")
+        parts += [(item, schema.get("properties", {}).get(key, others)) for key, item in value.items()]
+    return all(_fits(item, own, root) for item, own in parts)
+
+
+def _referred(reference: str, root: Any) -> Any:
+    """The part of the schema at a path such as #/$defs/Item, or else None."""
+    first, *path = reference.split("/")
+    for key in path:
+        root = root.get(key) if isinstance(root, dict) else None
+    return root if first == "#" else None

@@ -1,9 +1,11 @@
 # ruff: noqa: RUF001
-"""Reading and comparing the text of answers."""
+"""Reading and comparing the text of answers, which may list tags."""
 
+import itertools
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +29,8 @@ _OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
 # A space between a script that has spaces and one that has none.
 _OPTIONAL_SPACE = rf" (?:(?<={UNSPACED} )(?!{UNSPACED})|(?={UNSPACED})(?<!{UNSPACED} ))"
 _LETTER_A = re.compile(r"\bA\b|\ba\b(?! \w)")  # As opposed to the article.
+
+NONE = "none"  # The answer of a row that has no tags, or nothing to find.
 
 
 @lru_cache(maxsize=4096)
@@ -85,3 +89,18 @@ def json_object(text: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) and not limits.excess_in(value) else None
+
+
+def tags_in(answer: str, vocabulary: Sequence[str]) -> list[bool]:
+    """For each tag of the vocabulary, whether the answer has it. A tag may have a comma of its own."""
+    parts = {normalize(part) for part in answer.split(";")}
+    known = list(map(normalize, vocabulary))
+    named = parts | {
+        normalize(piece) for part in parts.difference(known) for piece in re.split("[,\n]", part)
+    }
+    return [tag in named for tag in known]
+
+
+def tags_named(answer: str, vocabulary: Sequence[str]) -> list[str]:
+    """Those of the vocabulary that the answer has."""
+    return list(itertools.compress(vocabulary, tags_in(answer, vocabulary)))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from ..errors import ServerError
-from ..prompts.calls import call_of, spelled
 from ..prompts.messages import THINK, Message, ToolSupport, rendered, template_options
+from ..prompts.tools import call_of, spelled
 from ..requests import Ability, Reply, Request, Usage
 from .connection import Refusal
 from .tokens import Ask
@@ -28,6 +28,11 @@ NEUTRAL_OPTIONS: list[list[Body]] = [
     [{"chat_template_kwargs": template_options()}],
 ]
 USUAL_OPTIONS = {name: value for first, *_ in NEUTRAL_OPTIONS for name, value in first.items()}
+
+SAMPLING = (
+    *("temperature", "seed", "stop", "top_p", "top_k", "min_p"),
+    *("repeat_penalty", "presence_penalty", "frequency_penalty"),
+)
 
 
 def _grammar_of(choices: list[str]) -> Body:
@@ -152,3 +157,31 @@ def usage_of(answer: Body) -> Usage:
     details, timings = usage.get("prompt_tokens_details") or {}, answer.get("timings") or {}
     cached = details.get("cached_tokens") or timings.get("cache_n") or 0
     return Usage(usage.get("prompt_tokens") or 0, cached, usage.get("completion_tokens") or 0)
+
+
+@dataclass(frozen=True)
+class OllamaDialect(Dialect):
+    route: ClassVar[str] = "/api/chat"
+
+    def complete(self, ask: Ask, request: Request) -> Completion:
+        match answer := ask(self.route, self.body(request)):
+            case {"message": dict(message), "done_reason": "stop" | "length" as finish}:
+                usage = Usage(answer.get("prompt_eval_count", 0), 0, answer.get("eval_count", 0))
+                logprobs = [token["logprob"] for token in answer.get("logprobs") or ()]
+                text = text_of(calls) if (calls := message.get("tool_calls")) else message.get("content", "")
+                reply = Reply(text, finish, usage, math.fsum(logprobs) if logprobs else None)
+                return Completion(reply, message.get("thinking", ""))
+        raise ServerError("Ollama's answer is not a finished reply. Check its log.")
+
+    def encode_arguments(self, arguments: Body) -> Body:
+        return arguments
+
+    def body(self, request: Request) -> Body:
+        usual = super().body(request)
+        options = {name: value for name, value in usual.items() if name in SAMPLING}
+        return {
+            **{name: usual[name] for name in ("model", "messages", "tools", "logprobs") if name in usual},
+            **{"stream": False, "truncate": False, "shift": False, "think": request.thinking},
+            "format": usual.get("response_format", {}).get("json_schema", {}).get("schema"),
+            "options": options | {"num_predict": usual["max_tokens"]},
+        }

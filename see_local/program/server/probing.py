@@ -1,20 +1,20 @@
 """Finds out what a server really does. It may ignore an option silently, so each is tested by its effect."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..errors import ServerError
 from ..prompts.messages import Message, ToolSupport
+from ..prompts.tools import spelled, tools_of
 from ..requests import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from .connection import Connection, Refusal
-from .dialect import NEUTRAL_OPTIONS, SPELLINGS, Dialect
-from .listing import capacity_of, is_ollama
+from .dialect import NEUTRAL_OPTIONS, SPELLINGS, Dialect, OllamaDialect
 from .logprobs import Logprobs
-from .ollama import OllamaDialect
 from .tokens import Tokenizer
-from .tool_support import probe_tool_support
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")
@@ -32,6 +32,11 @@ TRIALS: dict[Ability, Constraint] = {
     "json": Constraint("json", json.dumps({"type": "string", "enum": UNLIKELY})),
     "regex": Constraint("regex", json.dumps("|".join(UNLIKELY))),
 }
+
+FILLER = "one two three four five six seven eight"
+
+Length = Callable[[tuple[Message, ...], str, ToolSupport], int]
+"""A conversation's length with some tools, if the template is trusted with that much. It is 0 if refused."""
 
 
 class Markers(NamedTuple):
@@ -163,3 +168,78 @@ def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
             Logprobs(dialect).of_continuation(connection.ask, replace(GREETING, continuation=UNLIKELY[0]))
             found.add("score")
     return found
+
+
+class Capacity(NamedTuple):
+    context: int | None
+    slots: int | None  # It serves this many requests at once, each from a cache of its own.
+
+
+def served_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
+    """Its entry in the server's list. A server with one model needs no name."""
+    try:
+        listed = {str(entry["id"]): entry for entry in connection.ask("/v1/models")["data"]}
+    except (LookupError, TypeError):
+        raise ServerError(
+            f"{connection.root} is not an OpenAI-compatible server. Check the address."
+        ) from None
+    if name not in listed and f"{name}:latest" in listed:  # Ollama's default tag.
+        return dict(listed[f"{name}:latest"])
+    if name in listed or (not name and len(listed) == 1):
+        return dict(listed[name or next(iter(listed))])
+    trouble = f"has no model {name!r}" if name else f"has {len(listed)} models"
+    raise ServerError(
+        f"The server at {connection.root} {trouble}. It serves: {', '.join(listed) or 'nothing'}. "
+        f"Name one {how_to_name}."
+    )
+
+
+def is_ollama(connection: Connection) -> bool:
+    return "models" in _stated(connection, "/api/ps")
+
+
+def capacity_of(connection: Connection, model: dict[str, Any]) -> Capacity:
+    """Ollama and LM Studio state the context only once a request has loaded the model."""
+    if context := model.get("max_model_len"):  # vLLM and SGLang.
+        return Capacity(context, None)
+    llama = _stated(connection, "/props")
+    if context := llama.get("default_generation_settings", {}).get("n_ctx"):
+        return Capacity(context, llama.get("total_slots"))
+    for entry in _stated(connection, "/api/ps").get("models") or ():  # Ollama, which has one slot by default.
+        if entry.get("name") == model["id"]:
+            return Capacity(entry.get("context_length"), 1)
+    for entry in _stated(connection, "/api/v0/models").get("data") or ():  # LM Studio.
+        if entry.get("id") == model["id"]:
+            return Capacity(entry.get("loaded_context_length"), None)
+    return Capacity(_stated(connection, "/info").get("max_total_tokens"), None)  # TGI.
+
+
+def _stated(connection: Connection, route: str) -> dict[str, Any]:
+    with suppress(Refusal):
+        return connection.ask(route)
+    return {}
+
+
+def probe_tool_support(length: Length) -> ToolSupport:
+    """A part is rendered if making it longer makes the whole longer."""
+
+    def renders(support: ToolSupport, part: str, calls: int) -> bool:
+        short, long = (length(*_sample(calls, **{part: text}), support) for text in ("one", FILLER))
+        return 0 < short < long
+
+    support = ToolSupport(tools=renders(ToolSupport(tools=True), "description", 0))
+    trusted = support._replace(calls=True, several_calls=True)
+    if not (renders(trusted, "argument", 1) and renders(trusted, "result", 1)):
+        return support
+    return trusted._replace(several_calls=renders(trusted, "argument", 2))
+
+
+def _sample(
+    calls: int, description: str = "one", argument: str = "one", result: str = "one"
+) -> tuple[tuple[Message, ...], str]:
+    """As in a prompt with examples, the second call gets no result."""
+    schema = {"type": "object", "properties": {"text": {"type": "string", "description": "one"}}}
+    tools = tools_of([{"name": "note", "description": description, "parameters": schema}])
+    user, call = Message("user", "Hi"), {"name": "note", "arguments": {"text": argument}}
+    made, answered = Message("calls", spelled([call] * calls)), [Message("tool", result)] * calls
+    return (user, *((made, *answered, Message("assistant", "Hi"), user, made, user) if calls else ())), tools

@@ -7,7 +7,7 @@ from see_local.program import Columns, History, Message, Prompt, Reasoning, Row,
 from see_local.program.export import Export
 from see_local.program.prompts.turns import Turns
 from see_local.runs.migrations.runs import Stored
-from see_local.runs.opening import decoding_of
+from see_local.runs.prompt_export import decoding_of
 
 
 def program_1(stored: Stored) -> Stored:

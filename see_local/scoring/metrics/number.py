@@ -11,8 +11,16 @@ from typing import NamedTuple
 from see_local.program import Row
 from see_local.program.reading.decoding import Validity
 from see_local.program.reading.extraction import extract
-from see_local.program.reading.number_notation import CONTINENTAL, CURRENCY, MINUS, NOTATION, SCALES
-from see_local.program.reading.numbers import NUMBER, QUALIFIER, STATEMENTS
+from see_local.program.reading.numbers import (
+    CONTINENTAL,
+    CURRENCY,
+    MINUS,
+    NOTATION,
+    NUMBER,
+    QUALIFIER,
+    SCALES,
+    STATEMENTS,
+)
 from see_local.program.reading.text import unfenced
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
 

@@ -11,8 +11,7 @@ from functools import lru_cache
 from see_local.engines.protocol import Engine
 from see_local.program import Row, normalize
 from see_local.program.reading.extraction import FIRST_PARAGRAPH, Extraction
-from see_local.program.reading.tags import NONE
-from see_local.program.reading.text import unfenced
+from see_local.program.reading.text import NONE, unfenced
 from see_local.scoring.metrics.base import Case, Grade, RowMetric, Statistics, register
 
 Items = frozenset[str]

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from scipy.optimize import linear_sum_assignment
 
 from see_local.program import Row, normalize
-from see_local.program.prompts.calls import ToolCall, calls_in
-from see_local.program.prompts.tools import NO_CALL, functions_in
+from see_local.program.prompts.tools import NO_CALL, ToolCall, calls_in, functions_in
 from see_local.program.reading.decoding import Validity
 from see_local.program.reading.extraction import VISIBLE
 from see_local.program.reading.json_objects import JSON_OBJECT

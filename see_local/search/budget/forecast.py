@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from statistics import fmean
 
-from see_local.engines.middleware.functions import without_functions
+from see_local.engines.middleware import without_functions
 from see_local.engines.protocol import BatchCalls, Engine, TokenCounter
 from see_local.engines.text.counting import reply_length
 from see_local.program import Prediction, Program, Reply, Request, Row, ToolSupport, Usage
 from see_local.program.requests import Call, Watch
-from see_local.scoring.evaluator import Cell, Evaluator, Job, Refusals
+from see_local.scoring.evaluator import Cell, Evaluator, ProgramAndRow, Refusals
 from see_local.scoring.metrics.base import Case, Grade, Metric
 from see_local.search.steps.induction import TYPICAL_WORDS
 
@@ -77,7 +77,7 @@ class AssumedEvaluator(Evaluator):
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         return fmean(self.vector(program, rows))
 
-    def _grade(self, jobs: list[Job], predictions: dict[int, Prediction]) -> None:
+    def _grade(self, jobs: list[ProgramAndRow], predictions: dict[int, Prediction]) -> None:
         if self.metric.uses_judge:
             self.metric.grade([Case(row, row.answer or "?") for _, row in jobs], self.engine)
         for place, prediction in predictions.items():

@@ -10,9 +10,8 @@ from dataclasses import replace
 from functools import partial
 
 from see_local.program import Prompt, Request, Row, normalize
-from see_local.program.prompts.calls import calls_in
-from see_local.program.prompts.tools import described, functions_in
-from see_local.program.reading.tags import tags_in
+from see_local.program.prompts.tools import calls_in, described, functions_in
+from see_local.program.reading.text import tags_in
 from see_local.scoring.metrics.structured import MISSING, NEEDLESS, compared
 from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import as_text, option_named

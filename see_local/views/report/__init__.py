@@ -17,7 +17,7 @@ from see_local.search.ledger import family_of
 from see_local.search.methods import method_for
 from see_local.views import advice
 from see_local.views.report import breakdown, charts
-from see_local.views.report.differences import differences
+from see_local.views.report.breakdown import differences
 from see_local.views.terminal import clock, counted, printable
 
 

@@ -1,9 +1,11 @@
-"""The test pass in detail: row by row, label by label and field by field."""
+"""A result in detail: row by row, label by label, field by field, and the words that changed."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from see_local.program import Decoding, Row
 from see_local.scoring.labels import LabelScore, confusions, scores_of
@@ -11,6 +13,8 @@ from see_local.scoring.metrics.structured import compared
 
 MOST_LABELS = 20  # In a matrix.
 CHANGES = ("fixed", "broken", "still wrong", "still right")
+
+ALIKE = 0.5  # Lines that share less are shown whole, since marks on single words would be noise.
 
 
 class Outcome(NamedTuple):
@@ -71,3 +75,23 @@ def field_scores(outcomes: Sequence[Outcome]) -> list[tuple[str, float, float]]:
             for field in compared(row, None):
                 marks[field.path][side].append(field.path not in wrong)
     return [(path, fmean(before), fmean(after)) for path, (before, after) in marks.items()]
+
+
+class Piece(NamedTuple):
+    mark: Literal["same", "removed", "added"]
+    text: str
+
+
+def differences(before: str, after: str) -> Iterator[Piece]:
+    """By line, and by word within lines that are alike."""
+    for is_same, old, new in _runs(f"{before}\n".splitlines(True), f"{after}\n".splitlines(True)):
+        words = [re.findall(r"\s+|\S+", text) for text in (old, new)]
+        is_alike = not is_same and SequenceMatcher(None, old.split(), new.split()).ratio() >= ALIKE
+        for same, removed, added in _runs(*words) if is_alike else [(is_same, old, new)]:
+            pieces = [Piece("same", added)] if same else [Piece("removed", removed), Piece("added", added)]
+            yield from (piece for piece in pieces if piece.text)
+
+
+def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, str, str]]:
+    for kind, old_start, old_end, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield kind == "equal", "".join(old[old_start:old_end]), "".join(new[start:end])

@@ -8,16 +8,14 @@ from tiny import save_tiny_base_model, save_tiny_model
 
 from see_local.core.events import Activity, ignore
 from see_local.core.settings import ModelSettings
-from see_local.engines.launch import auxiliary, prepare
+from see_local.engines.launch import prepare
 from see_local.engines.text.plain_text import FILL_IN_THE_MIDDLE, GLM
-from see_local.models.resolving import find_model
+from see_local.models.aliases import find_model
 from see_local.program import Message, Request
 
 
 def fetch(name):
-    return auxiliary.prepare_auxiliary(
-        str(name), find_model(str(name)), ModelSettings(dtype="float32"), ignore
-    )
+    return prepare.prepare_auxiliary(str(name), find_model(str(name)), ModelSettings(dtype="float32"), ignore)
 
 
 @pytest.mark.parametrize("markers", [GLM, *FILL_IN_THE_MIDDLE], ids=lambda markers: markers.gap)
@@ -63,7 +61,7 @@ def test_a_proposer_stays_beside_the_task_model_or_else_they_take_turns(engine, 
         ]
     )
     free, events = [2**40], []
-    monkeypatch.setattr(auxiliary, "free_bytes", lambda device: free[0])
+    monkeypatch.setattr(prepare, "free_bytes", lambda device: free[0])
     launch = prepare.prepare(ModelSettings(model=task, engine=engine), ignore, [beside, large, task])
     own = Request((Message("user", "Help."),), max_tokens=6)
     with launch.start(tmp_path / "log", events.append) as router:

@@ -9,10 +9,10 @@ import torch
 from tiny import save_tiny_model
 
 from see_local.core.settings import ModelSettings
-from see_local.engines.launch import auxiliary, prepare
+from see_local.engines.launch import prepare
 from see_local.engines.vllm import engine as vllm_engine
 from see_local.engines.vllm.options import ENVIRONMENT, arguments_for, check_options
-from see_local.models import choosing, cuda, weights
+from see_local.models import choosing, hardware, weights
 from see_local.models.hardware import Hardware
 from see_local.program import InputError
 
@@ -25,7 +25,7 @@ def launch(monkeypatch, tmp_path):
     """Prepares a tiny model's launch. `launch.notes` has what the user was told."""
 
     def prepared(hardware, others=(), **settings):
-        for module in (choosing, auxiliary):
+        for module in (choosing, prepare):
             monkeypatch.setattr(module, "detect_hardware", lambda: hardware)
         return prepare.prepare(
             ModelSettings(model=str(prepared.folder), **settings), prepared.notes.append, others
@@ -38,14 +38,14 @@ def launch(monkeypatch, tmp_path):
 
 
 def test_without_a_compiler_vllm_is_refused_before_it_loads(launch, monkeypatch):
-    monkeypatch.setattr(choosing, "missing_build_tool", cuda.missing_build_tool)
+    monkeypatch.setattr(choosing, "missing_build_tool", hardware.missing_build_tool)
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(InputError, match=r"needs a C compiler.*python3-dev"):
         launch(H100, engine="vllm")
     assert launch(H100).settings.engine == "torch"
     monkeypatch.setenv("CC", sys.executable)
-    monkeypatch.setattr(cuda.sysconfig, "get_path", lambda name: "nowhere")
-    assert cuda.missing_build_tool() == "Python.h"
+    monkeypatch.setattr(hardware.sysconfig, "get_path", lambda name: "nowhere")
+    assert hardware.missing_build_tool() == "Python.h"
 
 
 def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, monkeypatch):
@@ -60,7 +60,7 @@ def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, m
     ("gigabytes", "given", "share"), [(16, None, 0.76), (16, 0.5, 0.5), (40, None, None)]
 )
 def test_vllm_leaves_room_for_a_proposer_if_both_fit(launch, monkeypatch, tmp_path, gigabytes, given, share):
-    for module in (weights, auxiliary):
+    for module in (weights, prepare):
         monkeypatch.setattr(module, "weight_bytes", lambda *_: gigabytes * 1e9)
     monkeypatch.setattr(
         vllm_engine, "VllmEngine", lambda *given: SimpleNamespace(**vars(given[-1]), warm_up=list)

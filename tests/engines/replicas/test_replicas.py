@@ -14,7 +14,7 @@ import pytest
 from tiny import save_tiny_model
 
 from see_local.core.events import ignore
-from see_local.engines.replicas import cluster, engine
+from see_local.engines.replicas import engine
 from see_local.program import EngineError, InputError, Message, Reply, Request
 
 MEASURE = SimpleNamespace(
@@ -29,7 +29,7 @@ def private_ray():
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RAY_ADDRESS", raising=False)
         patch.setenv("RAY_worker_niceness", "0")  # Or other tests starve its workers.
-        with cluster.joined():
+        with engine.joined():
             yield
 
 

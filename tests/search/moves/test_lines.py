@@ -15,7 +15,7 @@ from see_local.search.proposing.proposers import ProposalLimits
 from see_local.search.proposing.screening import Screen, one_line
 from see_local.search.steps.rounds import Round
 from see_local.search.steps.sizes import find_mistakes
-from see_local.views.report.differences import differences
+from see_local.views.report.breakdown import differences
 
 OPTIONS = {"max_examples": 0, "reasoning": "off", "max_tokens": 200_000}
 
