@@ -52,7 +52,6 @@ ABLATIONS = {
     "no-racing": replace(EXTENDED, filter=NO_FILTER),
     "no-thrift": _with_rounds(lambda step: replace(step, rewording_limit=1)),
 }
-RECIPES.update(dict.fromkeys(ABLATIONS, lambda settings: ABLATIONS[settings.method]))
 
 
 def data_for(method: str, data: DataSettings) -> DataSettings:
@@ -64,6 +63,8 @@ def data_for(method: str, data: DataSettings) -> DataSettings:
 
 def settings_for(method: str, seconds: float, tokens: int | None, seed: int) -> SearchSettings:
     """A limit on tokens takes the place of the one on time."""
+    if method in ABLATIONS:
+        RECIPES[method] = lambda settings: ABLATIONS[method]
     options, share = VARIANTS.get(method, {"method": method}), SHARES.get(method, 1)
     limit = {"max_tokens": round(share * tokens)} if tokens else {"max_time": share * seconds}
     return SearchSettings(seed=seed, **limit, **options)

@@ -15,6 +15,8 @@ from see_local.job.scoring import Scored, give_rows, make_ready, row_record
 from see_local.program import InputError, Row
 from see_local.scoring.stats import paired_gain
 
+GRADING = ("rubric", "judge", "function", "function_file")  # The options that go with a metric.
+
 
 class Side(NamedTuple):
     path: Path
@@ -34,9 +36,7 @@ def compare(
     pairs = _paired_rows(a.job, b.job, source is not None)
     unseen = [(one, other) for one, other in pairs if not (a.is_seen(one) or b.is_seen(other))]
     if not unseen:
-        raise InputError(
-            f"All {len(pairs):,} rows were searched on by one of the two. Name a TASK with new rows."
-        )
+        raise InputError(f"All {len(pairs):,} rows were searched on by A or B. Name a TASK with new rows.")
     if left_out := len(pairs) - len(unseen):
         emit(Note(f"{left_out:,} of the {len(pairs):,} rows are left out, since a search has seen them."))
     for entry, rows, own in zip(entries, zip(*unseen, strict=True), settings, strict=True):
@@ -83,9 +83,7 @@ def _align(a: Entry, b: Entry, emit: Emit) -> None:
     if len({a.job.task.metric, b.job.task.metric} - {""}) > 1:
         choice = f"both are scored with {leader.metric}. --metric picks another"
         emit(Note(f"The two have different metrics, so {choice}."))
-    options = {
-        name: getattr(leader.options, name) for name in ("rubric", "judge", "function", "function_file")
-    }
+    options = {name: getattr(leader.options, name) for name in GRADING}
     for entry, other in ((a, b.job), (b, a.job)):
         job = entry.job
         job.task = replace(job.task, metric=leader.metric, options=job.task.options.edit(**options))

@@ -23,18 +23,13 @@ from see_local.program.server.probing import TRIALS, UNLIKELY
 QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12
 CAPITALS = {"France": " Paris", "Italy": " Rome", "Japan": " Tokyo", "Peru": " Lima"}
 LABELS = tuple(CAPITALS.values())
-QUESTIONS = [
-    Request((Message("user", f"{QUIZ}Which is the capital of {land}?"),), "It is") for land in CAPITALS
-]
+ASKED = [Message("user", f"{QUIZ}Which is the capital of {land}?") for land in CAPITALS]
+QUESTIONS = [Request((message,), "It is") for message in ASKED]
 # Each label after each of two questions, and then a continuation of several tokens.
 SCORED = [replace(question, continuation=label) for question in QUESTIONS[:2] for label in LABELS]
 SCORED += [replace(QUESTIONS[0], continuation=" a large and very old city on a river.")]
-SCHEMA = {
-    "type": "object",
-    "properties": {"is_city": {"type": "boolean"}},
-    "required": ["is_city"],
-    "additionalProperties": False,
-}
+FIELDS = {"is_city": {"type": "boolean"}}
+SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
 LEAST_CACHED = 0.7
 TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}  # In 16 bits, the order of a sum matters.
 TIMED_SECONDS, LARGEST_BATCH = 2, 1024
@@ -114,10 +109,9 @@ def _speeds(engine: Engine) -> dict[str, float]:
 def _rate(engine: Engine, template: str, max_tokens: int, work: Callable[[Reply], int]) -> float:
     size = 1
     while True:
-        began, texts = time.perf_counter(), map(template.format, range(size, 2 * size))
-        replies = engine.generate(
-            [Request((Message("user", text),), max_tokens=max_tokens) for text in texts]
-        )
+        questions = [Message("user", template.format(number)) for number in range(size, 2 * size)]
+        began = time.perf_counter()
+        replies = engine.generate([Request((each,), max_tokens=max_tokens) for each in questions])
         if (seconds := time.perf_counter() - began) >= TIMED_SECONDS or size >= LARGEST_BATCH:
             return sum(map(work, replies)) / seconds
         size *= 4

@@ -61,16 +61,11 @@ def _of_instruction(
     if not (task.test and task.train):
         raise InputError(f"{task.name} has too few rows to split. Add some, or give train and test files.")
     if UNSPLIT in dataset.parts:
-        emit(
-            Note(
-                f"Only the {len(task.test):,} test rows of the {len(task.rows):,} are scored, "
-                "as `optimize` would score them. An export is scored on every row."
-            )
-        )
+        scored = f"Only the {len(task.test):,} test rows of the {len(task.rows):,} are scored"
+        emit(Note(f"{scored}, as `optimize` would score them. An export is scored on every row."))
     program = starting_program(task, Prompt.written(task.instruction), Decoding())
-    return Entry(
-        Path(), Job(task, dataset.columns, model, emit), program, has_decoding=False
-    ), dataset.settings
+    job = Job(task, dataset.columns, model, emit)
+    return Entry(Path(), job, program, has_decoding=False), dataset.settings
 
 
 def _write_rows(scored: Scored, rows: list[Row], path: Path) -> None:

@@ -25,9 +25,7 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
     if form == "text":
         return export_text(own) + "\n"
     if not run.decoding:
-        raise InputError(
-            f"This run stopped before its model loaded. Run `see-local resume {job.folder.path}`."
-        )
+        raise InputError(f"This run's model never loaded. Run `see-local resume {job.folder.path}`.")
     if form == "messages":
         has_own_tools = bool(job.columns.tools) and job.task.has_own_tools
         return json.dumps(export_messages(own, run, has_own_tools), indent=2, ensure_ascii=False) + "\n"
@@ -51,8 +49,5 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
 
 def warn_of_rows(program: Program, holder: str, emit: Emit) -> None:
     if rows := len(program.lookup.bank.rows if program.lookup else program.examples):
-        emit(
-            Note(
-                f"{holder} carries {rows:,} of your labelled rows. Guard it as you guard them.", warning=True
-            )
-        )
+        caveat = f"{holder} carries {rows:,} of your labelled rows. Guard it as you guard them."
+        emit(Note(caveat, warning=True))

@@ -41,7 +41,6 @@ from see_local.search.state import Search, searched_part
 
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
 FEW_TEST_ROWS = 20
-
 FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
 
 
@@ -64,7 +63,12 @@ def read_inputs(
     earlier = Inheritance(Job.of_run(from_run, model, emit), data) if from_run else None
     if earlier:
         model, search = earlier.model(model), earlier.search(search)
-    _check_search(search)
+    if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
+        raise InputError(
+            f"That budget can't compare any prompts. The least is --max-time {FEWEST_SECONDS}s or "
+            f"--max-tokens {FEWEST_TOKENS}, and a useful search needs far more: try --max-time 2m."
+        )
+    method_for(search)  # Refuses an unknown one.
     dataset = earlier.dataset(source, emit) if earlier else dataset_of(source, data, emit)
     task = task_of(dataset, emit, earlier.task if earlier else None, to_search=True)
     if obstacle := too_few(task):
@@ -73,25 +77,14 @@ def read_inputs(
     job.load_functions(dataset.settings.functions)
     refuse_unscorable(task := job.task)
     method_for_task(search, task)
-    findings = (
-        *(each.message for each in checks.findings(task)),
-        *(earlier.findings(task) if earlier else ()),
-    )
+    findings = tuple(each.message for each in checks.findings(task))
+    findings += tuple(earlier.findings(task) if earlier else ())
     for message in findings:
         emit(Note(message, warning=True))
     emit(Note(checks.power(task)))
     if 0 < len(task.test) < FEW_TEST_ROWS and UNSPLIT in dataset.parts and not search.adaptive:
         emit(Note(f"--cross-validate would search on all {len(task.rows)} rows, and score them all."))
     return Inputs(job, dataset, findings, search, earlier)
-
-
-def _check_search(search: SearchSettings) -> None:
-    if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
-        raise InputError(
-            f"That budget can't compare any prompts. The least is --max-time {FEWEST_SECONDS}s or "
-            f"--max-tokens {FEWEST_TOKENS}, and a useful search needs far more: try --max-time 2m."
-        )
-    method_for(search)
 
 
 def _with_must_pass(task: Task, dataset: Dataset, earlier: Inheritance | None, emit: Emit) -> Task:
@@ -102,9 +95,7 @@ def _with_must_pass(task: Task, dataset: Dataset, earlier: Inheritance | None, e
     keys = {row.input_key for row in rows}
     test = tuple(row for row in task.test if row.input_key not in keys)
     if task.test and not test:
-        raise InputError(
-            "Every test row is a must-pass row too. Give --must-pass only the few that matter most."
-        )
+        raise InputError("Every test row is a must-pass row too. Give --must-pass only the few that matter.")
     if len(test) < len(task.test):
         emit(Note(f"Must-pass rows are left out of the test rows: {len(task.test) - len(test):,} in all."))
     return replace(task, must_pass=rows, test=test)
@@ -127,9 +118,9 @@ def optimize(
     job.launch, unlabelled = launch, read_unlabelled(dataset, task, emit)
     job.folder = folder = RunFolder.for_new_run(run_dir, task.name)
     folder.check_free()
-    job.indexer = (
-        None if task.is_cross_validated else Indexer.for_task(task, search.adaptive, job.model, emit)
-    )
+    if not task.is_cross_validated:
+        job.indexer = Indexer.for_task(task, search.adaptive, job.model, emit)
+    ape = search.ape.edit(resampler=search.ape.resampler and stored_name(search.ape.resampler))
     manifest = Manifest(
         version=version("see-local"),
         task=task.name,
@@ -145,7 +136,7 @@ def optimize(
         sheet=dataset.settings.sheet,
         unlabelled_rows=len(unlabelled),
         model=job.model,
-        search=_with_stored_names(search),
+        search=search.edit(proposers=tuple(map(stored_name, search.proposers)), ape=ape),
         data_files=hash_files(dataset.files),
         pins=search_pins(task),
         findings=findings,
@@ -156,10 +147,8 @@ def optimize(
         job.task = replace(task, unlabelled=rows_for_a_model(unlabelled, search.seed))
     try:
         job.prepare_models(manifest.search.auxiliaries)
-    except ServerError:
-        with _begun(
-            folder, manifest, job.task, to_label
-        ):  # So that it can be resumed once the server answers.
+    except ServerError:  # The run can be resumed once the server answers.
+        with _begun(folder, manifest, job.task, to_label):
             emit(RunOpened(folder.path))
         raise
     with _begun(folder, with_models(manifest, job), job.task, to_label):
@@ -179,11 +168,6 @@ def _begun(folder: RunFolder, manifest: Manifest, task: Task, to_label: str) -> 
         if to_label:
             write_whole(folder.path / TO_LABEL, to_label)
         yield
-
-
-def _with_stored_names(search: SearchSettings) -> SearchSettings:
-    ape = search.ape.edit(resampler=search.ape.resampler and stored_name(search.ape.resampler))
-    return search.edit(proposers=tuple(map(stored_name, search.proposers)), ape=ape)
 
 
 def dry_run(

@@ -29,9 +29,8 @@ class Predict:
         self._labeller = labeller = Labeller(run, which, model, settings, emit)
         self._file, self._emit = file, emit
         self.rows = NewRows(file, data, labeller.columns, emit)
-        self.digest = labeller.digest(
-            sha256(file), data.model_dump(exclude_defaults=True), settings.model_dump()
-        )
+        flags = data.model_dump(exclude_defaults=True), settings.model_dump()
+        self.digest = labeller.digest(sha256(file), *flags)
 
     def run(self, output: Output) -> None:
         emit, total, done = self._emit, self.rows.count, output.tally.rows

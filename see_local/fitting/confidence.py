@@ -18,7 +18,6 @@ from see_local.scoring.evaluator import Evaluator
 
 EDGE = 1e-6  # Keeps log-odds finite.
 ASSUMED = [Weight(1, 1, least=0.02), Weight(0, 3, least=None)]
-
 MOST_ROWS = 300  # For confidence alone.
 ALLOWED_ERRORS = 50  # A bound uses up to as many rows as would have this many errors at its rate.
 RISK = 0.05  # The chance that the bound doesn't hold.
@@ -120,9 +119,7 @@ def outcomes_of(
     evaluator.run([program], rows)
     cells = [evaluator.cells[program][row] for row in rows]
     if not can_rate(predictions := [cell.prediction for cell in cells], bank):
-        raise InputError(
-            "The server gives no log-probabilities, which confidence needs for this task. Use vLLM."
-        )
+        raise InputError("The server gives no log-probabilities, which confidence needs here. Use vLLM.")
     return list(zip(evidence_for(rows, predictions, bank), (cell.score == 1 for cell in cells), strict=True))
 
 

@@ -67,12 +67,8 @@ class Entry:
                     "Or pass --prompt classifier, which needs no language model."
                 )
             if not self.job.model.is_served and self.job.model.model != self.own_model:
-                emit(
-                    Note(
-                        f"This program was calibrated for {self.own_model}, and may suit no other.",
-                        warning=True,
-                    )
-                )
+                caveat = f"This program was calibrated for {self.own_model}, and may suit no other."
+                emit(Note(caveat, warning=True))
         self.program = program
         return metric
 
@@ -82,11 +78,8 @@ class Entry:
         if run := self.job.folder and self.job.folder.manifest():
             names = {"constraint", "json_schema", "tools"}
             is_same = options.model_dump(include=names) == run.options.model_dump(include=names)
-            if (
-                run.decoding
-                and is_same
-                and (self.job.model.model, task.metric, limit) == (self.own_model, run.metric, None)
-            ):
+            is_same = is_same and (self.job.model.model, task.metric) == (self.own_model, run.metric)
+            if run.decoding and is_same and limit is None:
                 return Grading.restore(task, run.decoding)
             reasoning = method_for(run.search).chain_of_thought
             return Grading.infer(task, engine, limit or run.search.max_output_tokens, reasoning)
@@ -124,14 +117,12 @@ def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag:
         export, has_decoding = (_python_export(path), True) if path.is_dir() else _file_export(path, emit)
     program, metric = export.program, export.metric or ""
 
-    def step(name: str) -> StepSettings:
-        function = export.functions.get(name)
-        instruction = "" if name in program.prompts else None
-        return StepSettings(
-            name=name, instruction=instruction, function_name=function and str(path / function)
-        )
-
-    steps = () if program.takes_examples else tuple(map(step, program.steps))
+    files = {name: str(path / function) for name, function in export.functions.items()}
+    written = dict.fromkeys(program.prompts, "")
+    steps = tuple(
+        StepSettings(name=name, instruction=written.get(name), function_name=files.get(name))
+        for name in (() if program.takes_examples else program.steps)
+    )
     task = Task(path.stem, (), (), (), metric, "", MetricOptions(tools=program.decoding.tools), steps)
     job = Job(task, export.columns, model_of(ModelSettings(model=export.model), changes), emit)
     return Entry(path, job, program, export.model, has_decoding, metric)
@@ -156,9 +147,8 @@ def _python_export(folder: Path) -> Export:
         return upgrade(json.loads(read_text(path, most=None)), path.name, folder)
 
     def load(own: Path, prefix: str) -> LoadedEmbedder:
-        return LoadedEmbedder(
-            EmbedderFiles(own.name, Model(hub_id=str(own), prefix=prefix), own), False, ignore
-        )
+        files = EmbedderFiles(own.name, Model(hub_id=str(own), prefix=prefix), own)
+        return LoadedEmbedder(files, False, ignore)
 
     return Export.from_json(read(folder / PROGRAM), folder, read, load)
 

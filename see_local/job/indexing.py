@@ -79,7 +79,7 @@ class Indexer:
     def for_task(cls, task: Task, adaptive: bool, model: ModelSettings, emit: Emit) -> Self | None:
         """Only an adaptive search and a task with labels or tags have a bank."""
         has_bank = adaptive or task.answers.vocabulary
-        return cls.chosen(_banked(task, adaptive), adaptive, model, emit) if has_bank else None
+        return cls.chosen(task.train + task.dev, adaptive, model, emit) if has_bank else None
 
     @cached_property
     def files(self) -> embedders.EmbedderFiles | None:
@@ -102,17 +102,13 @@ class Indexer:
 
     def build(self, task: Task, adaptive: bool) -> Bank:
         """This also measures the seconds that a row takes to embed."""
-        rows, labels, embedder = _banked(task, adaptive), task.answers.vocabulary, self.embedder
+        known, labels, embedder = task.train + task.dev, task.answers.vocabulary, self.embedder
+        rows = known if adaptive else sample_by_answer(known, MOST_FOR_A_STATIC_RUN, Random(0))
         texts, began = texts_of(rows, labels), time.monotonic()
         self.emit(Activity(f"Indexing {len(rows):,} rows"))
         index = Index(texts, embedder.showing_progress(self.emit)(texts) if embedder else None, embedder)
         self.facts = self.facts.edit(seconds_a_row=(time.monotonic() - began) / len(texts) if embedder else 0)
         return build_bank(rows, labels, index, bool(task.answers.tags))
-
-
-def _banked(task: Task, adaptive: bool) -> Sequence[Row]:
-    rows = task.train + task.dev
-    return rows if adaptive else sample_by_answer(rows, MOST_FOR_A_STATIC_RUN, Random(0))
 
 
 def _fingerprint(files: embedders.EmbedderFiles | None) -> str:

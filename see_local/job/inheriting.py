@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -25,14 +25,10 @@ FOLLOW_THE_METHOD = {"ape", "adaptive", "reasoning"}
 class Inheritance:
     def __init__(self, job: Job, flags: DataSettings) -> None:
         assert job.folder, "only a run is continued"
-        self._job, self._path, self._manifest, self._flags = (
-            job,
-            job.folder.path,
-            job.folder.manifest(),
-            flags,
-        )
-        self._programs = RunPrograms(job)
+        self._job, self._flags, self._programs = job, flags, RunPrograms(job)
+        self._path, self._manifest = job.folder.path, job.folder.manifest()
         self.task, self._shipped = job.task, self._programs.named()
+        self._old_labels = _vocabulary(self.task)
 
     def model(self, flags: ModelSettings) -> ModelSettings:
         return self._job.model.edit(embedder=flags.embedder or self._manifest.model.embedder)
@@ -55,11 +51,7 @@ class Inheritance:
             reading = manifest.model_dump(include={"encoding", "sheet"}, exclude_none=True)
             flags = DataSettings(**reading).under(flags)
         options = {name: getattr(manifest.options, name) for name in MetricOptions.model_fields}
-        own: dict[str, Any] = {
-            "metric": manifest.metric,
-            "instruction": manifest.instruction,
-            "steps": manifest.steps,
-        }
+        own = {name: getattr(manifest, name) for name in ("metric", "instruction", "steps")}
         own |= options | {"group_column": manifest.columns.group}
         defaults = DataSettings.model_validate({name: value for name, value in own.items() if value})
         return dataset_of(source, flags, emit, manifest.columns, defaults=defaults)
@@ -73,15 +65,11 @@ class Inheritance:
             return None
         program, is_held_out = self._shipped, _held_out(task.test)
         for name, prompt in program.prompts.items():
-            program = program.edited(
-                name, examples=tuple(row for row in prompt.examples if not is_held_out(row))
-            )
+            program = program.edited(name, examples=tuple(filterfalse(is_held_out, prompt.examples)))
         stored, lookup, what = program.to_json(), program.lookup, "recommended prompt"
         if lookup and not adaptive:
-            stored, what = (
-                Static(program.prompts, program.decoding).to_json(),
-                "shared prompt, without its bank",
-            )
+            stored = Static(program.prompts, program.decoding).to_json()
+            what = "shared prompt, without its bank"
         elif lookup and lookup.calibration and lookup.calibration.bias and not lookup.bank.has_tags:
             bias = dict(zip(map(normalize, lookup.bank.labels), lookup.calibration.bias, strict=False))
             stored["adaptive"]["calibration"]["bias"] = [bias.get(label, 0) for label in task.answers.labels]
@@ -95,10 +83,8 @@ class Inheritance:
         shipped, is_held_out = self._shipped, _held_out(task.dev + task.test)
         written = {step.name: step.instruction for step in task.steps if not step.frozen}
         written, train = written or {shipped.last: task.instruction}, {*task.train, *task.must_pass}
-        is_continued, new = (
-            self._is_continued(task),
-            self._new_labels(task) if shipped.takes_examples else frozenset(),
-        )
+        is_continued = self._is_continued(task)
+        new = self._new_labels(task) if shipped.takes_examples else frozenset()
 
         def is_usable(row: Row) -> bool:
             return row in train if shipped.takes_examples else is_continued and not is_held_out(row)
@@ -110,10 +96,8 @@ class Inheritance:
                 if (text := written.get(name)) is not None
             )
 
-        starts = [
-            adapted(shipped, set()),
-            *(adapted(each, new) for each in [shipped, *self._programs.leaders()]),
-        ]
+        leaders = [shipped, *self._programs.leaders()]
+        starts = [adapted(shipped, set()), *(adapted(each, new) for each in leaders)]
         return [{name: prompt.to_json() for name, prompt in each} for each in dict.fromkeys(starts)]
 
     def findings(self, task: Task) -> Iterator[str]:
@@ -137,21 +121,16 @@ class Inheritance:
 
         baseline = self._shipped.prompts[self._shipped.last] if self._is_continued(task) else written
         own, user = (labels_mentioned(each.instruction, before | new) for each in (baseline, written))
+        shown = own.union(*(tags_named(row.answer, list(before)) for row in baseline.examples))
         if names := lacking(own) or lacking(user):
             yield (
                 f"The prompt lists its labels, but not the new {names}. "
                 "Add that to the list, and pass the prompt as --instruction-file."
             )
-        elif names := lacking(
-            own.union(*(tags_named(row.answer, list(before)) for row in baseline.examples))
-        ):
+        elif names := lacking(shown):
             is_mended = self._shipped.takes_examples and not baseline.reasoning
             remedy = "The search tries it with some added." if is_mended else "Name that in the instruction."
             yield f"The earlier prompt's examples lack the new {names}. {remedy}"
-
-    @cached_property
-    def _old_labels(self) -> frozenset[str]:
-        return _vocabulary(self.task)
 
     def _new_labels(self, task: Task) -> frozenset[str]:
         return _vocabulary(task) - self._old_labels if self._old_labels else frozenset()

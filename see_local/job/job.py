@@ -121,9 +121,8 @@ class RunPrograms:
             with folder.opened(RESULT):
                 return self._revived(folder.result()[which])
         if which in {"short", "reference"}:
-            raise InputError(
-                f"An unfinished run has no {which} prompt. Run `see-local resume {folder.path}`."
-            )
+            remedy = f"Run `see-local resume {folder.path}`."
+            raise InputError(f"An unfinished run has no {which} prompt. {remedy}")
         if which != "baseline" and (leaders := self.leaders()):
             return leaders[0]
         if self._run.baseline:
@@ -137,11 +136,8 @@ class RunPrograms:
         if not result:
             emit(Note("This run is unfinished, so its prompts are untested.", warning=True))
         elif which in {"recommended", result["recommended"]} and result.get("ship") is False:
-            emit(
-                Note(
-                    "This prompt is not proven better than always giving the commonest answer.", warning=True
-                )
-            )
+            caveat = "This prompt is not proven better than always giving the commonest answer."
+            emit(Note(caveat, warning=True))
         elif which == "recommended" and program != self.named("best"):
             emit(Note(f"{INSTEAD[result['recommended']]} {flag} best gives the search's winner."))
         return program

@@ -43,9 +43,7 @@ class Labeller:
         self._job, self._settings, self._changes = self.entry.job, settings, changes
         self._job.load_functions(settings.functions)
         if settings.rates and not self._job.folder:
-            raise InputError(
-                f"Confidence is fitted on labelled rows, and {path} has none. Name its run instead."
-            )
+            raise InputError(f"Confidence is fitted on labelled rows, and {path} has none. Name its run.")
         # A prompt file may have no placeholders.
         self.columns = replace(self._job.columns, inputs=self._job.columns.inputs or ("input",))
         self._identity = [self.entry.program.to_json(), self._job.model.model, settings.max_output_tokens]
@@ -115,9 +113,7 @@ def _remembered(folder: RunFolder, key: str, compute: Callable[[], list[Outcome]
     stored = {}
     with suppress(InputError), folder.opened(CONFIDENCE) as content:
         stored = {**content["outcomes"]}
-        return [
-            (Evidence(float(odds), float(familiar)), bool(right)) for (odds, familiar), right in stored[key]
-        ]
+        return [(Evidence(*map(float, evidence)), bool(right)) for evidence, right in stored[key]]
     kept = dict(list(stored.items())[1 - KEPT :]) | {key: (outcomes := compute())}
     with suppress(OSError):
         folder.write(CONFIDENCE, {"format": FORMAT, "outcomes": kept})

@@ -47,10 +47,8 @@ def give_rows(entry: Entry, source: Source | None, data: DataSettings) -> tuple[
         raise InputError("Columns, encoding and sheet describe a data file. Name a TASK to use them with.")
     # Another model's replies go to the run's own judge.
     judge = (task.options.judge or entry.own_model) if metric and metric_for(metric).uses_judge else None
-    options = task.options.edit(
-        judge=judge, function_file=None if data.metric else task.options.function_file
-    )
-    job.task = replace(task, metric=metric, options=options.under(data))
+    own = task.options.edit(judge=judge, function_file=None if data.metric else task.options.function_file)
+    job.task = replace(task, metric=metric, options=own.under(data))
     return data, is_split
 
 

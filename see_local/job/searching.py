@@ -30,7 +30,6 @@ from see_local.search.state import Search, searched_part
 
 MANY_CANDIDATES = 200
 THINKS = "This model always thinks, so every prompt lets it. Only the answer that follows is constrained."
-
 YOUNG_OBJECTS = 200_000  # Between collections. At the usual 700, each prompt's token ids are all visited.
 
 

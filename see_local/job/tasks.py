@@ -1,5 +1,7 @@
 """From a data set to a Task: its splits, its metric and its starting prompt."""
 
+from functools import partial
+
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
 from see_local.core.task import Source, Task
@@ -26,14 +28,12 @@ def dataset_of(
     defaults: DataSettings | None = None,
 ) -> Dataset:
     """The last three are an earlier run's. They apply unless the flags or the task name others."""
-    return read_dataset(
-        source, data, emit, earlier, lambda settings: _needs(settings.metric or metric, settings), defaults
-    )
+    return read_dataset(source, data, emit, earlier, partial(_needs, metric), defaults)
 
 
-def _needs(name: str | None, settings: DataSettings) -> MetricNeeds:
+def _needs(usual: str | None, settings: DataSettings) -> MetricNeeds:
     has_schema = settings.json_schema is not None
-    if not name:
+    if not (name := settings.metric or usual):
         return MetricNeeds(is_named=has_schema, is_literal=has_schema)
     metric = metric_for(name)
     return MetricNeeds(
@@ -58,9 +58,7 @@ def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search
         if settings.cross_validate or (to_search and are_few):
             rows = split_like(dataset.rows, known, seed, with_test=False) | {"test": []}
     elif settings.cross_validate:
-        raise InputError(
-            f"{dataset.name} has its own test rows. Leave out --cross-validate, or give one file."
-        )
+        raise InputError("This task has its own test rows. Leave out --cross-validate, or give one file.")
     elif "dev" not in rows:
         rows |= split_like(rows["train"], known, seed, with_test=False)
     train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
@@ -78,9 +76,7 @@ def must_pass_rows(data: DataSettings, columns: Columns, metric: str) -> tuple[R
     """Every row of that file, read as the task's own rows are."""
     if data.must_pass is None:
         return ()
-    flags = DataSettings(
-        instruction="", encoding=data.encoding, answer_separator=data.answer_separator, tools=data.tools
-    )
+    flags = DataSettings(instruction="", **data.model_dump(include={"encoding", "answer_separator", "tools"}))
     dataset = dataset_of(data.must_pass, flags, ignore, columns, metric)
     dataset.refuse_gaps()
     return tuple(dict.fromkeys(renamed(row, columns.inputs) for row in dataset.rows))
@@ -88,9 +84,8 @@ def must_pass_rows(data: DataSettings, columns: Columns, metric: str) -> tuple[R
 
 def too_few(task: Task) -> str:
     """Why the task has too few rows to search on, if it has."""
-    can_cross_validate = (
-        len(task.rows) >= FEWEST_IN_ALL and min(len(task.train), len(task.dev)) >= FEWEST_TO_CROSS_VALIDATE
-    )
+    smaller = min(len(task.train), len(task.dev))
+    can_cross_validate = len(task.rows) >= FEWEST_IN_ALL and smaller >= FEWEST_TO_CROSS_VALIDATE
     if can_cross_validate if task.is_cross_validated else min(task.sizes.values()) >= FEWEST_ROWS:
         return ""
     return (

@@ -1,1 +1,1 @@
-"""The run folder, and the path from it to a result."""
+"""The run folder, its migrations and its exports."""

@@ -62,9 +62,7 @@ def resolved(path: Path) -> Path:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.journal = path / JOURNAL
-        self.log = path / LOG
+        self.path, self.journal, self.log = path, path / JOURNAL, path / LOG
         self._manifest: Manifest | None = None
 
     @classmethod

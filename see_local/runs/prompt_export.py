@@ -39,9 +39,7 @@ def templates(export: Export) -> dict[str, Request | None]:
 
 def only_template(export: Export) -> Request:
     if not ((request := templates(export).get(MAIN)) and export.program.is_one_prompt):
-        raise InputError(
-            "This program is a pipeline, and one prompt can't hold it. Use --format python --output DIR."
-        )
+        raise InputError("One prompt can't hold a pipeline. Use --format python --output DIR.")
     return request
 
 
@@ -146,7 +144,7 @@ def from_messages(stored: Stored) -> Export:
         raise ValueError(f"{min(unknown)!r} is not a role")
     if not turns or turns[-1]["role"] != "user":
         raise ValueError("the last message is not the user's")
-    history, question = place and place["variable"], []
+    history, question = place["variable"] if place else None, []
     if place:
         opening = [{"role": "user", "content": place["opening"]}] if place["opening"] else []
         turns, question = turns[:-1] + opening, [{"role": "user", "content": place["last_message"]}]
@@ -162,17 +160,16 @@ def from_messages(stored: Stored) -> Export:
     decoding = decoding_of(stored, last.get("sampling", {}), last.get("constraint"), patterns, tools)
     prompt = Prompt(prefill=str(stored.get("prefill", "")), reasoning=reasoning, turns=parts)
     # With `tools`, it is those that hold the descriptions, and that a user would edit.
-    program = Static.of(
-        prompt.with_descriptions({} if tools else stored.get("tool_descriptions", {})), decoding
+    prompt = prompt.with_descriptions({} if tools else stored.get("tool_descriptions", {}))
+    columns = columns_of(stored, inputs, history)
+    return Export(Static.of(prompt, decoding), columns, stored.get("model"), stored.get("metric"))
+
+
+def columns_of(stored: Stored, inputs: Sequence[str], history: str | None) -> Columns:
+    answer, passages = stored.get("answer_column") or "", tuple(stored.get("passages", ()))
+    return Columns(
+        tuple(inputs), answer, history=history, passages=passages, tools=stored.get("tools_column")
     )
-    columns = Columns(
-        inputs,
-        stored.get("answer_column") or "",
-        history=history or None,
-        passages=tuple(stored.get("passages", ())),
-        tools=stored.get("tools_column"),
-    )
-    return Export(program, columns, stored.get("model"), stored.get("metric"))
 
 
 def caveats(stored: Stored) -> Iterator[str]:

@@ -94,7 +94,7 @@ def result_record(
     (baseline, best, short, reference), verdict = test.programs, test.verdict()
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     effort["budget_share"] = search.budget.spent
-    classifier = None
+    trials, classifier = list(map(asdict, search.ledger.trials)), None
     if test.classifier and search.bank:
         classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.bank)}
     return {
@@ -136,10 +136,7 @@ def result_record(
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
         "changes": list(_changes(search, task)),
-        "reasoning": {
-            "setting": manifest.search.reasoning,
-            "trials": list(map(asdict, search.ledger.trials)),
-        },
+        "reasoning": {"setting": manifest.search.reasoning, "trials": trials},
         "discarded": dict(search.ledger.discarded),
         "findings": manifest.findings,
         "warnings": [*search.ledger.warnings, *test.evaluator.refusals.warnings, *symptoms(test, verdict)],
@@ -151,11 +148,8 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
 
     def entry(cell: Cell) -> dict[str, Any]:
         answer, reply = cell.prediction.answer, cell.prediction.reply
-        details = {
-            "feedback": cell.grade.feedback,
-            "scores": dict(cell.grade.scores),
-            "trace": dict(cell.prediction.trace),
-        }
+        details = {"feedback": cell.grade.feedback, "scores": dict(cell.grade.scores)}
+        details |= {"trace": dict(cell.prediction.trace)}
         given = {key: value for key, value in details.items() if value}
         return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score, **given}
 

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,15 +38,8 @@ class Finding:
 
 
 def findings(task: Task) -> list[Finding]:
-    return [
-        *_repeats(task),
-        *_leaks(task),
-        *_spellings(task),
-        *unseen_labels(task),
-        *_imbalance(task),
-        *_outliers(task),
-        *_unlisted_tools(task),
-    ]
+    checks = _repeats, _leaks, _spellings, unseen_labels, _imbalance, _outliers, _unlisted_tools
+    return [finding for check in checks for finding in check(task)]
 
 
 def label_counts(task: Task) -> dict[str, dict[str, int]]:
@@ -193,44 +186,34 @@ def _rows(rows: Sequence[Row]) -> str:
 def refuse_unscorable(task: Task) -> None:
     """Refuse a task that its metric can't work with, or whose own answers no reply could ever match."""
     options, metric = task.options, metric_for(task.metric)
+    flag = f"--metric {task.metric}"
     if metric.uses_judge and not options.rubric:
-        raise InputError(
-            f"--metric {task.metric} needs a rubric: what a good reply must do. Pass --rubric FILE."
-        )
+        raise InputError(f"{flag} needs a rubric: what a good reply must do. Pass --rubric FILE.")
     if metric.needs_answers and not task.has_answers:
-        raise InputError(
-            f"These rows have no answers, which --metric {task.metric} needs. Use a judge or a function."
-        )
+        raise InputError(f"These rows have no answers, which {flag} needs. Use a judge or a function.")
     if options.constraint == "labels" and (metric.reads_calls or not task.has_answers):
         raise InputError("These rows' answers are not labels. Leave out --constraint labels.")
     if metric.reads_calls and task.steps:
         raise InputError("A pipeline's steps can't call tools. Use a function step, and another --metric.")
     if metric.reads_calls and not (tools_for(task) or task.has_own_tools):
-        raise InputError(
-            f"--metric {task.metric} needs tools. Give each row its `tools`, or pass --tools FILE."
-        )
+        raise InputError(f"{flag} needs tools. Give each row its `tools`, or pass --tools FILE.")
     if options.judge and not metric.uses_judge:
         raise InputError("--judge is for --metric judge. Add that, or leave this out.")
     if options.json_schema is not None and options.constraint == "labels":
         raise InputError("--constraint labels and --schema each constrain the replies. Leave one out.")
+    first_rows: dict[str, Row] = {}  # By answer.
+    for row in task.rows:
+        first_rows |= {answer: row for answer in row.answers if answer not in first_rows}
     if form := metric.answer_form if options.json_schema is None else OBJECT_FORM:
-        for answer, row in _first_with_each_answer(task.rows).items():
+        for answer, row in first_rows.items():
             if form.parse(answer) is None:
                 problem = f"the answer {answer[:60]!r} is not {form.description}"
                 raise InputError(f"{row.source}: {problem}. Correct it, or change --metric.")
     if options.json_schema is not None:
-        _check_schema(options.json_schema, task.rows)
+        _check_schema(options.json_schema, first_rows)
 
 
-def _first_with_each_answer(rows: Iterable[Row]) -> dict[str, Row]:
-    first: dict[str, Row] = {}
-    for row in rows:
-        for answer in row.answers:
-            first.setdefault(answer, row)
-    return first
-
-
-def _check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
+def _check_schema(schema: dict[str, Any], first_rows: Mapping[str, Row]) -> None:
     import jsonschema
     import referencing
 
@@ -242,7 +225,7 @@ def _check_schema(schema: dict[str, Any], rows: Iterable[Row]) -> None:
     if flaw := flaw_in(Constraint.to_schema(schema)):
         raise InputError(f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Remove that.")
     validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
-    for answer, row in _first_with_each_answer(rows).items():
+    for answer, row in first_rows.items():
         if fault := jsonschema.exceptions.best_match(validator.iter_errors(json_object(answer))):
             raise InputError(
                 f"The answer in {row.source} breaks the schema at {fault.json_path}: {fault.message[:200]}. "

@@ -174,8 +174,7 @@ class Likelihood(Scores):
     """
 
     def __init__(self, engine: Engine, target: Callable[[Row], str] = lambda row: row.answer) -> None:
-        self._engine = engine
-        self._target = target
+        self._engine, self._target = engine, target
         self.cells: dict[Program, dict[Row, float | None]] = defaultdict(dict)
 
     def _compute(self, jobs: list[ProgramAndRow]) -> None:

@@ -16,13 +16,12 @@ from see_local.engines.text.counting import reply_length
 from see_local.program import Decoding, Row, normalize
 from see_local.program.prompts.tools import tools_of
 from see_local.program.reading.extraction import fitted
+from see_local.program.reading.json_objects import TYPES
 from see_local.program.reading.text import NONE, json_object, tags_in
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
 
 MOST_KEYS = 100  # An object with more than this over all rows is a mapping, whose keys are data.
-JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
-
 Found = list[tuple[Any, Row]]  # The values at one place in the answers, each with its row.
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
 SHORT = 5  # Words.
@@ -32,7 +31,6 @@ BY_KIND: dict[AnswerKind | None, tuple[str, str]] = {
     "final numbers": ("number", "the answers are numbers"),
     "phrases": ("contains", "the answers are phrases that a reply must contain"),
 }
-
 REASONING_TOKENS, THINKING_TOKENS = 384, 1024
 FREE_TEXT_TOKENS = 256  # Where there are no answers to go by.
 MEASURED_ANSWERS = 30  # The longest in bytes. Each may be a request to a server.
@@ -74,13 +72,8 @@ def _tags(rows: Sequence[Row], separator: str) -> tuple[str, ...]:
 
 def _infer_schema(rows: Iterable[Row]) -> dict[str, Any] | None:
     """A schema that every answer meets, if they are all objects."""
-    objects = []
-    for row in rows:
-        for answer in row.answers:
-            if (parsed := json_object(answer)) is None:
-                return None
-            objects.append((parsed, row))
-    return _describe(objects)
+    objects = [(json_object(answer), row) for row in rows for answer in row.answers]
+    return None if any(value is None for value, _ in objects) else _describe(objects)
 
 
 def infer_tools(rows: Iterable[Row]) -> str:
@@ -95,7 +88,7 @@ def infer_tools(rows: Iterable[Row]) -> str:
 def _describe(found: Found) -> dict[str, Any]:
     by_kind: dict[str, Found] = {}
     for value, row in found:
-        by_kind.setdefault(JSON_TYPES.get(type(value), "null"), []).append((value, row))
+        by_kind.setdefault(TYPES.get(type(value), "null"), []).append((value, row))
     options = [{"type": kind} | _details(kind, alike) for kind, alike in by_kind.items()]
     return {"anyOf": options} if len(options) > 1 else options[0] if options else {}
 

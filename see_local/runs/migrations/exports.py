@@ -3,21 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from see_local.program import Columns, History, Message, Prompt, Reasoning, Row, Static
+from see_local.program import History, Message, Prompt, Reasoning, Row, Static
 from see_local.program.export import Export
 from see_local.program.prompts.turns import Turns
 from see_local.runs.migrations.runs import Stored
-from see_local.runs.prompt_export import decoding_of
+from see_local.runs.prompt_export import columns_of, decoding_of
 
 
 def program_1(stored: Stored) -> Stored:
     sampling, steps, adaptive = stored["sampling"], stored.get("steps", {}), stored.get("adaptive")
     constraint, labels = sampling.get("structured_outputs"), stored["only_labels"]
     decoding = decoding_of(stored, sampling, constraint, stored["extraction"], stored["tools"], labels)
-    inputs, passages, tools = tuple(stored["columns"]), tuple(stored["passages"]), stored["tools_column"]
-    columns = Columns(
-        inputs, stored["answer_column"], history=stored["history"], passages=passages, tools=tools
-    )
+    columns = columns_of(stored, stored["columns"], stored["history"])
     functions = {name: own["function"] for name, own in steps.items() if own.get("function")}
     prefix = adaptive["embedder"]["prefix"] if adaptive and adaptive["embedder"] else None
     program = Static.of(_prompt(stored), decoding)
@@ -27,11 +24,8 @@ def program_1(stored: Stored) -> Stored:
     asking = {name: own for name, own in steps.items() if "function" not in own}
     prompts = {name: _prompt(asking[name]).to_json() if name in asking else None for name in steps}
     limits = {name: {"max_output_tokens": own["sampling"]["max_tokens"]} for name, own in asking.items()}
-    return new | {
-        "kind": "pipeline",
-        "steps": prompts,
-        "step_settings": {name: {} for name in steps} | limits,
-    }
+    settings = {name: limits.get(name, {}) for name in steps}
+    return new | {"kind": "pipeline", "steps": prompts, "step_settings": settings}
 
 
 def bank_1(stored: Stored) -> Stored:

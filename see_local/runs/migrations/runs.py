@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from see_local.program import MAIN, Decoding, Prompt
+from see_local.program import MAIN, Decoding
 from see_local.scoring.metrics import metric_for
 
 Stored = dict[str, Any]
@@ -40,25 +40,17 @@ def program_1(stored: Stored) -> Stored:
 
 
 def prompt_1(stored: Stored) -> Stored:
-    empty = Prompt().to_json()
-    return stored | {
-        key: empty[key] for key in ("guide", "rules", "reasoning", "descriptions") if key not in stored
-    }
+    return _filled(stored, {"guide": {}, "rules": [], "reasoning": None, "descriptions": {}})
 
 
 def result_1(stored: Stored) -> Stored:
     unknown = ("ship", "constant", "gain_over_constant", "classifier", "gain_over_classifier", "seconds")
     # The first release tested every test row, and could not reason or use unlabelled rows.
-    known: Stored = {
-        "is_estimate": False,
-        "continues": False,
-        "untested_rows": 0,
-        "unlabelled": None,
-        "reasoning": {"setting": "off", "trials": []},
-    }
+    known: Stored = {"is_estimate": False, "continues": False, "untested_rows": 0, "unlabelled": None}
+    known |= {"reasoning": {"setting": "off", "trials": []}, "changes": []}
     tested = {name: _tested_1(stored[name]) for name in ("baseline", "best", "short", "reference")}
     usage = _filled(stored["usage"], {"budget_share": None})
-    return _filled(stored, dict.fromkeys(unknown) | known | {"changes": []}) | tested | {"usage": usage}
+    return _filled(stored, dict.fromkeys(unknown) | known) | tested | {"usage": usage}
 
 
 def predictions_1(stored: Stored) -> Stored:

@@ -35,11 +35,11 @@ class Judge(Metric):
             if answer and grades[place].status == "ok"
         }
         replies = zip(requests, engine.generate(list(requests.values())) if requests else [], strict=True)
-        reasons = {place: _reason_in(reply) for place, reply in replies}
-        return [
-            grade._replace(feedback=reasons.get(place) or grade.feedback)
-            for place, grade in enumerate(grades)
-        ]
+        explained = list(grades)
+        for place, reply in replies:
+            if reply.finish != "refused" and (reason := reply.text.strip()):
+                explained[place] = grades[place]._replace(feedback=reason + "…" * (reply.finish == "length"))
+        return explained
 
     def _request(self, row: Row, answer: str) -> Request:
         rubric, model = self.options.rubric, self.options.judge or TASK_MODEL
@@ -59,11 +59,6 @@ class Judge(Metric):
         if verdict.text.strip().lower() == "yes":
             return Grade(1)
         return Grade(0, f"It fails the rubric: {self.options.rubric}")
-
-
-def _reason_in(reply: Reply) -> str:
-    text = "" if reply.finish == "refused" else reply.text.strip()
-    return f"{text}…" if text and reply.finish == "length" else text
 
 
 register(Judge(name="judge", uses_judge=True, needs_answers=False))

@@ -8,7 +8,7 @@ import numpy as np
 from see_local.engines.protocol import Engine
 from see_local.program import Row, normalize
 from see_local.program.reading.decoding import Validity
-from see_local.program.reading.extraction import FIRST_LINE
+from see_local.program.reading.extraction import FIRST_LINE, Extraction
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics, register
 
 NO_LABEL = 0
@@ -18,6 +18,8 @@ NO_LABEL = 0
 class MacroF1(Metric):
     """The average is over the labels that occur as a right answer or as a prediction."""
 
+    extraction: Extraction = FIRST_LINE
+    validity: Validity = Validity(labels="equals")
     _numbers: dict[str, int] = field(default_factory=dict, init=False)
 
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
@@ -39,14 +41,4 @@ class MacroF1(Metric):
         return self._numbers.setdefault(label, len(self._numbers) + 1)
 
 
-register(
-    MacroF1(
-        name="macro-f1",
-        extraction=FIRST_LINE,
-        validity=Validity(labels="equals"),
-        spare_tokens=8,
-        uses_labels="always",
-        is_mean=False,
-        part_credit=True,
-    )
-)
+register(MacroF1(name="macro-f1", spare_tokens=8, uses_labels="always", is_mean=False, part_credit=True))

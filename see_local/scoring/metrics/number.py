@@ -9,18 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from see_local.program import Row
+from see_local.program.reading import numbers
 from see_local.program.reading.decoding import Validity
 from see_local.program.reading.extraction import extract
-from see_local.program.reading.numbers import (
-    CONTINENTAL,
-    CURRENCY,
-    MINUS,
-    NOTATION,
-    NUMBER,
-    QUALIFIER,
-    SCALES,
-    STATEMENTS,
-)
 from see_local.program.reading.text import unfenced
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
 
@@ -31,7 +22,7 @@ LARGEST_EXPONENT = 10_000
 # In an accepted answer, what may come before the number, and what may follow it.
 _BEFORE = (
     r"(?:\A|\b(?:is|are)\b|[=是为共]|[a-z]: )[\s*_`\"'(\[\\~≈+]*+"
-    rf"{QUALIFIER}{CURRENCY}?\Z"
+    rf"{numbers.QUALIFIER}{numbers.CURRENCY}?\Z"
 )
 _UNIT = r"(?:[^\d\n+<>=…]|(?<=\^)\d|(?<=\^[-{(])\d|(?<=\^[{(]-)\d|(?<=[ms])[23]){0,40}"
 # What looks like a unit, but makes a date, a time, an open range or a code of the number.
@@ -66,23 +57,23 @@ def number_of(text: str) -> Number | None:
 @lru_cache(maxsize=4096)
 def accepted_number(answer: str) -> Number | None:
     """The value of an accepted answer: a number with its unit, or a solution that ends by stating one."""
-    if not (text := extract(answer, NUMBER)):
+    if not (text := extract(answer, numbers.NUMBER)):
         return None
     before, _, after = unfenced(answer).strip().rpartition(text)
-    is_stated = any(re.search(step.pattern, answer) for step in STATEMENTS)
+    is_stated = any(re.search(step.pattern, answer) for step in numbers.STATEMENTS)
     before = before[-40:] + "$" * text.startswith("$")  # The sign may be part of a code, as in US$.
     is_last = re.search(_BEFORE, before) and re.fullmatch(_UNIT, after)
     return number_of(text) if (is_stated or is_last) and not re.match(_NO_UNIT, after) else None
 
 
 def _parsed(text: str) -> Number | None:
-    if not (parts := re.fullmatch(NOTATION, text)):
+    if not (parts := re.fullmatch(numbers.NOTATION, text)):
         return None
     exponent = _plain(parts["power"] or parts["exponent"] or "0")
     if abs(exponent) > LARGEST_EXPONENT or (size := _size(parts)) is None:
         return None
     sign = -1 if parts["sign"] not in (None, "+") else 1
-    power = int(exponent) + SCALES.get(parts["scale"], 0)
+    power = int(exponent) + numbers.SCALES.get(parts["scale"], 0)
     return Number(sign * size * Fraction(10) ** power, bool(parts["percent"]))
 
 
@@ -91,7 +82,7 @@ def _size(parts: re.Match[str]) -> Fraction | None:
     if parts["power"]:
         return Fraction(1)
     if decimal := parts["decimal"]:
-        is_continental = re.fullmatch(CONTINENTAL, decimal)
+        is_continental = re.fullmatch(numbers.CONTINENTAL, decimal)
         return _plain(decimal.replace(".", "").replace(",", ".") if is_continental else decimal)
     if latex := parts["latex"]:
         pair = latex.split("}{") if "{" in latex else list(latex)
@@ -105,21 +96,21 @@ def _plain(text: str) -> Fraction:
     """The value of a sign, digits in any script and a decimal point. Other characters are ignored."""
     text = unicodedata.normalize("NFKC", text).replace("٫", ".")
     size = Fraction(Decimal(re.sub(r"[^\d.]", "", text)))
-    return -size if any(minus in text for minus in MINUS) else size
+    return -size if any(minus in text for minus in numbers.MINUS) else size
 
 
 class SameNumber(RowMetric):
     def grade_row(self, row: Row, answer: str) -> Grade:
         if not (given := number_of(answer)):
             return Grade(0, "The reply does not give one number.", "invalid")
-        wanted = (number_of(extract(gold, NUMBER) or "") for gold in row.answers)
+        wanted = (number_of(extract(gold, numbers.NUMBER) or "") for gold in row.answers)
         return Grade(float(any(number and given.equals(number) for number in wanted)))
 
 
 register(
     SameNumber(
         name="number",
-        extraction=NUMBER,
+        extraction=numbers.NUMBER,
         reasoning_extraction=None,
         validity=Validity(cut_off="none"),
         spare_tokens=192,
