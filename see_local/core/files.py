@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from see_local.program import InputError, limits
+from see_local.program import InputError
+from see_local.program.limits import CELL_LENGTH, check_value
 from see_local.program.prompts.tools import TOOLS_FORM, tools_of
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,23 +22,18 @@ BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAG
 INSTALLED = Path(sys.prefix, "share", "see-local")
 """Where a bundle's installer puts its models and tasks."""
 SUMS = "SHA256SUMS"  # A list of hashes, in the form that `sha256sum --check` reads.
+WRITE_PROMPT = "Write the prompt in it, or leave it out to start from the rows alone."
 
 
 def read_text(
-    path: Path,
-    encoding: str = "utf-8",
-    remedy: str = "Save it as UTF-8.",
-    most: int | None = limits.CELL_LENGTH,
+    path: Path, encoding: str = "utf-8", remedy: str = "Save it as UTF-8.", most: int | None = CELL_LENGTH
 ) -> str:
     """The file's text, without a byte-order mark and with its line endings as they are."""
-    with read_errors(path, encoding, remedy):
-        with path.open("rb") as file:
-            content = file.read(most + 1 if most else -1)  # A pipe or a device has no size to ask for.
-        if most and len(content) > most:
-            raise InputError(
-                f"{path} has more than {most:,} bytes, the limit. Check the path, or shorten it."
-            )
-        return content.decode(encoding).removeprefix("\ufeff")
+    with read_errors(path, encoding, remedy), path.open("rb") as file:
+        content = file.read(most + 1 if most else -1)  # A pipe or a device has no size to ask for.
+        if not most or len(content) <= most:
+            return content.decode(encoding).removeprefix("\ufeff")
+    raise InputError(f"{path} has more than {most:,} bytes, the limit. Check the path, or shorten it.")
 
 
 @contextmanager
@@ -84,18 +80,14 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def read_instruction(path: Path) -> str:
-    return _read_prose(path, "Write the prompt in it, or leave it out to start from the rows alone.")
+def read_instruction(path: Path, if_empty: str = WRITE_PROMPT) -> str:
+    if text := read_text(path).replace("\r\n", "\n").strip():
+        return text
+    raise InputError(f"{path} is empty. {if_empty}")
 
 
 def read_rubric(path: Path) -> str:
-    return _read_prose(path, "Write in it what a good reply must do.")
-
-
-def _read_prose(path: Path, remedy: str) -> str:
-    if text := read_text(path).replace("\r\n", "\n").strip():
-        return text
-    raise InputError(f"{path} is empty. {remedy}")
+    return read_instruction(path, "Write in it what a good reply must do.")
 
 
 def read_schema(path: Path) -> dict[str, Any]:
@@ -103,7 +95,7 @@ def read_schema(path: Path) -> dict[str, Any]:
         schema = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). It should hold a JSON Schema.") from error
-    limits.check_value(schema, path)
+    check_value(schema, path)
     if not isinstance(schema, dict):
         raise InputError(f'{path} is not a JSON Schema. One is like {{"type": "object", "properties": …}}.')
     return schema
@@ -111,7 +103,7 @@ def read_schema(path: Path) -> dict[str, Any]:
 
 def read_tools(path: Path) -> str:
     try:
-        limits.check_value(value := json.loads(read_text(path)), path)
+        check_value(value := json.loads(read_text(path)), path)
         return tools_of(value)
     except (ValueError, RecursionError) as error:
         raise InputError(f"Can't read the tools in {path}: {error}. {TOOLS_FORM}") from error

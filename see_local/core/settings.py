@@ -7,15 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from see_local.program import InputError
 from see_local.program.functions import StepFunction
@@ -34,7 +26,7 @@ OWN_METRIC = re.compile(r"(.+\.py|function):([^:]+)")
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = {"extra": "forbid", "frozen": True}
 
     def edit(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -60,11 +52,8 @@ def duration(text: str) -> float:
     return seconds
 
 
-def _seconds(time: object) -> object:
-    return duration(time) if isinstance(time, str) else time
-
-
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+_READ_DURATION = BeforeValidator(lambda time: duration(time) if isinstance(time, str) else time)
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), _READ_DURATION]
 
 
 class MetricOptions(Strict):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -10,11 +11,8 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings
 from see_local.core.task import SPLITS, Rows, Source
 from see_local.data import steps
-from see_local.data.conventions import cautions, structures
+from see_local.data.conventions import cautions, exports, structures
 from see_local.data.conventions.answer_cells import AnswerKind, MetricNeeds, read_answers
-from see_local.data.conventions.exports import answer_in_export, without_unlabelled
-from see_local.data.conventions.given_splits import by_split_column, with_test_rows
-from see_local.data.conventions.structures import with_structures, with_turns_as_columns
 from see_local.data.readers import DataFile
 from see_local.data.table import NO_ANSWER, Table
 from see_local.data.task_file import bundled_tasks, locate
@@ -59,7 +57,7 @@ def read_dataset(
     """
     name, settings, files, parts = _records(source, flags, emit)
     named = markup.fields_in(settings.instruction or "") or settings.input_columns
-    parts, system = with_turns_as_columns(parts, named, earlier, settings.answer_column, emit)
+    parts, system = structures.with_turns_as_columns(parts, named, earlier, settings.answer_column, emit)
     first = next(iter(parts))
     table = Table(parts[first], str(files.get(first, first)))
     if defaults and earlier and all(map(table.has, earlier.inputs)):
@@ -76,16 +74,12 @@ def read_dataset(
         origin = "system turn" if system else repr(prompt_column)
         settings = settings.edit(instruction=_starting_prompt(system or shared, origin, files, emit))
 
-    parts = by_split_column(parts, table, columns, emit)
-    if columns.answer:
-        parts = without_unlabelled(parts, table, columns.answer, emit)
-    parts = with_test_rows(parts, emit)
+    parts = exports.labelled_splits(parts, table, columns, emit)
     records = [record for each in parts.values() for record in each]
     has_frame = bool(settings.steps or markup.fields_in(settings.instruction or ""))
-    columns = with_structures(columns, records, earlier, has_frame)
+    columns = structures.with_structures(columns, records, earlier, has_frame)
     rows, kind = _rows(records, columns, needs, bool(columns.tools or settings.tools), emit)
     rows, tools = structures.with_shared_tools(rows, settings.tools)
-    structures.refuse_unknown_tools(rows, tools)
     prompt = "\n".join(filter(None, [settings.instruction, *(s.instruction for s in settings.steps), shared]))
     pairs = list(zip(records, rows, strict=True))
     cautions.warn_of_ignored(table, columns, pairs, prompt, inferred=not (named or earlier), emit=emit)
@@ -136,10 +130,8 @@ def _records(
     name, folder, spec = locate(fspath(source or _default_task(emit)))
     settings, files = spec.settings(folder, flags), spec.files(folder, emit)
     expected = [*settings.input_columns, *filter(None, [settings.answer_column])]
-    parts = {
-        part: list(DataFile(path, settings.encoding, settings.sheet, expected).records(emit))
-        for part, path in files.items()
-    }
+    opened = partial(DataFile, encoding=settings.encoding, sheet=settings.sheet, expected=expected)
+    parts = {part: list(opened(path).records(emit)) for part, path in files.items()}
     return name, settings, files, parts
 
 
@@ -152,13 +144,10 @@ def _default_task(emit: Emit) -> str:
 
 
 def _given_rows(source: Rows | Mapping[str, Rows]) -> Parts:
-    if isinstance(source, Mapping):
-        if not {"train", "test"} <= source.keys() <= set(SPLITS):
-            raise InputError("Give a list of rows, or lists under the keys train, test and optionally dev.")
-        parts: dict[str, Rows] = {split: source[split] for split in SPLITS if split in source}
-    else:
-        parts = {UNSPLIT: source}
-    records = {part: list(from_values(rows, part)) for part, rows in parts.items()}
+    if isinstance(source, Mapping) and not {"train", "test"} <= source.keys() <= set(SPLITS):
+        raise InputError("Give a list of rows, or lists under the keys train, test and optionally dev.")
+    parts = source if isinstance(source, Mapping) else {UNSPLIT: source}
+    records = {part: list(from_values(parts[part], part)) for part in (UNSPLIT, *SPLITS) if part in parts}
     if empty := [part for part in records if not records[part]]:
         raise InputError(f"The {empty[0]} list has no rows. Give each row as a dict.")
     return records
@@ -178,8 +167,8 @@ def _columns(
     if earlier and not answer and (table.has(earlier.answer) or not (earlier.answer or needs.needs_answers)):
         answer = earlier.answer or NO_ANSWER
     tools = None if settings.steps else structures.tools_column(table, [*inputs, answer or ""])
-    others, group = [prompt_column, tools], settings.group_column
-    columns = table.choose(inputs, answer or answer_in_export(table), group, others, needs.needs_answers)
+    chosen = answer or exports.answer_in_export(table)
+    columns = table.choose(inputs, chosen, settings.group_column, [prompt_column, tools], needs.needs_answers)
     if earlier and not (earlier.tools or needs.reads_calls):  # A run that offered none goes on doing so.
         tools = None
     if not answer:
@@ -197,10 +186,8 @@ def _fields(table: Table, settings: DataSettings) -> Sequence[str]:
         table.named(field, remedy)
     shown = set(map(markup.plain, fields))
     if fields and (unseen := [name for name in settings.input_columns if markup.plain(name) not in shown]):
-        raise InputError(
-            f"The prompt has no {{{{{unseen[0]}}}}}, so the model would never read that column. "
-            "Add it to the prompt, or leave out --input-column."
-        )
+        problem = f"The prompt has no {{{{{unseen[0]}}}}}, so the model would never read that column."
+        raise InputError(f"{problem} Add it to the prompt, or leave out --input-column.")
     return fields or settings.input_columns
 
 

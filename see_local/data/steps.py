@@ -13,22 +13,31 @@ from see_local.program.prompts.markup import plain
 
 def columns_read(settings: DataSettings, table: Table) -> tuple[str, ...]:
     """The columns that the steps' prompts name. Whatever would keep the steps from running is refused."""
-    _refuse_misfits(settings)
     names, columns = [plain(step.name) for step in settings.steps], list(settings.input_columns)
+    for step in settings.steps:
+        if not re.fullmatch(r"\w[\w-]*", step.name) or names.count(plain(step.name)) > 1:
+            raise InputError(f"A step can't be named {step.name!r}. Give each one word of its own.")
+    if all(step.instruction is None for step in settings.steps):
+        raise InputError("No step has an instruction, so there is no prompt to run. Give one an instruction.")
+    if settings.instruction:
+        raise InputError("A pipeline's instructions are in its steps. Leave out the task's own instruction.")
+    if settings.tools:
+        remedy = "Leave them out, and use a function step."
+        raise InputError(f"A pipeline's steps can't be offered tools. {remedy}")
+
     for place, step in enumerate(settings.steps):
         markup.take_apart(step.instruction or "")
         for field in markup.fields_in(step.instruction or ""):
-            is_column = plain(field) not in names[:place]
-            if is_column and plain(field) in names:
-                raise InputError(
-                    f"The step {step.name} reads {{{{{field}}}}}, which has not run by then, so the steps "
-                    "form a cycle. A step reads only columns and earlier steps. Reorder or rename them."
-                )
-            if is_column and not table.has(field):
+            if plain(field) in names[:place]:
+                continue
+            reads = f"The step {step.name} reads {{{{{field}}}}}, which"
+            if plain(field) in names:
+                remedy = "A step reads only columns and earlier steps. Reorder or rename them."
+                raise InputError(f"{reads} has not run by then, so the steps form a cycle. {remedy}")
+            if not table.has(field):
                 hint = did_you_mean(field, [*table.names, *names[:place]], 0.6)
-                problem = f"The step {step.name} reads {{{{{field}}}}}, which is no column or earlier step."
-                raise table.refusal(problem + hint, "Correct it.")
-            columns += [field] * is_column
+                raise table.refusal(f"{reads} is no column or earlier step.{hint}", "Correct it.")
+            columns.append(field)
     return tuple(columns)
 
 
@@ -44,28 +53,11 @@ def with_functions(
     """The steps with their functions loaded. Those that are `named` replace what a run has stored."""
     for name in named.keys() - {step.name for step in steps if step.instruction is None}:
         raise InputError(f"There is no step {name} without an instruction. Correct --step, or leave it out.")
-    return tuple(
-        step if step.instruction is not None else _loaded(step, named.get(step.name)) for step in steps
-    )
+    return tuple(_loaded(step, named.get(step.name)) for step in steps)
 
 
 def _loaded(step: StepSettings, given: str | StepFunction | None) -> StepSettings:
-    if step.function and not given:
+    if step.instruction is not None or (step.function and not given):
         return step
     function, name = step_function(step.name, given or step.function_name)
     return step.edit(function=function, function_name=name)
-
-
-def _refuse_misfits(settings: DataSettings) -> None:
-    names = [plain(step.name) for step in settings.steps]
-    for step in settings.steps:
-        if not re.fullmatch(r"\w[\w-]*", step.name) or names.count(plain(step.name)) > 1:
-            raise InputError(f"A step can't be named {step.name!r}. Give each one word of its own.")
-    if all(step.instruction is None for step in settings.steps):
-        raise InputError("No step has an instruction, so there is no prompt to run. Give one an instruction.")
-    if settings.instruction:
-        raise InputError("A pipeline's instructions are in its steps. Leave out the task's own instruction.")
-    if settings.tools:
-        raise InputError(
-            "A pipeline's steps can't be offered tools. Leave them out, and use a function step."
-        )

@@ -7,14 +7,8 @@ from functools import cached_property
 
 from see_local.program import Columns, InputError, Record
 from see_local.program.prompts.markup import plain
-from see_local.program.rows.records import (
-    ANSWER_NAMES,
-    GOLD_NAMES,
-    INPUT_NAMES,
-    MISSING,
-    cell_text,
-    column_names,
-)
+from see_local.program.rows import records
+from see_local.program.rows.records import ANSWER_NAMES, GOLD_NAMES, INPUT_NAMES, MISSING, cell_text
 
 ID_NAME = re.compile(r"(.*[ _.-])?id|#|index|column 1|unnamed: 0|__index_level_\d+__")
 # What labelling and evaluation tools record about a row.
@@ -25,6 +19,7 @@ NO_ANSWER = "none"  # As --answer-column.
 VERDICTS = {"accept", "reject", "ignore"}  # What Prodigy keeps under `answer`.
 # These are the answer only where nothing else is, since each may also name an input or a remark.
 WEAKER_ANSWER_NAMES = (GOLD_NAMES, {"labels", "tags", "response", "answerkey", "outputs"})
+Role = str | None  # The column that has some role, if one does.
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        return column_names(self.records)
+        return records.column_names(self.records)
 
     def has(self, column: str) -> bool:
         return any(record.cell(column) is not MISSING for record in self.records)
@@ -56,22 +51,15 @@ class Table:
         return InputError(f"{problem} Its columns are {listed}. {remedy}")
 
     def choose(
-        self,
-        inputs: Sequence[str],
-        answer: str | None,
-        group: str | None,
-        others: Sequence[str | None],
-        needs_answers: bool = True,
+        self, inputs: Sequence[str], answer: Role, group: Role, others: Sequence[Role], needs_answers: bool
     ) -> Columns:
         """Take the columns that were named, and infer the rest only where one reading is possible.
 
         `others` have another role, such as holding the starting prompt, and so are inferred to have none.
         """
         if len(self.names) == 1 and not answer and needs_answers:
-            raise InputError(
-                f"{self.file} has only one column. It needs an input and an answer, "
-                "which in a text file are separated by a comma, semicolon or tab."
-            )
+            needs = "an input and an answer, which in a text file are separated by a comma, semicolon or tab"
+            raise InputError(f"{self.file} has only one column. It needs {needs}.")
         inputs = [self.named(name, "Name one with --input-column.") for name in inputs]
         group = group and self.named(group, "Name one with --group-column.")
         if answer == NO_ANSWER and not (needs_answers or self.has(answer)):
@@ -80,25 +68,19 @@ class Table:
             answer = answer or self._answer(self.free([*inputs, group, *others]), bool(inputs), needs_answers)
             answer = answer and self.named(answer, "Name one with --answer-column.")
         if any(_within(plain(answer), plain(name)) for name in inputs):
-            raise InputError(
-                f"{answer!r} can't be both an input and the answer. "
-                "Take it out of --input-column, or out of the prompt."
-            )
+            remedy = "Take it out of --input-column, or out of the prompt."
+            raise InputError(f"{answer!r} can't be both an input and the answer. {remedy}")
         inputs = inputs or self._inputs(self.free([answer, group, *others, self.numbered_twin(answer)]))
         distinct = tuple({plain(name): name for name in inputs}.values())
         used = set(map(plain, [*distinct, answer]))
         ids = (name for name in self.names if self._is_id(name) and name not in used)
         return Columns(inputs=distinct, answer=answer, group=group, id=next(ids, None))
 
-    def free(self, taken: Sequence[str | None]) -> list[str]:
+    def free(self, taken: Sequence[Role]) -> list[str]:
         """The columns that have no role yet, and don't merely number the rows or repeat a name."""
         used = [*(plain(column) for column in taken if column), *self.records[0].repeats]
-        return [
-            name
-            for name in self.names
-            if not any(_within(name, column) or _within(column, name) for column in used)
-            and not self._is_id(name)
-        ]
+        apart = (name for name in self.names if not any(_within(name, c) or _within(c, name) for c in used))
+        return [name for name in apart if not self._is_id(name)]
 
     def substantial(self, names: Sequence[str]) -> list[str]:
         """Without the columns that are empty, or that only a tool's bookkeeping fills."""

@@ -1,28 +1,26 @@
 """The `task.toml` format, and which files a TASK argument means."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import PositiveInt
 
+from see_local.core import files
 from see_local.core.events import Emit, Note, ignore
-from see_local.core.files import (
-    BUNDLED,
-    INSTALLED,
-    read_instruction,
-    read_rubric,
-    read_schema,
-    read_toml,
-    read_tools,
-)
 from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, StepSettings, Strict, validating
 from see_local.core.task import SPLITS
-from see_local.data.conventions.given_splits import file_of, unread_files
+from see_local.data.conventions.exports import SPLIT_NAMES
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
+from see_local.data.readers import COMPRESSED, SUFFIXES
 from see_local.program import InputError, did_you_mean
 from see_local.program.functions import StepFunction
 
 FORMAT = 1
+NO_CODE = "a task file never runs code. Take that line out, and if you trust the code, pass"
+SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")  # As in train-00000-of-00002.parquet.
+NOT_ROWS = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 
 
 class StepTable(Strict):
@@ -35,7 +33,7 @@ class StepTable(Strict):
     def settings(self, folder: Path) -> StepSettings:
         if self.instruction and self.instruction_file:
             raise InputError(f"The step {self.name} has both `instruction` and `instruction_file`. Keep one.")
-        text = read_instruction(folder / self.instruction_file) if self.instruction_file else self.instruction
+        text = files.read_instruction(folder / file) if (file := self.instruction_file) else self.instruction
         return StepSettings(**self.model_dump(exclude={"instruction_file"})).edit(instruction=text)
 
 
@@ -67,20 +65,14 @@ class TaskFile(Strict):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        keys = read_toml(path)
+        keys = files.read_toml(path)
         if isinstance(found := keys.get("format"), int) and found > FORMAT:
             raise InputError(f"{path} is in format {found}, from a newer see-local. Upgrade to open it.")
         if OWN_METRIC.fullmatch(metric := str(keys.get("metric"))):
-            raise InputError(
-                f"{path} names code as its metric, and a task file never runs code. "
-                f"Take that line out, and if you trust the code, pass --metric {metric}."
-            )
+            raise InputError(f"{path} names code as its metric, and {NO_CODE} --metric {metric}.")
         steps = keys.get("steps")
         if isinstance(steps, list) and any(isinstance(step, dict) and "function" in step for step in steps):
-            raise InputError(
-                f"{path} names a step's function, and a task file never runs code. "
-                "Take that line out, and if you trust the code, pass --step STEP=FILE.py:NAME."
-            )
+            raise InputError(f"{path} names a step's function, and {NO_CODE} --step STEP=FILE.py:NAME.")
         with validating(str(path)):
             spec = cls.model_validate(keys)
         if spec.data and (spec.train or spec.dev or spec.test):
@@ -95,10 +87,10 @@ class TaskFile(Strict):
         if self.steps:
             said["steps"] = tuple(step.settings(folder) for step in self.steps)
         for name, file, read in (
-            ("instruction", self.instruction_file, read_instruction),
-            ("json_schema", self.schema_file, read_schema),
-            ("rubric", self.rubric_file, read_rubric),
-            ("tools", self.tools_file, read_tools),
+            ("instruction", self.instruction_file, files.read_instruction),
+            ("json_schema", self.schema_file, files.read_schema),
+            ("rubric", self.rubric_file, files.read_rubric),
+            ("tools", self.tools_file, files.read_tools),
         ):
             if file and name not in flags.model_fields_set:
                 said[name] = read(folder / file)
@@ -111,20 +103,52 @@ class TaskFile(Strict):
         if self.data:
             return {"data": folder / self.data}
         named = {split: folder / name for split in SPLITS if (name := getattr(self, split))}
-        found = {split: named.get(split) or file_of(split, folder, any_name=not named) for split in SPLITS}
-        files = {split: path for split, path in found.items() if path}
-        if "test" not in files and {"train", "dev"} <= files.keys():
-            files["test"] = files.pop("dev")
-            emit(Note(f"{folder} has no test file, so {files['test'].name} gives the test rows."))
-        if missing := [split for split in ("train", "test") if split not in files]:
+        found = {split: named.get(split) or _file_of(split, folder, any_name=not named) for split in SPLITS}
+        paths = {split: path for split, path in found.items() if path}
+        if "test" not in paths and {"train", "dev"} <= paths.keys():
+            paths["test"] = paths.pop("dev")
+            emit(Note(f"{folder} has no test file, so {paths['test'].name} gives the test rows."))
+        if missing := [split for split in ("train", "test") if split not in paths]:
             raise InputError(
                 f"{folder} has no {missing[0]}.jsonl or {missing[0]}.csv. A task folder holds "
                 "train, dev and test files. To have one file split for you, name that file."
             )
-        read = [*files.values(), folder / (self.schema_file or ""), folder / (self.tools_file or "")]
-        if unread := unread_files(folder, read, only_splits=bool(named)):
-            emit(Note(unread, warning=True))
-        return files
+        read = [*paths.values(), folder / (self.schema_file or ""), folder / (self.tools_file or "")]
+        _warn_of_unread(folder, read, only_splits=bool(named), emit=emit)
+        return paths
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Those in the folder, and then those in its `data` folder, where Hugging Face keeps them."""
+    paths = [*sorted(folder.glob("*")), *sorted(folder.glob("data/*"))]
+    known = (path for path in paths if path.suffix.lower() in (*SUFFIXES, *COMPRESSED))
+    return [path for path in known if path.name not in NOT_ROWS and path.name[0] != "."]
+
+
+def _file_of(split: str, folder: Path, any_name: bool = True) -> Path | None:
+    """The file with the split's own name. Failing that, and with `any_name`, the first with a usual name."""
+    paths = _data_files(folder)
+    readable = [path for path in paths if path.suffix.lower() in SUFFIXES]
+    exact = [path for path in readable if path.parent == folder and path.stem.lower() == split]
+    if len(exact) > 1:
+        raise InputError(f"{folder} has both {exact[0].name} and {exact[1].name}. Keep one.")
+    usual = [path for path in readable + paths if any_name and _split_of(path) == split]
+    return next(iter(exact + usual), None)
+
+
+def _split_of(path: Path) -> str | None:
+    stem = Path(path.stem).stem if path.suffix.lower() in COMPRESSED else path.stem
+    return SPLIT_NAMES.get(SHARD.sub("", stem.lower()))
+
+
+def _warn_of_unread(folder: Path, read: Collection[Path], only_splits: bool, emit: Emit) -> None:
+    """With `only_splits`, a file counts only if it is named like a split."""
+    unread = (path for path in _data_files(folder) if path not in read)
+    if names := [str(path.relative_to(folder)) for path in unread if _split_of(path) or not only_splits]:
+        listed = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+        problem = f"These files in {folder} are not read: {listed}. Each split is one file."
+        remedy = "To choose the files, name them under train, dev and test in a task.toml."
+        emit(Note(f"{problem} {remedy}", warning=True))
 
 
 def _beside(folder: Path, function: str | StepFunction) -> str | StepFunction:
@@ -135,23 +159,22 @@ def _beside(folder: Path, function: str | StepFunction) -> str | StepFunction:
 
 def bundled_tasks() -> dict[str, Path]:
     """Those that came with the package, or with the bundle that installed it."""
-    paths = (path for home in (BUNDLED, INSTALLED) for path in sorted(home.glob("tasks/*/task.toml")))
-    return {path.parent.name: path for path in paths}
+    found = (sorted(home.glob("tasks/*/task.toml")) for home in (files.BUNDLED, files.INSTALLED))
+    return {path.parent.name: path for paths in found for path in paths}
 
 
 def locate(task: str) -> tuple[str, Path, TaskFile]:
     """The task's name, its folder, and its file, which is made up for a bare data file."""
     path = Path(task).expanduser()
     named = bundled_tasks() | pulled_tasks()
-    if not (path.is_file() or (path / "task.toml").exists() or file_of("train", path)):
+    if not (path.is_file() or (path / "task.toml").exists() or _file_of("train", path)):
         if task in public_tasks() and task not in named:
             raise InputError(f"The public task {task} is not here yet. Run `see-local tasks pull {task}`.")
         path = named.get(task, path)
     if not path.exists():
         hint = did_you_mean(task, [*named, *map(str, path.parent.glob("*"))], 0.8)
-        raise InputError(
-            f"{task} is not a file, a folder or a task's name.{hint} See `see-local tasks list`."
-        )
+        problem = f"{task} is not a file, a folder or a task's name."
+        raise InputError(f"{problem}{hint} See `see-local tasks list`.")
     if path.is_dir():
         own_file = path / "task.toml"
         return path.resolve().name, path, TaskFile.read(own_file) if own_file.exists() else TaskFile()

@@ -1,7 +1,7 @@
 """Whether a task's answers come from a vocabulary, as labels or as tags."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from see_local.program import Row
@@ -48,11 +48,8 @@ def tag_separator(answers: Sequence[str]) -> str | None:
     for separator in SEPARATORS:
         if sum(separator in answer for answer in distinct) > 1:
             split = {answer: [piece.strip() for piece in answer.split(separator)] for answer in distinct}
-            if _change_places(split.values()) and are_tags([split[answer] for answer in answers]):
+            firsts = {items[0] for items in split.values()}  # The levels of a hierarchy never change places.
+            change_places = any(item in firsts for items in split.values() for item in items[1:])
+            if change_places and are_tags([split[answer] for answer in answers]):
                 return separator
     return None
-
-
-def _change_places(lists: Collection[list[str]]) -> bool:
-    """Whether some item is first in one list and later in another. The levels of a hierarchy never are."""
-    return not {items[0] for items in lists}.isdisjoint(item for items in lists for item in items[1:])

@@ -69,16 +69,13 @@ def _unwrapped(cells: list[Any], columns: Columns, needs: MetricNeeds, emit: Emi
         return found
     if not (read := lists_in_text(cells)):
         return Unwrapped(cells)
-    lists = [cell for cell in read if cell != ""]
-    if needs.joins_lists or (not needs.is_named and are_tags(lists)):
+    if needs.joins_lists or (not needs.is_named and are_tags([cell for cell in read if cell != ""])):
         return Unwrapped(read)
     if not needs.is_named:
-        text = (
-            f"{columns.answer!r} holds lists written as text, and a reply must match that text, "
-            "brackets included. To ask for the items in any order, pass --metric set. "
-            "To accept any one of them, write them as a|b and pass --answer-separator '|'."
-        )
-        emit(Note(text, warning=True))
+        reading = "holds lists written as text, and a reply must match that text, brackets included"
+        as_set = "To ask for the items in any order, pass --metric set."
+        as_any = "To accept any one of them, write them as a|b and pass --answer-separator '|'."
+        emit(Note(f"{columns.answer!r} {reading}. {as_set} {as_any}", warning=True))
     return Unwrapped(cells)
 
 
@@ -89,50 +86,39 @@ def _kind_of_lists(
     column = repr(columns.answer)
     items = [item for cell in cells if isinstance(cell, list) for item in cell]
     if any(isinstance(item, dict | list) for item in items):
-        text = (
-            f"{column} holds lists of objects or of lists, and any one item of a row's list counts as right. "
-            'To ask for all of them, put each list in an object, as in {"items": [...]}.'
-        )
-        emit(Note(text, warning=True))
+        reading = "holds lists of objects or of lists, and any one item of a row's list counts as right"
+        remedy = 'To ask for all of them, put each list in an object, as in {"items": [...]}.'
+        emit(Note(f"{column} {reading}. {remedy}", warning=True))
     elif known or (not columns.separator and not VOTES.fullmatch(columns.answer) and are_tags(lists)):
         text = f"The lists in {column} are read as tags: a reply must give all of a row's tags"
         emit(Note(f"{text}, and no others. To accept any one item of a list, pass --metric exact."))
         return "tags"
     elif any(len(each) > 1 for each in lists) or [] in cells:
-        text = (
-            f"A list in {column} is read as several accepted answers, of which any one is right. "
-            f"If a reply must give all its items, or {NONE!r} for an empty list, pass --metric set."
-        )
-        emit(Note(text, warning=not columns.separator or are_tags(lists)))
+        reading = f"A list in {column} is read as several accepted answers, of which any one is right."
+        remedy = f"If a reply must give all its items, or {NONE!r} for an empty list, pass --metric set."
+        emit(Note(f"{reading} {remedy}", warning=not columns.separator or are_tags(lists)))
     return None
 
 
 def _warn_of_separator(answers: list[str], column: str, joins: bool, emit: Emit) -> None:
     separator = tag_separator(answers)
     if separator and not (joins and separator in ",;"):  # A metric for lists splits at those two itself.
-        text = (
-            f"{column!r} seems to hold tags with {separator!r} between them, but each cell is read as "
-            f"one answer. To read them as tags, pass --metric set --answer-separator '{separator}'."
-        )
-        emit(Note(text, warning=True))
+        problem = f"{column!r} seems to hold tags with {separator!r} between them"
+        remedy = f"To read them as tags, pass --metric set --answer-separator '{separator}'."
+        emit(Note(f"{problem}, but each cell is read as one answer. {remedy}", warning=True))
 
 
 def _joined(cells: Sequence[Any], lists: list[tuple[str, ...]], column: str, emit: Emit) -> list[str]:
     """An empty list means no items. So does a blank cell, unless the file has another way to say that."""
     holds_separator = any("," in item or " and " in item for items in lists for item in items)
     separator = "; " if holds_separator else ", "
-    answers = [
-        separator.join(items) or (NONE if cell == [] else "")
-        for cell, items in zip(cells, lists, strict=True)
-    ]
+    pairs = zip(cells, lists, strict=True)
+    answers = [separator.join(items) or (NONE if cell == [] else "") for cell, items in pairs]
     if NONE in map(str.lower, answers) or None in cells or not any(answers):
         return answers
     if blanks := answers.count(""):
-        text = (
-            f"An empty {column!r} is read as no items, with the answer {NONE!r}: {blanks:,} in all. "
-            "If such rows were never labelled, delete them."
-        )
-        emit(Note(text, warning=True))
+        reading = f"An empty {column!r} is read as no items, with the answer {NONE!r}: {blanks:,} in all."
+        emit(Note(f"{reading} If such rows were never labelled, delete them.", warning=True))
     return [answer or NONE for answer in answers]
 
 
@@ -147,9 +133,8 @@ def _label_studio_choices(cells: list[Any], column: str) -> Unwrapped | None:
 
     if (read := list(map(choices, cells))) == cells:
         return None
-    return Unwrapped(
-        read, "tags" if any(isinstance(cell, list) and len(cell) != 1 for cell in read) else None
-    )
+    are_lists = any(isinstance(cell, list) and len(cell) != 1 for cell in read)
+    return Unwrapped(read, "tags" if are_lists else None)
 
 
 def _squad_spans(cells: list[Any], column: str) -> Unwrapped | None:

@@ -33,13 +33,13 @@ def warn_of_ignored(
     taken = [*columns.inputs, columns.answer, columns.group, columns.tools]
     free = table.free([*taken, table.numbered_twin(columns.answer)])
     filled = Table([record for record, _ in sample], table.file).substantial(free)
-    _warn_of_unseen([name for name in filled if _adds(name, sample, prompt)], inferred, emit)
-    for text in (
-        *_placeholders(table, prompt),
-        *_turns_as_text(pairs[0][1]),
-        *(_only_numbering(columns) if inferred else ()),
-        *_option_positions(table, columns, sample),
-    ):
+    unseen = [name for name in filled if _adds(name, sample, prompt)]
+    needed = [name for name in unseen if not INPUT_LIKE.isdisjoint(name.split("."))]
+    if listed := unseen if inferred else needed:
+        shown = ", ".join(map(repr, listed[:10])) + (" and more" if len(listed) > 10 else "")
+        text = f"The model won't see {shown}. To show it a column, name every input with --input-column"
+        emit(Note(f"{text}, or as a {{{{placeholder}}}} in the prompt.", warning=bool(needed)))
+    for text in _doubts(table, columns, sample, prompt, inferred):
         emit(Note(text, warning=True))
 
 
@@ -53,57 +53,40 @@ def warn_of_rival_answer(table: Table, columns: Columns, emit: Emit) -> None:
 
 def _adds(name: str, sample: Pairs, prompt: str) -> bool:
     """Whether the column has anything that the model doesn't read already."""
-
-    def is_new(record: Record, row: Row) -> bool:
+    for record, row in sample:
         text = cell_text(cell := record.cell(name)).strip()
         restates = len(text) > len(row.text) and all(value in text for _, value in row.inputs)
-        return not (text in row.text or text in prompt or restates or is_conversation(cell))
-
-    return any(is_new(record, row) for record, row in sample)
-
-
-def _warn_of_unseen(names: Sequence[str], inferred: bool, emit: Emit) -> None:
-    needed = [name for name in names if not INPUT_LIKE.isdisjoint(name.split("."))]
-    if listed := names if inferred else needed:
-        shown = ", ".join(map(repr, listed[:10])) + (" and more" if len(listed) > 10 else "")
-        text = f"The model won't see {shown}. To show it a column, name every input with --input-column"
-        emit(Note(f"{text}, or as a {{{{placeholder}}}} in the prompt.", warning=bool(needed)))
+        if not (text in row.text or text in prompt or restates or is_conversation(cell)):
+            return True
+    return False
 
 
-def _placeholders(table: Table, prompt: str) -> Iterator[str]:
-    found = {match[0]: match[1] for match in SINGLE_BRACES.finditer(prompt)}
-    for written, name in found.items():
+def _doubts(table: Table, columns: Columns, sample: Pairs, prompt: str, inferred: bool) -> Iterator[str]:
+    for written, name in {match[0]: match[1] for match in SINGLE_BRACES.finditer(prompt)}.items():
         if plain(name) in table.names:
             yield f"The prompt's {written} is sent as it is. To fill in that column, write {{{{{name}}}}}."
-
-
-def _only_numbering(columns: Columns) -> Iterator[str]:
-    if len(columns.inputs) == 1 and ID_NAME.fullmatch(column := columns.inputs[0]):
-        yield f"The only input is {column!r}, which seems to number the rows. Is a column missing?"
-
-
-def _turns_as_text(row: Row) -> Iterator[str]:
-    for column, text in row.inputs:
+    for column, text in sample[0][1].inputs:
         if TURNS_AS_TEXT.match(text):
-            yield (
-                f"{column!r} holds chat turns, which the model will read as raw text. "
-                "To have them read as a chat, save them in JSON Lines, as a list under 'messages'."
-            )
-
-
-def _option_positions(table: Table, columns: Columns, sample: Pairs) -> Iterator[str]:
-    """The answer is a number or a letter, and the options that it points to have neither."""
-    if not all(re.fullmatch(r"\d\d?|[A-Z]", row.answer) for _, row in sample):
-        return
+            remedy = "To have them read as a chat, save them in JSON Lines, as a list under 'messages'."
+            yield f"{column!r} holds chat turns, which the model will read as raw text. {remedy}"
+    if inferred and len(columns.inputs) == 1 and ID_NAME.fullmatch(column := columns.inputs[0]):
+        yield f"The only input is {column!r}, which seems to number the rows. Is a column missing?"
     for name in sorted(OPTION_NAMES.intersection(table.names)):
-        cells = [record.cell(name) for record, _ in sample]
-        options = lists_in_text(cells) or cells
-        if all(isinstance(each, list) and all(isinstance(o, str) for o in each) for each in options) and any(
-            not any(re.match(rf"\(?{row.answer}(?:[.):]|\Z)", option) for option in each)
-            for each, (_, row) in zip(options, sample, strict=True)
-        ):
+        if _are_positions(name, sample):
             yield (
                 f"{columns.answer!r} seems to be a position in {name!r}, whose options are not numbered "
                 "or lettered. Put the right option's text in the answer column, "
                 "or say in the prompt how to count the options."
             )
+
+
+def _are_positions(name: str, sample: Pairs) -> bool:
+    """Whether the answers are numbers or letters, and the options in that column have neither."""
+    if not all(re.fullmatch(r"\d\d?|[A-Z]", row.answer) for _, row in sample):
+        return False
+    cells = [record.cell(name) for record, _ in sample]
+    options = lists_in_text(cells) or cells
+    return all(isinstance(each, list) and all(isinstance(o, str) for o in each) for each in options) and any(
+        not any(re.match(rf"\(?{row.answer}(?:[.):]|\Z)", option) for option in each)
+        for each, (_, row) in zip(options, sample, strict=True)
+    )

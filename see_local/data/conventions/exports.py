@@ -1,25 +1,28 @@
-"""Exports of labelling tools: where their answer is, and which rows they mark as having none."""
+"""What other tools' exports say of their rows: where the answer is, which have none, and their splits."""
 
 import re
 from collections import Counter
 from collections.abc import Callable
 
 from see_local.core.events import Emit, Note
+from see_local.core.task import SPLITS
 from see_local.data.table import VERDICTS, Table
-from see_local.program import InputError, Record
+from see_local.program import Columns, InputError, Record
 from see_local.program.prompts.markup import plain
-from see_local.program.rows.records import Parts, cell_text
+from see_local.program.rows.records import UNSPLIT, Parts, cell_text
 
 NO_CLASS = "-1"  # In Hugging Face data sets.
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "validation", "valid", "val", "eval"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 def _is_prodigy(table: Table) -> bool:
     """Its `answer` is the annotator's verdict on the row, and `accept` has the options that they chose."""
-    return (
-        "answer" in table.names
-        and not {"accept", "label", "spans", "_task_hash"}.isdisjoint(table.names)
-        and table.values("answer") <= VERDICTS
-    )
+    has_its_keys = not {"accept", "label", "spans", "_task_hash"}.isdisjoint(table.names)
+    return has_its_keys and "answer" in table.names and table.values("answer") <= VERDICTS
 
 
 def answer_in_export(table: Table) -> str | None:
@@ -39,15 +42,41 @@ def answer_in_export(table: Table) -> str | None:
     if not _is_prodigy(table):
         return None
     if "spans" in table.names and "accept" not in table.names:
-        raise InputError(
-            f"{table.file} holds Prodigy spans, which are positions in the text. "
-            "Add a column that lists the text of each span, and name it with --answer-column."
-        )
+        remedy = "Add a column that lists the text of each span, and name it with --answer-column."
+        raise InputError(f"{table.file} holds Prodigy spans, which are positions in the text. {remedy}")
     return "accept" if "accept" in table.names else None
 
 
-def without_unlabelled(parts: Parts, table: Table, answer: str, emit: Emit) -> Parts:
-    """`table` is the first part. A split that is left with no rows is dropped."""
+def labelled_splits(parts: Parts, table: Table, columns: Columns, emit: Emit) -> Parts:
+    """`table` is the first part. What comes back has test rows, or else is not split."""
+    if UNSPLIT in parts and "split" in table.free([*columns.inputs, columns.answer, columns.group]):
+        parts = _by_split_column(table, emit) or parts
+    if columns.answer:
+        parts = _without_unlabelled(parts, table, columns.answer, emit)
+    if UNSPLIT in parts or "test" in parts:
+        return parts
+    if "dev" in parts:
+        emit(Note("There are no labelled test rows, so the dev rows are used as test rows."))
+        return {"train": parts["train"], "test": parts["dev"]}
+    emit(Note("There are no labelled test rows, so the train rows are split for you."))
+    return {UNSPLIT: parts["train"]}
+
+
+def _by_split_column(table: Table, emit: Emit) -> Parts | None:
+    splits = [SPLIT_NAMES.get(plain(cell_text(record.cell("split")))) for record in table.records]
+    if len(table.values("split")) == 1 or not any(splits):
+        return None
+    if not all(splits) or "train" not in splits:
+        remedy = "To keep its splits, write train, dev or test in every row, and train in some."
+        emit(Note(f"The column 'split' is ignored, and the rows are split afresh. {remedy}", warning=True))
+        return None
+    emit(Note("The column 'split' gives each row's split. To split the rows afresh, delete that column."))
+    pairs = list(zip(table.records, splits, strict=True))
+    return {name: [record for record, split in pairs if split == name] for name in SPLITS if name in splits}
+
+
+def _without_unlabelled(parts: Parts, table: Table, answer: str, emit: Emit) -> Parts:
+    """A split that is left with no rows is dropped."""
     if _is_prodigy(table):
         usable = {"accept", "reject"} if plain(answer) == "answer" else {"accept"}
         why = f"whose Prodigy 'answer' is not {' or '.join(sorted(usable))}"

@@ -14,7 +14,7 @@ from see_local.program import Columns, InputError, Record, Row
 from see_local.program.prompts.markup import plain
 from see_local.program.prompts.tools import NO_CALL, call_of, functions_in, spelled, tools_of
 from see_local.program.rows import chats
-from see_local.program.rows.chats import Transcript, conversation_key, is_conversation
+from see_local.program.rows.chats import Transcript, is_conversation
 from see_local.program.rows.records import Parts, as_json, cell_text
 
 SHORTEST_PASSAGE = 40  # Characters. Shorter items are more likely options or tokens.
@@ -39,9 +39,8 @@ def with_turns_as_columns(
         read = {part: _answered(each, emit) for part, each in read.items()}
     every = [chat for each in read.values() for chat in each]
     varying = chats.varying_parts(every)
-    inputs = [
-        name for name in inputs or (earlier.inputs if earlier else ()) if plain(name).split(".")[0] == "input"
-    ]
+    named = inputs or (earlier.inputs if earlier else ())
+    inputs = [name for name in named if plain(name).split(".")[0] == "input"]
     shown = chats.parts_named(inputs) if inputs else varying
     if unseen := chats.unseen_parts(varying, shown):
         names = " and ".join(f"input.{part}" for part in varying)
@@ -96,9 +95,8 @@ def tools_column(table: Table, taken: Sequence[str]) -> str | None:
 
     def has_schemas(cell: Any) -> bool:
         with suppress(ValueError, RecursionError):
-            return bool(tools_of(as_json(cell))) and any(
-                f'"{key}"' in cell_text(cell) for key in ("function", "parameters", "input_schema")
-            )
+            keys = ('"function"', '"parameters"', '"input_schema"')
+            return bool(tools_of(as_json(cell))) and any(key in cell_text(cell) for key in keys)
         return False
 
     names = (name for name in TOOL_COLUMNS if name in table.names and name not in map(plain, taken))
@@ -107,12 +105,8 @@ def tools_column(table: Table, taken: Sequence[str]) -> str | None:
 
 def are_calls(cells: Sequence[Any], has_tools: bool) -> bool:
     """With no tools in sight, a lone object with a name and arguments may be any JSON answer."""
-
-    def is_call(cell: Any) -> bool:
-        items = _items(cell) if has_tools or isinstance(cell, list) else []
-        return any(isinstance(item, dict) and item.keys() & {"arguments", "function"} for item in items)
-
-    return any(map(is_call, cells))
+    items = (item for cell in cells if has_tools or isinstance(cell, list) for item in _items(cell))
+    return any(isinstance(item, dict) and item.keys() & {"arguments", "function"} for item in items)
 
 
 def with_calls(row: Row, cell: Any, record: Record) -> Row:
@@ -129,27 +123,22 @@ def with_calls(row: Row, cell: Any, record: Record) -> Row:
 
 
 def with_shared_tools(rows: list[Row], shared: str) -> tuple[list[Row], str]:
-    """The tools that every row is offered, if there are any. Only a row with others keeps its own."""
+    """Only a row with other tools than the shared ones keeps its own. A call to an unknown one is refused."""
     offered = {row.tools or shared for row in rows}
     shared = offered.pop() if len(offered) == 1 else shared
-    return [replace(row, tools="") if shared and row.tools == shared else row for row in rows], shared
-
-
-def refuse_unknown_tools(rows: Sequence[Row], shared: str) -> None:
     for row in rows:
-        if row.is_call and (offered := functions_in(row.tools or shared)):
-            for name in {call["name"] for call in json.loads(row.answer)} - offered.keys():
-                raise InputError(
-                    f"{row.source}: the answer calls {name}, which is not among the tools "
-                    f"({', '.join(offered)}). Add that tool, or correct the row."
-                )
+        if row.is_call and (known := functions_in(row.tools or shared)):
+            for name in {call["name"] for call in json.loads(row.answer)} - known.keys():
+                problem = f"the answer calls {name}, which is not among the tools ({', '.join(known)})"
+                raise InputError(f"{row.source}: {problem}. Add that tool, or correct the row.")
+    return [replace(row, tools="") if shared and row.tools == shared else row for row in rows], shared
 
 
 def _is_text_reply(cell: Any, items: list[Any], record: Record) -> bool:
     """A chat's reply may be JSON of any kind. Some logs write their calls there, so those still count."""
     keys = (item.keys() for item in items if isinstance(item, dict))
     has_calls = any(own & CALL_KEYS or own == {"name"} for own in keys)
-    return isinstance(cell, str) and bool(conversation_key(record)) and not has_calls
+    return isinstance(cell, str) and bool(chats.conversation_key(record)) and not has_calls
 
 
 def _items(cell: Any) -> list[Any]:

@@ -6,8 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from see_local.core.events import Emit, ignore
-from see_local.data.readers import delimited, json_rows, parquet, workbook
-from see_local.data.readers.header import Header
+from see_local.data.readers import json_rows, parquet, tables
 from see_local.data.readers.text import TextFile
 from see_local.program import InputError, Record, limits
 from see_local.program.rows.records import from_values
@@ -37,15 +36,15 @@ class DataFile:
             raise InputError(f"{self.path} has no rows. Check that it is the right file.")
 
     def _unchecked(self, emit: Emit) -> Iterator[Record]:
-        path, suffix, header = self.path, self.path.suffix.lower(), Header(self.expected, emit)
+        path, suffix, header = self.path, self.path.suffix.lower(), tables.Header(self.expected, emit)
         if suffix in SUFFIXES and path.is_file():
             limits.check_count(path.stat().st_size, limits.FILE_BYTES, "bytes", path)
         if suffix in TABLES:
-            return delimited.records(self._text, header)
+            return tables.text_records(self._text, header)
         if suffix in JSON:
             return json_rows.records(self._text)
         if suffix in WORKBOOKS:
-            return workbook.records(path, self.sheet, header)
+            return tables.workbook_records(path, self.sheet, header)
         if suffix == ".parquet":
             return from_values(parquet.rows(path, emit), str(path))
         if suffix in COMPRESSED:

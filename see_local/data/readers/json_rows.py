@@ -46,18 +46,15 @@ class Cursor:
             except json.JSONDecodeError as error:
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - LONGEST_TOKEN
                 if not (cut_off and self._read(blocks)):
-                    raise refusal(source, self._described(error)) from error
+                    line = self.line + self._text.count("\n", self._place, error.pos)
+                    column = error.colno if line > self.line else error.pos - self._place + 1
+                    raise refusal(source, f"{error.msg}: line {line} column {column}") from error
                 blocks *= 4  # So that a long value is decoded only a few times.
             except UNREADABLE as error:
                 raise refusal(source, error) from error
             else:
                 self._move_to(end)
                 return value
-
-    def _described(self, error: json.JSONDecodeError) -> str:
-        line = self.line + self._text.count("\n", self._place, error.pos)
-        column = error.colno if line > self.line else error.pos - self._place + 1
-        return f"{error.msg}: line {line} column {column}"
 
     def _move_to(self, place: int) -> None:
         self.line += self._text.count("\n", self._place, place)
@@ -99,9 +96,8 @@ def _list(cursor: Cursor, path: Path) -> Iterator[tuple[str, Any]]:
         cursor.peek()
         yield (source := f"{path} item {number}"), cursor.value(source)
     if cursor.peek():
-        raise InputError(
-            f"{path} line {cursor.line} comes after the end of a list. Save one list, or one object a line."
-        )
+        remedy = "Save one list, or one object a line."
+        raise InputError(f"{path} line {cursor.line} comes after the end of a list. {remedy}")
 
 
 def _wrapped(value: Any, path: Path) -> list[Any]:

@@ -14,12 +14,10 @@ BUFFER = 2**20  # Bytes. Without one, Arrow reads a whole row group at once.
 
 def rows(path: Path, emit: Emit) -> Iterator[dict[str, Any]]:
     try:
-        import pyarrow
         import pyarrow.parquet
     except ImportError as error:
-        raise InputError(
-            f"Reading {path} needs pyarrow. Run `pip install '.[parquet]'` in see-local's folder."
-        ) from error
+        remedy = "Run `pip install '.[parquet]'` in see-local's folder."
+        raise InputError(f"Reading {path} needs pyarrow. {remedy}") from error
     try:
         with path.open("rb") as file:
             stored = pyarrow.parquet.ParquetFile(file, buffer_size=BUFFER, pre_buffer=False)
@@ -48,11 +46,8 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[str, str]]:
     """For each column of classes in a Hugging Face data set, the name of each number."""
     try:
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {
-            column: {str(number): name for number, name in enumerate(names)}
-            for column, feature in features.items()
-            if (names := _names_in(feature))
-        }
+        classes = {column: names for column, feature in features.items() if (names := _names_in(feature))}
+        return {column: {str(n): name for n, name in enumerate(names)} for column, names in classes.items()}
     except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
         return {}
 

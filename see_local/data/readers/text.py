@@ -32,12 +32,9 @@ class TextFile:
 
     def blocks(self, newline: str | None = "", whole_lines: bool = False) -> Iterator[str]:
         """The text without a byte-order mark. `newline` is as for `open`."""
-        with (
-            read_errors(self.path, self._encoding, REMEDY),
-            self.path.open(encoding=self._encoding, newline=newline)
-            if self._piped is None
-            else io.StringIO(self._piped, newline=newline) as file,
-        ):
+        piped = None if self._piped is None else io.StringIO(self._piped, newline=newline)
+        errors = read_errors(self.path, self._encoding, REMEDY)
+        with errors, piped or self.path.open(encoding=self._encoding, newline=newline) as file:
             block = file.read(BLOCK).removeprefix("\ufeff")
             while block:
                 yield block + file.readline() if whole_lines else block
