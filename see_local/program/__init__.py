@@ -5,8 +5,7 @@ imports. `retrieval` and the adaptive kind need NumPy. The rest needs only Pytho
 """
 
 from .errors import EngineError, InputError, MetricError, SeeLocalError, ServerError, StepError, did_you_mean
-from .kinds.base import MAIN, Program, run_together
-from .kinds.static import Static
+from .kinds.base import MAIN, Program, Static, run_together
 from .prompts.messages import Message, ToolSupport
 from .prompts.prompt import Prompt, Reasoning
 from .reading.decoding import Decoding, Exchange, Prediction

@@ -9,21 +9,19 @@ import os
 import queue
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from .errors import InputError, SeeLocalError
 from .export import PROGRAM, Export, reading
 from .functions import StepFunction, call_function, step_function
 from .kinds.base import Program
 from .reading.decoding import NO_INPUT, Prediction
-from .requests import Reply, Request
 from .rows.columns import added_columns
 from .rows.records import Record, from_line, from_values, spell
 from .server.connection import Connection, Refusal
@@ -32,6 +30,7 @@ from .server.server import Server, check_share, settle
 
 CONCURRENCY = 32
 BATCH = 256  # Rows, among which only a few may be refused.
+T = TypeVar("T")
 
 
 class Client:
@@ -64,9 +63,8 @@ class Client:
         records = list(from_values(values := self.export.columns.as_dicts(rows), "input"))
         added = added_columns(name for record in records for name in record.cells)
         with ThreadPoolExecutor(CONCURRENCY) as pool:
-            predictions = list(watching_refusals(pool.map(self.prediction, records)))
-        pairs = zip(values, predictions, strict=True)
-        return [dict(row) | dict(zip(added, prediction, strict=False)) for row, prediction in pairs]
+            pairs = watching_refusals(zip(values, pool.map(self.prediction, records), strict=True))
+            return [dict(row) | dict(zip(added, prediction, strict=False)) for row, prediction in pairs]
 
     def answer(self, row: Mapping[str, Any] | Record) -> str | None:
         """One row's answer, if it has a valid one."""
@@ -89,7 +87,11 @@ class Client:
                     reply = call_function(request, self._functions)
                     continue
                 self._server.prepare(request)
-            reply = self._reply(request)
+            reply = self._server.outcome(request)
+            if isinstance(reply, Refusal):
+                reply = settle({0: reply}, [request], self._server.outcome)[0]
+            elif isinstance(reply, Exception):
+                raise reply
 
     @cached_property
     def _server(self) -> Server:
@@ -104,22 +106,14 @@ class Client:
             logging.warning("The server can't constrain a reply, so more answers may be invalid.")
         return replace(program, decoding=decoding)
 
-    def _reply(self, request: Request) -> Reply:
-        outcome = self._server.outcome(request)
-        if isinstance(outcome, Refusal):
-            return settle({0: outcome}, [request], self._server.outcome)[0]
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
 
-
-def watching_refusals(predictions: Iterator[Prediction]) -> Iterator[Prediction]:
+def watching_refusals(labelled: Iterator[tuple[T, Prediction]]) -> Iterator[tuple[T, Prediction]]:
     """Raises after a batch of which the server has refused too many rows."""
     rows = BATCH
     while rows == BATCH:
         rows, causes = 0, []
-        for prediction in itertools.islice(predictions, BATCH):
-            yield prediction
+        for row, prediction in itertools.islice(labelled, BATCH):
+            yield row, prediction
             rows += 1
             causes += [prediction.reply.text] * (prediction.status == "refused")
         check_share(len(causes), rows, "".join(causes[:1]))
@@ -150,7 +144,7 @@ def ask_once(ask: Callable[..., str | None]) -> None:
 
 
 def _label_lines(client: Client) -> None:
-    pool, records = ThreadPoolExecutor(CONCURRENCY), deque[Record]()
+    pool = ThreadPoolExecutor(CONCURRENCY)
     pending: queue.Queue[Future[tuple[Record, Prediction]] | None] = queue.Queue(2 * CONCURRENCY)
 
     def labelled(line: bytes, number: int) -> tuple[Record, Prediction]:
@@ -164,16 +158,9 @@ def _label_lines(client: Client) -> None:
                     pending.put(pool.submit(labelled, line, number))
         pending.put(None)
 
-    def predictions() -> Iterator[Prediction]:
-        for waiting in iter(pending.get, None):
-            record, prediction = waiting.result()
-            records.append(record)
-            yield prediction
-
     threading.Thread(target=read, daemon=True).start()
-    for prediction in watching_refusals(predictions()):
-        cells = records.popleft().cells
-        line = spell(cells | dict(zip(added_columns(cells), prediction, strict=False)))
+    for record, prediction in watching_refusals(waiting.result() for waiting in iter(pending.get, None)):
+        line = spell(record.cells | dict(zip(added_columns(record.cells), prediction, strict=False)))
         sys.stdout.buffer.write(f"{line}\n".encode())
         sys.stdout.flush()
 
@@ -183,11 +170,9 @@ def _exiting() -> Iterator[None]:
     """It waits neither for the requests in flight nor for more input."""
     try:
         yield
-    except SeeLocalError as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        os._exit(1)
-    except ModuleNotFoundError as error:
-        print(f"Error: {error}. Install what requirements.txt lists.", file=sys.stderr, flush=True)
+    except (SeeLocalError, ModuleNotFoundError) as error:
+        remedy = "" if isinstance(error, SeeLocalError) else ". Install what requirements.txt lists."
+        print(f"Error: {error}{remedy}", file=sys.stderr, flush=True)
         os._exit(1)
     except (BrokenPipeError, KeyboardInterrupt):
         os._exit(1)

@@ -22,15 +22,14 @@ def load_function(path: Path, name: str, flag: str, parameters: str) -> Callable
         raise InputError(f"There is no file {path}. Name the function's file with {flag}.")
     sys.path.insert(0, str(path.parent))  # It may import its neighbours.
     try:
-        function = runpy.run_path(str(path)).get(name)
+        function: Callable[..., Any] | None = runpy.run_path(str(path)).get(name)
     except (Exception, SystemExit) as error:
         raise InputError(f"{path} failed as it was loaded: {cause_of(error)}. Correct it.") from error
     finally:
         sys.path.remove(str(path.parent))
     if not callable(function):
         raise InputError(f"{path} has no function {name!r}. Define it as `def {name}({parameters})`.")
-    loaded: Callable[..., Any] = function
-    return loaded
+    return function
 
 
 def step_function(step: str, given: str | StepFunction | None) -> tuple[StepFunction, str | None]:
@@ -39,10 +38,8 @@ def step_function(step: str, given: str | StepFunction | None) -> tuple[StepFunc
     if callable(given):
         return given, None
     if not (found := re.fullmatch(r"(.+\.py):(\w+)", given or "")):
-        raise InputError(
-            f"The step {step} has no instruction, so it is a function of yours. Name it with {flag}, "
-            "or from Python in `functions`."
-        )
+        remedy = f"Name it with {flag}, or from Python in `functions`."
+        raise InputError(f"The step {step} has no instruction, so it is a function of yours. {remedy}")
     path = Path(found[1]).expanduser().resolve()
     return load_function(path, found[2], flag, "fields"), f"{path}:{found[2]}"
 
@@ -50,9 +47,8 @@ def step_function(step: str, given: str | StepFunction | None) -> tuple[StepFunc
 def cause_of(error: BaseException) -> str:
     """With its place, unless that is the line of ours that made the call."""
     *earlier, place = traceback.extract_tb(error.__traceback__)
-    where = (
-        f" ({place.filename} line {place.lineno})" if earlier and not place.filename.startswith("<") else ""
-    )
+    has_place = earlier and not place.filename.startswith("<")
+    where = f" ({place.filename} line {place.lineno})" if has_place else ""
     return f"{type(error).__name__}: {error}{where}"
 
 
@@ -65,16 +61,10 @@ def call_function(request: Request, functions: Mapping[str, StepFunction]) -> Re
     try:
         result = functions[step](json.loads(fields))
     except (Exception, SystemExit) as error:
-        raise StepError(
-            f"The step {step} failed on {request.source}: {cause_of(error)}. "
-            f"It was given {_shortened(fields)}. Correct the function."
-        ) from error
+        given = ", ".join(f"{name}={value[:80]!r}" for name, value in json.loads(fields).items())
+        failure = f"The step {step} failed on {request.source}: {cause_of(error)}."
+        raise StepError(f"{failure} It was given {given}. Correct the function.") from error
     if not isinstance(result, str):
-        raise StepError(
-            f"The step {step} returned {repr(result)[:80]} for {request.source}. Have it return text."
-        )
+        shown = repr(result)[:80]
+        raise StepError(f"The step {step} returned {shown} for {request.source}. Have it return text.")
     return Reply(result)
-
-
-def _shortened(fields: str) -> str:
-    return ", ".join(f"{name}={value[:80]!r}" for name, value in json.loads(fields).items())

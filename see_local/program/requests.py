@@ -3,16 +3,15 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self, get_args
 
 from .prompts.messages import Message
 
 TASK_MODEL = ""
 
 ConstraintKind = Literal["choice", "json", "regex"]
-Ability = (
-    ConstraintKind | Literal["prefill", "prefilled choice", "prefilled json", "prefilled regex", "score"]
-)
+PrefilledKind = Literal["prefilled choice", "prefilled json", "prefilled regex"]
+Ability = ConstraintKind | PrefilledKind | Literal["prefill", "score"]
 ABILITIES: dict[Ability, str] = {
     "choice": "constrain a reply to a list of labels",
     "json": "constrain a reply to a schema",
@@ -23,11 +22,7 @@ ABILITIES: dict[Ability, str] = {
     "prefilled regex": "constrain a prefilled reply to tags",
     "score": "give the probability of an answer or a label",
 }
-PREFILLED: dict[Ability, Ability] = {
-    "choice": "prefilled choice",
-    "json": "prefilled json",
-    "regex": "prefilled regex",
-}
+PREFILLED: dict[Ability, Ability] = dict(zip(get_args(ConstraintKind), get_args(PrefilledKind), strict=True))
 
 Call = Literal["generate", "score"]
 Purpose = Literal["answer", "reason", "judge", "propose", "function"]
@@ -87,11 +82,7 @@ class Usage:
     output_tokens: int = 0
 
     def __add__(self, other: Self) -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.output_tokens + other.output_tokens,
-        )
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
     @property
     def total(self) -> int:

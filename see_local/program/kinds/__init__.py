@@ -1,1 +1,1 @@
-"""The kinds of program. A stored program names its kind, which is a module here."""
+"""The kinds of program. A stored program names its kind, which is in `base` or is a module here."""

@@ -10,7 +10,6 @@ from ..errors import InputError
 from ..reading.decoding import Exchange, Prediction, Traced
 from ..reading.text import NONE
 from ..requests import Reply, Request
-from ..retrieval.bank import Floats
 from ..retrieval.lookup import Calibration, Lookup, TagCalibration
 from ..rows.row import Row
 from .base import MAIN, OpenBank, Program
@@ -35,9 +34,8 @@ class Adaptive(Program):
         return [self._request(row, self.neighbours)] if row.has_input else super().requests(row)
 
     def templates(self, columns: Sequence[str]) -> dict[str, Request | None]:
-        raise InputError(
-            "This program is adaptive, and one prompt can't hold it. Use --format python --output DIR."
-        )
+        remedy = "Use --format python --output DIR."
+        raise InputError(f"This program is adaptive, and one prompt can't hold it. {remedy}")
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"adaptive": self.lookup.to_json()}
@@ -48,12 +46,9 @@ class Adaptive(Program):
 
     def _label(self, row: Row, calibration: Calibration) -> Exchange:
         """If the row is too long or is refused, the classifier still answers."""
-        prior = self.lookup.prior(row)
-        if calibration.needs_model(prior) and (reply := (yield from self._ask(row))).logprobs:
-            return self._likeliest(calibration.combined(prior, np.array(reply.logprobs)), reply)
-        return self._likeliest(prior, None)
-
-    def _likeliest(self, logprobs: Floats, reply: Reply | None) -> Prediction:
+        logprobs, reply = self.lookup.prior(row), None
+        if calibration.needs_model(logprobs) and (asked := (yield from self._ask(row))).logprobs:
+            logprobs, reply = calibration.combined(logprobs, np.array(asked.logprobs)), asked
         label = self.lookup.bank.labels[int(logprobs.argmax())]
         return Prediction(label, "ok", replace(reply or Reply(), text=label), np.exp(logprobs), bool(reply))
 
@@ -87,6 +82,5 @@ class Adaptive(Program):
             return request
         lead, shortlist = self.decoding.lead(shared), lookup.calibration.shortlisted(lookup.prior(row))
         labels = tuple(lead + lookup.bank.labels[label] for label in shortlist)
-        return replace(
-            request, constraint=None, labels=labels, max_tokens=max(request.max_tokens, len(labels))
-        )
+        max_tokens = max(request.max_tokens, len(labels))
+        return replace(request, constraint=None, labels=labels, max_tokens=max_tokens)

@@ -1,4 +1,4 @@
-"""What every program is, and how many programs share one batch."""
+"""What every program is, the simplest one, and how many programs share one batch."""
 
 import importlib
 import itertools
@@ -83,7 +83,6 @@ class Program(ABC):
 
     @property
     def examples(self) -> list[Row]:
-        """Of all its prompts."""
         return [row for prompt in self.prompts.values() for row in prompt.examples]
 
     @property
@@ -93,7 +92,6 @@ class Program(ABC):
 
     @property
     def needs_model(self) -> bool:
-        """Whether any row may need the language model."""
         calibration = self.lookup and self.lookup.calibration
         return not calibration or calibration.reach > 0
 
@@ -106,7 +104,6 @@ class Program(ABC):
         return replace(self, prompts={**self.prompts, name: prompt})
 
     def edited(self, name: str, **parts: Any) -> Self:
-        """The same program with other parts in one of its prompts."""
         return self.with_prompt(name, replace(self.prompts[name], **parts))
 
     def sampled(self, seed: int) -> Self:
@@ -151,6 +148,20 @@ class Program(ABC):
     def fields_from_json(cls, stored: Mapping[str, Any], bank: OpenBank) -> dict[str, Any]:
         """The fields that a kind adds."""
         return {}
+
+
+class Static(Program):
+    """The program that gives every row the same prompt."""
+
+    @classmethod
+    def of(cls, prompt: Prompt, decoding: Decoding) -> Self:
+        return cls({MAIN: prompt}, decoding)
+
+    def exchange(self, row: Row) -> Exchange:
+        return self.answer(MAIN, row)
+
+    def templates(self, columns: Sequence[str]) -> dict[str, Request | None]:
+        return {MAIN: self.decoding.request(self.prompts[MAIN], self.prompts[MAIN].template(columns))}
 
 
 def run_together(

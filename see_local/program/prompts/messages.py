@@ -56,10 +56,8 @@ def read_turns(turns: Iterable[Mapping[str, Any]] | str) -> tuple[Message, ...]:
         return tuple(Message(role, text.strip()) for role, text in named if text.strip())
     messages = []
     for turn in turns:
-        role, content = (
-            str(turn.get("role", turn.get("from"))).lower(),
-            turn.get("content", turn.get("value")),
-        )
+        role = str(turn.get("role", turn.get("from"))).lower()
+        content = turn.get("content", turn.get("value"))
         calls = turn.get("tool_calls") or list(filter(None, [turn.get("function_call")]))
         if role == "function_call":
             calls, content = [json.loads(content) if isinstance(content, str) else content], None
@@ -84,14 +82,6 @@ def conversation(history: Sequence[Message], text: str) -> tuple[Message, ...]:
     return _alternating(turns)
 
 
-def fold_system_turn(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    """Move a system turn to the head of the first user turn, for models that have no place for it."""
-    if messages[0].role != "system":
-        return messages
-    system, user, *rest = messages
-    return (Message("user", f"{system.content}\n\n{user.content}"), *rest)
-
-
 def uses_tools(messages: Iterable[Message], tools: str) -> bool:
     return bool(tools) or any(role in {"calls", "tool"} for role, _ in messages)
 
@@ -104,8 +94,9 @@ def rendered(
     encode: Callable[[Any], Any] = json.dumps,
 ) -> Rendered:
     """`tools` is JSON. `encode` gives a call's arguments the form that their reader wants."""
-    if not has_system_turn:
-        messages = fold_system_turn(messages)
+    if not has_system_turn and messages[0].role == "system":
+        system, user, *rest = messages
+        messages = (Message("user", f"{system.content}\n\n{user.content}"), *rest)
     if not uses_tools(messages, tools):
         return Rendered([{"role": role, "content": content} for role, content in messages], None)
     offered = json.loads(tools) if tools else None
@@ -135,12 +126,10 @@ def _alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
     return tuple(joined)
 
 
-def _with_listing(
-    messages: tuple[Message, ...], tools: list[Any], has_system_turn: bool
-) -> tuple[Message, ...]:
+def _with_listing(messages: Sequence[Message], tools: list[Any], has_system: bool) -> tuple[Message, ...]:
     lines = (json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
     listing, (role, content) = LISTING.format(tools="\n".join(lines)), messages[0]
-    if has_system_turn and role != "system":
+    if has_system and role != "system":
         return (Message("system", listing), *messages)
     return (Message(role, f"{listing}\n\n{content}"), *messages[1:])
 
@@ -160,14 +149,10 @@ def _with_calls(messages: Sequence[Message], encode: Callable[[Any], Any]) -> li
     unanswered: list[dict[str, Any]] = []
     for place, (role, content) in enumerate(messages):
         if role == "calls":
-            unanswered = [
-                {
-                    "id": f"c{place:05}{number:03}",
-                    "type": "function",
-                    "function": {"name": call["name"], "arguments": encode(call["arguments"])},
-                }
-                for number, call in enumerate(json.loads(content))
-            ]
+            unanswered = []
+            for number, call in enumerate(json.loads(content)):
+                function = {"name": call["name"], "arguments": encode(call["arguments"])}
+                unanswered.append({"id": f"c{place:05}{number:03}", "type": "function", "function": function})
             text = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
             turns.append({"role": "assistant", "content": text, "tool_calls": list(unanswered)})
         elif role == "tool" and unanswered:

@@ -101,9 +101,8 @@ class Prompt:
         return self._with_lines(replace(self, rules=tuple(dict.fromkeys(rules))))
 
     def with_descriptions(self, descriptions: Mapping[str, str]) -> Self:
-        return replace(
-            self, descriptions=tuple(sorted((dict(self.descriptions) | dict(descriptions)).items()))
-        )
+        merged = dict(self.descriptions) | dict(descriptions)
+        return replace(self, descriptions=tuple(sorted(merged.items())))
 
     def with_reasoning(self, reasoning: Reasoning | None) -> Self:
         """The examples and the format go, where they don't suit the new way to answer."""
@@ -117,14 +116,8 @@ class Prompt:
     def messages(self, row: Row) -> tuple[Message, ...]:
         if self.turns:
             return self.turns.messages(self.examples, row)
-        if row.history and self.shows_turns:
-            return (*self._shared[:-1], *self._question(row))
-        return (*self._shared[:-1], Message("user", self._shared[-1].content + self.shown(row) + self._cue))
-
-    @property
-    def shows_turns(self) -> bool:
-        """Whether a row's earlier turns are turns. In a frame or in one message they are a field."""
-        return self.layout == "turns" and not self.frame
+        (role, text), *rest = self._question(row)
+        return (*self._shared[:-1], Message(role, self._shared[-1].content + text), *rest)
 
     def template(self, columns: Sequence[str]) -> tuple[Message, ...]:
         """The messages with `{{column}}` for each field. The same text elsewhere gets a backslash."""
@@ -163,7 +156,8 @@ class Prompt:
         return (Message("system", self.instruction), first, *rest)
 
     def _question(self, row: Row) -> tuple[Message, ...]:
-        if not (row.history and self.shows_turns):
+        """In a frame or in one message, a row's earlier turns are a field."""
+        if not row.history or self.frame or self.layout == "message":
             return (Message("user", self.shown(row) + self._cue),)
         fields = tuple(field for field in row.inputs if field[0] != row.history.column)
         return conversation(row.history.turns, (_shown("", "turns", fields) + self._cue).lstrip("\n"))

@@ -28,9 +28,8 @@ def tools_of(value: Any) -> str:
     value = value.get("tools", [value]) if isinstance(value, dict) else value
     if not isinstance(value, list):
         raise ValueError("the tools are not a list")
-    functions = [tool.get("function", tool) if isinstance(tool, dict) else None for tool in value]
     tools = []
-    for function in functions:
+    for function in (tool.get("function", tool) if isinstance(tool, dict) else None for tool in value):
         if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
             raise ValueError("a tool has no name")
         schema = function.get("parameters") or function.get("input_schema")
@@ -77,9 +76,8 @@ def spelled(calls: Iterable[ToolCall]) -> str:
 def calls_in(reply: str) -> list[ToolCall] | None:
     """None if the reply starts a call that can't be read. Text with no call gives an empty list."""
     calls = list(_json_calls(reply)) or _python_calls(reply)
-    if len(calls) < reply.count("<tool_call>") or (not calls and BEGUN.search(reply)):
-        return None
-    return calls
+    is_garbled = len(calls) < reply.count("<tool_call>") or (not calls and BEGUN.search(reply))
+    return None if is_garbled else calls
 
 
 def answer_in(reply: str, is_cut_off: bool) -> tuple[str | None, str]:
@@ -98,11 +96,10 @@ def _json_calls(reply: str) -> Iterator[ToolCall]:
         place = start.end() + 1
         with suppress(ValueError, RecursionError):
             value, place = decoder.raw_decode(reply, start.end())
+            is_bare_name = value.keys() == {"name"} and "<tool_call>" in reply
             if start["name"]:
                 yield {"name": start["name"], "arguments": value}
-            elif value.keys() & {"arguments", "parameters", "function"} or (
-                value.keys() == {"name"} and "<tool_call>" in reply
-            ):
+            elif is_bare_name or value.keys() & {"arguments", "parameters", "function"}:
                 yield call_of(value)
 
 
@@ -110,14 +107,11 @@ def _python_calls(reply: str) -> list[ToolCall]:
     """Llama 3.2 and 4 write a list such as [route(queue="billing")]. It is parsed, and never run."""
     with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         listed = ast.parse(reply.removeprefix("<|python_tag|>").strip(), mode="eval").body
-        nodes = listed.elts if isinstance(listed, ast.List) else []
-        calls = [
-            {
-                "name": ast.unparse(node.func),
-                "arguments": {each.arg: ast.literal_eval(each.value) for each in node.keywords},
-            }
-            for node in nodes
-            if isinstance(node, ast.Call) and not node.args
-        ]
-        return list(json.loads(spelled(calls))) if len(calls) == len(nodes) else []
+        calls = []
+        for node in listed.elts if isinstance(listed, ast.List) else []:
+            if not isinstance(node, ast.Call) or node.args:
+                return []
+            arguments = {each.arg: ast.literal_eval(each.value) for each in node.keywords}
+            calls.append({"name": ast.unparse(node.func), "arguments": arguments})
+        return list(json.loads(spelled(calls)))
     return []

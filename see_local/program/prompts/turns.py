@@ -18,10 +18,8 @@ class Turns(NamedTuple):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        opening, example, question = (
-            tuple((role, tuple(pieces)) for role, pieces in stored[name]) for name in cls._fields[:3]
-        )
-        return cls(opening, example, question, tuple(stored["stop"]))
+        parts = (tuple((role, tuple(pieces)) for role, pieces in stored[name]) for name in cls._fields[:3])
+        return cls._make([*parts, tuple(stored["stop"])])
 
     @property
     def lead(self) -> int:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container, Generator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, Self, cast
 
 from ..prompts.messages import Message
@@ -107,19 +107,14 @@ class Decoding:
 
     def request(self, prompt: Prompt, messages: tuple[Message, ...], tools: str = "") -> Request:
         """Reasoning is free text, so a prompt that asks for it is not constrained."""
+        request = partial(Request, messages, lead=prompt.lead)
         if prompt.reasoning:
             mode, tokens = prompt.reasoning
-            thinking = mode == "thinking"
-            return Request(messages, "", tokens, thinking=thinking, lead=prompt.lead, purpose="reason")
-        return Request(
-            messages,
-            prompt.prefill,
-            self.max_output_tokens,
-            stop=prompt.stop,
-            constraint=None if self.is_only_checked else self._constraint(prompt),
-            tools=described(tools or self.tools, prompt.descriptions),
-            lead=prompt.lead,
-        )
+            return request("", tokens, thinking=mode == "thinking", purpose="reason")
+        constraint = None if self.is_only_checked else self._constraint(prompt)
+        tools = described(tools or self.tools, prompt.descriptions)
+        tokens = self.max_output_tokens
+        return request(prompt.prefill, tokens, stop=prompt.stop, constraint=constraint, tools=tools)
 
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long" or reply.finish == "refused":
@@ -143,11 +138,9 @@ class Decoding:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        lists = {name: tuple(stored[name]) for name in ("labels", "tags", "choices")}
-        extraction = tuple(Pattern(*each) for each in stored["extraction"])
-        return cls(
-            **{**stored, **lists, "extraction": extraction, "validity": Validity(**stored["validity"])}
-        )
+        parts: dict[str, Any] = {name: tuple(stored[name]) for name in ("labels", "tags", "choices")}
+        parts["extraction"] = tuple(Pattern(*each) for each in stored["extraction"])
+        return cls(**{**stored, **parts, "validity": Validity(**stored["validity"])})
 
     def _allows(self, text: str) -> bool:
         """Whether the constraint could have given this. A server may have ignored it."""

@@ -54,9 +54,8 @@ def _fits(value: Any, schema: Any, root: Any) -> bool:
     if kinds == {"number"} and value % 1 == 0:
         kinds.add("integer")
     wanted = schema.get("type", list(kinds))
-    if kinds.isdisjoint([wanted] if isinstance(wanted, str) else wanted):
-        return False
-    if value not in schema.get("enum", [schema.get("const", value)]):
+    has_type = not kinds.isdisjoint([wanted] if isinstance(wanted, str) else wanted)
+    if not has_type or value not in schema.get("enum", [schema.get("const", value)]):
         return False
     if not any(_fits(value, each, root) for each in schema.get("anyOf") or schema.get("oneOf") or [True]):
         return False

@@ -34,9 +34,8 @@ def reason_then_answer(request: Request, decoding: Decoding) -> Exchange:
     second = yield decoding.request(Prompt(), turns)
     steps = (thought.rpartition("Answer:")[0] or thought).rstrip("* \n")
     text = f"{steps}\nAnswer: {second.text.strip()}"
-    return decoding.read(second)._replace(
-        reply=Reply(text, first.finish, first.usage + second.usage, logprob)
-    )
+    reply = Reply(text, first.finish, first.usage + second.usage, logprob)
+    return decoding.read(second)._replace(reply=reply)
 
 
 def _conclusion(reply: Reply, decoding: Decoding) -> str:

@@ -86,9 +86,7 @@ class Fit:
     held_out: Integers  # The rows whose family is in the support.
     held_out_outputs: Floats  # What the regression gives each of them when it is fitted without that family.
     weights: Floats
-    threshold: Floats = field(
-        default_factory=lambda: np.zeros(())
-    )  # The log-odds above which a tag is given.
+    threshold: Floats = field(default_factory=lambda: np.zeros(()))  # A tag is given above these log-odds.
 
 
 class Match(NamedTuple):
@@ -115,26 +113,23 @@ class Bank:
         return self.fit.labels.ndim == 2
 
     def labels_of(self, place: int) -> Integers:
-        """A row's label, or its tags."""
         return np.flatnonzero(self.fit.labels[place]) if self.has_tags else self.fit.labels[place : place + 1]
 
     def look_up(self, rows: Iterable[Row]) -> None:
         """Match many rows in one batch, which is much faster than one at a time."""
         if len(self._matches) > REMEMBERED:
             self._matches = {}
-        queries = dict.fromkeys((row.text, row.group) for row in rows)
+        queries = {(row.text, row.group): row for row in rows}
         places = {each: self._places.get(key_of(each[0])) for each in queries if each not in self._matches}
         step = max(1, CELLS // len(self.rows))
         for are_new in (False, True):
             waiting = [query for query, place in places.items() if (place is None) == are_new]
             for start in range(0, len(waiting), step):
                 batch = waiting[start : start + step]
-                if are_new:
-                    vectors = self.index.encode([text for text, _ in batch])
-                else:
-                    vectors = self.index.vectors[[places[query] for query in batch]]
+                texts, known = [text for text, _ in batch], [places[query] for query in batch]
+                vectors = self.index.encode(texts) if are_new else self.index.vectors[known]
                 for query, similarities in zip(batch, self.index.similarities(vectors), strict=True):
-                    self._matches[query] = self._match(similarities, places[query], query[1])
+                    self._matches[query] = self._match(similarities, places[query], queries[query])
 
     def match(self, row: Row) -> Match:
         if (row.text, row.group) not in self._matches:
@@ -142,7 +137,8 @@ class Bank:
         return self._matches[row.text, row.group]
 
     def family(self, row: Row) -> int:
-        return self._family(self._places.get(key_of(row.text)), row.group)
+        place = self._places.get(key_of(row.text), self._groups.get(row.group))
+        return NO_FAMILY if place is None else int(self.fit.families[place])
 
     def prior(self, match: Match) -> Floats:
         """The classifier's log-probability for each label, or its log-odds for each tag."""
@@ -153,12 +149,8 @@ class Bank:
         """From 1 for a row like the bank's, down to 0 for one that is far from all of them."""
         return float(np.interp(match.nearest, self.fit.familiar, (0, 1)))
 
-    def _family(self, place: int | None, group: str) -> int:
-        place = self._groups.get(group) if place is None else place
-        return NO_FAMILY if place is None else int(self.fit.families[place])
-
-    def _match(self, similarities: Floats, place: int | None, group: str) -> Match:
-        fit, family = self.fit, self._family(place, group)
+    def _match(self, similarities: Floats, place: int | None, row: Row) -> Match:
+        fit, family = self.fit, self.family(row)
         near = np.flatnonzero(fit.families != family)
         if len(near) > NEAREST:
             near = near[np.argpartition(-similarities[near], NEAREST)[:NEAREST]]
@@ -186,9 +178,8 @@ def read_bank(path: Path, rows_at: Callable[[Integers], Sequence[Row]], embed: E
             index = Index(texts_of(rows, labels), arrays.get("embeddings"), embed)
             fit = Fit(**{part.name: arrays[part.name] for part in fields(Fit) if part.name in arrays})
     except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is missing or damaged. Restore it from a copy, or start a new run."
-        ) from error
+        remedy = "Restore it from a copy, or start a new run."
+        raise InputError(f"{path} is missing or damaged. {remedy}") from error
     return Bank(rows, labels, index, fit)
 
 

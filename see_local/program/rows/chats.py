@@ -53,13 +53,9 @@ class Chat(NamedTuple):
 
 
 def is_conversation(cell: Any) -> bool:
-    return (
-        isinstance(cell, list)
-        and bool(cell)
-        and all(
-            isinstance(turn, dict) and ("role" in turn or {"from", "value"} <= turn.keys()) for turn in cell
-        )
-    )
+    if not (isinstance(cell, list) and cell):
+        return False
+    return all(isinstance(turn, dict) and ("role" in turn or {"from", "value"} <= set(turn)) for turn in cell)
 
 
 def conversation_key(record: Record) -> str | None:
@@ -75,22 +71,17 @@ def parts_named(columns: Iterable[str]) -> tuple[str, ...]:
 
 
 def varying_parts(chats: Collection[Chat]) -> tuple[str, ...]:
-    varies = {
-        "system": len({chat.inputs["system"] for chat in chats}) > 1,
-        "history": any(chat.inputs["history"] for chat in chats),
-        "user": True,
-    }
-    return tuple(part for part in PARTS if varies[part])
+    systems = {chat.inputs["system"] for chat in chats}
+    varies = {"system": len(systems) > 1, "history": any(chat.inputs["history"] for chat in chats)}
+    return (*filter(varies.get, PARTS), "user")
 
 
 def unseen_parts(varying: Collection[str], shown: Collection[str]) -> str:
     """A warning, if chats have turns for which the prompt has no place."""
     names = {"system": "system turns that differ", "history": "earlier turns"}
     unseen = " and ".join(name for part, name in names.items() if part in varying and part not in shown)
-    return (
-        unseen
-        and f"These chats have {unseen}. The prompt has no input for those, so the model won't see them."
-    )
+    result = "The prompt has no input for those, so the model won't see them."
+    return unseen and f"These chats have {unseen}. {result}"
 
 
 def read_chat(record: Record, key: str) -> Chat:
@@ -122,11 +113,9 @@ def _turn(turn: dict[str, Any], key: str, source: str) -> Turn:
         if not all(isinstance(part, dict) and "text" in part for part in content):
             raise InputError(f"{source}: {key!r} holds something other than text. Delete that, or the row.")
         content = "\n".join(cell_text(part["text"]) for part in content)
-    is_unwanted = turn.get("weight") in ("0", "0.0")
     logged, messages = spell(calls) if calls else "", turns_of([turn], key, source)
-    return Turn(
-        role if is_result else ROLES.get(role, role), cell_text(content), logged, messages, is_unwanted
-    )
+    name = role if is_result else ROLES.get(role, role)
+    return Turn(name, cell_text(content), logged, messages, is_unwanted=turn.get("weight") in ("0", "0.0"))
 
 
 def turns_of(cell: Any, column: str, source: str) -> tuple[Message, ...]:

@@ -1,6 +1,5 @@
 """The roles that a file's columns have, and the row that a record then gives."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from ..prompts.markup import plain
 from ..prompts.messages import transcript
 from ..prompts.tools import TOOLS_FORM, tools_of
 from . import chats
-from .records import MISSING, Record, as_json, cell_text
+from .records import MISSING, Record, as_json, cell_text, spell
 from .row import History, Row
 
 
@@ -54,9 +53,8 @@ class Columns:
         if isinstance(rows, str | Mapping) or hasattr(rows, "columns"):  # A data frame gives its headings.
             raise InputError(f"Pass a list of rows, such as [{dict.fromkeys(columns, '…')}].")
         opening: dict[str, Any] = {self.history: []} if self.history else {}
-        return [
-            opening | {columns[0]: row} if isinstance(row, str) and len(columns) == 1 else row for row in rows
-        ]
+        takes_text = len(columns) == 1
+        return [opening | {columns[0]: row} if takes_text and isinstance(row, str) else row for row in rows]
 
     def gaps(self, rows: Iterable[Row]) -> str:
         """A message about the rows that have no input or no answer, if there are any."""
@@ -70,10 +68,8 @@ class Columns:
 
 def added_columns(names: Iterable[str], with_confidence: bool = False) -> list[str]:
     """Names for an answer, its status and perhaps its confidence, that the rows' own columns don't have."""
-    added, taken = (
-        ["prediction", "prediction_status", *["confidence"] * with_confidence],
-        set(map(plain, names)),
-    )
+    added = ["prediction", "prediction_status", *["confidence"] * with_confidence]
+    taken = set(map(plain, names))
     while taken.intersection(added):
         added = [f"new_{column}" for column in added]
     return added
@@ -96,12 +92,9 @@ def required(record: Record, column: str) -> object:
 def as_passages(passages: Sequence[Any]) -> str:
     """Numbered, a paragraph each. A passage that is an object gets a line for each field."""
 
-    def text(value: Any) -> str:
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
     def shown(passage: Any) -> str:
         if not isinstance(passage, dict):
-            return text(passage)
-        return "\n".join(f"{key}: {text(value)}" for key, value in passage.items() if value is not None)
+            return passage if isinstance(passage, str) else spell(passage)
+        return "\n".join(f"{key}: {cell_text(value)}" for key, value in passage.items() if value is not None)
 
     return "\n\n".join(f"[{number}] {shown(passage)}" for number, passage in enumerate(passages, start=1))

@@ -100,11 +100,10 @@ def from_values(rows: Iterable[Mapping[str, Any]], name: str) -> Iterator[Record
         source = f"{name} row {number}"
         limits.check_count(number, limits.ROWS, "rows", name)
         try:
-            value, _ = decoded(json.dumps(row, default=_plain_value))
+            line = json.dumps(row, default=_plain_value).encode()
         except UNREADABLE as error:
             raise refusal(source, error) from error
-        limits.check_value(value, source)
-        yield record_of(source, value)
+        yield from_line(line, source)
 
 
 def from_line(line: bytes, source: str) -> Record:

@@ -76,20 +76,10 @@ class Row:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        def as_text(key: str) -> str:
-            return json.dumps(stored[key], ensure_ascii=False) if key in stored else ""
-
-        history = stored.get("history")
-        return cls(
-            tuple(stored["input"].items()),
-            tuple(stored["answers"]),
-            **{
-                key: stored[key]
-                for key in ("source", "group", "worked", "is_call", "id", "is_model_labelled")
-                if key in stored
-            },
-            history=history
-            and History(history["column"], tuple(Message(**each) for each in history["turns"])),
-            tools=as_text("tools"),
-            cells=as_text("columns"),
-        )
+        as_stored = ("source", "group", "worked", "is_call", "id", "is_model_labelled")
+        parts = {key: stored[key] for key in as_stored if key in stored}
+        for part, key in {"tools": "tools", "cells": "columns"}.items():
+            parts[part] = json.dumps(stored[key], ensure_ascii=False) if key in stored else ""
+        if history := stored.get("history"):
+            parts["history"] = History(history["column"], tuple(Message(**each) for each in history["turns"]))
+        return cls(tuple(stored["input"].items()), tuple(stored["answers"]), **parts)

@@ -1,6 +1,5 @@
 """Talks to the one address that the user gave: with a key, a timeout and bounded retries."""
 
-import itertools
 import json
 import os
 import random
@@ -32,7 +31,7 @@ class _Fault(Exception):
         self.is_answer = is_answer
 
 
-class Connection:
+class Connection(Http):
     """Safe to share among threads. With no `key`, it is read from the variable `key_name`."""
 
     def __init__(
@@ -50,39 +49,35 @@ class Connection:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{key_name} holds a character that no key has. Set it again.")
         authorization = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        self._http = Http(self.root, {"Content-Type": "application/json", **authorization}, timeout)
-        self._timeout, self._retries = timeout, len(PAUSES) if retries is None else retries
+        super().__init__(self.root, {"Content-Type": "application/json", **authorization}, timeout)
+        self._retries = len(PAUSES) if retries is None else retries
         self._timeout_flag, self._has_answered, self._quiet_until = timeout_flag, False, 0.0
 
     def ask(self, route: str, body: Any = None, cancelled: threading.Event | None = None) -> dict[str, Any]:
         """POST the body, or GET without one. An address that has never answered gets fewer retries."""
         cancelled = cancelled or threading.Event()
-        pause, first_fault = 0.0, None
+        retries, pause, first_fault = 0, 0.0, None
         try:
-            for attempt in itertools.count():
-                if cancelled.wait(max(pause, self._quiet_until - time.monotonic())):
-                    break
+            while not cancelled.wait(max(pause, self._quiet_until - time.monotonic())):
                 try:
                     return self._attempt(route, body)
                 except _Fault as fault:
                     first_fault = first_fault or time.monotonic()
                     most = self._retries if self._has_answered or fault.is_answer else min(2, self._retries)
                     timed_out = time.monotonic() - first_fault > self._timeout and not fault.is_answer
-                    if attempt >= most or fault.retry_after > LONGEST_RETRY_AFTER or timed_out:
-                        raise ServerError(self._given_up(fault, attempt + 1)) from None
+                    if retries >= most or fault.retry_after > LONGEST_RETRY_AFTER or timed_out:
+                        raise ServerError(self._given_up(fault, retries + 1)) from None
                     self.faults[threading.get_ident()] = str(fault)
                     self._quiet_until = max(self._quiet_until, time.monotonic() + fault.retry_after)
-                    pause = PAUSES[min(attempt, len(PAUSES) - 1)] * random.uniform(0.75, 1)
+                    pause = PAUSES[min(retries, len(PAUSES) - 1)] * random.uniform(0.75, 1)
+                    retries += 1
         finally:
             self.faults.pop(threading.get_ident(), None)
         raise ServerError("The request was abandoned.")
 
-    def close(self) -> None:
-        self._http.close()
-
     def _attempt(self, route: str, body: Any) -> dict[str, Any]:
         try:
-            response, content = self._http.send(route, None if body is None else json.dumps(body).encode())
+            response, content = self.send(route, None if body is None else json.dumps(body).encode())
         except TimeoutError:
             raise _Fault(f"no reply in {self._timeout:g} s, which is the {self._timeout_flag}") from None
         except (OSError, HTTPException) as error:

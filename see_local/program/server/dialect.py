@@ -4,17 +4,20 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal
 
 from ..errors import ServerError
 from ..prompts.messages import THINK, Message, ToolSupport, rendered, template_options
 from ..prompts.tools import call_of, spelled
 from ..requests import Ability, Reply, Request, Usage
+from ..rows.records import spell
 from .connection import Refusal
 from .tokens import Ask
 
 Body = dict[str, Any]
+Completion = tuple[Reply, str]  # A server's answer, and the thinking that it took out of the text.
 
 # A server fills in what is left out, from its own flags or the model's files. These options turn that off.
 # Each entry lists the ways to send one, and a server gets the first that it takes, or none.
@@ -35,15 +38,11 @@ SAMPLING = (
 )
 
 
-def _grammar_of(choices: list[str]) -> Body:
-    return {"grammar": "root ::= " + " | ".join(json.dumps(each, ensure_ascii=False) for each in choices)}
-
-
 # The ways to send a constraint: vLLM's, llama.cpp's, and then older vLLM's or OpenAI's.
 SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
     "choice": {
         "structured_outputs": lambda choices: {"structured_outputs": {"choice": choices}},
-        "grammar": _grammar_of,
+        "grammar": lambda choices: {"grammar": "root ::= " + " | ".join(map(spell, choices))},
         "guided_choice": lambda choices: {"guided_choice": choices},
     },
     "json": {
@@ -56,16 +55,10 @@ SPELLINGS: dict[Ability, dict[str, Callable[[Any], Body]]] = {
 }
 
 
-class Completion(NamedTuple):
-    """A server's answer. `thought` is thinking that it took out of the text."""
-
-    reply: Reply
-    thought: str
-
-
 @dataclass(frozen=True)
 class Dialect:
     route: ClassVar[str] = "/v1/chat/completions"
+    wants_text: ClassVar[bool] = True  # For a call's arguments, in place of an object.
 
     model: str
     options: Body = field(default_factory=USUAL_OPTIONS.copy)
@@ -96,18 +89,19 @@ class Dialect:
             case {"choices": [{"finish_reason": "content_filter"}]}:
                 raise Refusal("The server's content filter stopped a reply.")
             case {"choices": [{"message": {"tool_calls": [_, *_] as calls}, "finish_reason": reason}]}:
-                reply = Reply(text_of(calls), "stop", usage_of(answer), _logprob_of(answer))
-                return Completion(replace(reply, finish="length") if reason == "length" else reply, "")
+                finish: Literal["stop", "length"] = "length" if reason == "length" else "stop"
+                return Reply(text_of(calls), finish, usage_of(answer), _logprob_of(answer)), ""
             case {"choices": [{"message": dict(message), "finish_reason": "stop" | "length" as finish}]}:
                 thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
                 if message.get("content") is None and finish == "stop" and not thought:
                     raise Refusal("The server sent a reply with no content.")
                 text = str(message.get("content") or "")
-                return Completion(Reply(text, finish, usage_of(answer), _logprob_of(answer)), thought)
+                return Reply(text, finish, usage_of(answer), _logprob_of(answer)), thought
         raise ServerError("The server's answer is not a finished chat completion. Check its log.")
 
     def conversation(self, messages: tuple[Message, ...], prefill: str, tools: str = "") -> Body:
-        chat = rendered(messages, tools, self.tool_support, self.has_system_turn, self.encode_arguments)
+        encode = json.dumps if self.wants_text else dict
+        chat = rendered(messages, tools, self.tool_support, self.has_system_turn, encode)
         body: Body = {"model": self.model, "messages": chat.messages}
         if chat.tools:
             body |= {"tools": chat.tools, **self.tool_options}
@@ -115,9 +109,6 @@ class Dialect:
             body["messages"].append({"role": "assistant", "content": prefill})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
         return body | self.options
-
-    def encode_arguments(self, arguments: Body) -> Body | str:
-        return json.dumps(arguments)
 
     def body(self, request: Request) -> Body:
         body = self.conversation(request.messages, request.prefill, request.tools)
@@ -139,17 +130,15 @@ class Dialect:
 
 def text_of(calls: Sequence[Any]) -> str:
     """Calls that a server has parsed, as a reply that reads the same. One that it garbled stays garbled."""
-    try:
+    with suppress(ValueError):
         return spelled(map(call_of, calls))
-    except ValueError:
-        return "<tool_call>"
+    return "<tool_call>"
 
 
 def _logprob_of(answer: Body) -> float | None:
-    try:
+    with suppress(LookupError, TypeError):
         return math.fsum(token["logprob"] for token in answer["choices"][0]["logprobs"]["content"])
-    except (LookupError, TypeError):
-        return None
+    return None
 
 
 def usage_of(answer: Body) -> Usage:
@@ -162,6 +151,7 @@ def usage_of(answer: Body) -> Usage:
 @dataclass(frozen=True)
 class OllamaDialect(Dialect):
     route: ClassVar[str] = "/api/chat"
+    wants_text: ClassVar[bool] = False
 
     def complete(self, ask: Ask, request: Request) -> Completion:
         match answer := ask(self.route, self.body(request)):
@@ -170,11 +160,8 @@ class OllamaDialect(Dialect):
                 logprobs = [token["logprob"] for token in answer.get("logprobs") or ()]
                 text = text_of(calls) if (calls := message.get("tool_calls")) else message.get("content", "")
                 reply = Reply(text, finish, usage, math.fsum(logprobs) if logprobs else None)
-                return Completion(reply, message.get("thinking", ""))
+                return reply, message.get("thinking", "")
         raise ServerError("Ollama's answer is not a finished reply. Check its log.")
-
-    def encode_arguments(self, arguments: Body) -> Body:
-        return arguments
 
     def body(self, request: Request) -> Body:
         usual = super().body(request)

@@ -30,11 +30,8 @@ def root_of(address: str) -> str:
         url = urlsplit(address)
         if "@" in url.netloc or url.query:
             raise InputError(f"A server's address can't hold a password or a query. Put the key in {KEY}.")
-        if (
-            url.scheme in {"http", "https"}
-            and re.fullmatch(r"[\w.:%-]+", url.hostname or "")
-            and url.port != 0
-        ):
+        has_host = re.fullmatch(r"[\w.:%-]+", url.hostname or "")
+        if url.scheme in {"http", "https"} and has_host and url.port != 0:
             return re.sub(r"(/v1(/chat/completions|/completions)?)?/*$", "", address.partition("#")[0])
     raise InputError("That is not a server's address. Write it like http://127.0.0.1:8000.")
 
@@ -47,13 +44,18 @@ class Http:
         self._idle: deque[tuple[HTTPConnection, float]] = deque()
 
     def send(self, route: str, content: bytes | None) -> tuple[HTTPResponse, bytes]:
-        """POST the content, or GET without any."""
         if kept := self._kept():
             try:
                 return self._send_on(kept, route, content)
             except (ConnectionError, SSLEOFError):  # The server has closed it, and so perhaps the others.
                 self.close()
-        return self._send_on(self._connected(), route, content)
+        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
+        connection = kind(self._url.netloc, timeout=min(self._timeout, CONNECT_SECONDS))
+        try:
+            connection.connect()
+        except TimeoutError:
+            raise ConnectionError("it doesn't accept a connection") from None
+        return self._send_on(connection, route, content)
 
     def _send_on(self, connection: Any, route: str, content: bytes | None) -> tuple[HTTPResponse, bytes]:
         connection.response_class = partial(_TimedResponse, time.monotonic() + self._timeout)
@@ -82,15 +84,6 @@ class Http:
                 return connection
             connection.close()
         return None
-
-    def _connected(self) -> HTTPConnection:
-        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        connection = kind(self._url.netloc, timeout=min(self._timeout, CONNECT_SECONDS))
-        try:
-            connection.connect()
-        except TimeoutError:
-            raise ConnectionError("it doesn't accept a connection") from None
-        return connection
 
 
 class _TimedResponse(HTTPResponse):

@@ -1,6 +1,8 @@
 """The probability of each label or of a continuation, from as few readings of the model as possible."""
 
+import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -49,29 +51,17 @@ class LabelTree:
         for prefix, values in read.items():
             if END in self._choices[prefix]:  # The label ends unless the model continues it.
                 values[END] = math.log(max(1e-9, 1 - sum(map(math.exp, values.values()))))
-        totals = {prefix: _log_sum(list(values.values())) for prefix, values in read.items()}
+            top = max(values.values())
+            total = top + math.log(sum(math.exp(each - top) for each in values.values()))
+            read[prefix] = {token: each - total for token, each in values.items()}
         return tuple(
-            math.fsum(
-                read[path[:depth]][token] - totals[path[:depth]]
-                for depth, token in enumerate(path)
-                if path[:depth] in totals
-            )
+            math.fsum(read[path[:depth]][token] for depth, token in enumerate(path) if path[:depth] in read)
             for path in self._paths
         )
 
 
-def _log_sum(logprobs: Sequence[float]) -> float:
-    top = max(logprobs)
-    return top + math.log(sum(math.exp(each - top) for each in logprobs))
-
-
 def common_length(one: Iterable[object], other: Iterable[object]) -> int:
-    length = 0
-    for mine, theirs in zip(one, other, strict=False):
-        if mine != theirs:
-            break
-        length += 1
-    return length
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
 
 
 class Logprobs:

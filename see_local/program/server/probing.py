@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,7 +32,6 @@ TRIALS: dict[Ability, Constraint] = {
     "json": Constraint("json", json.dumps({"type": "string", "enum": UNLIKELY})),
     "regex": Constraint("regex", json.dumps("|".join(UNLIKELY))),
 }
-
 FILLER = "one two three four five six seven eight"
 
 Length = Callable[[tuple[Message, ...], str, ToolSupport], int]
@@ -52,62 +51,42 @@ class Markers(NamedTuple):
         return self.opening + self.system * has_system + round(self.turn * turns)
 
 
-@dataclass(frozen=True)
 class Capabilities:
-    """What a server has been seen to do."""
+    """What a server has been seen to do. `weights` is whatever it says that tells one model from another."""
 
-    dialect: Dialect
-    lacks: frozenset[Ability]
-    markers: Markers
-    reply_lead: str
-    can_think: bool
-    always_thinks: bool
-    weights: str  # Whatever it says that tells one model from another.
-    context: int | None
-    slots: int | None
+    def __init__(self, connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -> None:
+        kind = OllamaDialect if "models" in _stated(connection, "/api/ps") else Dialect
+        # A request with a seed can bring down vLLM's CPU build, and nothing says which build this is.
+        dialect = _with_options(connection, kind(model["id"], takes_seeds=model.get("owned_by") != "vllm"))
+        greeted, thought = dialect.complete(connection.ask, replace(GREETING, max_tokens=BRIEF_THOUGHT))
+        trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True), THINKING
+        turns, instructed, prefilled, rated, thinking = map(partial(_tried, connection, dialect), trials)
 
+        def added(reply: Reply | None) -> int:
+            return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
 
-def probe(connection: Connection, model: dict[str, Any], tokenizer: Tokenizer) -> Capabilities:
-    kind = OllamaDialect if is_ollama(connection) else Dialect
-    # A request with a seed can bring down vLLM's CPU build, and nothing says which build this is.
-    dialect = _with_options(connection, kind(model["id"], takes_seeds=model.get("owned_by") != "vllm"))
-    greeted, thought = dialect.complete(connection.ask, replace(GREETING, max_tokens=BRIEF_THOUGHT))
-    trials = TURNS, INSTRUCTED, BEGUN, replace(GREETING, wants_logprob=True), THINKING
-    turns, instructed, prefilled, rated, thinking = (_tried(connection, dialect, each) for each in trials)
-
-    def added(reply: Reply | None) -> int:
-        return reply.usage.prompt_tokens - greeted.usage.prompt_tokens if reply else 0
-
-    takes_prefill = added(prefilled) in {1, 2}  # A turn that is closed, not continued, adds its markers.
-    # Mistral's template puts the system text in the last turn, and drops it if that turn is a prefill.
-    both = takes_prefill and _tried(connection, dialect, replace(INSTRUCTED, prefill=ONE_TOKEN))
-    dialect = replace(
-        dialect,
-        has_system_turn=added(instructed) > 0 and not (both and added(both) < added(instructed)),
-        takes_prefill=takes_prefill,
-        echoes_prefill=bool(prefilled and prefilled.text.startswith(ONE_TOKEN)),
-        gives_logprobs=bool(rated and rated.logprob is not None),
-        thinking_room=THINKING_ROOM if thought else 0,
-    )
-    dialect = replace(dialect, spellings=_spellings(connection, dialect))
-    word, (context, slots) = tokenizer.length(USER.content), capacity_of(connection, model)
-    return Capabilities(
-        dialect,
-        lacks=frozenset(ABILITIES.keys() - _abilities(connection, dialect)),
-        markers=Markers(
-            opening=max(0, greeted.usage.prompt_tokens - word),
-            system=added(instructed) - tokenizer.length(SYSTEM.content)
-            if dialect.has_system_turn and tokenizer.is_exact
-            else 0,
-            turn=max(0, added(turns) / 2 - word),
-        ),
-        reply_lead=" " if greeted.text.startswith(" ") else "",
-        can_think=added(thinking) != 0,
-        always_thinks=bool(thought) or "think>" in greeted.text,
-        weights=json.dumps([model["id"], (model.get("meta") or {}).get("size")]),
-        context=context,
-        slots=slots,
-    )
+        takes_prefill = added(prefilled) in {1, 2}  # A turn that is closed, not continued, adds its markers.
+        # Mistral's template puts the system text in the last turn, and drops it if that turn is a prefill.
+        both = takes_prefill and _tried(connection, dialect, replace(INSTRUCTED, prefill=ONE_TOKEN))
+        dialect = replace(
+            dialect,
+            has_system_turn=added(instructed) > 0 and not (both and added(both) < added(instructed)),
+            takes_prefill=takes_prefill,
+            echoes_prefill=bool(prefilled and prefilled.text.startswith(ONE_TOKEN)),
+            gives_logprobs=bool(rated and rated.logprob is not None),
+            thinking_room=THINKING_ROOM if thought else 0,
+        )
+        self.dialect = dialect = replace(dialect, spellings=_spellings(connection, dialect))
+        word = tokenizer.length(USER.content)
+        self.context, self.slots = _capacity(connection, model)
+        self.lacks = frozenset(ABILITIES.keys() - _abilities(connection, dialect))
+        is_measurable = dialect.has_system_turn and tokenizer.is_exact
+        system = added(instructed) - tokenizer.length(SYSTEM.content) if is_measurable else 0
+        opening = max(0, greeted.usage.prompt_tokens - word)
+        self.markers = Markers(opening, system, turn=max(0, added(turns) / 2 - word))
+        self.reply_lead = " " if greeted.text.startswith(" ") else ""
+        self.can_think, self.always_thinks = added(thinking) != 0, bool(thought) or "think>" in greeted.text
+        self.weights = json.dumps([model["id"], (model.get("meta") or {}).get("size")])
 
 
 def with_tool_support(connection: Connection, dialect: Dialect) -> Dialect:
@@ -161,57 +140,45 @@ def _spellings(connection: Connection, dialect: Dialect) -> dict[Ability, str]:
 def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
     found = set(dialect.spellings)
     if dialect.takes_prefill:
-        found.add("prefill")
         working = (kind for kind in dialect.spellings if _obeys(connection, dialect, kind, ONE_TOKEN))
-        found.update(PREFILLED[kind] for kind in working)
+        found.update(["prefill"], (PREFILLED[kind] for kind in working))
         with suppress(Refusal):
             Logprobs(dialect).of_continuation(connection.ask, replace(GREETING, continuation=UNLIKELY[0]))
             found.add("score")
     return found
 
 
-class Capacity(NamedTuple):
-    context: int | None
-    slots: int | None  # It serves this many requests at once, each from a cache of its own.
-
-
 def served_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
     """Its entry in the server's list. A server with one model needs no name."""
+    root = connection.root
     try:
         listed = {str(entry["id"]): entry for entry in connection.ask("/v1/models")["data"]}
     except (LookupError, TypeError):
-        raise ServerError(
-            f"{connection.root} is not an OpenAI-compatible server. Check the address."
-        ) from None
+        raise ServerError(f"{root} is not an OpenAI-compatible server. Check the address.") from None
     if name not in listed and f"{name}:latest" in listed:  # Ollama's default tag.
         return dict(listed[f"{name}:latest"])
     if name in listed or (not name and len(listed) == 1):
         return dict(listed[name or next(iter(listed))])
     trouble = f"has no model {name!r}" if name else f"has {len(listed)} models"
-    raise ServerError(
-        f"The server at {connection.root} {trouble}. It serves: {', '.join(listed) or 'nothing'}. "
-        f"Name one {how_to_name}."
-    )
+    served = ", ".join(listed) or "nothing"
+    raise ServerError(f"The server at {root} {trouble}. It serves: {served}. Name one {how_to_name}.")
 
 
-def is_ollama(connection: Connection) -> bool:
-    return "models" in _stated(connection, "/api/ps")
-
-
-def capacity_of(connection: Connection, model: dict[str, Any]) -> Capacity:
-    """Ollama and LM Studio state the context only once a request has loaded the model."""
+def _capacity(connection: Connection, model: dict[str, Any]) -> tuple[int | None, int | None]:
+    """The context, and the slots: it serves that many requests at once, each from a cache of its own."""
     if context := model.get("max_model_len"):  # vLLM and SGLang.
-        return Capacity(context, None)
+        return context, None
     llama = _stated(connection, "/props")
     if context := llama.get("default_generation_settings", {}).get("n_ctx"):
-        return Capacity(context, llama.get("total_slots"))
+        return context, llama.get("total_slots")
+    # Ollama and LM Studio state the context only once a request has loaded the model.
     for entry in _stated(connection, "/api/ps").get("models") or ():  # Ollama, which has one slot by default.
         if entry.get("name") == model["id"]:
-            return Capacity(entry.get("context_length"), 1)
+            return entry.get("context_length"), 1
     for entry in _stated(connection, "/api/v0/models").get("data") or ():  # LM Studio.
         if entry.get("id") == model["id"]:
-            return Capacity(entry.get("loaded_context_length"), None)
-    return Capacity(_stated(connection, "/info").get("max_total_tokens"), None)  # TGI.
+            return entry.get("loaded_context_length"), None
+    return _stated(connection, "/info").get("max_total_tokens"), None  # TGI.
 
 
 def _stated(connection: Connection, route: str) -> dict[str, Any]:
@@ -224,7 +191,7 @@ def probe_tool_support(length: Length) -> ToolSupport:
     """A part is rendered if making it longer makes the whole longer."""
 
     def renders(support: ToolSupport, part: str, calls: int) -> bool:
-        short, long = (length(*_sample(calls, **{part: text}), support) for text in ("one", FILLER))
+        short, long = (length(*_sample(calls, {part: text}), support) for text in ("one", FILLER))
         return 0 < short < long
 
     support = ToolSupport(tools=renders(ToolSupport(tools=True), "description", 0))
@@ -234,12 +201,11 @@ def probe_tool_support(length: Length) -> ToolSupport:
     return trusted._replace(several_calls=renders(trusted, "argument", 2))
 
 
-def _sample(
-    calls: int, description: str = "one", argument: str = "one", result: str = "one"
-) -> tuple[tuple[Message, ...], str]:
+def _sample(calls: int, varied: dict[str, str]) -> tuple[tuple[Message, ...], str]:
     """As in a prompt with examples, the second call gets no result."""
+    texts = {"description": "one", "argument": "one", "result": "one"} | varied
     schema = {"type": "object", "properties": {"text": {"type": "string", "description": "one"}}}
-    tools = tools_of([{"name": "note", "description": description, "parameters": schema}])
-    user, call = Message("user", "Hi"), {"name": "note", "arguments": {"text": argument}}
-    made, answered = Message("calls", spelled([call] * calls)), [Message("tool", result)] * calls
-    return (user, *((made, *answered, Message("assistant", "Hi"), user, made, user) if calls else ())), tools
+    tools = tools_of([{"name": "note", "description": texts["description"], "parameters": schema}])
+    made = Message("calls", spelled([{"name": "note", "arguments": {"text": texts["argument"]}}] * calls))
+    answered = [Message("tool", texts["result"])] * calls
+    return (USER, made, *answered, ASSISTANT, USER, made, USER) if calls else (USER,), tools

@@ -10,7 +10,7 @@ from ..requests import ABILITIES, TOO_LONG, Ability, Call, Reply, Request
 from .connection import Connection, Refusal
 from .logprobs import Logprobs
 from .prefixes import by_prefix
-from .probing import probe, served_model, with_tool_support
+from .probing import Capabilities, served_model, with_tool_support
 from .tokens import Ask, Tokenizer
 
 OVER_LONG = re.compile(r"(?i)maximum model length|context.(length|size|window)|`max_new_tokens` must be <=")
@@ -24,7 +24,7 @@ class Server:
     def __init__(self, connection: Connection, name: str | None, how_to_name: str = "with --model") -> None:
         model = served_model(connection, name, how_to_name)
         self.connection, self.tokenizer = connection, Tokenizer(connection.ask, model["id"])
-        self.capabilities = probe(connection, model, self.tokenizer)
+        self.capabilities = Capabilities(connection, model, self.tokenizer)
         self._dialect, self._knows_tools = self.capabilities.dialect, False
         self._logprobs = Logprobs(self._dialect)
 
@@ -39,11 +39,9 @@ class Server:
         """Refuse a request that needs what the server lacks. Call this from one thread at a time."""
         needs: list[Ability] = request.needs if call == "generate" else [call]
         for ability in filter(self.capabilities.lacks.__contains__, needs):
-            raise InputError(
-                f"The server at {self.connection.root} can't {ABILITIES[ability]}, which this needs. "
-                "Use another server or engine."
-                + ("" if ability in {"prefill", "score"} else " Or pass --constraint none.")
-            )
+            lack = f"The server at {self.connection.root} can't {ABILITIES[ability]}, which this needs."
+            alternative = "" if ability in {"prefill", "score"} else " Or pass --constraint none."
+            raise InputError(f"{lack} Use another server or engine.{alternative}")
         if not self._knows_tools and uses_tools(request.messages, request.tools):
             self.tool_support()
 
@@ -86,10 +84,8 @@ def settle(
 
 def check_share(refused: int, rows: int, cause: str) -> None:
     if refused > (most := max(FEW_ROWS, FEW_SHARE * rows)):
-        raise ServerError(
-            f"{cause} That happened to over {most:.0f} rows in one batch, which is too many to skip. "
-            "Check the server's log and its content filter."
-        )
+        excess = f"That happened to over {most:.0f} rows in one batch, which is too many to skip."
+        raise ServerError(f"{cause} {excess} Check the server's log and its content filter.")
 
 
 def _row(request: Request) -> str:

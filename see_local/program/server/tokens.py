@@ -1,11 +1,11 @@
 """What needs a server's tokenizer: lengths and control markers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import ceil
-from typing import Any, Protocol
+from typing import Any
 
 from .connection import Refusal
 
@@ -14,9 +14,7 @@ REMEMBERED = 2**15  # Texts.
 MARKER_SHAPE = re.compile(r"<\|[^<>\s]{1,40}\|>|</?s>|\[/?[A-Z_]{4,20}\]|<(?:start|end)_of_turn>|<[be]os>")
 ZERO_WIDTH_SPACE = "\u200b"
 
-
-class Ask(Protocol):
-    def __call__(self, route: str, body: Any, /) -> dict[str, Any]: ...
+Ask = Callable[[str, Any], dict[str, Any]]  # From a route and a body to the server's answer.
 
 
 class Tokenizer:
@@ -29,15 +27,14 @@ class Tokenizer:
         self._lengths: dict[str, int] = {"": 0}
 
     def length(self, text: str) -> int:
-        if not self.is_exact:
-            return _estimate(text)
-        if (length := self._lengths.get(text)) is None:
+        if (length := self._lengths.get(text)) is not None:
+            return length
+        length = ceil(len(text.encode()) / BYTES_PER_TOKEN)
+        if self.is_exact:
             if len(self._lengths) > REMEMBERED:
                 self._lengths = {"": 0}
-            try:
+            with suppress(Refusal):  # A server that refuses a row may refuse to tokenize it too.
                 length = len(self._tokens(text))
-            except Refusal:  # A server that refuses a row may refuse to tokenize it too.
-                length = _estimate(text)
             self._lengths[text] = length
         return length
 
@@ -61,7 +58,3 @@ class Tokenizer:
         # vLLM reads `prompt`, and llama.cpp `content`.
         body = {"model": self._model, "prompt": text, "content": text, "add_special_tokens": False}
         return list(self._ask("/tokenize", body).get("tokens") or ())
-
-
-def _estimate(text: str) -> int:
-    return ceil(len(text.encode()) / BYTES_PER_TOKEN)
