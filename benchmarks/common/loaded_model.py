@@ -12,10 +12,10 @@ from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source
+from see_local.engines.launch.base import Auxiliary, Router
 from see_local.engines.launch.prepare import LocalAuxiliary, LocalLaunch, prepare_local
 from see_local.engines.local import LocalEngine
 from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.middleware.router import Auxiliary, Router
 from see_local.engines.protocol import RunningEngine
 from see_local.program import Reply, Request
 from see_local.program.requests import Watch, unwatched

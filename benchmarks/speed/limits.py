@@ -20,8 +20,8 @@ from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, SearchStarted, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
+from see_local.engines.launch.base import Router
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
-from see_local.engines.middleware.router import Router
 from see_local.program import Message, Reply, Request
 from see_local.program.requests import Watch, unwatched
 from see_local.views import progress_view
@@ -131,7 +131,7 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Valu
         kept = Loaded(**vars(launch), engine=router)
         optimize(rows, data, launch.settings, search, Path(folder, "run"), None, emit, kept)
     (began, _), (ended, inside) = marks[:2]
-    cached, capacity = engine.cache_use
+    cached, capacity = len(engine.tree), engine.tree.capacity
     return {"in_engine": inside / (ended - began), "cached": cached, "capacity": capacity}
 
 

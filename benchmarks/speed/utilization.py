@@ -21,9 +21,9 @@ from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
+from see_local.engines.launch.base import Router
 from see_local.engines.launch.prepare import prepare_local
 from see_local.engines.local import EncodedRequest
-from see_local.engines.middleware.router import Router
 from see_local.engines.text.chat import ChatFormat
 from see_local.program import Request
 

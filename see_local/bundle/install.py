@@ -42,28 +42,22 @@ def this_machine() -> "dict[str, str]":
 
 
 def check_fit(bundle: Path) -> None:
+    here = this_machine()
     try:
         manifest = json.loads((bundle / MANIFEST).read_text(encoding="utf-8"))
         if manifest["format"] > FORMAT:
-            raise Refusal(
-                f"This bundle is in format {manifest['format']}, from a newer see-local. "
-                "Use the install.py that came with it."
-            )
-        wanted = {name: manifest[name] for name in this_machine()}
+            remedy = "Use the install.py that came with it."
+            raise Refusal(f"This bundle is in format {manifest['format']}, from a newer see-local. {remedy}")
+        wanted = {name: manifest[name] for name in here}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise Refusal(f"{MANIFEST} is missing or damaged ({error}). {COPY_AGAIN}") from error
-    here = this_machine()
     if wanted["platform"] != here["platform"]:
-        raise Refusal(
-            f"This bundle is for the platform {wanted['platform']}, and this is {here['platform']}. "
-            "Make one on a machine like this one."
-        )
+        cause = f"This bundle is for the platform {wanted['platform']}, and this is {here['platform']}."
+        raise Refusal(f"{cause} Make one on a machine like this one.")
     if wanted != here:
         theirs, ours = ("{implementation} {python}".format_map(each) for each in (wanted, here))
-        raise Refusal(
-            f"This bundle is for {theirs}, and this is {ours}. "
-            f"Run it with python{wanted['python']}, or make a bundle with Python {here['python']}."
-        )
+        remedy = f"Run it with python{wanted['python']}, or make a bundle with Python {here['python']}."
+        raise Refusal(f"This bundle is for {theirs}, and this is {ours}. {remedy}")
 
 
 def checked_files(bundle: Path) -> "list[str]":
@@ -79,16 +73,13 @@ def checked_files(bundle: Path) -> "list[str]":
     for name, digest in sums.items():
         if Path(name).is_absolute() or ".." in Path(name).parts or not (bundle / name).is_file():
             faults.append(f"{name} is missing")
-        elif _sha256(bundle / name) != digest:
-            faults.append(f"{name} is damaged")
+            continue
+        with (bundle / name).open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                faults.append(f"{name} is damaged")
     if faults:
         raise Refusal(f"{'; '.join(faults)}. {COPY_AGAIN}")
     return list(sums)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def install(bundle: Path, files: "list[str]", target: Path) -> Path:
@@ -101,9 +92,8 @@ def install(bundle: Path, files: "list[str]", target: Path) -> Path:
     flags = ["--no-index", "--no-deps", "--no-compile", "--disable-pip-version-check"]
     ran = subprocess.run([*pip_install, *flags, *wheels], capture_output=True, text=True)
     if ran.returncode:
-        raise Refusal(
-            f"pip failed. If it names a wheel, make the bundle on a system like this one.\n{ran.stderr}"
-        )
+        remedy = "If it names a wheel, make the bundle on a system like this one."
+        raise Refusal(f"pip failed. {remedy}\n{ran.stderr}")
     for name in files:
         if name.startswith(("models", "tasks/")):
             mode = 0o700 if name.startswith("tasks/") else 0o777

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import BatchCalls, Steps, gather
-from see_local.engines.text.chat import ChatFormat
-from see_local.engines.text.counting import Format, LocalCounter
+from see_local.engines.protocol import SteppedEngine, Steps
+from see_local.engines.text.chat import Format
+from see_local.engines.text.counting import LocalCounter
 from see_local.program import Constraint, Message, Reply, Request, Usage
 from see_local.program.prompts.messages import THINK
-from see_local.program.requests import TOO_LONG, Call, Watch
+from see_local.program.requests import TOO_LONG, Call
 from see_local.program.server.logprobs import LabelTree
 
 
@@ -48,25 +48,12 @@ class LabelScores:
         return Reply(usage=usage, logprobs=self.tree.logprobs([fork.logprobs for fork in forks]))
 
 
-class LocalEngine(LocalCounter, BatchCalls):
+class LocalEngine(LocalCounter, SteppedEngine):
     """An `Engine` over a model that this process has loaded."""
-
-    idle_seconds = 0.0
 
     def __init__(self, chat: Format, context: int) -> None:
         super().__init__(chat, context)
         self._label_ids = cache(lambda label: chat.encode_continuation(Request((), continuation=label)))
-
-    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        if call == "score" and not all(request.continuation for request in requests):
-            raise ValueError("a request to score needs a continuation")
-        jobs = [
-            EncodedRequest(place, request, self.chat.encode(request))
-            for place, request in enumerate(requests)
-        ]
-        if call == "score":
-            jobs = [replace(job, continuation=self.chat.encode_continuation(job.request)) for job in jobs]
-        return gather(self._all_steps(jobs), watch)
 
     def warm_up(self) -> None:
         """A GPU compiles kernels on their first use. A search would take that time for the model's speed."""
@@ -74,7 +61,13 @@ class LocalEngine(LocalCounter, BatchCalls):
         constrained = replace(plain, constraint=Constraint("choice", '["a", "b"]'))
         self.generate([plain, constrained, replace(plain, temperature=1), replace(plain, labels=("a", "b"))])
 
-    def _all_steps(self, jobs: list[EncodedRequest]) -> Steps:
+    def _batch(self, call: Call, requests: Sequence[Request]) -> Steps:
+        if call == "score" and not all(request.continuation for request in requests):
+            raise ValueError("a request to score needs a continuation")
+        jobs = []
+        for place, request in enumerate(requests):
+            continuation = self.chat.encode_continuation(request) if call == "score" else ()
+            jobs.append(EncodedRequest(place, request, self.chat.encode(request), continuation))
         yield {job.place: TOO_LONG for job in jobs if job.length > self.context}
         runnable = [job for job in jobs if job.length <= self.context]
         # Proposals take the most steps, so they start first. Jobs with one prefix run together.
@@ -93,9 +86,8 @@ class LocalEngine(LocalCounter, BatchCalls):
             scores = LabelScores(job, LabelTree(list(map(self._label_ids, job.request.labels))))
             for number, fork in enumerate(scores.tree.forks):
                 forks[place := first_place + len(forks)] = scores, number
-                expanded.append(
-                    EncodedRequest(place, job.request, job.prompt + fork.prefix, wanted=fork.tokens)
-                )
+                prompt = job.prompt + fork.prefix
+                expanded.append(EncodedRequest(place, job.request, prompt, wanted=fork.tokens))
         with closing(self._steps(expanded)) as steps:
             for finished in steps:
                 for place in finished.keys() & forks.keys():
@@ -107,22 +99,17 @@ class LocalEngine(LocalCounter, BatchCalls):
 
     def _reply(self, job: EncodedRequest, output: list[int], cached: int) -> Reply:
         """The reply that a job has if its output ends here."""
-        text = self.chat.decode(output)
+        request, text = job.request, self.chat.decode(output)
         usage = Usage(len(job.prompt), cached, len(output))
-        if stops := [text.index(stop) for stop in job.request.stop if stop in text]:
-            return Reply(self._interrupted(job.request, text[: min(stops)]), "stop", usage)
-        if self.chat.end_tokens.intersection(output[-1:]):
+        if stops := [text.index(stop) for stop in request.stop if stop in text]:
+            text = text[: min(stops)]
+        elif self.chat.end_tokens.intersection(output[-1:]):
             return Reply(text, "stop", usage)
-        return Reply(self._interrupted(job.request, text), "length", usage)
-
-    def _interrupted(self, request: Request, text: str) -> str:
-        """Text that the model didn't end itself. If it is thinking that the template opened, it gets the tag.
-
-        A prefill or a constraint makes the model answer at once, so such a reply is not thinking.
-        """
-        is_opened = isinstance(self.chat, ChatFormat) and self.chat.opens_thinking
-        is_thinking = is_opened and not (request.prefill or request.constraint or "</think>" in text)
-        return THINK + text if is_thinking else text
+        # The model didn't end this text itself. If it is thinking that the template opened, it gets the tag.
+        # A prefill or a constraint makes the model answer at once, so such a reply is not thinking.
+        if self.chat.opens_thinking and not (request.prefill or request.constraint or "</think>" in text):
+            text = THINK + text
+        return Reply(text, "stop" if stops else "length", usage)
 
     @abstractmethod
     def _steps(self, jobs: list[EncodedRequest]) -> Steps:

@@ -30,16 +30,6 @@ Steps = Generator[dict[int, Reply], None, None]  # What each step of a batch fin
 POLL_SECONDS = 0.2  # The longest step of an engine that waits for others, so that the time limit is checked.
 
 
-def gather(steps: Steps, watch: Watch) -> list[Reply]:
-    """Take every step of a batch, and put its replies in order."""
-    replies: dict[int, Reply] = {}
-    with closing(steps):
-        for finished in steps:
-            replies.update(finished)
-            watch(finished)
-    return [replies[place] for place in range(len(replies))]
-
-
 class TokenCounter(Protocol):
     """What can be known of a model without its weights."""
 
@@ -84,6 +74,23 @@ class BatchCalls(ABC):
 
     @abstractmethod
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]: ...
+
+
+class SteppedEngine(BatchCalls):
+    """A base for the engines that run a model. It takes each step of a batch, and orders the replies."""
+
+    idle_seconds = 0.0
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        with closing(self._batch(call, requests)) as steps:
+            for finished in steps:
+                replies.update(finished)
+                watch(finished)
+        return [replies[place] for place in range(len(replies))]
+
+    @abstractmethod
+    def _batch(self, call: Call, requests: Sequence[Request]) -> Steps: ...
 
 
 class NoModel(BatchCalls, TokenCounter):

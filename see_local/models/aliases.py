@@ -12,11 +12,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.core.files import BUNDLED, INSTALLED, read_toml
 from see_local.core.settings import VLLM_ONLY, Strict, validating
-from see_local.models.hardware import Hardware
 from see_local.program import InputError, did_you_mean
 from see_local.program.server.http import is_address, root_of
-
-CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.
 
 
 class Model(Strict):
@@ -61,23 +58,14 @@ def language_models() -> dict[str, Model]:
     return {alias: model for alias, model in known_models().items() if not model.embedder}
 
 
-def largest_ungated(hardware: Hardware, aliases: dict[str, Model]) -> str | None:
-    room = hardware.memory_gb if hardware.has_gpu else min(CPU_MODEL_GB, hardware.memory_gb / 3)
-    needs = {
-        alias: model.memory_gb for alias, model in aliases.items() if model.memory_gb and not model.gated
-    }
-    return max((alias for alias in needs if needs[alias] <= room), key=needs.__getitem__, default=None)
-
-
 def find_model(name: str) -> Model:
     """The model that an alias, a local folder or a hub id names."""
     models = known_models()
     if name.lower() in models:
         return models[name.lower()]
     if is_address(name):
-        raise InputError(
-            f"{root_of(name)} is an address. Give it as --base-url, or name an alias, hub id or folder."
-        )
+        remedy = "Give it as --base-url, or name an alias, hub id or folder."
+        raise InputError(f"{root_of(name)} is an address. {remedy}")
     if (folder := Path(name).expanduser()).is_dir():
         return Model(hub_id=str(folder.resolve()))
     if name.startswith((".", "/", "~")) or name.count("/") > 1:

@@ -1,33 +1,22 @@
 """Chooses what the user left open: the model, the engine and the data type."""
 
+import os
+import shutil
+import sysconfig
 from collections.abc import Sequence
 from importlib import metadata, util
 from pathlib import Path
 
 from see_local.core.events import Emit, Note
 from see_local.core.settings import VLLM_ONLY, ModelSettings
-from see_local.models.aliases import (
-    Model,
-    find_model,
-    known_models,
-    language_models,
-    largest_ungated,
-    stored_name,
-)
-from see_local.models.hardware import (
-    Hardware,
-    Problem,
-    detect_hardware,
-    missing_build_tool,
-    nvidia_driver,
-    size_in,
-    unused_gpu,
-)
+from see_local.models.aliases import Model, find_model, known_models, language_models, stored_name
+from see_local.models.hardware import Hardware, Problem, detect_hardware, nvidia_driver, size_in, unused_gpu
 from see_local.models.weights import load_config, local_weights
 from see_local.program import InputError
 from see_local.program.server.http import root_of
 
 INSTALL_RAY = "Run `pip install '.[ray]'` in see-local's folder."
+CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.
 OVERFLOW_FLOAT16 = {"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2"}  # Types of model.
 
 
@@ -43,7 +32,10 @@ def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Mo
     engine = _choose_engine(settings, hardware, emit)
     name = settings.model or _choose_model(hardware, settings.offline, emit)
     model = named or known_models()[name]
-    settings = _with_presets(settings.edit(engine=engine), name, model)
+    presets = {key: value for key, value in model.presets.items() if key not in settings.model_fields_set}
+    if presets and engine != "vllm":
+        raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
+    settings = settings.edit(engine=engine, **presets)
     dtype = hardware.dtype if settings.dtype == "auto" else settings.dtype
     needed, room = size_in(dtype, model.memory_gb or 0), hardware.memory_gb * settings.tensor_parallel_size
     if needed > room and not settings.quantization:
@@ -68,14 +60,6 @@ def choose_server(settings: ModelSettings) -> ModelSettings:
     if flags := _given(settings, (*VLLM_ONLY, "replicas")):
         raise InputError(f"A server runs its model as it was started. Leave out {flags}.")
     return settings.edit(engine="server", base_url=root_of(settings.base_url))
-
-
-def _with_presets(settings: ModelSettings, name: str, model: Model) -> ModelSettings:
-    """Apply the alias's vLLM presets, unless a flag overrides them."""
-    presets = {key: value for key, value in model.presets.items() if key not in settings.model_fields_set}
-    if presets and settings.engine != "vllm":
-        raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
-    return settings.edit(**presets)
 
 
 def _given(settings: ModelSettings, names: Sequence[str]) -> str:
@@ -111,6 +95,14 @@ def vllm_obstacle(hardware: Hardware) -> Problem | None:
     return None
 
 
+def missing_build_tool() -> str | None:
+    """Triton compiles a small C module for each kernel, once the weights have loaded."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        return "a C compiler"
+    return None if Path(sysconfig.get_path("include"), "Python.h").exists() else "Python.h"
+
+
 def vllm_builds() -> list[str]:
     """The installed distributions that provide vLLM. A CPU build says so in its name or its version."""
     if not util.find_spec("vllm"):
@@ -130,3 +122,9 @@ def _choose_model(hardware: Hardware, offline: bool, emit: Emit) -> str:
         raise InputError(f"No ungated model {where}fits {hardware.name}. Name one with --model.")
     emit(Note(f"Model: {alias}, the largest ungated one that suits {hardware.name}. --model picks another."))
     return alias
+
+
+def largest_ungated(hardware: Hardware, aliases: dict[str, Model]) -> str | None:
+    room = hardware.memory_gb if hardware.has_gpu else min(CPU_MODEL_GB, hardware.memory_gb / 3)
+    needs = {alias: each.memory_gb for alias, each in aliases.items() if each.memory_gb and not each.gated}
+    return max((alias for alias in needs if needs[alias] <= room), key=needs.__getitem__, default=None)

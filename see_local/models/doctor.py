@@ -9,17 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from see_local.models.aliases import language_models, largest_ungated
-from see_local.models.choosing import INSTALL_RAY, vllm_builds, vllm_obstacle
-from see_local.models.hardware import (
-    GPU_IN_USE,
-    Hardware,
-    Problem,
-    detect_hardware,
-    free_bytes,
-    nvidia_driver,
-    unused_gpu,
-)
+from see_local.models import hardware
+from see_local.models.aliases import language_models
+from see_local.models.choosing import INSTALL_RAY, largest_ungated, vllm_builds, vllm_obstacle
+from see_local.models.hardware import GPU_IN_USE, Hardware, Problem, size_in
 from see_local.models.weights import local_weights
 
 LEAST_DISK_GB = 1.0
@@ -34,60 +27,53 @@ FULL_DISK = Problem(
 
 
 def examine() -> dict[str, Any]:
-    hardware, driver = detect_hardware(), nvidia_driver()
-    obstacle, builds = vllm_obstacle(hardware), ", ".join(vllm_builds())
+    machine, driver = hardware.detect_hardware(), hardware.nvidia_driver()
+    obstacle, builds = vllm_obstacle(machine), ", ".join(vllm_builds())
+    ray = f"ray {version('ray')}" if util.find_spec("ray") else None
     facts: dict[str, Any] = {
         "version": version("see-local"),
         "python": platform.python_version(),
         "transformers": version("transformers"),
         "platform": platform.platform(),
-        "gpu": hardware.name if hardware.has_gpu else None,
+        "gpu": machine.name if machine.has_gpu else None,
         "driver": driver,
-        "dtype": hardware.dtype,
-        "memory_gb": round(hardware.memory_gb, 1),
-        "free_memory_gb": round(free_bytes(hardware.device) / 1e9, 1),
+        "dtype": machine.dtype,
+        "memory_gb": round(machine.memory_gb, 1),
+        "free_memory_gb": round(hardware.free_bytes(machine.device) / 1e9, 1),
         "free_disk_gb": round(shutil.disk_usage(Path.cwd()).free / 1e9, 1),
         "engines": [
             {"name": "torch", "build": f"torch {version('torch')}", "obstacle": None},
             {"name": "vllm", "build": builds or None, "obstacle": obstacle and obstacle.problem},
         ],
-        "ray": _ray(),
+        "ray": {"build": ray, "cluster": os.environ.get("RAY_ADDRESS") or None},  # It is not contacted.
         "models": [
             {
                 "alias": alias,
                 "present": local_weights(model) is not None,
                 "memory_gb": model.memory_gb,
-                "fits": hardware.holds(model.memory_gb) if model.memory_gb else None,
+                "fits": model.memory_gb and size_in(machine.dtype, model.memory_gb) <= machine.memory_gb,
             }
             for alias, model in language_models().items()
         ],
     }
-    return facts | {"problems": [each._asdict() for each in _problems(facts, hardware, obstacle)]}
+    return facts | {"problems": [each._asdict() for each in _problems(facts, machine, obstacle)]}
 
 
-def _ray() -> dict[str, Any]:
-    """A cluster is named but not contacted."""
-    build = f"ray {version('ray')}" if util.find_spec("ray") else None
-    return {"build": build, "cluster": os.environ.get("RAY_ADDRESS") or None}
-
-
-def _problems(facts: dict[str, Any], hardware: Hardware, obstacle: Problem | None) -> Iterator[Problem]:
+def _problems(facts: dict[str, Any], machine: Hardware, obstacle: Problem | None) -> Iterator[Problem]:
     if facts["ray"]["cluster"] and not facts["ray"]["build"]:
         yield Problem("RAY_ADDRESS is set, but Ray is not installed.", INSTALL_RAY)
-    if hardware.has_gpu:
+    if machine.has_gpu:
         if obstacle:
             yield Problem(f"{obstacle.problem}, so searches are slower.", obstacle.remedy)
-        if facts["free_memory_gb"] < BUSY * hardware.memory_gb:
+        if facts["free_memory_gb"] < BUSY * machine.memory_gb:
             yield GPU_IN_USE
     else:
-        yield unused_gpu(facts["driver"]) if facts["driver"] else NO_GPU
+        yield hardware.unused_gpu(facts["driver"]) if facts["driver"] else NO_GPU
     present = [model for model in facts["models"] if model["present"]]
     if all(model["fits"] is False for model in present):
-        alias = largest_ungated(hardware, language_models()) or "MODEL"
+        alias = largest_ungated(machine, language_models()) or "MODEL"
         problem = "that is here fits in memory" if present else "with an alias is on this machine"
-        yield Problem(
-            f"No model {problem}.",
-            f"Run `see-local models pull {alias}`. Without a network, carry it in with `see-local bundle`.",
-        )
+        carry = "Without a network, carry it in with `see-local bundle`."
+        yield Problem(f"No model {problem}.", f"Run `see-local models pull {alias}`. {carry}")
     if facts["free_disk_gb"] < LEAST_DISK_GB:
         yield FULL_DISK

@@ -63,13 +63,11 @@ def default_embedder(texts: Sequence[str], settings: ModelSettings, emit: Emit) 
 def present_embedder(texts: Sequence[str]) -> EmbedderFiles | None:
     """The most suitable one that needs no download."""
     models = known_models()
-    present = {
-        name: folder for name in (SMALL, LARGE, MULTILINGUAL) if (folder := local_weights(models[name]))
-    }
-    suitable = _suitable(texts) if present else ()
-    return next(
-        (EmbedderFiles(name, models[name], present[name]) for name in suitable if name in present), None
-    )
+    folders = {name: local_weights(models[name]) for name in (SMALL, LARGE, MULTILINGUAL)}
+    for name in _suitable(texts) if any(folders.values()) else ():
+        if folder := folders[name]:
+            return EmbedderFiles(name, models[name], folder)
+    return None
 
 
 def is_english(texts: Sequence[str]) -> bool:

@@ -1,17 +1,13 @@
 """What this machine can run, and what keeps its NVIDIA GPU from being used."""
 
 import os
-import shutil
 import subprocess
-import sysconfig
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 BFLOAT16_FEATURES = ("avx512_bf16", "amx_bf16")
-
 LEAST_DRIVER = {"11": 450, "12": 525, "13": 580}  # For each major version of CUDA.
 
 
@@ -26,9 +22,6 @@ class Hardware:
     @property
     def has_gpu(self) -> bool:
         return self.device == "cuda"
-
-    def holds(self, half_precision_gb: float) -> bool:
-        return size_in(self.dtype, half_precision_gb) <= self.memory_gb
 
 
 def size_in(dtype: str, half_precision_size: float) -> float:
@@ -94,14 +87,5 @@ def unused_gpu(driver: str) -> Problem:
             f"{unused}: its CUDA {cuda} needs driver {least} or later, and the driver is {driver}.",
             "Update the driver, or install a build of torch for an older CUDA.",
         )
-    return Problem(
-        f"{unused}.", "Check that CUDA_VISIBLE_DEVICES names a GPU, and that a container is given one."
-    )
-
-
-def missing_build_tool() -> str | None:
-    """Triton compiles a small C module for each kernel, once the weights have loaded."""
-    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
-    if not any(map(shutil.which, compilers)):
-        return "a C compiler"
-    return None if Path(sysconfig.get_path("include"), "Python.h").exists() else "Python.h"
+    remedy = "Check that CUDA_VISIBLE_DEVICES names a GPU, and that a container is given one."
+    return Problem(f"{unused}.", remedy)

@@ -7,9 +7,8 @@ import json
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from see_local.core.events import Activity, Emit, Progress
 from see_local.core.files import INSTALLED, SUMS, read_sums, sha256, write_sums
@@ -17,18 +16,16 @@ from see_local.models.aliases import Model
 from see_local.models.hardware import size_in
 from see_local.program import InputError
 
+PROCESSOR_TEMPLATE = "chat_template.json"  # Where some multimodal models keep their chat template.
+POOLING = "1_Pooling/config.json"
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
-PROCESSOR_TEMPLATE = "chat_template.json"  # Where some multimodal models keep their chat template.
-FILES += [PROCESSOR_TEMPLATE]
-POOLING = "1_Pooling/config.json"
-FILES += [POOLING, "config_sentence_transformers.json"]  # An embedder's.
+FILES += [PROCESSOR_TEMPLATE, POOLING, "config_sentence_transformers.json"]  # The last two are an embedder's.
 CODE, WEIGHTS = "*.py", "model.safetensors"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
 
 Check = Callable[[Path], object]
-
 State = Literal["ok", "changed", "missing", "unrecorded"]
 
 
@@ -84,17 +81,14 @@ def fetch_weights(
             )
         folder = _download(model.hub_id, [*FILES, CODE] if with_code else FILES, emit, check)
     if missing := missing_files(folder):
-        raise InputError(
-            f"{model.hub_id} lacks {', '.join(missing)}. see-local needs a model in transformers' format, "
-            "with safetensors weights."
-        )
+        remedy = "see-local needs a model in transformers' format, with safetensors weights."
+        raise InputError(f"{model.hub_id} lacks {', '.join(missing)}. {remedy}")
     return folder
 
 
 def weight_bytes(folder: Path, dtype: str) -> float:
     """In memory, for weights that are stored in 16 bits."""
-    stored = sum(path.stat().st_size for path in folder.glob("model*.safetensors"))
-    return size_in(dtype, stored)
+    return size_in(dtype, sum(path.stat().st_size for path in folder.glob("model*.safetensors")))
 
 
 def load_config(folder: Path, trusted: bool) -> Any:
@@ -116,10 +110,8 @@ def from_folder(kind: Any, folder: Path, trusted: bool, **options: Any) -> Any:
     except ValueError as error:
         if "trust_remote_code" not in str(error):
             raise
-        raise InputError(
-            f"The model in {folder} comes with Python code that it needs to run. "
-            "If you trust that code, pass --trust-remote-code."
-        ) from error
+        cause = f"The model in {folder} comes with Python code that it needs to run."
+        raise InputError(f"{cause} If you trust that code, pass --trust-remote-code.") from error
 
 
 def fingerprints(folder: Path) -> dict[str, str]:
@@ -193,10 +185,8 @@ def _download(hub_id: str, patterns: list[str], emit: Emit, check: Check) -> Pat
             "or choose an ungated model from `see-local models list`."
         ) from error
     except (RepositoryNotFoundError, HFValidationError) as error:
-        raise InputError(
-            f"{hub_id} is neither a folder nor a model that the hub shows you. "
-            "Check the name; for a private model, run `hf auth login`."
-        ) from error
+        cause = f"{hub_id} is neither a folder nor a model that the hub shows you."
+        raise InputError(f"{cause} Check the name; for a private model, run `hf auth login`.") from error
     except Exception as error:  # The client lets the errors of its transport and of the disk through.
         cause = f"{error.__cause__ or error}".strip().partition("\n")[0]
         raise InputError(
@@ -205,8 +195,7 @@ def _download(hub_id: str, patterns: list[str], emit: Emit, check: Check) -> Pat
         ) from error
 
 
-@dataclass(frozen=True)
-class Verification:
+class Verification(NamedTuple):
     folder: Path
     files: dict[str, State]
 

@@ -19,9 +19,9 @@ CPU, GPU = Hardware("cpu", "CPU", 16, "float32"), Hardware("cuda", "RTX 4090", 2
 @pytest.fixture
 def machine(monkeypatch):
     def pretend(hardware, driver="580.1", vllm=True, free_gb=24, here="Llama-3-8B"):
-        monkeypatch.setattr(doctor, "detect_hardware", lambda: hardware)
-        monkeypatch.setattr(doctor, "nvidia_driver", lambda: driver)
-        monkeypatch.setattr(doctor, "free_bytes", lambda device: free_gb * 1e9)
+        monkeypatch.setattr(doctor.hardware, "detect_hardware", lambda: hardware)
+        monkeypatch.setattr(doctor.hardware, "nvidia_driver", lambda: driver)
+        monkeypatch.setattr(doctor.hardware, "free_bytes", lambda device: free_gb * 1e9)
         monkeypatch.setattr(doctor, "local_weights", lambda model: Path() if here in model.hub_id else None)
         monkeypatch.setattr(choosing, "missing_build_tool", lambda: None)
         monkeypatch.setattr(torch.version, "cuda", None)

@@ -1,18 +1,83 @@
-"""A model that is ready to be loaded or asked, and its engine's life from load to release."""
+"""Models that are ready to be loaded or asked, and their engines' lives from load to release."""
 
 import os
 import sys
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from see_local.core.events import Activity, Emit, ignore
 from see_local.core.settings import ModelSettings
-from see_local.engines.middleware.router import Auxiliary, Router
-from see_local.engines.protocol import ModelInfo, RunningEngine
-from see_local.program import EngineError, ServerError
+from see_local.engines.middleware import Middleware, call_on_some
+from see_local.engines.protocol import ModelInfo, RunningEngine, TokenCounter
+from see_local.program import EngineError, Reply, Request, ServerError
+from see_local.program.requests import TASK_MODEL, Call, Watch
+
+
+@dataclass(frozen=True)
+class Auxiliary:
+    """A proposer or judge that is not the task model. Unless a subclass loads it, it is behind a server."""
+
+    info: ModelInfo
+    counter: TokenCounter
+    fingerprints: dict[str, str]
+
+    def fits(self) -> bool:
+        """Whether there is memory for it beside the models that are loaded."""
+        return True
+
+    def load(self) -> RunningEngine:
+        return cast(RunningEngine, self.counter)  # A server's engine is its counter too.
+
+
+class Router(Middleware):
+    """The task model and the auxiliary models as one engine. Those that don't fit together take turns."""
+
+    def __init__(
+        self, load: Callable[[], RunningEngine], auxiliaries: Sequence[Auxiliary], emit: Emit
+    ) -> None:
+        super().__init__(first := load())
+        counters = {TASK_MODEL: first, **{model.info.name: model.counter for model in auxiliaries}}
+        self.count = lambda request: counters[request.model].count(request)
+        self._loading_seconds = 0.0  # Since the first load.
+        self._load_task_model = load
+        self._auxiliaries = {model.info.name: model for model in auxiliaries}
+        self._loaded = {TASK_MODEL: first}
+        self._emit = emit
+
+    @property
+    def idle_seconds(self) -> float:
+        """Time spent loading models or waiting for a server. It doesn't count against the search's limit."""
+        return self._loading_seconds + sum(engine.idle_seconds for engine in self._loaded.values())
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        for name in sorted({request.model for request in requests}, key=lambda n: (n not in self._loaded, n)):
+            places = [place for place, request in enumerate(requests) if request.model == name]
+            replies |= call_on_some(self._engine_for(name), call, requests, places, watch)
+        return [replies[place] for place in range(len(requests))]
+
+    def close(self) -> None:
+        while self._loaded:
+            self._loaded.popitem()[1].close()
+
+    def _engine_for(self, name: str) -> RunningEngine:
+        if name not in self._loaded:
+            began = time.monotonic()
+            self._emit(Activity(f"Loading {name or 'the task model again'}"))
+            # The task model is the last to go. It sizes its cache by what is free, so it returns alone.
+            while self._loaded and (name == TASK_MODEL or not self._auxiliaries[name].fits()):
+                _, engine = self._loaded.popitem()
+                self._loading_seconds += engine.idle_seconds
+                engine.close()
+            self._loaded[name] = self._auxiliaries[name].load() if name else self._load_task_model()
+            self._emit(Activity(""))
+            self._loading_seconds += time.monotonic() - began - self._loaded[name].idle_seconds
+        return self._loaded[name]
 
 
 @dataclass(frozen=True)
@@ -55,18 +120,14 @@ class Launch(ABC):
 @contextmanager
 def output_sent_to(log: Path = Path(os.devnull)) -> Iterator[None]:
     """Native libraries write straight to descriptors 1 and 2, so those are what must be moved."""
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        _flush()
-        with log.open("ab") as file:
-            for descriptor in saved:
-                os.dup2(file.fileno(), descriptor)
+    _flush()
+    with log.open("ab") as file, ExitStack() as restoring:
+        for descriptor in (1, 2):
+            restoring.callback(os.close, copy := os.dup(descriptor))
+            restoring.callback(os.dup2, copy, descriptor)
+            os.dup2(file.fileno(), descriptor)
+        restoring.callback(_flush)
         yield
-    finally:
-        _flush()
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
 
 
 def _flush() -> None:

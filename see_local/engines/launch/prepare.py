@@ -9,32 +9,23 @@ from pathlib import Path
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.failures import explained_failures
-from see_local.engines.launch.base import Launch
+from see_local.engines.launch.base import Auxiliary, Launch
 from see_local.engines.local import LocalEngine
-from see_local.engines.middleware.router import Auxiliary
 from see_local.engines.protocol import ModelInfo, RunningEngine, TokenCounter
 from see_local.engines.replicas.engine import ReplicatedEngine
 from see_local.engines.server.engine import ServerEngine, connect_auxiliary, connect_task_model
-from see_local.engines.text.chat import ChatFormat, end_tokens_of, load_tokenizer
+from see_local.engines.text.chat import ChatFormat, load_format
 from see_local.engines.text.counting import LocalCounter, RoughCounter
-from see_local.engines.text.plain_text import PlainTextFormat
 from see_local.engines.vllm.options import require_main_guard
 from see_local.models import weights
 from see_local.models.aliases import Model, find_auxiliaries, find_model
 from see_local.models.choosing import choose_dtype, choose_local, choose_server
 from see_local.models.hardware import Hardware, detect_hardware, free_bytes
-from see_local.models.weights import (
-    DEFAULT_CONTEXT,
-    fetch_weights,
-    fingerprints,
-    longest_context,
-    weight_bytes,
-)
+from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError
 
 CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
-
 SPARE_BYTES = 2 * 2**30  # Of a GPU, for CUDA itself and an embedder.
 LEAST_CACHE_BYTES = 3 * 2**30  # With vLLM's working memory.
 
@@ -44,23 +35,15 @@ def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, e
     if not model:
         engine = connect_auxiliary(name, settings, emit)
         info = ModelInfo(name, engine.context, can_think=engine.can_think)
-        return ServedAuxiliary(info, engine, engine.fingerprints)
+        return Auxiliary(info, engine, engine.fingerprints)
     trusted, hardware = settings.trust_remote_code, detect_hardware()
-    folder = fetch_weights(model, settings.offline, emit, trusted)
-    tokenizer, context = load_tokenizer(folder, trusted), min(CONTEXT, longest_context(folder, trusted))
-    kind = ChatFormat if tokenizer.chat_template else PlainTextFormat
-    chat = kind(tokenizer, end_tokens_of(tokenizer, folder))
+    folder = weights.fetch_weights(model, settings.offline, emit, trusted)
+    chat, context = load_format(folder, trusted), min(CONTEXT, weights.longest_context(folder, trusted))
     info = ModelInfo(name, context, chat.kind, chat.can_think)
     counter, dtype = LocalCounter(chat, context), choose_dtype(settings, folder, hardware)
-    return LocalAuxiliary(info, counter, fingerprints(folder), folder, hardware.device, dtype, trusted)
-
-
-@dataclass(frozen=True)
-class ServedAuxiliary(Auxiliary):
-    counter: ServerEngine
-
-    def load(self) -> ServerEngine:
-        return self.counter
+    return LocalAuxiliary(
+        info, counter, weights.fingerprints(folder), folder, hardware.device, dtype, trusted
+    )
 
 
 @dataclass(frozen=True)
@@ -75,7 +58,7 @@ class LocalAuxiliary(Auxiliary):
 
     @property
     def needed_bytes(self) -> float:
-        return weight_bytes(self.folder, self.dtype) + WORKING_BYTES
+        return weights.weight_bytes(self.folder, self.dtype) + WORKING_BYTES
 
     def fits(self) -> bool:
         return self.needed_bytes <= free_bytes(self.device)
@@ -84,14 +67,13 @@ class LocalAuxiliary(Auxiliary):
     def load(self) -> LocalEngine:
         """Always on torch, since vLLM would claim the GPU that the task model is using."""
         from see_local.engines.torch.engine import TorchEngine
-        from see_local.engines.torch.infilling import InfillingEngine
-        from see_local.engines.torch.model import load_model, load_prepacked
+        from see_local.engines.torch.model import InfillingEngine, load_model, load_prepacked
 
         chat, context = self.counter.chat, self.counter.context
-        weights = self.folder, self.device, self.dtype, self.trusted
+        stored = self.folder, self.device, self.dtype, self.trusted
         if isinstance(chat, ChatFormat):
-            return TorchEngine(load_prepacked(*weights), chat, context, capacity=context)
-        return InfillingEngine(load_model(*weights), chat, context)
+            return TorchEngine(load_prepacked(*stored), chat, context, capacity=context)
+        return InfillingEngine(load_model(*stored), chat, context)
 
 
 @dataclass(frozen=True)
@@ -111,28 +93,25 @@ class LocalLaunch(Launch):
         gpus = self.settings.tensor_parallel_size if self.device == "cuda" else 0
         load = partial(_load_replica, self.settings, self.fingerprints)
         with explained_failures():
-            counter = _counter(self.folder, self.settings)
+            counter = LocalCounter(*_format_and_context(self.folder, self.settings))
             return ReplicatedEngine(counter, load, self.settings.replicas, gpus, emit)
 
     @explained_failures()
     def load_here(self) -> LocalEngine:
-        engine = self._engine()
-        if self.hardware.has_gpu:
-            engine.warm_up()
-        return engine
-
-    def _engine(self) -> LocalEngine:
-        trusted = self.settings.trust_remote_code
-        context, chat = _context(self.folder, self.settings), ChatFormat.load(self.folder, trusted)
+        chat, context = _format_and_context(self.folder, self.settings)
         if self.settings.engine == "vllm":
             from see_local.engines.vllm.engine import VllmEngine
 
-            return VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
-        from see_local.engines.torch.engine import TorchEngine
-        from see_local.engines.torch.model import load_prepacked
+            engine: LocalEngine = VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
+        else:
+            from see_local.engines.torch.engine import TorchEngine
+            from see_local.engines.torch.model import load_prepacked
 
-        model = load_prepacked(self.folder, self.device, self.settings.dtype, trusted)
-        return TorchEngine(model, chat, context)
+            dtype, trusted = self.settings.dtype, self.settings.trust_remote_code
+            engine = TorchEngine(load_prepacked(self.folder, self.device, dtype, trusted), chat, context)
+        if self.hardware.has_gpu:
+            engine.warm_up()
+        return engine
 
     def _leaving_room(self) -> ModelSettings:
         """vLLM would take the whole GPU. If the auxiliary models fit beside it, it gets only the rest."""
@@ -172,7 +151,7 @@ def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str
     # These come first, so that a wrong address is reported before a long download.
     names = [name for name in named if named[name] != model]
     others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in names)
-    check = partial(_counter, settings=settings)
+    check = partial(_format_and_context, settings=settings)
     folder = weights.fetch_weights(model, settings.offline, emit, settings.trust_remote_code, check=check)
     settings = settings.edit(dtype=choose_dtype(settings, folder, hardware))
     return LocalLaunch(settings, weights.fingerprints(folder), others, folder, hardware)
@@ -194,22 +173,19 @@ def counter_for(settings: ModelSettings, emit: Emit) -> TokenCounter:
     """The model's own tokenizer if it is on this machine, and otherwise an estimate."""
     model = find_model(settings.model) if settings.model else None
     if model and (folder := weights.local_weights(model)):
-        return _counter(folder, settings)
+        return LocalCounter(*_format_and_context(folder, settings))
     context = settings.max_model_len or min((model and model.context) or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
     cause = f"{settings.model} is not on this machine" if model else "No --model was named"
     emit(Note(f"{cause}, so a token is taken to be four characters, and the context {context:,} tokens."))
     return RoughCounter(context)
 
 
-def _context(folder: Path, settings: ModelSettings) -> int:
+def _format_and_context(folder: Path, settings: ModelSettings) -> tuple[ChatFormat, int]:
+    chat = ChatFormat.load(folder, settings.trust_remote_code)
     longest = weights.longest_context(folder, settings.trust_remote_code)
     if (settings.max_model_len or 0) > longest:
         raise InputError(f"This model reads at most {longest} tokens. Lower --max-model-len to that.")
-    return settings.max_model_len or min(longest, DEFAULT_CONTEXT)
-
-
-def _counter(folder: Path, settings: ModelSettings) -> LocalCounter:
-    return LocalCounter(ChatFormat.load(folder, settings.trust_remote_code), _context(folder, settings))
+    return chat, settings.max_model_len or min(longest, DEFAULT_CONTEXT)
 
 
 def _load_replica(settings: ModelSettings, expected: dict[str, str]) -> LocalEngine:

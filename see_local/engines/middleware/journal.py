@@ -56,6 +56,7 @@ class Journal:
             path.touch(0o600)
         self._database = sqlite3.connect(path)
         self._database.executescript(SCHEMA)
+        self.commit, self.close = self._database.commit, self._database.close
 
     @classmethod
     @contextmanager
@@ -66,12 +67,10 @@ class Journal:
                 yield journal
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) % 256 in UNWRITABLE:
-                raise SeeLocalError(
-                    f"Can't write {path} ({error}). If the disk is full, free some space."
-                ) from error
-            raise InputError(
-                f"{path} is damaged ({error}). Delete it, and its work is done again."
-            ) from error
+                remedy = "If the disk is full, free some space."
+                raise SeeLocalError(f"Can't write {path} ({error}). {remedy}") from error
+            remedy = "Delete it, and its work is done again."
+            raise InputError(f"{path} is damaged ({error}). {remedy}") from error
 
     def reply(self, key: str) -> Reply | None:
         found = self._database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
@@ -94,12 +93,6 @@ class Journal:
     def forget_replies(self) -> None:
         self._database.execute("DELETE FROM replies")
         self.commit()
-
-    def commit(self) -> None:
-        self._database.commit()
-
-    def close(self) -> None:
-        self._database.close()
 
 
 class JournaledEngine(Middleware):
@@ -139,19 +132,17 @@ class JournaledEngine(Middleware):
     def _keys(self, call: Call, requests: Sequence[Request]) -> list[str]:
         """A batch's digest is taken just before it runs, so the latest keys are kept."""
         if self._latest[0] != call or self._latest[1] is not requests:
-            self._latest = call, requests, _keys(call, requests)
+            self._latest = call, requests, list(_keys(call, requests))
         return self._latest[2]
 
 
-def _keys(call: Call, requests: Sequence[Request]) -> list[str]:
+def _keys(call: Call, requests: Sequence[Request]) -> Iterator[str]:
     """Requests that share a prompt share the start of their keys, so they are stored side by side."""
-    keys = []
     for parts, alike in itertools.groupby(requests, _shared_parts):
         shared = _hash((call, *parts))
         for request in alike:
             own = shared + (request.messages[-1].content if request.messages else "")
-            keys.append(shared[:8] + hashlib.sha256(own.encode(errors="surrogatepass")).hexdigest()[:32])
-    return keys
+            yield shared[:8] + hashlib.sha256(own.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _shared_parts(request: Request) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from see_local.core.events import Emit, Spent
 from see_local.engines.middleware import Middleware, call_on_some
@@ -13,28 +13,22 @@ from see_local.program import InputError, LimitReached, Reply, Request, Usage
 from see_local.program.requests import Call, Watch, unwatched
 
 
+@dataclass(eq=False)
 class MeteredEngine(Middleware):
     """An engine that logs what each batch costs, and stops before it would pass a limit."""
 
-    def __init__(
-        self,
-        engine: JournaledEngine,
-        max_seconds: float | None,
-        max_tokens: int | None,
-        emit: Emit,
-        clock: Callable[[], float] = time.monotonic,
-        first_batch: int = 0,
-    ) -> None:
-        """Searches that share a journal number their batches from far apart."""
-        super().__init__(engine)
-        self.max_seconds = max_seconds
-        self.max_tokens = max_tokens
+    journaled: JournaledEngine
+    max_seconds: float | None
+    max_tokens: int | None
+    emit: Emit
+    clock: Callable[[], float] = time.monotonic
+    first_batch: int = 0  # Searches that share a journal number their batches from far apart.
+
+    def __post_init__(self) -> None:
+        super().__init__(self.journaled)
         self.batches: list[Batch] = []
         self._earlier = Batch("")  # The total cost of all batches but the latest.
-        self._engine: JournaledEngine = engine
-        self._emit = emit
-        self._clock, self._first_batch = clock, first_batch
-        self._last_read = clock()
+        self._last_read = self.clock()
         self._steps: deque[float] = deque(maxlen=32)  # Seconds for each of the latest steps.
 
     @property
@@ -56,27 +50,25 @@ class MeteredEngine(Middleware):
             self._steps.append(self._charge(list(finished.values())))
             # A step can't be interrupted, so stop while there is still time for a slow one.
             if self.max_seconds and self.seconds + 1.25 * max(self._steps) > self.max_seconds:
-                answered = self._engine.answered(call, requests)
+                answered = self.journaled.answered(call, requests)
                 self._log(replace(self.batches[-1], state="out_of_time", answered=answered))
                 raise self._out_of_time(call, requests)
             watch(finished)
 
         replies = super()._call(call, requests, charge)
         self._log(replace(self.batches[-1], state="done"))
-        self._last_read = self._clock()
+        self._last_read = self.clock()
         return replies
 
     def _begin(self, call: Call, requests: Sequence[Request]) -> None:
         """Open the next batch, at the cost that is logged for it if this is a replay."""
-        fresh = Batch(self._engine.digest(call, requests))
+        fresh = Batch(self.journaled.digest(call, requests))
         if requests and all(request.purpose == "propose" for request in requests):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
-        logged = self._engine.journal.batch(self._first_batch + len(self.batches))
+        logged = self.journaled.journal.batch(self.first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
-            raise InputError(
-                "The search no longer repeats its journal, so it can't be resumed. "
-                "Start from its best prompts with `see-local optimize TASK --from RUN`."
-            )
+            remedy = "Start from its best prompts with `see-local optimize TASK --from RUN`."
+            raise InputError(f"The search no longer repeats its journal, so it can't be resumed. {remedy}")
         if self.max_tokens and not logged:
             worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
             if self.usage.total + worst > self.max_tokens:
@@ -87,11 +79,11 @@ class MeteredEngine(Middleware):
             raise self._out_of_time(call, requests)
 
     def _out_of_time(self, call: Call, requests: Sequence[Request]) -> LimitReached:
-        replies = call_on_some(self._engine, call, requests, self.batches[-1].answered, unwatched)
+        replies = call_on_some(self.journaled, call, requests, self.batches[-1].answered, unwatched)
         return LimitReached("max_time", replies)
 
     def _charge(self, replies: list[Reply]) -> float:
-        batch, now = self.batches[-1], self._clock()
+        batch, now = self.batches[-1], self.clock()
         seconds, self._last_read = now - self._last_read, now
         charged = replace(batch, seconds=batch.seconds + seconds)
         if not replies and int(charged.seconds) == int(batch.seconds):
@@ -105,6 +97,6 @@ class MeteredEngine(Middleware):
 
     def _log(self, batch: Batch) -> None:
         self.batches[-1] = batch
-        self._engine.journal.set_batch(self._first_batch + len(self.batches) - 1, batch)
+        self.journaled.journal.set_batch(self.first_batch + len(self.batches) - 1, batch)
         seconds, usage = self.seconds, self.usage
-        self._emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))
+        self.emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))

@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from see_local.engines.middleware import Middleware
-from see_local.engines.protocol import Engine
 from see_local.program import LimitReached, Reply, Request
 from see_local.program.requests import Call, Watch, unwatched
 
@@ -13,11 +12,8 @@ BatchWork = Generator[list[Request], list[Reply], None]
 
 
 class SharedBatches(Middleware):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self._engine = engine
-        self._work: BatchWork | None = None
-        self._waiting: list[Request] = []  # The added work's.
+    _work: BatchWork | None = None
+    _waiting: Sequence[Request] = ()  # The added work's.
 
     @contextmanager
     def adding(self, work: BatchWork) -> Iterator[None]:
@@ -32,7 +28,7 @@ class SharedBatches(Middleware):
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         if call != "generate" or not (self._work and self._waiting):
-            return list(getattr(self._engine, call)(requests, watch))
+            return super()._call(call, requests, watch)
         batch, self._waiting, own = [*requests, *self._waiting], [], len(requests)
         try:
             replies = self._engine.generate(batch, lambda finished: watch(_before(own, finished)))

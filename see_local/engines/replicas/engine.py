@@ -6,23 +6,26 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from unittest import mock
 
 from see_local.core.events import Emit, Note
 from see_local.engines.failures import explained_failures
-from see_local.engines.protocol import POLL_SECONDS, BatchCalls, Engine, Steps, gather
-from see_local.engines.replicas.scheduler import Scheduler
+from see_local.engines.protocol import POLL_SECONDS, Engine, SteppedEngine, Steps
 from see_local.engines.text.counting import LocalCounter
 from see_local.program import EngineError, InputError, Reply, Request
-from see_local.program.requests import Call, Watch
+from see_local.program.requests import Call
+from see_local.program.server.logprobs import common_length
+from see_local.program.server.prefixes import Prefix, by_prefix, own_work, shared_work
 
 RESTARTS = 3
+REMEMBERED = 32  # Of a replica's latest prefixes.
+SMALLEST_CHUNK = 8
 LARGEST_CHUNK = {"cpu": 16, "cuda": 512}
 LAG, LEAST_LAG_SECONDS = 3, 5  # A chunk is late after this many times the slowest recent chunk's time.
 
@@ -31,6 +34,60 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is what keeps Ray to loopback.
     "RAY_AUTH_MODE": "token",  # Otherwise any user of this machine could run code through it.
 }
+
+
+class Scheduler:
+    """Chooses the requests that a free replica takes next, so that a prefix stays where it is cached."""
+
+    def __init__(self, largest_chunk: int) -> None:
+        self._largest_chunk = largest_chunk
+        self._cached: dict[int, deque[Prefix]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        self._requests: Sequence[Request] = ()
+        self._waiting: dict[Prefix, list[int]] = {}
+
+    def begin(self, requests: Sequence[Request]) -> None:
+        self._requests = requests
+        self._waiting = by_prefix(requests, range(len(requests)))
+
+    def take_back(self, places: Iterable[int]) -> None:
+        waiting = {place for group in self._waiting.values() for place in group}
+        self._waiting = by_prefix(self._requests, sorted(waiting.union(places)))
+
+    def assign(self, replica: int, others: Collection[int]) -> list[int]:
+        """Chunks shrink as the batch does, so that replicas finish together. `others` are not late.
+
+        A replica takes a prefix that another has cached only if reading it is less work than the backlog.
+        """
+
+        def extra_work(prefix: Prefix) -> int:
+            own = self._unread(replica, prefix)
+            return own - min((self._unread(other, prefix) for other in others), default=own)
+
+        left = sum(map(len, self._waiting.values()))
+        size = min(self._largest_chunk, max(SMALLEST_CHUNK, left // (2 * (len(others) + 1))))
+        chunk: list[int] = []
+        for lost, prefix in sorted((extra_work(prefix), prefix) for prefix in self._waiting):
+            if len(chunk) == size or (lost > 0 and lost > self._backlog()):
+                break
+            group, room = self._waiting.pop(prefix), size - len(chunk)
+            chunk += group[:room]
+            if group[room:]:
+                self._waiting[prefix] = group[room:]
+            if prefix in self._cached[replica]:
+                self._cached[replica].remove(prefix)
+            self._cached[replica].append(prefix)
+        return chunk
+
+    def _unread(self, replica: int, prefix: Prefix) -> int:
+        return min((_beyond(held, prefix) for held in self._cached[replica]), default=shared_work(prefix))
+
+    def _backlog(self) -> int:
+        return sum(own_work(self._requests[place]) for group in self._waiting.values() for place in group)
+
+
+@lru_cache(maxsize=2**14)
+def _beyond(held: Prefix, prefix: Prefix) -> int:
+    return shared_work(prefix[common_length(held, prefix) :])
 
 
 class Replica:
@@ -53,9 +110,7 @@ class Chunk:
     is_late: bool = False
 
 
-class ReplicatedEngine(LocalCounter, BatchCalls):
-    idle_seconds = 0.0
-
+class ReplicatedEngine(LocalCounter, SteppedEngine):
     def __init__(
         self, counter: LocalCounter, load: Callable[[], Engine], replicas: int, gpus: int, emit: Emit
     ) -> None:
@@ -77,10 +132,7 @@ class ReplicatedEngine(LocalCounter, BatchCalls):
                 _fetched(loading)
             self.close = stack.pop_all().close
 
-    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        return gather(self._steps(call, requests), watch)
-
-    def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
+    def _batch(self, call: Call, requests: Sequence[Request]) -> Steps:
         """A request may be assigned twice. Only its first reply counts."""
         self._scheduler.begin(requests)
         unanswered = set(range(len(requests)))
@@ -157,7 +209,12 @@ def joined() -> Iterator[None]:
         stack.callback(ray.shutdown)
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            _start_private() if private else _connect(address)
+            _start_private() if private else ray.init(address)
+        except (ConnectionError, ValueError) as error:
+            if private:
+                raise
+            remedy = "Check RAY_ADDRESS, or unset it."
+            raise EngineError(f"Can't join Ray at {address} ({error}). {remedy}") from error
         finally:  # Ray takes SIGTERM for itself, but a run needs it to say how to resume.
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, handler)
@@ -168,12 +225,9 @@ def resources_for(replicas: int, gpus: int) -> dict[str, Any]:
     """What each replica asks Ray for. On CPUs, they divide the cores among them."""
     import ray
 
-    offered = ray.cluster_resources()
-    if replicas * gpus > offered.get("GPU", 0):
-        raise InputError(
-            f"{replicas} replicas need {replicas * gpus} GPUs, and Ray has {offered.get('GPU', 0):g}. "
-            "Lower --replicas, or set RAY_ADDRESS to a larger cluster."
-        )
+    if replicas * gpus > (offered := ray.cluster_resources().get("GPU", 0)):
+        cause = f"{replicas} replicas need {replicas * gpus} GPUs, and Ray has {offered:g}."
+        raise InputError(f"{cause} Lower --replicas, or set RAY_ADDRESS to a larger cluster.")
     if gpus:
         return {"num_gpus": gpus, "num_cpus": 0}
     cores = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
@@ -192,14 +246,3 @@ def _start_private() -> None:
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Ray may have been imported already.
     ):
         ray.init("local", include_dashboard=False, object_store_memory=2**28)
-
-
-def _connect(address: str) -> None:
-    import ray
-
-    try:
-        ray.init(address)
-    except (ConnectionError, ValueError) as error:
-        raise EngineError(
-            f"Can't join Ray at {address} ({error}). Check RAY_ADDRESS, or unset it."
-        ) from error

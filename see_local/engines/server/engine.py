@@ -14,10 +14,10 @@ from functools import partial
 
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.settings import ModelSettings
-from see_local.engines.protocol import POLL_SECONDS, BatchCalls, Steps, gather
+from see_local.engines.protocol import POLL_SECONDS, SteppedEngine, Steps
 from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError, Reply, Request, ServerError, Usage
-from see_local.program.requests import ABILITIES, PREFILLED, TOO_LONG, Call, Watch
+from see_local.program.requests import ABILITIES, PREFILLED, TOO_LONG, Call
 from see_local.program.server.connection import Connection, Refusal
 from see_local.program.server.dialect import OllamaDialect
 from see_local.program.server.http import KEY, PROPOSER_KEY, root_of
@@ -29,13 +29,14 @@ CONCURRENCY = 64
 UNSTATED_CONTEXT = 4096
 WORTH_A_SLOT = 4  # Each slot must read the prefix, so one is only added for this many times as much work.
 
+Outcomes = queue.SimpleQueue[tuple[int, Outcome]]  # Each with its request's place.
 OLLAMA_NOTE = (
     "Prompts are kept within {:,} tokens, and scored with repeat_penalty 1. Give Ollama the same "
     "num_ctx and repeat_penalty where you ship, because it cuts a longer prompt silently."
 )
 
 
-class ServerEngine(BatchCalls):
+class ServerEngine(SteppedEngine):
     def __init__(self, server: Server, context: int | None, concurrency: int | None, emit: Emit) -> None:
         self.capabilities = capabilities = server.capabilities
         if context and capabilities.context and context > capabilities.context:
@@ -47,7 +48,7 @@ class ServerEngine(BatchCalls):
         self.reply_lead, self.lacks = capabilities.reply_lead, capabilities.lacks
         self.has_system_turn, self.tool_support = capabilities.dialect.has_system_turn, server.tool_support
         self.can_think, self.always_thinks = capabilities.can_think, capabilities.always_thinks
-        self.idle_seconds = 0.0
+        self.close = server.connection.close
         self._server, self._connection, self._tokenizer = server, server.connection, server.tokenizer
         self._concurrency, self._emit = concurrency or capabilities.slots or CONCURRENCY, emit
 
@@ -63,19 +64,13 @@ class ServerEngine(BatchCalls):
         texts = [*_shared_texts(request), request.messages[-1].content[request.lead :], request.continuation]
         return self.capabilities.markers.around(request) + self._tokenizer.total(texts, self._concurrency)
 
-    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+    def _batch(self, call: Call, requests: Sequence[Request]) -> Steps:
         for request in requests:
             self._server.prepare(request, call)
-        return gather(self._steps(call, requests), watch)
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def _steps(self, call: Call, requests: Sequence[Request]) -> Steps:
         too_long = {place: TOO_LONG for place, request in enumerate(requests) if self._overflows(request)}
         yield too_long
         lanes = self._lanes(requests, [place for place in range(len(requests)) if place not in too_long])
-        outcomes: queue.SimpleQueue[tuple[int, Outcome]] = queue.SimpleQueue()
+        outcomes = Outcomes()
         cancelled = threading.Event()
         ask = partial(self._connection.ask, cancelled=cancelled)
 
@@ -100,9 +95,7 @@ class ServerEngine(BatchCalls):
         finally:
             cancelled.set()
 
-    def _collected(
-        self, outcomes: queue.SimpleQueue[tuple[int, Outcome]], left: int, refusals: dict[int, Refusal]
-    ) -> Steps:
+    def _collected(self, outcomes: Outcomes, left: int, refusals: dict[int, Refusal]) -> Steps:
         """While the server only fails, the time is idle and doesn't count against the search's limit."""
         is_down = False
         while left:
@@ -111,8 +104,7 @@ class ServerEngine(BatchCalls):
             with suppress(queue.Empty):
                 while len(came) < left and (wait := began + POLL_SECONDS - time.monotonic()) > 0:
                     came.update([outcomes.get(timeout=wait)])
-            faults = [] if came else list(self._connection.faults.values())
-            if faults:
+            if not came and (faults := list(self._connection.faults.values())):
                 self.idle_seconds += time.monotonic() - began
                 if not is_down:
                     self._emit(Note(f"Waiting for {self._connection.root} ({faults[0]}).", warning=True))

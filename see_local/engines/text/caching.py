@@ -22,23 +22,14 @@ Ids = tuple[int, ...]
 Render = Callable[[tuple[Message, ...], str, bool, str], str]  # From messages, a prefill, thinking and tools.
 
 
-class TurnTokenizer:
+def turn_tokenizer(tokenizer: "PreTrainedTokenizerBase") -> Callable[[str], list[int]]:
     """A tokenizer splits at its markers first. So text can be cut before any that ignores its neighbours."""
-
-    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
-        markers = (
-            re.escape(token.content)
-            for token in tokenizer.added_tokens_decoder.values()
-            if token.special and not (token.lstrip or token.single_word or token.normalized)
-        )
-        self._before_marker = re.compile(f"(?={'|'.join(markers) or NOWHERE})")
-        # The chat template writes the BOS itself.
-        self._ids = lru_cache(8192)(
-            lambda text: tokenizer.encode(text, add_special_tokens=False, verbose=False)
-        )
-
-    def __call__(self, text: str) -> list[int]:
-        return list(itertools.chain.from_iterable(map(self._ids, self._before_marker.split(text))))
+    special = (token for token in tokenizer.added_tokens_decoder.values() if token.special)
+    markers = (each.content for each in special if not (each.lstrip or each.single_word or each.normalized))
+    before_marker = re.compile(f"(?={'|'.join(map(re.escape, markers)) or NOWHERE})")
+    # The chat template writes the BOS itself.
+    ids = lru_cache(8192)(lambda text: tokenizer.encode(text, add_special_tokens=False, verbose=False))
+    return lambda text: list(itertools.chain.from_iterable(map(ids, before_marker.split(text))))
 
 
 class TemplateCache:

@@ -1,12 +1,12 @@
-"""Turns messages into a model's token ids and back, the same way for every engine."""
+"""Turns requests into a model's token ids and back, the same way for every engine."""
 
 import json
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, cast
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, cast
 
-from see_local.engines.text.caching import NOWHERE, TemplateCache, TokenizedPrompt, TurnTokenizer
+from see_local.engines.text.caching import NOWHERE, TemplateCache, TokenizedPrompt, turn_tokenizer
 from see_local.models.weights import PROCESSOR_TEMPLATE, from_folder
 from see_local.program import InputError, Message, Request, ToolSupport
 from see_local.program.prompts.messages import PINNED_DAY, THINK, rendered, template_options, uses_tools
@@ -26,32 +26,6 @@ AWKWARD_TEXT = 'A "b" <c> & \\d\r\n\n\n\té  f'
 Opening = tuple[tuple[Message, ...], str, bool, str]  # Messages with a gap, a prefill, thinking and tools.
 
 
-def load_tokenizer(folder: Path, trusted: bool) -> "PreTrainedTokenizerBase":
-    from transformers import AutoTokenizer
-
-    # Beside a tekken.json, transformers would take Mistral's own tokenizer, which has no chat template.
-    tokenizer = from_folder(AutoTokenizer, folder, trusted, mistral_format=False)
-    if not tokenizer.chat_template and (folder / PROCESSOR_TEMPLATE).exists():
-        tokenizer.chat_template = json.loads((folder / PROCESSOR_TEMPLATE).read_bytes())["chat_template"]
-    return cast("PreTrainedTokenizerBase", tokenizer)
-
-
-def end_tokens_of(tokenizer: "PreTrainedTokenizerBase", folder: Path) -> set[int]:
-    from transformers import GenerationConfig
-
-    # Early Llama 3 snapshots leave their end-of-turn marker out of both lists.
-    tokens = {tokenizer.eos_token_id, tokenizer.get_added_vocab().get("<|eot_id|>")}
-    if (folder / "generation_config.json").exists():
-        listed = GenerationConfig.from_pretrained(folder).eos_token_id
-        tokens.update(listed if isinstance(listed, list) else [listed])
-    return {token for token in tokens if token is not None}
-
-
-def _with_pinned_clock(template: str) -> str:
-    """A template takes only plain data, so its clock can't be swapped for another function."""
-    return CLOCK_CALL.sub(lambda call: repr(PINNED_DAY.strftime(call[2])), template)
-
-
 class ChatFormat:
     """A tokenizer and its chat template, with workarounds for the template's quirks."""
 
@@ -62,7 +36,9 @@ class ChatFormat:
         self.end_tokens = end_tokens
         # Some models have another template for tools.
         templates = tokenizer.get_chat_template(), tokenizer.get_chat_template(tools=[{}])
-        self._template, self._tool_template = map(_with_pinned_clock, templates)
+        # A template takes only plain data, so its clock can't be swapped for another function.
+        pin_clock = partial(CLOCK_CALL.sub, lambda call: repr(PINNED_DAY.strftime(call[2])))
+        self._template, self._tool_template = map(pin_clock, templates)
         self._has_channels = FINAL in self._template
         self.has_system_turn = self._keeps_system_turn_first()
         question = [Message("user", "?")]
@@ -72,26 +48,25 @@ class ChatFormat:
         self.can_think = self._render(question, thinking=True) != self._render(question)
         self.always_thinks = self.opens_thinking or self._has_channels
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
-        any_marker = "|".join(map(re.escape, markers)) or NOWHERE
-        self._marker_start = re.compile(f"(?={any_marker})(.)")
-        self._tokenize = TurnTokenizer(tokenizer)
+        marker_start = re.compile(f"(?={'|'.join(map(re.escape, markers)) or NOWHERE})(.)")
+        # A seam goes inside each control marker, so that a row which quotes one can't end its turn.
+        self._defuse = lru_cache(maxsize=8192)(partial(marker_start.sub, rf"\1{SEAM}"))
+        self._tokenize = turn_tokenizer(tokenizer)
         gapped, empty = (self._render([Message("user", text)]) for text in (GAP, ""))
         self._keeps_empty_turns = gapped.replace(GAP, "") == empty
         self._copies_text = AWKWARD_TEXT in self._render([Message("user", AWKWARD_TEXT)])
         # A search sends the same prompts and rows, and gets the same replies, again and again.
         self._prompt = lru_cache(maxsize=1024)(self._tokenize_prompt)
         self._latest: tuple[Opening, TokenizedPrompt | None] | None = None
-        self._defuse = lru_cache(maxsize=8192)(self._defuse_afresh)
         self._cached_text = TemplateCache(self._text)
         self._row_ids = lru_cache(maxsize=8192)(self._ids)
         self._decode = lru_cache(maxsize=1024)(self.tokenizer.decode)
 
-    @classmethod
-    def load(cls, folder: Path, trusted: bool = False) -> "ChatFormat":
-        tokenizer = load_tokenizer(folder, trusted)
-        if not tokenizer.chat_template:
+    @staticmethod
+    def load(folder: Path, trusted: bool = False) -> "ChatFormat":
+        if not isinstance(chat := load_format(folder, trusted), ChatFormat):
             raise InputError(f"The model in {folder} has no chat template. Use its Instruct or Chat version.")
-        return cls(tokenizer, end_tokens_of(tokenizer, folder))
+        return chat
 
     def encode(self, request: Request) -> tuple[int, ...]:
         """The ids of a request up to where the model takes over. A shared prefix is tokenized once."""
@@ -103,7 +78,7 @@ class ChatFormat:
             gapped = Message(role, content[:start] + GAP + content[start + len(own) :])
             opening = (*request.messages[:-1], gapped), request.prefill, request.thinking, request.tools
             if not self._latest or self._latest[0] != opening:  # Comparing is far quicker than hashing.
-                self._latest = opening, self._prompt(*opening)
+                self._latest = opening, self._prompt(opening)
             if (prompt := self._latest[1]) and (ids := prompt.ids_with(self._defuse(own), self._row_ids)):
                 return ids
         return self.encode_whole(request)
@@ -140,11 +115,9 @@ class ChatFormat:
 
         return probe_tool_support(length)
 
-    def _tokenize_prompt(
-        self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str
-    ) -> TokenizedPrompt | None:
-        opening, *rest = self._cached_text(messages, prefill, thinking, tools).split(GAP)
-        return TokenizedPrompt(opening, rest[0], self._ids) if len(rest) == 1 else None
+    def _tokenize_prompt(self, opening: Opening) -> TokenizedPrompt | None:
+        before, *rest = self._cached_text(*opening).split(GAP)
+        return TokenizedPrompt(before, rest[0], self._ids) if len(rest) == 1 else None
 
     def _text(self, messages: tuple[Message, ...], prefill: str, thinking: bool, tools: str) -> str:
         defused = tuple(Message(role, self._defuse(content)) for role, content in messages)
@@ -155,10 +128,6 @@ class ChatFormat:
     def _ids(self, text: str) -> tuple[int, ...]:
         first, *rest = text.split(SEAM)
         return (*self._tokenize(first), *(token for piece in rest for token in self._within(piece)))
-
-    def _defuse_afresh(self, text: str) -> str:
-        """Put a seam inside each control marker, so that a row which quotes one can't end its turn."""
-        return self._marker_start.sub(rf"\1{SEAM}", text)
 
     def _render(self, messages: list[Message], prefill: str = "", thinking: bool = False) -> str:
         return self._apply([message._asdict() for message in messages], None, prefill, thinking)
@@ -193,3 +162,82 @@ class ChatFormat:
         except TemplateError:
             return False
         return 0 <= text.find("turn-0") < text.find("turn-1")
+
+
+class Markers(NamedTuple):
+    """The model reads `opening`, the text before, `gap`, the text after and `cue`, and writes until `end`."""
+
+    opening: str | None
+    gap: str
+    cue: str
+    end: str | None = None
+
+
+T5 = Markers(None, "<extra_id_0>", "</s>", "<extra_id_1>")
+GLM = Markers(None, "[MASK]", "<sop>", "<eop>")
+FILL_IN_THE_MIDDLE = (
+    Markers("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),  # Qwen Coder, CodeGemma
+    Markers("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),  # StarCoder
+    Markers("<\uff5cfim▁begin\uff5c>", "<\uff5cfim▁hole\uff5c>", "<\uff5cfim▁end\uff5c>"),  # DeepSeek Coder
+    Markers("▁<PRE>", "▁<SUF>", "▁<MID>", "▁<EOT>"),  # Code Llama
+)
+
+
+class PlainTextFormat:
+    """Lays out a blank for a model with no chat template. Without markers, it can only continue a text."""
+
+    has_system_turn = can_think = always_thinks = opens_thinking = False
+    reply_lead, tool_support = "", ToolSupport()
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: set[int]) -> None:
+        self.tokenizer = tokenizer
+        self._vocabulary = tokenizer.get_vocab()
+        known = (T5, GLM, *FILL_IN_THE_MIDDLE)
+        self.markers = next((m for m in known if all(t in self._vocabulary for t in m if t)), None)
+        self.kind: Literal["infill", "completion"] = "infill" if self.markers else "completion"
+        self.end_tokens = end_tokens | set(self._marker(self.markers and self.markers.end))
+
+    def encode(self, request: Request) -> tuple[int, ...]:
+        assert request.blank, "a model without a chat template is only ever shown a blank"
+        before, after = request.blank
+        marked = self.tokenizer.encode("a")
+        start = marked[: marked.index(self._text("a")[0])]  # What comes before any text, such as a BOS.
+        # The space before a word belongs to that word's token, which the model is to write.
+        text = self._text(before.rstrip(" "))
+        if not self.markers:
+            return (*start, *text)
+        opening, gap, cue, _ = map(self._marker, self.markers)
+        return (*start, *opening, *text, *gap, *self._text(after), *cue)
+
+    def encode_continuation(self, request: Request) -> tuple[int, ...]:
+        return tuple(self._text(request.continuation))
+
+    def decode(self, tokens: list[int]) -> str:
+        kept = [token for token in tokens if token not in self.end_tokens]
+        return str(self.tokenizer.decode(kept, skip_special_tokens=True))
+
+    def _marker(self, name: str | None) -> list[int]:
+        return [self._vocabulary[name]] if name else []
+
+    def _text(self, text: str) -> list[int]:
+        """A marker that a row quotes stays text."""
+        ids = self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        return list(ids)
+
+
+Format = ChatFormat | PlainTextFormat
+
+
+def load_format(folder: Path, trusted: bool) -> Format:
+    from transformers import AutoTokenizer, GenerationConfig
+
+    # Beside a tekken.json, transformers would take Mistral's own tokenizer, which has no chat template.
+    tokenizer = from_folder(AutoTokenizer, folder, trusted, mistral_format=False)
+    if not tokenizer.chat_template and (folder / PROCESSOR_TEMPLATE).exists():
+        tokenizer.chat_template = json.loads((folder / PROCESSOR_TEMPLATE).read_bytes())["chat_template"]
+    # Early Llama 3 snapshots leave their end-of-turn marker out of both lists.
+    end_tokens = {tokenizer.eos_token_id, tokenizer.get_added_vocab().get("<|eot_id|>")}
+    if (folder / "generation_config.json").exists():
+        listed = GenerationConfig.from_pretrained(folder).eos_token_id
+        end_tokens.update(listed if isinstance(listed, list) else [listed])
+    return (ChatFormat if tokenizer.chat_template else PlainTextFormat)(tokenizer, end_tokens - {None})

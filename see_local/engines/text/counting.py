@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 
 from see_local.engines.protocol import TokenCounter
-from see_local.engines.text.chat import ChatFormat
-from see_local.engines.text.plain_text import PlainTextFormat
+from see_local.engines.text.chat import Format
 from see_local.program import Message, Request, ToolSupport
-
-Format = ChatFormat | PlainTextFormat  # Turns requests into a model's token ids, and its ids back into text.
 
 
 class LocalCounter(TokenCounter):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -22,33 +23,31 @@ def flaw_in(constraint: Constraint) -> str:
     return LLMatcher.validate_grammar(_grammar(constraint))
 
 
+@dataclass
 class Guide:
     """One reply's place in its grammar."""
 
-    def __init__(self, matcher: LLMatcher, width: int) -> None:
-        self._matcher = matcher
-        self._width = width
+    matcher: LLMatcher
+    width: int
 
     def forbidden(self) -> NDArray[np.bool_]:
-        return np.logical_not(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8, self._width))
+        return np.logical_not(np.frombuffer(self.matcher.compute_logit_bias(), np.uint8, self.width))
 
     @property
     def is_finished(self) -> bool:
-        return self._matcher.is_stopped()
+        return self.matcher.is_stopped()
 
     def take(self, token: int, room: int) -> list[int]:
         """Take the token, and then take and return up to `room` more that the grammar forces."""
         self._consume([token])
-        forced = [] if self.is_finished else self._matcher.compute_ff_tokens()[:room]
+        forced = [] if self.is_finished else self.matcher.compute_ff_tokens()[:room]
         self._consume(forced)
         return forced
 
     def _consume(self, tokens: list[int]) -> None:
-        if tokens and not self._matcher.consume_tokens(tokens):
-            raise EngineError(
-                f"A reply could not be constrained ({self._matcher.get_error().splitlines()[0]}). "
-                "Simplify the schema, or pass --constraint none."
-            )
+        if tokens and not self.matcher.consume_tokens(tokens):
+            cause = f"A reply could not be constrained ({self.matcher.get_error().splitlines()[0]})."
+            raise EngineError(f"{cause} Simplify the schema, or pass --constraint none.")
 
 
 def guide_factory(chat: ChatFormat, width: int) -> Callable[[Constraint], Guide]:

@@ -13,8 +13,7 @@ from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Guide, guide_factory
 from see_local.engines.torch.model import release_memory
-from see_local.engines.torch.packed_attention import KeyValueStore, Pack, Span, packed_attention
-from see_local.engines.torch.prefix_tree import PrefixTree
+from see_local.engines.torch.packed_attention import Pack, PrefixTree, Span, packed_attention
 from see_local.program import InputError, Reply, Usage
 from see_local.program.server.logprobs import common_length
 
@@ -70,9 +69,7 @@ class Sequence:
 
 
 class TorchEngine(LocalEngine):
-    def __init__(
-        self, model: PreTrainedModel, chat: ChatFormat, context: int, capacity: int | None = None
-    ) -> None:
+    def __init__(self, model: PreTrainedModel, chat: ChatFormat, context: int, capacity: int = 0) -> None:
         super().__init__(chat, context)
         kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
         has_other_layers = kinds - {"full_attention", "sliding_attention"} or model.config.is_encoder_decoder
@@ -82,25 +79,16 @@ class TorchEngine(LocalEngine):
         model.set_attn_implementation("see_local_packed")
         self._model = model
         self._step_tokens = STEP_TOKENS[model.device.type]
-        self._open_cache(capacity or _affordable_slots(model))
+        self.tree = PrefixTree(max(context, capacity or _affordable_slots(model)))
         self._new_guide = guide_factory(chat, model.config.get_text_config().vocab_size)
 
     def close(self) -> None:
-        del self._model, self._store
+        del self._model, self.tree
         release_memory()
-
-    @property
-    def cache_use(self) -> tuple[int, int]:
-        """How many tokens the cache holds, and the most that it may."""
-        return len(self._tree), self._tree.capacity
 
     def forget(self) -> None:
         """Empty the prefix cache."""
-        self._tree.clear()
-
-    def _open_cache(self, capacity: int) -> None:
-        self._tree = PrefixTree(max(self.context, capacity))
-        self._store = KeyValueStore(self._tree.capacity)
+        self.tree.clear()
 
     def _steps(self, jobs: list[EncodedRequest]) -> Steps:
         waiting = deque(jobs)
@@ -110,7 +98,7 @@ class TorchEngine(LocalEngine):
                 work = self._schedule(running, waiting)
                 logits = self._forward(work)
             except BaseException as error:
-                self._tree.clear()  # It names slots that were never written.
+                self.tree.clear()  # It names slots that were never written.
                 if not (is_out_of_memory(error) and self._shrink()):
                     raise
                 waiting.extendleft(sequence.job for sequence in reversed(running))
@@ -126,31 +114,31 @@ class TorchEngine(LocalEngine):
 
     def _shrink(self) -> bool:
         """Halve the step and the cache, if either can be."""
-        if self._step_tokens == 1 and self._tree.capacity == self.context:
+        if self._step_tokens == 1 and self.tree.capacity == self.context:
             return False
         self._step_tokens = max(1, self._step_tokens // 2)
-        self._open_cache(self._tree.capacity // 2)
+        self.tree = PrefixTree(max(self.context, self.tree.capacity // 2))
         return True
 
     def _schedule(
         self, running: list[Sequence], waiting: deque[EncodedRequest]
     ) -> list[tuple[Sequence, int]]:
         """Fill a step with the running sequences' next tokens, then with new jobs, and then with guesses."""
-        self._tree.begin_step()
+        self.tree.begin_step()
         for sequence in running:
-            self._tree.pin(sequence.path)
+            self.tree.pin(sequence.path)
         work: list[tuple[Sequence, int]] = []
         room = self._step_tokens
         while room and (len(work) < len(running) or (waiting and self._admit(waiting, running))):
             sequence = running[len(work)]
             tokens = sequence.tokens[len(sequence.path) :][:room]
-            self._tree.extend(sequence.path, tokens)
+            self.tree.extend(sequence.path, tokens)
             work.append((sequence, len(tokens)))
             room -= len(tokens)
         spare = min(room, FREE_TOKENS[self._model.device.type] - (self._step_tokens - room))
         for place, (sequence, new) in enumerate(work):
             sequence.guess = sequence.guessed(most=-(-spare // (len(work) - place)))
-            self._tree.extend(sequence.path, sequence.guess)
+            self.tree.extend(sequence.path, sequence.guess)
             work[place] = sequence, new + len(sequence.guess)
             spare -= len(sequence.guess)
         return work
@@ -158,10 +146,10 @@ class TorchEngine(LocalEngine):
     def _admit(self, waiting: deque[EncodedRequest], running: list[Sequence]) -> bool:
         """Start the next job, if the cache has room to finish it and all the running jobs."""
         job = waiting[0]
-        path = self._tree.match(job.prompt[:-1])  # The last token is always computed, for its logits.
-        self._tree.pin(path)
+        path = self.tree.match(job.prompt[:-1])  # The last token is always computed, for its logits.
+        self.tree.pin(path)
         promised = sum(sequence.job.length - len(sequence.path) for sequence in running)
-        if promised + job.length - len(path) > self._tree.unpinned:
+        if promised + job.length - len(path) > self.tree.unpinned:
             return False
         guide = self._new_guide(job.request.constraint) if job.request.constraint else None
         tokens = [*job.prompt, *job.continuation[:-1]]
@@ -189,7 +177,7 @@ class TorchEngine(LocalEngine):
             position_ids=torch.tensor([positions], device=device),
             logits_to_keep=torch.tensor(list(itertools.chain(*read)), dtype=torch.long, device=device),
             use_cache=False,
-            pack=Pack(spans, self._store, self._tree.positions, device),
+            pack=Pack(spans, self.tree, device),
         )
         return tuple(output.logits[0].split([len(rows) for rows in read]))
 
@@ -198,10 +186,8 @@ class TorchEngine(LocalEngine):
         if job.wanted:
             logprobs = logits[0].log_softmax(-1)[list(job.wanted)].tolist()
             return Reply(usage=Usage(len(job.prompt), sequence.cached), logprobs=logprobs)
-        return (self._read_logprobs if job.continuation else self._write)(sequence, logits)
-
-    def _read_logprobs(self, sequence: Sequence, logits: torch.Tensor) -> Reply | None:
-        job = sequence.job
+        if not job.continuation:
+            return self._write(sequence, logits)
         targets = list(job.continuation[len(sequence.logprobs) :][: len(logits)])
         sequence.logprobs += logits.log_softmax(-1)[range(len(targets)), targets].tolist()
         if len(sequence.logprobs) < len(job.continuation):

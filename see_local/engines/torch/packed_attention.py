@@ -1,12 +1,11 @@
 """Attention for many sequences packed into one row, with keys and values kept in shared slots."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn.functional import scaled_dot_product_attention
 
 from see_local.program import InputError
@@ -15,6 +14,7 @@ from see_local.program import InputError
 COPY_COST = 8  # For each slot that the group reads.
 CALL_COST = {"cpu": 1_000, "cuda": 500_000}
 LARGE_MASK = 50_000  # In the same units. Under it, a call for each head costs more than it saves.
+ROOT = NEVER = -1  # In place of a slot, and of a step.
 
 
 class Span(NamedTuple):
@@ -29,23 +29,80 @@ class Span(NamedTuple):
         return bisect_left(places, True, key=lambda place: self.path[place] != other.path[place])
 
 
-class KeyValueStore:
-    """Each layer's keys and values, as (slots, heads, width). Memory is touched only as slots fill."""
+class PrefixTree:
+    """A trie of tokens whose nodes are slots for keys and values, so that a shared prefix is stored once.
+
+    When it is full, the least recently used leaves go first.
+    Time moves in steps. A slot that was used in the current step is pinned.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._layers: dict[tuple[int, str], torch.Tensor] = {}
+        self.capacity = capacity
+        self.positions = np.zeros(capacity, dtype=np.int64)
+        self._layers: dict[tuple[int, str], torch.Tensor] = {}  # Each as (slots, heads, width).
+        self.clear()
+
+    def clear(self) -> None:
+        self._slot_of: dict[tuple[int, int], int] = {}
+        self._edge_of: dict[int, tuple[int, int]] = {}
+        self._free = list(reversed(range(self.capacity)))
+        self._last_used = np.full(self.capacity, NEVER)
+        self._step = 0
+
+    def __len__(self) -> int:
+        return len(self._edge_of)
+
+    def begin_step(self) -> None:
+        self._step += 1
+
+    def match(self, tokens: Iterable[int]) -> list[int]:
+        """The slots of the longest stored prefix of `tokens`."""
+        path, slot = [], ROOT
+        for token in tokens:
+            if (child := self._slot_of.get((slot, token))) is None:
+                break
+            path.append(slot := child)
+        return path
+
+    def pin(self, path: list[int]) -> None:
+        self._last_used[path] = self._step
+
+    @property
+    def unpinned(self) -> int:
+        return int(np.count_nonzero(self._last_used != self._step))
+
+    def extend(self, path: list[int], tokens: Iterable[int]) -> None:
+        """Append a pinned slot to the pinned `path` for each token."""
+        for token in tokens:
+            edge = (path[-1] if path else ROOT, token)
+            if edge not in self._slot_of:
+                if not self._free:
+                    self._evict()
+                slot = self._slot_of[edge] = self._free.pop()
+                self._edge_of[slot] = edge
+                self.positions[slot] = len(path)
+            path.append(self._slot_of[edge])
+            self._last_used[path[-1]] = self._step
 
     def write(self, layer: int, kind: str, slots: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        """Store a layer's keys or values. Memory is touched only as slots fill."""
         if (layer, kind) not in self._layers:
-            self._layers[layer, kind] = states.new_empty(self._capacity, *states.shape[1:])
+            self._layers[layer, kind] = states.new_empty(self.capacity, *states.shape[1:])
         return self._layers[layer, kind].index_copy_(0, slots, states)
+
+    def _evict(self) -> None:
+        # A slot is used whenever its descendants are, so this order never takes a parent before its child.
+        oldest = np.lexsort((-self.positions, self._last_used))[: max(1, self.capacity // 32)]
+        for slot in oldest[self._last_used[oldest] != self._step].tolist():
+            del self._slot_of[self._edge_of.pop(slot)]
+            self._last_used[slot] = NEVER
+            self._free.append(slot)
 
 
 class Group:
     """Neighbouring sequences with much in common. They attend together, over the union of their slots."""
 
-    def __init__(self, spans: Sequence[Span], positions: NDArray[np.int64], device: torch.device) -> None:
+    def __init__(self, spans: Sequence[Span], tree: PrefixTree, device: torch.device) -> None:
         trunk = min(map(spans[0].shared_with, spans))
         branches = sorted({slot for span in spans for slot in span.path[trunk:]})
         slots = np.array(spans[0].path[:trunk] + branches)
@@ -58,7 +115,7 @@ class Group:
         self.size = len(queries)
         self.slots = torch.from_numpy(slots).to(device)
         self._queries = torch.tensor(queries, device=device)[:, None]
-        self._keys = torch.from_numpy(positions[slots]).to(device)
+        self._keys = torch.from_numpy(tree.positions[slots]).to(device)
         self._foreign = torch.from_numpy(~owned).to(device)[owners]
         self._masks: dict[tuple[int | None, int], torch.Tensor] = {}
 
@@ -76,12 +133,10 @@ class Group:
 class Pack:
     """All that the attention layers need to know about one step."""
 
-    def __init__(
-        self, spans: Sequence[Span], store: KeyValueStore, positions: NDArray[np.int64], device: torch.device
-    ) -> None:
-        self.store = store
+    def __init__(self, spans: Sequence[Span], tree: PrefixTree, device: torch.device) -> None:
+        self.tree = tree
         self.new_slots = torch.tensor([slot for path, new in spans for slot in path[-new:]], device=device)
-        self.groups = [Group(each, positions, device) for each in _neighbours(spans, CALL_COST[device.type])]
+        self.groups = [Group(each, tree, device) for each in _neighbours(spans, CALL_COST[device.type])]
 
 
 def _neighbours(spans: Sequence[Span], call_cost: int) -> Iterator[list[Span]]:
@@ -113,8 +168,8 @@ def packed_attention(
     """An attention function in the form that transformers calls: (1, heads, tokens, width) in."""
     if options.get("softcap") or options.get("s_aux") is not None:
         raise InputError("The embedded engine can't run this model's kind of attention. Use --engine vllm.")
-    keys = pack.store.write(module.layer_idx, "keys", pack.new_slots, key[0].transpose(0, 1))
-    values = pack.store.write(module.layer_idx, "values", pack.new_slots, value[0].transpose(0, 1))
+    keys = pack.tree.write(module.layer_idx, "keys", pack.new_slots, key[0].transpose(0, 1))
+    values = pack.tree.write(module.layer_idx, "values", pack.new_slots, value[0].transpose(0, 1))
     heads, shared_heads = query.shape[1], key.shape[1]
     outputs = []
     for group, queries in zip(pack.groups, query.split([g.size for g in pack.groups], dim=2), strict=True):

@@ -17,7 +17,7 @@ from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.vllm.options import arguments_for, check_options, set_environment
 from see_local.models.hardware import Hardware
-from see_local.program import Constraint, EngineError, Reply, Usage
+from see_local.program import EngineError, Reply, Usage
 
 RUN_LENGTH = 8  # Of a continuation's tokens that one request reads.
 
@@ -38,11 +38,6 @@ class Reading:
             if written != job.continuation[place]:
                 break
         return range(place + 1, run.stop)
-
-    def reply(self, job: EncodedRequest) -> Reply | None:
-        if len(self.logprobs) < len(job.continuation):
-            return None
-        return Reply(usage=Usage(job.length, self.cached), logprob=math.fsum(self.logprobs.values()))
 
 
 class VllmEngine(LocalEngine):
@@ -99,8 +94,9 @@ class VllmEngine(LocalEngine):
                         finished[job.place] = replace(written, logprob=completion.cumulative_logprob)
                     elif rest := readings[job.place].take(job, run, completion, cached):
                         pending[self._submit(job, rest)] = job, rest
-                    elif reply := readings[job.place].reply(job):
-                        finished[job.place] = reply
+                    elif len((reading := readings[job.place]).logprobs) == len(job.continuation):
+                        logprob = math.fsum(reading.logprobs.values())
+                        finished[job.place] = Reply(usage=Usage(job.length, reading.cached), logprob=logprob)
                 yield finished
         except (GeneratorExit, EngineError):
             self._engine.abort_request(list(pending))
@@ -116,7 +112,10 @@ class VllmEngine(LocalEngine):
             tokens = sorted(set(job.continuation[run.start : run.stop]))
             prompt = job.prompt + job.continuation[: run.start]
             return self._add(prompt, max_tokens=len(run), allowed_token_ids=tokens, logprob_token_ids=tokens)
+        from vllm.sampling_params import StructuredOutputsParams
+
         request = job.request
+        grammar = request.constraint and {request.constraint.kind: json.loads(request.constraint.text)}
         return self._add(
             job.prompt,
             max_tokens=request.max_tokens,
@@ -125,7 +124,7 @@ class VllmEngine(LocalEngine):
             stop=list(request.stop),
             logprobs=0 if request.wants_logprob else None,
             stop_token_ids=sorted(self.chat.end_tokens),
-            structured_outputs=_structured(request.constraint) if request.constraint else None,
+            structured_outputs=StructuredOutputsParams(**grammar) if grammar else None,
         )
 
     def _add(self, tokens: tuple[int, ...], temperature: float = 0.0, **sampling: Any) -> str:
@@ -145,9 +144,3 @@ def _saved_for_vllm(chat: ChatFormat) -> TemporaryDirectory[str]:
         tokenizer.eos_token = tokenizer.convert_ids_to_tokens(end)
     tokenizer.save_pretrained(folder.name)
     return folder
-
-
-def _structured(constraint: Constraint) -> Any:
-    from vllm.sampling_params import StructuredOutputsParams
-
-    return StructuredOutputsParams(**{constraint.kind: json.loads(constraint.text)})

@@ -81,19 +81,14 @@ def check_options(settings: ModelSettings, known: Collection[str]) -> None:
         if key in OWN_FLAGS:
             raise InputError(f"--vllm-option can't set {key}. Use --{key.replace('_', '-')}.")
         if key not in known:
-            raise InputError(
-                f"vLLM has no option {key!r}.{did_you_mean(key, known, 0.6)} Correct --vllm-option."
-            )
+            hint = did_you_mean(key, known, 0.6)
+            raise InputError(f"vLLM has no option {key!r}.{hint} Correct --vllm-option.")
 
 
 def require_main_guard(settings: ModelSettings) -> None:
     """For each further GPU, vLLM starts a process that runs the user's script again."""
     script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
-    is_run_again = (
-        settings.tensor_parallel_size > 1 and script.suffix == ".py" and script.name != "__main__.py"
-    )
-    if is_run_again and script.is_file() and b"__main__" not in script.read_bytes():
-        raise InputError(
-            f"With tensor parallelism, vLLM's workers run {script.name} again. "
-            'Put its call to see-local under `if __name__ == "__main__":`.'
-        )
+    is_script = script.suffix == ".py" and script.name != "__main__.py" and script.is_file()
+    if settings.tensor_parallel_size > 1 and is_script and b"__main__" not in script.read_bytes():
+        remedy = 'Put its call to see-local under `if __name__ == "__main__":`.'
+        raise InputError(f"With tensor parallelism, vLLM's workers run {script.name} again. {remedy}")

@@ -9,7 +9,7 @@ from tiny import save_tiny_base_model, save_tiny_model
 from see_local.core.events import Activity, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch import prepare
-from see_local.engines.text.plain_text import FILL_IN_THE_MIDDLE, GLM
+from see_local.engines.text.chat import FILL_IN_THE_MIDDLE, GLM
 from see_local.models.aliases import find_model
 from see_local.program import Message, Request
 

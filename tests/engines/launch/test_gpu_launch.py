@@ -12,7 +12,8 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.launch import prepare
 from see_local.engines.vllm import engine as vllm_engine
 from see_local.engines.vllm.options import ENVIRONMENT, arguments_for, check_options
-from see_local.models import choosing, hardware, weights
+from see_local.models import choosing, weights
+from see_local.models.choosing import missing_build_tool
 from see_local.models.hardware import Hardware
 from see_local.program import InputError
 
@@ -38,14 +39,14 @@ def launch(monkeypatch, tmp_path):
 
 
 def test_without_a_compiler_vllm_is_refused_before_it_loads(launch, monkeypatch):
-    monkeypatch.setattr(choosing, "missing_build_tool", hardware.missing_build_tool)
+    monkeypatch.setattr(choosing, "missing_build_tool", missing_build_tool)
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(InputError, match=r"needs a C compiler.*python3-dev"):
         launch(H100, engine="vllm")
     assert launch(H100).settings.engine == "torch"
     monkeypatch.setenv("CC", sys.executable)
-    monkeypatch.setattr(hardware.sysconfig, "get_path", lambda name: "nowhere")
-    assert hardware.missing_build_tool() == "Python.h"
+    monkeypatch.setattr(choosing.sysconfig, "get_path", lambda name: "nowhere")
+    assert missing_build_tool() == "Python.h"
 
 
 def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, monkeypatch):
@@ -60,8 +61,7 @@ def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, m
     ("gigabytes", "given", "share"), [(16, None, 0.76), (16, 0.5, 0.5), (40, None, None)]
 )
 def test_vllm_leaves_room_for_a_proposer_if_both_fit(launch, monkeypatch, tmp_path, gigabytes, given, share):
-    for module in (weights, prepare):
-        monkeypatch.setattr(module, "weight_bytes", lambda *_: gigabytes * 1e9)
+    monkeypatch.setattr(weights, "weight_bytes", lambda *_: gigabytes * 1e9)
     monkeypatch.setattr(
         vllm_engine, "VllmEngine", lambda *given: SimpleNamespace(**vars(given[-1]), warm_up=list)
     )

@@ -19,7 +19,7 @@ from see_local.engines.torch import engine as torch_engine
 from see_local.engines.torch import packed_attention
 from see_local.engines.torch.engine import TorchEngine
 from see_local.engines.torch.model import load_prepacked
-from see_local.engines.torch.prefix_tree import PrefixTree
+from see_local.engines.torch.packed_attention import PrefixTree
 from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
 from see_local.scoring.grading import spaced_like
 
@@ -131,7 +131,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model
     engine = TorchEngine(model, plain.chat, 1024, 4096)
     assert_agrees(engine, plain, mixed_batch(20), monkeypatch)
     assert refused == [256, 128, 64]
-    assert engine.cache_use[0] <= engine.cache_use[1] == 1024
+    assert len(engine.tree) <= engine.tree.capacity == 1024
 
 
 def test_guessing_ahead_saves_steps_and_changes_no_reply(real_engine, monkeypatch):
