@@ -4,10 +4,10 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, Unpack, cast, get_args
+from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, TypeVarTuple, Unpack, cast, get_args
 
 from see_local.core import settings
 from see_local.core.events import Emit, Event, Note, ignore
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from see_local.engines.protocol import Engine
     from see_local.job.labelling import Labeller
 
+Arguments = TypeVarTuple("Arguments")
 Folder = str | PathLike[str]
 Scores = float | Mapping[str, Any]
 MetricOrFunction = str | Callable[[str, dict[str, Any]], Scores | tuple[Scores, str]]
@@ -134,8 +135,7 @@ def optimize(
     given = _given(options, OptimizeOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     search = settings_from(settings.SearchSettings, given)
-    with _view(progress) as emit:
-        return cast(Result, optimize(task, data, model, search, _path(run_dir), _path(from_run), emit))
+    return cast(Result, _run(progress, optimize, task, data, model, search, _path(run_dir), _path(from_run)))
 
 
 def evaluate(
@@ -160,8 +160,7 @@ def evaluate(
     _check_prompt(prompt)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
     gate = settings_from(settings.EvalSettings, given | {"fail_under": fail_under, "output": output})
-    with _view(progress) as emit:
-        return cast(Evaluation, evaluate(_path(run), task, data, model, prompt, gate, emit))
+    return cast(Evaluation, _run(progress, evaluate, _path(run), task, data, model, prompt, gate))
 
 
 def compare(
@@ -186,8 +185,7 @@ def compare(
 
     sides = side(a, prompts[0], models[0]), side(b, prompts[1], models[1])
     data, gate = settings_from(DataSettings, given), settings_from(settings.EvalSettings, given)
-    with _view(progress) as emit:
-        return cast(Comparison, compare(sides, task, data, gate.max_output_tokens, emit))
+    return cast(Comparison, _run(progress, compare, sides, task, data, gate.max_output_tokens))
 
 
 def audit(task: Source, *, progress: bool = False, **options: Unpack[AuditOptions]) -> Audit:
@@ -196,8 +194,7 @@ def audit(task: Source, *, progress: bool = False, **options: Unpack[AuditOption
 
     given = _given(options, AuditOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
-    with _view(progress) as emit:
-        return cast(Audit, audit(task, data, model, emit))
+    return cast(Audit, _run(progress, audit, task, data, model))
 
 
 def list_runs(folder: Folder = "see-runs") -> list[ListedRun]:
@@ -219,8 +216,7 @@ def resume(
 
     given = _given(options, ResumeOptions) | _given({"metric": metric}, EvaluateOptions)
     data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
-    with _view(progress) as emit:
-        return cast(Result, resume(Path(run), model, data, emit))
+    return cast(Result, _run(progress, resume, Path(run), model, data))
 
 
 class Predictor:
@@ -304,7 +300,7 @@ def _path(folder: Folder | None) -> Path | None:
     return None if folder is None else Path(folder)
 
 
-def _view(progress: bool) -> AbstractContextManager[Emit]:
-    from see_local.views import progress_view
+def _run(progress: bool, command: Callable[[*Arguments, Emit], object], *arguments: *Arguments) -> object:
+    from see_local.views import with_progress
 
-    return progress_view() if progress else nullcontext(ignore)
+    return with_progress(command, *arguments) if progress else command(*arguments, ignore)

@@ -5,21 +5,19 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.cli.options import PATH, option
-from see_local.views import with_progress
-from see_local.views.terminal import counted, print_json, printable
+from see_local.views import print_json, with_progress
+from see_local.views.terminal import counted, printable
 
 
-@click.command()
-@click.argument("folder", type=PATH, default="see-local-bundle")
-@option("--model M", "An alias, a hub id or a folder.", name="models", multiple=True)
-@option("--embedder M", "The same, for --adaptive.", name="embedders", multiple=True)
-@option("--task TASK", "A public set or task, or your own.", name="tasks", multiple=True)
-@option("--vllm", "Add vLLM, for an NVIDIA GPU.")
-@option("--ray", "Add Ray, for --replicas.")
-@option("--parquet", "Add the reader for Parquet files.")
+@options.command()
+@click.argument("folder", type=options.PATH, default="see-local-bundle")
+@options.option("--model M", "An alias, a hub id or a folder.", name="models", multiple=True)
+@options.option("--embedder M", "The same, for --adaptive.", name="embedders", multiple=True)
+@options.option("--task TASK", "A public set or task, or your own.", name="tasks", multiple=True)
+@options.option("--vllm", "Add vLLM, for an NVIDIA GPU.")
+@options.option("--ray", "Add Ray, for --replicas.")
+@options.option("--parquet", "Add the reader for Parquet files.")
 @options.trust_remote_code
-@options.as_json
 def bundle(folder: Path, as_json: bool, **flags: Any) -> None:
     """Write a FOLDER that installs see-local on a machine with no network.
 

@@ -4,23 +4,20 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.cli.options import option
 from see_local.program import InputError
-from see_local.views import with_progress
-from see_local.views.preparing import print_checkup
-from see_local.views.terminal import show
+from see_local.views import show, with_progress
+from see_local.views.findings import print_checkup
 
 
-@click.command()
+@options.command()
 @click.argument("task", required=False)
-@option("--rows", "Only print every row as it is read, one JSON object a line.")
+@options.option("--rows", "Only print every row as it is read, one JSON object a line.")
 @options.instruction
 @options.data
-@option("--model M", "Count tokens as this model does. No weights are loaded.")
+@options.option("--model M", "Count tokens as this model does. No weights are loaded.")
 @options.max_model_len
 @options.trust_remote_code
 @options.max_output_tokens
-@options.as_json
 def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: bool, **flags: Any) -> None:
     """Show how a task is read and split, and what is wrong with its rows."""
     from see_local.commands.check import check, rows_as_read

@@ -4,24 +4,21 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.cli.options import PATH, option
-from see_local.views import with_progress
-from see_local.views.evaluation import print_comparison
-from see_local.views.terminal import show
+from see_local.views import show, with_progress
+from see_local.views.findings import print_comparison
 
 
-@click.command()
-@click.argument("a", type=PATH)
-@click.argument("b", type=PATH)
+@options.command()
+@click.argument("a", type=options.PATH)
+@click.argument("b", type=options.PATH)
 @click.argument("task", required=False)
 @options.prompt_choice("--prompt-a", "run A's")
 @options.prompt_choice("--prompt-b", "run B's")
-@option("--model-a M", "The model for A alone. [default: --model, or its own]")
-@option("--model-b M", "The model for B alone. [default: --model, or its own]")
+@options.option("--model-a M", "The model for A alone. [default: --model, or its own]")
+@options.option("--model-b M", "The model for B alone. [default: --model, or its own]")
 @options.model
 @options.data
 @options.max_output_tokens
-@options.as_json
 def compare(a: Path, b: Path, task: str | None, as_json: bool, **flags: Any) -> None:
     """Score two runs, exports or prompt files on the same rows, and say whether B is better.
 

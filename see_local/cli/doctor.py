@@ -1,20 +1,16 @@
 from typing import Any
 
-import click
-
 from see_local.cli import options
 from see_local.program import InputError, SeeLocalError
-from see_local.views import with_progress
-from see_local.views.preparing import print_examination
-from see_local.views.terminal import show
+from see_local.views import show, with_progress
+from see_local.views.findings import print_examination
 
 FAILED_CHECK = "The engine failed a check, so its scores can't be trusted. Try another --engine."
 
 
-@click.command()
+@options.command()
 @options.option("--run", "Also load a model, check its engine and measure its speed.")
 @options.model
-@options.as_json
 def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     """Show what this machine can run, and what to do about each problem."""
     from see_local.models.doctor import examine

@@ -6,16 +6,16 @@ from typing import Any
 import click
 
 from see_local.cli import options
-from see_local.cli.errors import GATE_FAILED
 from see_local.cli.options import PATH, option
 from see_local.core.files import read_instruction
 from see_local.core.settings import EvalSettings, settings_from
-from see_local.views import with_progress
-from see_local.views.evaluation import print_evaluation
-from see_local.views.terminal import show
+from see_local.views import show, with_progress
+from see_local.views.findings import print_evaluation
+
+GATE_FAILED = 3  # The exit status.
 
 
-@click.command("eval")
+@options.command("eval")
 @click.argument("target", type=PATH, metavar="RUN|EXPORT|PROMPT_FILE")
 @click.argument("task", required=False)
 @option("--fail-under SCORE", "Exit with 3 below this score, from 0 to 1.", click.FloatRange(0, 1))
@@ -25,7 +25,6 @@ from see_local.views.terminal import show
 @options.model
 @options.data
 @options.max_output_tokens
-@options.as_json
 def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags: Any) -> None:
     """Score one prompt on a task's test rows.
 

@@ -7,14 +7,13 @@ from rich.console import Console
 from rich.table import Column
 
 from see_local.cli import options
-from see_local.cli.options import option
 from see_local.core.events import Activity
 from see_local.models import weights
 from see_local.models.aliases import find_model, known_models, user_file
 from see_local.models.weights import fetch_weights, local_folder, local_weights
 from see_local.program import InputError
-from see_local.views import progress_view
-from see_local.views.terminal import counted, figures, plain_table, print_json, printable, show, texts
+from see_local.views import print_json, progress_view, show
+from see_local.views.terminal import counted, figures, plain_table, printable, texts
 
 REMEDIES = {
     "changed": "Delete the file (if it is a link, what it points to), and pull or copy the model again.",
@@ -41,17 +40,13 @@ def list_models(as_json: bool) -> None:
 
 def _print_models(entries: list[dict[str, Any]], console: Console) -> None:
     for heading, are_embedders in (("Alias", False), ("Embedder", True)):
-        table = plain_table(
-            Column(heading, no_wrap=True), *texts("Hub id"), *figures("Context", "GB"), "Weights"
-        )
+        names = Column(heading, no_wrap=True), *texts("Hub id")
+        table = plain_table(*names, *figures("Context", "GB"), "Weights")
         for entry in (each for each in entries if each["embedder"] == are_embedders):
-            table.add_row(
-                printable(entry["alias"]),
-                printable(entry["hub_id"]),
-                str(entry["context"] or ""),
-                f"{entry['memory_gb']:g}" if entry["memory_gb"] else "",
-                "here" if entry["downloaded"] else "gated" if entry["gated"] else "open",
-            )
+            sizes = str(entry["context"] or ""), f"{entry['memory_gb']:g}" if entry["memory_gb"] else ""
+            access = "gated" if entry["gated"] else "open"
+            state = "here" if entry["downloaded"] else access
+            table.add_row(printable(entry["alias"]), printable(entry["hub_id"]), *sizes, state)
         console.print(table, "")
     console.print(f"Add your own in {user_file()}", style="dim", soft_wrap=True)
 
@@ -70,7 +65,7 @@ def pull(model: str, trust_remote_code: bool | None, as_json: bool) -> None:
 
 @models.command()
 @click.argument("names", nargs=-1, metavar="[MODEL]...")
-@option("--record", "Record the hashes of files that have none.")
+@options.option("--record", "Record the hashes of files that have none.")
 @options.as_json
 def verify(names: tuple[str, ...], record: bool, as_json: bool) -> None:
     """Check weights against their recorded hashes. With no MODEL, checks every alias that is here."""

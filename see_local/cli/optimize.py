@@ -1,52 +1,24 @@
-"""The `optimize` command, and the flags that only APE has."""
-
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from see_local.cli import options
-from see_local.cli.options import NATURAL, PATH, POSITIVE, one_of, option, together
-from see_local.cli.running import show_run
-from see_local.core.settings import (
-    ApeSettings,
-    FilterName,
-    ReasoningName,
-    ScoreName,
-    SearchSettings,
-    duration,
-    settings_from,
-)
+from see_local.cli.options import NATURAL, PATH, POSITIVE, one_of, option
+from see_local.cli.resume import show_run
+from see_local.core import settings
+from see_local.core.settings import ApeSettings, SearchSettings, duration, settings_from
 from see_local.program import InputError
-from see_local.views import with_progress
-from see_local.views.preparing import print_plan
-from see_local.views.terminal import show
+from see_local.views import show, with_progress
+from see_local.views.findings import print_plan
 
 PER_CENT = click.FloatRange(0, 100, min_open=True)
 NOT_FOR_OPENERS = {"templates", "score", "threshold", "resample_rounds", "resampler"}
-
-flags = together(
-    option(
-        "--template T",
-        "APE: forward, reverse, operation or a file. [default: reverse and operation]",
-        name="templates",
-        multiple=True,
-    ),
-    option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE),
-    option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(ScoreName)),
-    option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(FilterName)),
-    option("--keep K", "APE: per cent that pass each stage of the staged filter. [default: 50]", PER_CENT),
-    option("--threshold S", "APE: filter by this score.", float),
-    option("--resample-rounds N", "APE: most rounds of rewording. [default: while they help]", NATURAL),
-    option("--resampler M", "APE: the model that rewords. [default: a proposer]"),
-    option("--chain-of-thought", "APE: search for words that open the model's reasoning."),
-)
-
-REASONING = options.one_of(ReasoningName)
+TEMPLATES = "APE: forward, reverse, operation or a file. [default: reverse and operation]"
+REASONING = "Reason before answering. auto does where it pays. [default: auto]"
 
 
-def settings(given: dict[str, Any]) -> ApeSettings:
+def _ape_settings(given: dict[str, Any]) -> ApeSettings:
     from see_local.search.proposing.templates import read_template
 
     named = {name for name in ApeSettings.model_fields if given[name] not in (None, ())}
@@ -85,13 +57,11 @@ class MethodChoice(click.Choice[str]):
         return tuple(RECIPES)
 
 
-@click.command()
+@options.command()
 @click.argument("task", required=False)
 @options.instruction
 @option("--adaptive", "Give each row its own examples, and calibrate labels. It ships as a program.")
-@option(
-    "--reasoning auto|on|off", "Reason before answering. auto does where it pays. [default: auto]", REASONING
-)
+@option("--reasoning auto|on|off", REASONING, one_of(settings.ReasoningName))
 @option("--max-time T", "Limit on the search, like 90s or 10m. [default: 5m]", duration)
 @option("--max-tokens N", "Limit on the search's tokens, cached or not.", POSITIVE)
 @option("--max-test-time T", "Test a random sample of rows that fits this time. [default: all]", duration)
@@ -99,7 +69,15 @@ class MethodChoice(click.Choice[str]):
 @options.data
 @option("--method NAME", "see or ape. [default: see]", MethodChoice())
 @option("--proposer M|URL", "What writes the prompts. [default: --model]", name="proposers", multiple=True)
-@flags
+@option("--template T", TEMPLATES, name="templates", multiple=True)
+@option("--proposals N", "APE: most instructions to propose. [default: 64]", POSITIVE)
+@option("--score", "APE: what ranks the candidates. [default: accuracy]", one_of(settings.ScoreName))
+@option("--filter", "APE: how weak candidates are dropped. [default: staged]", one_of(settings.FilterName))
+@option("--keep K", "APE: per cent that pass each stage of the staged filter. [default: 50]", PER_CENT)
+@option("--threshold S", "APE: filter by this score.", float)
+@option("--resample-rounds N", "APE: most rounds of rewording. [default: while they help]", NATURAL)
+@option("--resampler M", "APE: the model that rewords. [default: a proposer]")
+@option("--chain-of-thought", "APE: search for words that open the model's reasoning.")
 @option("--no-extensions", "SEE: run the published algorithm, which searches only the instruction.")
 @option("--seed N", "Seed for the search. [default: 0]", NATURAL)
 @option("--max-examples K", "Most examples in a prompt. [default: 100]", NATURAL)
@@ -112,7 +90,6 @@ class MethodChoice(click.Choice[str]):
 @option("--cross-validate", "Search on all the rows, and estimate the scores. It proves no gain.")
 @option("--run-dir DIR", "Where to keep the run. [default: a new folder in see-runs/]", PATH)
 @option("--dry-run", "Print the plan and its expected cost, without loading weights.", name="is_dry")
-@options.as_json
 def optimize(
     task: str | None, run_dir: Path | None, from_run: Path | None, is_dry: bool, as_json: bool, **flags: Any
 ) -> None:
@@ -127,10 +104,10 @@ def optimize(
         raise click.UsageError("Give --adaptive or --no-adaptive, not both.")
     flags["extensions"] = False if flags["no_extensions"] else None
     flags["adaptive"] = False if flags["no_adaptive"] else flags["adaptive"]
-    flags["ape"] = ape if (ape := settings(flags)) != ApeSettings() else None
+    flags["ape"] = ape if (ape := _ape_settings(flags)) != ApeSettings() else None
     data, model = options.data_settings(flags), options.model_settings(flags)
     search = settings_from(SearchSettings, flags)
     if is_dry:
         show(with_progress(dry_run, task, data, model, search, from_run), as_json, print_plan)
     else:
-        show_run(partial(optimize, task, data, model, search, run_dir, from_run), as_json)
+        show_run(lambda emit: optimize(task, data, model, search, run_dir, from_run, emit), as_json)

@@ -12,11 +12,13 @@ import click
 
 from see_local.core import settings
 from see_local.core.files import read_instruction, read_rubric, read_schema, read_tools
-from see_local.core.settings import DataSettings, ModelSettings, duration, settings_from
+from see_local.core.settings import ConstraintName, DataSettings, ModelSettings, duration, settings_from
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 USUAL_METRICS = "exact, macro-f1, contains, set, set-f1, f1, number, choice, json, tool-call, judge"
+EMBEDDER = "What finds similar rows; none compares words. [default: one that suits]"
+VLLM_OPTION = "vLLM: any other argument of its LLM class."
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
 NATURAL = click.IntRange(min=0)
@@ -89,13 +91,16 @@ def prompt_choice(flag: str, whose: str, name: str | None = None) -> Decorator:
     return option(flag, help, one_of(settings.PromptName), name, default="recommended")
 
 
+def command(name: str | None = None) -> Decorator:
+    """A command whose last flag is --json."""
+    return together(as_json, click.command(name))
+
+
 as_json = option("--json", "Print the result as JSON.", name="as_json")
 which_prompt = prompt_choice("--prompt", "the run's", "which")
 max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: from the answers]", POSITIVE)
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
-embedder = option(
-    "--embedder M|none", "What finds similar rows; none compares words. [default: one that suits]"
-)
+embedder = option("--embedder M|none", EMBEDDER)
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
 step = pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions)
 
@@ -119,9 +124,7 @@ data = together(
     option("--metric NAME", f"{USUAL_METRICS} or file.py:name. [default: inferred]"),
     option("--rubric F", "judge: what a good reply must do.", PATH, "rubric_file"),
     option("--judge M|URL", "judge: the model that grades replies. [default: --model]"),
-    option(
-        "--constraint", "[default: auto, the labels or the answers' schema]", one_of(settings.ConstraintName)
-    ),
+    option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
     option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
     option("--tools F", "The tools that rows are offered, as JSON in OpenAI's form.", PATH, "tools_file"),
     step,
@@ -130,9 +133,7 @@ data = together(
 placement = together(
     option("--gpu-memory-utilization F", "vLLM: share of the GPU to use.", SHARE),
     option("--tensor-parallel-size N", "vLLM: GPUs to spread the model over.", POSITIVE),
-    pairs(
-        "--vllm-option KEY=VALUE", "vLLM: any other argument of its LLM class.", "vllm_options", _vllm_options
-    ),
+    pairs("--vllm-option KEY=VALUE", VLLM_OPTION, "vllm_options", _vllm_options),
     option("--replicas N", "Copies of the engine, on Ray. [default: 1]", POSITIVE),
     option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
     option("--concurrency N", "Server: requests at once. [default: its slots, or 64]", POSITIVE),

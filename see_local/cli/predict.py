@@ -27,7 +27,7 @@ FAILURES = {
 }
 
 
-@click.command()
+@options.command()
 @click.argument("run", type=PATH)
 @click.argument("file", type=PATH, default="-")
 @option("--output/-o F", "A new .csv, .tsv, .jsonl or .json file. [default: CSV on standard output]", PATH)
@@ -38,7 +38,6 @@ FAILURES = {
 @options.reading
 @options.step
 @options.max_output_tokens
-@options.as_json
 def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:
     """Label each row of FILE with a run's prompt, and keep the file's other columns.
 

@@ -4,16 +4,14 @@ from pathlib import Path
 import click
 
 from see_local.cli import options
-from see_local.cli.options import PATH, option
 from see_local.core.files import write_whole
 from see_local.program import InputError
 from see_local.views.terminal import printable
 
 
-@click.command()
-@click.argument("run", type=PATH)
-@option("--output/-o F", "An .html file. [default: RUN/report.html]", PATH)
-@options.as_json
+@options.command()
+@click.argument("run", type=options.PATH)
+@options.option("--output/-o F", "An .html file. [default: RUN/report.html]", options.PATH)
 def report(run: Path, output: Path | None, as_json: bool) -> None:
     """Write a finished run up as one self-contained HTML page, and print its path."""
     from see_local.runs.folder import REPORT, RunFolder

@@ -3,15 +3,14 @@ from pathlib import Path
 import click
 
 from see_local.cli import options
+from see_local.views import show
 from see_local.views.summary import print_runs
-from see_local.views.terminal import show
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-@click.command()
+@options.command()
 @click.argument("folder", type=FOLDER, required=False, metavar="[DIR]")
-@options.as_json
 def runs(folder: Path | None, as_json: bool) -> None:
     """List past runs, the newest first. DIR is see-runs/ by default."""
     from see_local.runs.folder import RUNS, list_runs

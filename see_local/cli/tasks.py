@@ -11,8 +11,8 @@ from see_local.core.events import Activity, Progress
 from see_local.data.public.catalogue import public_sets, pulled_folder, pulled_tasks, tasks_named
 from see_local.data.readers import DataFile
 from see_local.data.task_file import TaskFile, bundled_tasks
-from see_local.views import progress_view
-from see_local.views.terminal import counted, figures, plain_table, print_json, printable, show
+from see_local.views import print_json, progress_view, show
+from see_local.views.terminal import counted, figures, plain_table, printable
 
 
 @click.group()

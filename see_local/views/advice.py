@@ -13,11 +13,6 @@ NAMES = {
     "short": "Short prompt",
 }
 VERDICTS = {"improved": "Improved", "no_proven_gain": "No proven gain", "worse": "Worse"}
-ACTIONS = {
-    "best": "Ship the best prompt",
-    "baseline": "Keep the starting prompt",
-    "reference": "Ship the reference",
-}
 RIVALS = {"starting prompt": "gain", "reference": "gain_over_reference", "classifier": "gain_over_classifier"}
 MODES = {"steps": "Reasoning in steps", "thinking": "The model's thinking mode"}
 EARLY_STOPS = {
@@ -30,13 +25,14 @@ EARLY_STOPS = {
 class Advice(NamedTuple):
     ship: bool
     action: str
-    reason: str = ""
+    reason: str
 
 
 def advice(result: dict[str, Any]) -> Advice:
     if result["ship"] is False:
         return Advice(False, "Don't ship this", _objection(result))
-    own, action = result[result["recommended"]], ACTIONS[result["recommended"]]
+    own = result[key := result["recommended"]]
+    action = f"{'Keep' if key == 'baseline' else 'Ship'} the {NAMES[key].lower()}"
     action = action.replace("prompt", "pipeline") if "steps" in own else action
     reason = " ".join(_qualifications(result))
     return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
@@ -50,10 +46,8 @@ def _objection(result: dict[str, Any]) -> str:
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."
     elif constant["answer"]:
-        reason = (
-            f"The {name} scored {score:.2f}, which {rows} don't prove better than the "
-            f"{constant['test']:.2f} for always giving the commonest answer."
-        )
+        commonest = f"the {constant['test']:.2f} for always giving the commonest answer"
+        reason = f"The {name} scored {score:.2f}, which {rows} don't prove better than {commonest}."
     else:
         return f"The {name} scored {score:.2f}. Try a larger model or budget."
     remedies = ["a larger model", "a larger budget", "an instruction that explains the answers"]
@@ -98,14 +92,8 @@ def other_scores(result: dict[str, Any]) -> Iterator[tuple[str, float]]:
 
 
 def score_headings(result: dict[str, Any]) -> list[str]:
-    return [
-        "Estimate" if result["is_estimate"] else "Test",
-        "Dev*",
-        "Examples",
-        "Tokens",
-        "Cut off",
-        "Invalid",
-    ]
+    tested = "Estimate" if result["is_estimate"] else "Test"
+    return [tested, "Dev*", "Examples", "Tokens", "Cut off", "Invalid"]
 
 
 def compared(result: dict[str, Any]) -> list[str]:
@@ -137,10 +125,9 @@ def remarks(result: dict[str, Any]) -> Iterator[str]:
     if result["continues"]:
         yield "The starting prompt is the one that the earlier run recommended."
     if (unlabelled := result["unlabelled"]) and unlabelled["model_labelled"]:
-        yield (
-            f"The search also used {counted(unlabelled['model_labelled'], 'model-labelled row')}, "
-            f"none as a test row. Their labeller scores {unlabelled['agreement']:.2f} on your dev rows."
-        )
+        rows = counted(unlabelled["model_labelled"], "model-labelled row")
+        labeller = f"Their labeller scores {unlabelled['agreement']:.2f} on your dev rows."
+        yield f"The search also used {rows}, none as a test row. {labeller}"
 
 
 def gain_text(gain: dict[str, Any]) -> str:
@@ -174,15 +161,11 @@ def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
 
     if classifier and classifier["test"] > best["test"]:
         remedy = "--adaptive, which combines the two" if is_one_prompt(best) else "a larger model or budget"
-        yield (
-            f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])} "
-            f"Try {remedy}. `predict --prompt classifier` uses it as it is."
-        )
+        won = f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])}"
+        yield f"{won} Try {remedy}. `predict --prompt classifier` uses it as it is."
     if result["reference"]["test"] > best["test"] and result["reference"]["prompt"]["examples"]:
-        yield (
-            f"The reference {lead(result['reference'], result['gain_over_reference'])} "
-            "Try a larger budget. `export --prompt reference` gives it as it is."
-        )
+        won = f"The reference {lead(result['reference'], result['gain_over_reference'])}"
+        yield f"{won} Try a larger budget. `export --prompt reference` gives it as it is."
 
 
 def adaptation(result: dict[str, Any]) -> str:
@@ -243,22 +226,17 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
 
 def reasoning_notes(result: dict[str, Any]) -> Iterator[str]:
     for trial in result["reasoning"]["trials"]:
-        yield f"{MODES[trial['mode']]} {_trial_outcome(trial)}"
+        mode, rows = MODES[trial["mode"]], counted(trial["rows"], "dev row")
+        if trial["outcome"] == "too_expensive":
+            yield f"{mode} was not tried, because it didn't fit the budget."
+        elif trial["outcome"] == "no_room_to_gain":
+            yield f"{mode} was not tried, because too few dev rows were wrong to show a gain."
+        else:
+            outcome = "was chosen" if trial["outcome"] == "chosen" else "showed no clear gain"
+            effect = f"it fixed {trial['fixed']} and broke {trial['broken']} of {rows}"
+            cost = "{output_tokens:,.0f} tokens a row, not {output_tokens_before:,.0f}".format_map(trial)
+            yield f"{mode} {outcome}: {effect}, and wrote {cost}."
     if any(prompt and prompt.reasoning for prompt in prompts_of(result["best"]).values()):
         best, baseline = (result[name]["output_tokens"] for name in ("best", "baseline"))
-        yield (
-            f"The best prompt reasons before it answers. It writes {best:,.0f} tokens a row, "
-            f"and the starting prompt {baseline:,.0f}."
-        )
-
-
-def _trial_outcome(trial: dict[str, Any]) -> str:
-    if trial["outcome"] == "too_expensive":
-        return "was not tried, because it didn't fit the budget."
-    if trial["outcome"] == "no_room_to_gain":
-        return "was not tried, because too few dev rows were wrong to show a gain."
-    return (
-        f"{'was chosen' if trial['outcome'] == 'chosen' else 'showed no clear gain'}: "
-        f"it fixed {trial['fixed']} and broke {trial['broken']} of {counted(trial['rows'], 'dev row')}, "
-        f"and wrote {trial['output_tokens']:,.0f} tokens a row, not {trial['output_tokens_before']:,.0f}."
-    )
+        cost = f"{best:,.0f} tokens a row, and the starting prompt {baseline:,.0f}"
+        yield f"The best prompt reasons before it answers. It writes {cost}."

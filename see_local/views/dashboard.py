@@ -10,7 +10,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from see_local.core import events
-from see_local.core.events import Yield
 from see_local.views.advice import verdict_text
 from see_local.views.terminal import clock, counted, one_line
 
@@ -85,22 +84,18 @@ class Board:
 
 
 def dashboard(board: Board, width: int, height: int, finished: bool = False) -> RenderableType:
+    search = board.search
+    assert search
     columns = 2 if width >= 78 else 1
     move_lines = -(-len(board.standing.yields) // columns)
-    spare = height - FIXED_LINES - len(board.search.phases if board.search else ()) - move_lines
+    spare = height - FIXED_LINES - len(search.phases) - move_lines
     gap = [Text()] if spare >= 6 else []
+    title = _line(f"see-local  {search.task} · {search.model.rpartition('/')[2]} · {search.engine}")
+    title.stylize("bold", 0, len("see-local"))
     status = _line(board.throughput, "dim") if finished else status_line(board)
-    return Group(
-        _title(board),
-        status,
-        *gap,
-        _gauges(board, width, finished),
-        *([] if finished else [_test_pass(board)]),
-        *gap,
-        _leaders(board, max(1, min(5, spare - 3 * len(gap)))),
-        *gap,
-        _moves(board.standing.yields, columns),
-    )
+    gauges = Group(_gauges(board, search, width, finished), *([] if finished else [_test_pass(board)]))
+    leaders = _leaders(board, max(1, min(5, spare - 3 * len(gap))))
+    return Group(title, status, *gap, gauges, *gap, leaders, *gap, _moves(board.standing.yields, columns))
 
 
 def status_line(board: Board) -> RenderableType:
@@ -118,20 +113,12 @@ def status_line(board: Board) -> RenderableType:
     return line
 
 
-def _title(board: Board) -> Text:
-    search = board.search
-    assert search
-    title = _line(f"see-local  {search.task} · {search.model.rpartition('/')[2]} · {search.engine}")
-    title.stylize("bold", 0, len("see-local"))
-    return title
-
-
-def _gauges(board: Board, width: int, finished: bool) -> Table:
+def _gauges(board: Board, search: events.SearchStarted, width: int, finished: bool) -> Table:
     note_width = min(26, width // 3)
     table = _grid(Column(width=14), Column(ratio=1), Column(width=note_width))
-    table.add_row("Budget", _bar(board.spent.share), _line(_budget_left(board)))
+    table.add_row("Budget", _bar(board.spent.share), _line(_budget_left(search, board.spent)))
     current = board.round
-    for number, name in enumerate(board.search.phases if board.search else ()):
+    for number, name in enumerate(search.phases):
         rounds = counted(board.rounds[number], "round") if board.rounds[number] else ""
         if current and current.phase == number and not (board.activity or finished):
             done = (board.spent.share - board.phase_began) / max(1e-9, current.until - board.phase_began)
@@ -156,9 +143,7 @@ def _test_pass(board: Board) -> Text:
     return Text(f"Test pass      about {clock(seconds)}, for {counted(rows, 'row')}", "dim", no_wrap=True)
 
 
-def _budget_left(board: Board) -> str:
-    search, spent = board.search, board.spent
-    assert search
+def _budget_left(search: events.SearchStarted, spent: events.Spent) -> str:
     left = []
     if search.max_seconds:
         left.append(clock(max(0, search.max_seconds - spent.seconds)))
@@ -170,9 +155,7 @@ def _budget_left(board: Board) -> str:
 def _sparkline(board: Board, width: int) -> Text:
     """The best score against the budget spent, on the same axis as the budget's bar."""
     scores = [score for _, score in board.history]
-    if not scores:
-        return Text()
-    low, high = min(scores) - 0.02, max(scores)
+    low, high = min(scores, default=0) - 0.02, max(scores, default=0)
     marks = ""
     for column in range(1, min(width, int(board.spent.share * width) + 1) + 1):
         reached = [score for share, score in board.history if share <= column / width]
@@ -191,12 +174,9 @@ def _leaders(board: Board, count: int) -> Table:
     return table
 
 
-def _moves(yields: tuple[Yield, ...], columns: int) -> Table:
-    table = _grid()
-    for _ in range(columns):
-        table.add_column(ratio=1, no_wrap=True)
-        for width in (5, 6, 4):
-            table.add_column(width=width, justify="right")
+def _moves(yields: tuple[events.Yield, ...], columns: int) -> Table:
+    block = [Column(ratio=1, no_wrap=True), *(Column(width=width, justify="right") for width in (5, 6, 4))]
+    table = _grid(*map(Column.copy, block * columns))
     headings = ["Move", "Tried", "Usable", "Kept", " Move", "Tried", "Usable", "Kept"]
     table.add_row(*headings[: 4 * columns], style="dim")
     lines = -(-len(yields) // columns)

@@ -13,7 +13,7 @@ from scripted import ticket, write_rows
 
 from see_local.program import Row
 from see_local.program.prompts.markup import escape
-from see_local.views.report import breakdown
+from see_local.views.report import Outcome, confusion, field_scores
 
 MARKUP = "</td></script><script>document.title=1</script><img src=x onerror='document.title=1'>{{ 7*7 }}"
 DRIVER = """<iframe src="run/report.html"></iframe><pre></pre><script>
@@ -96,12 +96,12 @@ def test_in_a_browser_markup_stays_text_and_the_filter_works(page, tmp_path):
 
 def outcome(gold, before, after):
     cells = ({"answer": answer, "score": float(answer == gold)} for answer in (before, after))
-    return breakdown.Outcome(Row((), (gold,)), *cells)
+    return Outcome(Row((), (gold,)), *cells)
 
 
 def test_the_matrix_counts_every_row():
     outcomes = [outcome("a", "", "a"), outcome("a", "", "B"), outcome("b", "", None), outcome("c", "", "?")]
-    assert breakdown.confusion(outcomes, ["a", "b"]) == (
+    assert confusion(outcomes, ["a", "b"]) == (
         ["a", "b", "c"],
         [[1, 1, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1]],
         0,
@@ -111,7 +111,7 @@ def test_the_matrix_counts_every_row():
 def test_fields_are_scored_before_and_after():
     gold = '{"a": 1, "b": {"c": 2}}'
     outcomes = [outcome(gold, None, gold), outcome(gold, '{"a": 1}', '{"a": 0, "b": {"c": 2}}')]
-    assert breakdown.field_scores(outcomes) == [("a", 0.5, 0.5), ("b.c", 0, 1)]
+    assert field_scores(outcomes) == [("a", 0.5, 0.5), ("b.c", 0, 1)]
 
 
 @pytest.mark.parametrize("flags", [["--score", "logprob"], ["--chain-of-thought"], ["--max-time", "5s"]])

@@ -24,8 +24,8 @@ from see_local.core.events import Leader, Note, Progress, RoundEnded, RoundStart
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.program import Prompt
 from see_local.runs.folder import RunFolder
+from see_local.views import LiveView
 from see_local.views.dashboard import Board, dashboard
-from see_local.views.progress import LiveView
 from see_local.views.summary import print_summary
 
 STORED = Path(__file__).parents[1] / "released" / "format-1" / "finished-run"

@@ -2,23 +2,76 @@
 
 import base64
 import hashlib
+import itertools
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from importlib.resources import files
-from typing import Any
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
-from see_local.program import Decoding, InputError, normalize
+from see_local.program import Decoding, InputError, Row, normalize
 from see_local.program.prompts.tools import functions_in
 from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
+from see_local.scoring.labels import confusions, scores_of
 from see_local.scoring.metrics import metric_for
+from see_local.scoring.metrics.structured import compared
 from see_local.search.ledger import family_of
 from see_local.search.methods import method_for
 from see_local.views import advice
-from see_local.views.report import breakdown, charts
-from see_local.views.report.breakdown import differences
 from see_local.views.terminal import clock, counted, printable
+
+QUARTERS = (0, 0.25, 0.5, 0.75, 1)
+MOST_LABELS = 20  # In a matrix.
+CHANGES = ("fixed", "broken", "still wrong", "still right")
+ALIKE = 0.5  # Lines that share less are shown whole, since marks on single words would be noise.
+
+
+class Outcome(NamedTuple):
+    row: Row
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+    @property
+    def change(self) -> str:
+        before, after = self.before["score"], self.after["score"]
+        if before != after:
+            return "fixed" if after > before else "broken"
+        return "still right" if after == 1 else "still wrong"
+
+
+class Confusion(NamedTuple):
+    """A line for each label: how often it got each of the labels, and last how often it got anything else."""
+
+    labels: list[str]
+    lines: list[list[int]]
+    left_out: int
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    radius: float
+    title: str
+    opacity: float = 1
+    name: str = ""
+    name_offset: int = 0  # In pixels, downwards.
+
+
+class Plot(NamedTuple):
+    """Positions are in per cent of the plot, from its top left."""
+
+    x_ticks: dict[float, str]
+    y_ticks: dict[float, str]
+    dots: list[Dot]
+    line: Sequence[tuple[float, float]] = ()
+    bands: Sequence[tuple[int, float, float]] = ()  # Each phase, with its x and its width.
 
 
 def render(folder: RunFolder) -> str:
@@ -27,19 +80,11 @@ def render(folder: RunFolder) -> str:
         raise InputError(f"This run is unfinished.{saved} Finish it with `see-local resume {folder.path}`.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
     environment.trim_blocks = environment.lstrip_blocks = True
-    environment.globals |= {
-        "advice": advice,
-        "clock": clock,
-        "counted": counted,
-        "intervals": charts.intervals,
-    }
-    script = _source("filter.js")
-    return environment.from_string(_source("page.html")).render(
-        **_contents(folder),
-        style=Markup(_source("style.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    environment.globals.update(advice=advice, clock=clock, counted=counted, intervals=intervals)
+    style, script = Markup(_source("style.css")), Markup(_source("filter.js"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = environment.from_string(_source("page.html"))
+    return page.render(_contents(folder), style=style, script=script, script_hash=script_hash)
 
 
 def _contents(folder: RunFolder) -> dict[str, Any]:
@@ -47,25 +92,68 @@ def _contents(folder: RunFolder) -> dict[str, Any]:
     result, task, manifest = folder.result(), folder.task(), folder.manifest()
     decoding = manifest.decoding or Decoding()
     labels = tuple(sorted(set(map(normalize, decoding.labels))))
-    page: dict[str, Any] = {"result": result, "task": task}
+    page: dict[str, Any] = {"result": result, "task": task, "by_label": {}}
     with folder.opened(PREDICTIONS) as predictions:
         test, confidences = [task.tested[place] for place in predictions["rows"]], predictions["confidences"]
         wrong = [cell["score"] < 1 for cell in predictions["best"]]
-        page["coverage"] = charts.coverage(confidences, wrong) if confidences else None
-        page["outcomes"] = outcomes = breakdown.outcomes(test, predictions)
-        cells = {name: predictions[name] for name in advice.compared(result)}
-        page["by_label"] = breakdown.by_label(test, cells, replace(decoding, labels=labels))
+        page["coverage"] = coverage(confidences, wrong) if confidences else None
+        rows = map(Outcome._make, zip(test, predictions["baseline"], predictions["best"], strict=True))
+        page["outcomes"] = outcomes = sorted(rows, key=lambda outcome: CHANGES.index(outcome.change))
+        for name in advice.compared(result):
+            cells = zip(test, predictions[name], strict=True)
+            graded = [(row, cell["answer"], cell["score"]) for row, cell in cells]
+            page["by_label"][name] = scores_of(graded, replace(decoding, labels=labels))
     with folder.opened(CANDIDATES) as search:
-        page["lengths"] = charts.lengths(search["candidates"], result)
+        page["lengths"] = lengths(search["candidates"], result)
         page["lineage"] = _lineage(search["candidates"], result["best"]["id"])
-        page["progress"] = charts.progress(search["history"], result["usage"]["search_seconds"])
+        page["progress"] = progress(search["history"], result["usage"]["search_seconds"])
     before, after = (_instructions(result[key], decoding) for key in ("baseline", "best"))
     return page | {
         "differences": list(differences(before, after)) if before != after else [],
         "by_logprob": method_for(manifest.search).by_likelihood,
-        "confusion": breakdown.confusion(outcomes, labels) if labels else None,
-        "fields": breakdown.field_scores(outcomes) if metric_for(result["metric"]).has_fields else None,
+        "confusion": confusion(outcomes, labels) if labels else None,
+        "fields": field_scores(outcomes) if metric_for(result["metric"]).has_fields else None,
     }
+
+
+def confusion(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Confusion:
+    """The best prompt's confusion matrix. If there are many labels, it shows the most confused."""
+    pairs = confusions(((row, after["answer"], after["score"]) for row, _, after in outcomes), labels)
+    mistakes = Counter(label for pair in pairs.elements() if pair[0] != pair[1] for label in pair)
+    every = sorted({*labels, *(true for true, _ in pairs)})
+    shown = sorted(sorted(every, key=lambda label: -mistakes[label])[:MOST_LABELS])
+    totals = Counter(true for true, _ in pairs.elements())
+    lines = [[pairs[true, given] for given in shown] for true in shown]
+    lines = [[*line, totals[true] - sum(line)] for true, line in zip(shown, lines, strict=True)]
+    return Confusion(shown, lines, len(every) - len(shown))
+
+
+def field_scores(outcomes: Sequence[Outcome]) -> list[tuple[str, float, float]]:
+    """For each field of the right answers, the share of rows that have it right before and after."""
+    marks: dict[str, tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
+    for row, *replies in outcomes:
+        for side, reply in enumerate(replies):
+            wrong = {each.path for each in compared(row, reply["answer"]) if not each.right}
+            for field in compared(row, None):
+                marks[field.path][side].append(field.path not in wrong)
+    return [(path, fmean(before), fmean(after)) for path, (before, after) in marks.items()]
+
+
+def differences(before: str, after: str) -> Iterator[tuple[Literal["same", "removed", "added"], str]]:
+    """By line, and by word within lines that are alike."""
+    for is_same, old, new in _runs(f"{before}\n".splitlines(True), f"{after}\n".splitlines(True)):
+        words = [re.findall(r"\s+|\S+", text) for text in (old, new)]
+        is_alike = not is_same and SequenceMatcher(None, old.split(), new.split()).ratio() >= ALIKE
+        for same, removed, added in _runs(*words) if is_alike else [(is_same, old, new)]:
+            if removed and not same:
+                yield "removed", removed
+            if added:
+                yield "same" if same else "added", added
+
+
+def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, str, str]]:
+    for kind, old_start, old_end, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield kind == "equal", "".join(old[old_start:old_end]), "".join(new[start:end])
 
 
 def _instructions(tested: dict[str, Any], decoding: Decoding) -> str:
@@ -93,3 +181,79 @@ def _shown(value: Any) -> Any:
 
 def _source(name: str) -> str:
     return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def coverage(confidences: Sequence[float], wrong: Sequence[bool]) -> Plot:
+    """Error against the share answered, surest first. Fewer rows than a tenth say too little to be drawn."""
+    ranked = sorted(zip(confidences, wrong, strict=True), key=lambda pair: -pair[0])
+    mistakes = list(itertools.accumulate(is_wrong for _, is_wrong in ranked))
+    ends = [n for n in range(1, len(ranked)) if ranked[n][0] < ranked[n - 1][0] and n >= len(ranked) / 10]
+    rates = {n / len(ranked): mistakes[n - 1] / n for n in [*ends[:: 1 + len(ends) // 200], len(ranked)]}
+    top = max(1, math.ceil(25 * max(rates.values()))) / 25
+    dots = []
+    for share, error in rates.items():
+        title = f"{share:.0%} answered, {error:.1%} of them wrong"
+        dots.append(Dot(_place(share, 0, 1), _place(error, top, 0), 0.5, title))
+    shares = {100 * part: f"{part:.0%}" for part in QUARTERS}
+    return Plot(shares, _y_ticks(top, 0, ".0%"), dots, [(dot.x, dot.y) for dot in dots])
+
+
+def lengths(candidates: Sequence[dict[str, Any]], result: dict[str, Any]) -> Plot:
+    """Dev score against length, on a scale that doubles. The prompts that were tested are drawn last."""
+    roles = {result[role]["id"]: role for role in ("short", "baseline", "best")}
+    tested = [
+        candidates[number] | {"dev": result[role]["dev"], "dev_rows": result["dev_rows"]}
+        for number, role in roles.items()
+    ]
+    shown = [*(each for each in candidates if each["dev_rows"] and each["id"] not in roles), *tested]
+    powers = [math.log2(max(1, each["tokens"])) for each in shown]
+    least, most = math.floor(min(powers)), math.floor(max(powers)) + 1
+    dots = []
+    for power, each in zip(powers, shown, strict=True):
+        score = _title(each["id"], each["dev"], each["dev_rows"])
+        title = f"{score}, with {counted(each['tokens'], 'token')}"
+        opacity = 1 if each["dev_rows"] >= result["dev_rows"] else 0.25
+        dot = Dot(_place(power, least, most), _place(each["dev"], 1, 0), 2, title, opacity)
+        if role := roles.get(each["id"]):
+            dot = dot._replace(radius=4, name=advice.NAMES[role], name_offset=20 if role == "short" else -10)
+        dots.append(dot)
+    tokens = {_place(power, least, most): f"{2**power:,}" for power in range(least, most + 1)}
+    return Plot(tokens, _y_ticks(1, 0), dots)
+
+
+def intervals(gains: Sequence[dict[str, float]]) -> list[list[float]]:
+    """Each gain's low end, mean and high end, and then 0, all on one scale."""
+    least = min(0, *(gain["low"] for gain in gains)) - 0.02
+    most = max(0, *(gain["high"] for gain in gains)) + 0.02
+    points = ((gain["low"], gain["mean"], gain["high"], 0) for gain in gains)
+    return [[_place(value, least, most) for value in values] for values in points]
+
+
+def progress(history: Sequence[dict[str, Any]], seconds: float) -> Plot | None:
+    """A dot ends each round, and the best score stays level until the next."""
+    if not (seconds and (rounds := [standing for standing in history if standing["score"] is not None])):
+        return None
+    least = min(0, math.floor(min(standing["score"] for standing in rounds)))
+    most = 0 if least else 1  # Log-probabilities lie below 0.
+    dots, line, bands, start = list[Dot](), [], [], 0.0
+    for phase, within in itertools.groupby(rounds, key=lambda standing: standing["phase"]):
+        for each in within:
+            x, y = _place(each["seconds"], 0, seconds), _place(each["score"], most, least)
+            line += [(x, dots[-1].y), (x, y)] if dots else [(x, y)]
+            dots.append(Dot(x, y, 2.5, _title(each["best"], each["score"], each["dev_rows"])))
+        bands.append((phase, start, round(x - start, 2)))
+        start = x
+    times = {100 * part: clock(part * seconds) for part in QUARTERS}
+    return Plot(times, _y_ticks(most, least), dots, [*line, (100, y)], bands)
+
+
+def _title(candidate: int, score: float, rows: int) -> str:
+    return f"#{candidate}: {score:.2f} on {rows} dev rows"
+
+
+def _y_ticks(top: float, bottom: float, form: str = ".2f") -> dict[float, str]:
+    return {100 * part: format(top + part * (bottom - top), form) for part in QUARTERS}
+
+
+def _place(value: float, start: float, end: float) -> float:
+    return round(100 * (value - start) / (end - start), 2)

@@ -15,7 +15,7 @@ from see_local.search.proposing.proposers import ProposalLimits
 from see_local.search.proposing.screening import Screen, one_line
 from see_local.search.steps.rounds import Round
 from see_local.search.steps.sizes import find_mistakes
-from see_local.views.report.breakdown import differences
+from see_local.views.report import differences
 
 OPTIONS = {"max_examples": 0, "reasoning": "off", "max_tokens": 200_000}
 
@@ -238,7 +238,7 @@ def test_differences_are_marked_by_word_in_a_line_that_is_much_the_same():
     pieces = list(
         differences("Keep.\nSort the mail by day.\nEnd.", "Keep.\nSort the post by day.\nEnd.\nNew.")
     )
-    assert [piece for piece in pieces if piece.mark != "same"] == [
+    assert [(mark, text) for mark, text in pieces if mark != "same"] == [
         ("removed", "mail"),
         ("added", "post"),
         ("added", "New.\n"),
