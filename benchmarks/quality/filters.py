@@ -26,8 +26,8 @@ from see_local.program import Decoding, Program, Prompt, Row, Static
 from see_local.runs.folder import CANDIDATES, RunFolder
 from see_local.scoring.evaluator import Evaluator, ProgramAndRow, Scores
 from see_local.scoring.grading import Grading
-from see_local.search.filters import Halving, Race, Ucb
 from see_local.search.methods import method_for
+from see_local.search.pool import Halving, Race, Ucb
 
 MATRICES = Path(__file__).with_name("matrices")
 PROMPTS, ROWS, SEEDS = 32, 64, 200

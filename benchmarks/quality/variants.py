@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from see_local.core.settings import DataSettings, SearchSettings
-from see_local.search.filters import NO_FILTER
 from see_local.search.methods import RECIPES
 from see_local.search.methods.extended import EXTENDED
-from see_local.search.moves import examples, guides, labels, rules
+from see_local.search.moves import examples, guides, rules
+from see_local.search.pool import NO_FILTER
 from see_local.search.recipe import Method, Move
 from see_local.search.steps.rounds import Round
 
@@ -44,7 +44,7 @@ def _without(*moves: Move[[]]) -> Method:
 ABLATIONS = {
     "no-growth": _without(examples.grow),
     "no-format": _without(examples.reformat),
-    "no-balance": _without(labels.unlist, labels.rebalance),
+    "no-balance": _without(examples.unlist, examples.rebalance),
     "no-missed-rows": _without(examples.add_missed, examples.swap_missed),
     "no-remixing": _without(examples.cross, examples.reorder, examples.prune),
     "no-guide": _without(guides.write, guides.sharpen),

@@ -9,6 +9,8 @@ from see_local.core.events import Yield
 from see_local.program import Program, Prompt, Request, Row
 from see_local.program.prompts.prompt import ReasoningMode
 
+NextTurn = Callable[[str], Request]
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -43,7 +45,7 @@ class Edit:
     """
 
     request: Request
-    then: Callable[[str], Request] | None = None
+    then: NextTurn | None = None
     part: Literal["wording", "prefill", "line", "description"] = "wording"
     inherited: tuple[str, ...] = ()  # The texts that it is written from.
     put: Callable[[Prompt, str], Prompt] = Prompt.reworded

@@ -3,7 +3,6 @@
 A proposer is shown these rows, and never dev rows.
 """
 
-import itertools
 import json
 import re
 from collections import Counter, defaultdict
@@ -59,7 +58,10 @@ class Mistakes:
         kinds = defaultdict[Hashable, list[Mistake]](list)
         for row, cell in self.of(member).items():
             for mistake in self._mistakes_in(row, cell, member.program):
-                kinds[_kind(mistake, member)].append(mistake)
+                # An option's letter means something else in each row, so it says nothing of the mistake.
+                is_label = member.program.decoding.labels and not option_named(mistake.wanted, row)
+                confusion = mistake.field, normalize(mistake.wanted), normalize(mistake.given)
+                kinds[confusion if is_label or mistake.field else ("", mistake.feedback)].append(mistake)
         groups = defaultdict[Hashable, list[Mistake]](list)
         for kind, alike in kinds.items():
             groups[kind if len(alike) > 1 else alike[0].field] += alike
@@ -67,8 +69,7 @@ class Mistakes:
 
     def everywhere(self, program: Program) -> list[Mistake]:
         """On dev rows too. These may be counted, to find what is confused, but never shown."""
-        cells = self._evaluator.cells[program].items()
-        wrong = ((row, cell) for row, cell in cells if _is_mistake(cell))
+        wrong = ((row, cell) for row, cell in self._evaluator.cells[program].items() if _is_mistake(cell))
         return [each for row, cell in wrong for each in self._mistakes_in(row, cell, program)]
 
     def _mistakes_in(self, row: Row, cell: Cell, program: Program) -> Iterator[Mistake]:
@@ -102,14 +103,6 @@ def option_named(answer: str, row: Row) -> str | None:
 
 def _is_mistake(cell: Cell) -> bool:
     return cell.score < 1 and cell.status not in {"too_long", "refused"}
-
-
-def _kind(mistake: Mistake, member: Candidate) -> Hashable:
-    """An option's letter means something else in each row, so it says nothing of the mistake."""
-    is_label = member.program.decoding.labels and not option_named(mistake.wanted, mistake.row)
-    if is_label or mistake.field:
-        return mistake.field, normalize(mistake.wanted), normalize(mistake.given)
-    return "", mistake.feedback
 
 
 class Traces:
@@ -148,12 +141,9 @@ class Traces:
             runs += [run for run in whole if _reaches_answer(*run)]
         # The shortest output of each row's runs comes last, and so is kept.
         chosen = dict(sorted(runs or whole * is_labelled, key=lambda run: -len(_output(run[1], name))))
-        shown = (
-            replace(_shown(program, row, cell, name), answers=(answer,))
-            for row, cell in chosen.items()
-            if (answer := row.answer if is_labelled else _output(cell, name))
-        )
-        return list(dict.fromkeys(shown))
+        answers = {row: row.answer if is_labelled else _output(cell, name) for row, cell in chosen.items()}
+        shown = ((_shown(program, row, chosen[row], name), answers[row]) for row in chosen if answers[row])
+        return list(dict.fromkeys(replace(row, answers=(answer,)) for row, answer in shown))
 
     def blame(self, program: Program, missed: Mapping[Row, Cell]) -> dict[str, list[Mistake]]:
         """Each free prompt that is to blame for any mistakes, with those. The worst comes first.
@@ -164,7 +154,7 @@ class Traces:
         blamed: dict[str, list[Mistake]] = {name: [] for name in program.free}
         weights, solved = Counter[str](), self.solved()
         alive = {id(cell) for _, cell in self.without_dead_ends()}
-        shows_answers = 2 * sum(itertools.starmap(_reaches_answer, solved)) > len(solved)
+        shows_answers = 2 * sum(_reaches_answer(*run) for run in solved) > len(solved)
         for row, cell in missed.items():
             models = [model for each, model in solved if each == row]
             sound = _sound_steps(row, cell, models)
@@ -198,13 +188,11 @@ def _shown(program: Program, row: Row, cell: Cell, name: str) -> Row:
 
 def _sound_steps(row: Row, cell: Cell, models: Sequence[Cell]) -> int:
     """The steps up to the last output that a right run also had, or that has the right answer in it."""
-
-    def is_sound(name: str, output: str) -> bool:
+    for count, (name, output) in reversed(list(enumerate(cell.prediction.trace, start=1))):
         known = (normalize(_outputs(model)[name]) for model in models)
-        return normalize(output) in known or any(mentions(output, answer) for answer in row.answers)
-
-    steps = enumerate(cell.prediction.trace, start=1)
-    return max((count for count, traced in steps if is_sound(*traced)), default=0)
+        if normalize(output) in known or any(mentions(output, answer) for answer in row.answers):
+            return count
+    return 0
 
 
 def _mistake(program: Program, row: Row, cell: Cell, name: str, models: Sequence[Cell]) -> Mistake:

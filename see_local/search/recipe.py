@@ -12,9 +12,8 @@ from see_local.engines.protocol import Auxiliaries, ModelInfo
 from see_local.program import Decoding, Program, Prompt
 from see_local.program.requests import Ability
 from see_local.program.retrieval.bank import Bank
-from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft
-from see_local.search.proposing.proposers import require_chat
+from see_local.search.pool import NO_FILTER, Filter
 
 if TYPE_CHECKING:
     from see_local.search.state import Search
@@ -59,13 +58,13 @@ def move(name: str, prompts: PromptNames = least_tried) -> Callable[[Drafts[Opti
     return lambda drafts: Move(name, drafts, prompts)
 
 
-def program_move(name: str) -> Callable[[Callable[["Search"], Iterator[Draft]]], Move[[]]]:
-    """A move that is offered once, and chooses its prompts itself."""
-    return lambda drafts: Move(name, lambda search, _: drafts(search), lambda search: [""])
-
-
 def as_written(task: Task, decoding: Decoding) -> Program:
     return starting_program(task, Prompt.written(task.instruction), decoding)
+
+
+def require_chat(proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
+    for proposer in proposers:
+        proposer.require_chat("this method")
 
 
 @dataclass(frozen=True)

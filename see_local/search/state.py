@@ -12,7 +12,7 @@ from typing import Any
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted, ignore
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
-from see_local.data.splits import sample_by_answer, stratified
+from see_local.data.splits import by_answer, sample_by_answer, stratified
 from see_local.engines.middleware.journal import JournaledEngine
 from see_local.engines.middleware.meter import MeteredEngine
 from see_local.engines.middleware.sharing import SharedBatches
@@ -25,17 +25,17 @@ from see_local.program.retrieval.bank import Bank
 from see_local.scoring.checks import outlier_size
 from see_local.scoring.evaluator import Evaluator, Likelihood, Refusals, Scores
 from see_local.scoring.grading import Grading
-from see_local.search.budget.lengths import Sizer
-from see_local.search.budget.pricing import Budget
+from see_local.search.budget.pricing import Budget, Sizer
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes, Traces
-from see_local.search.pool import Pool
+from see_local.search.pool import FIRST_RUNG, SMALL_SET, Pool
 from see_local.search.proposing.proposers import Proposers
-from see_local.search.proposing.screening import Screen
 from see_local.search.recipe import Method, Step, Stop
-from see_local.search.sampling import Sampler
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
+FEWEST_PAIRS, MOST_PAIRS = 5, 12
+LONGEST_TRIAL = 0.12  # The share of the budget that one program may take to reach a race's first rung.
+AMPLE_SETS = 2  # Beyond this many small sets, more examples add little, and that share is halved.
 
 
 def searched_part(task: Task) -> Task:
@@ -68,7 +68,7 @@ class Search:
         self.offers_tools = self.task.offers_tools(decoding.tools)
         self.baseline = method.program(self.task, decoding)
         self.last = self.baseline.last  # The name of the prompt that writes the answer.
-        self.sizer = Sizer(self.journaled, settings, self.baseline, self.task.dev, self.refusals.causes)
+        self.sizer = Sizer(self.journaled, settings, self.baseline, self.task.dev, self.refusals)
         self.reasoning = self._ways_to_reason()
         if self.journaled.always_thinks:
             self.baseline = self._adopted(self.baseline, self.baseline.prompts)
@@ -90,10 +90,10 @@ class Search:
         self.budget = Budget(self.engine, evaluator, self.sizer)
         self.mistakes, self.traces = Mistakes(evaluator, self.train), Traces(evaluator, self.train)
         shortlists = calibration and calibration.shortlist < len(self.labels)
-        covered = self.labels if start.takes_examples and not shortlists else ()
-        self.sampler = Sampler(self.train, covered, self.rng, self.sizer, self.budget)
-        screen = Screen(self.train)
-        self.proposers = Proposers(self.engine, settings, self.auxiliaries, screen, self.budget, self.rng)
+        self._labels_to_show = len(self.labels if start.takes_examples and not shortlists else ()) or 1
+        # The fewest examples, from eight up, that show each label equally often and at least twice.
+        self.small_set = self._labels_to_show * max(2, math.ceil(SMALL_SET / self._labels_to_show))
+        self.proposers = Proposers(self)
         self.cycle = 1
         self.until = 1.0  # The share of the budget by which the current round should end.
 
@@ -104,6 +104,28 @@ class Search:
     def reference(self) -> Program:
         """The baseline with as many random examples as fit. It needs no search."""
         return self.sizer.filled(self.baseline, self.last, self._shuffled)
+
+    def covering_order(self, rows: Sequence[Row] | None = None) -> list[Row]:
+        """The rows, or else the train rows, in a random order that shows every answer before any twice."""
+        layers = itertools.zip_longest(*by_answer(self.train if rows is None else rows, self.rng))
+        return [row for layer in layers for row in self.rng.sample(layer, len(layer)) if row]
+
+    def pairs(self) -> list[Row]:
+        """A few train rows, or one for each label if there are more labels than that."""
+        return self.covering_order()[: min(MOST_PAIRS, max(FEWEST_PAIRS, self._labels_to_show))]
+
+    def grown(self, program: Program, name: str, most: int, rows: Sequence[Row] | None = None) -> Program:
+        """The program with as many examples added to one prompt as the limits and the budget allow."""
+        own = program.prompts[name].examples
+        offered = list(dict.fromkeys([*own, *self.covering_order(rows)]))
+        examples = self.sizer.fitting(program, name, offered, most)
+        while len(examples) > max(2, len(own)):
+            grown = program.edited(name, examples=examples)
+            trial = self.budget.prefix(grown, [program]) + self.budget.rows(grown, FIRST_RUNG)
+            if trial <= LONGEST_TRIAL / (2 if len(examples) > AMPLE_SETS * self.small_set else 1):
+                break
+            examples = examples[: len(examples) * 7 // 8]
+        return program.edited(name, examples=examples)
 
     def continue_from(self, stored: Mapping[str, Any]) -> None:
         """Make an earlier run's program the one to beat, within this run's limits."""
@@ -138,12 +160,10 @@ class Search:
         self.emit(RoundStarted(self.ledger.phase, self.cycle, until))
 
     def propose(self, drafts: Sequence[Draft]) -> list[Candidate]:
-        """Count the drafts for their moves, and enter them."""
         self.ledger.proposed.update(draft.move for draft in drafts)
         return self.enter(drafts)
 
     def enter(self, drafts: Sequence[Draft]) -> list[Candidate]:
-        """Have the drafts written, and make candidates of those that are usable."""
         with self.writing(drafts) as entered:
             return entered
 

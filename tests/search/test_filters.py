@@ -11,7 +11,7 @@ from scripted import ScriptedEngine, luck
 
 from see_local.program import Decoding, Prompt, Row, Static
 from see_local.scoring.evaluator import Likelihood, Scores
-from see_local.search.filters import Halving, Race, Ucb
+from see_local.search.pool import Halving, Race, Ucb
 
 ROWS = range(100)
 

@@ -14,7 +14,7 @@ from see_local.program import Prediction, Program, Reply, Request, Row, ToolSupp
 from see_local.program.requests import Call, Watch
 from see_local.scoring.evaluator import Cell, Evaluator, ProgramAndRow, Refusals
 from see_local.scoring.metrics.base import Case, Grade, Metric
-from see_local.search.steps.induction import TYPICAL_WORDS
+from see_local.search.methods.ape import TYPICAL_WORDS
 
 Work = Counter[str]  # Candidates, calls and tokens.
 

@@ -1,23 +1,29 @@
-"""Prices work before it is done, as a share of the whole budget. Every size in a search follows from this."""
+"""A program's length, and the price of work as a share of the whole budget. Every size follows from these."""
 
 import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, partial
 from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
 
+from see_local.core.settings import SearchSettings
 from see_local.engines.middleware.journal import Batch
 from see_local.engines.middleware.meter import MeteredEngine
-from see_local.program import Program, Reasoning, Request
-from see_local.scoring.evaluator import Evaluator
-from see_local.search.budget.lengths import Sizer
-from see_local.search.filters import Filter
+from see_local.engines.protocol import TokenCounter
+from see_local.program import Program, Reasoning, Request, Row
+from see_local.program.reading.reasoning import FOLLOW_UP_TOKENS
+from see_local.scoring.evaluator import Evaluator, Refusals
 from see_local.search.ledger import Draft
-from see_local.search.pool import Pool
+from see_local.search.pool import Filter, Pool
 
+NO_ROW = Row((("input", ""),), ())
+MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
+TYPICAL_ROWS = 12
+MOST_SKIPPED = 20  # Rows that don't fit, before a prompt is taken to be full.
 TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
 TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
@@ -26,7 +32,81 @@ REASONED_SHARE = 0.35  # The same for reasoning, until it has been measured.
 ROUND_SHARE = 0.75  # Of the remaining budget, at most. If a limit cuts a round off, it is mostly lost.
 _HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
 
+Rows = Sequence[Row]
 ReplyKind = tuple[bool, Reasoning | None]  # Whether the prompt has examples, which shorten a reply.
+
+
+class Sizer:
+    """A program fits if it keeps to the user's limits and leaves room for a row and its reply.
+
+    Each count may be a request to a server, so few rows are counted.
+    """
+
+    def __init__(
+        self, model: TokenCounter, limits: SearchSettings, baseline: Program, rows: Rows, refusals: Refusals
+    ) -> None:
+        self._count = cache(lambda program, row: sum(map(model.count, program.requests(row))))
+        self._window = model.context - baseline.decoding.max_output_tokens
+        # An example makes sense only beside its own tools, and a request has one set of them.
+        self._max_examples = 0 if any(row.tools for row in rows) else limits.max_examples
+        self._baseline, self._refused = baseline, refusals.causes
+        rows, bare = sorted(rows, key=lambda row: row.size), self.tokens(baseline)
+        rows = rows[: bisect_right(rows, self._window, key=partial(self._count, baseline))]
+        self.has_room = bool(rows)
+        longest = max((self._count(baseline, row) - bare for row in rows[-MEASURED_ROWS:]), default=0)
+        self._room = min(limits.max_prompt_tokens, self._window - longest)
+        self._beside_a_row = self._window - longest - FOLLOW_UP_TOKENS
+        self.reasoning_room = self._beside_a_row - bare  # With the starting prompt.
+        self._sample = tuple(rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)])
+        self.typical_row = fmean([self._count(baseline, row) - bare for row in self._sample] or [0])
+
+    def tokens(self, program: Program) -> int:
+        """The program's prompt as templated, without a row."""
+        return self._count(program, NO_ROW)
+
+    def length(self, program: Program) -> int:
+        """The same, with the examples that a typical row gets for itself."""
+        own = program.neighbours and round(program.neighbours * self._typical_example)
+        return self.tokens(program) + own
+
+    @cached_property
+    def _typical_example(self) -> float:
+        shown = self._baseline.edited(self._baseline.last, examples=self._sample)
+        return (self.tokens(shown) - self.tokens(self._baseline)) / max(1, len(self._sample))
+
+    def fits(self, program: Program) -> bool:
+        for prompt in program.prompts.values():
+            has_too_many = len(prompt.examples) + program.neighbours > self._max_examples
+            if has_too_many or (prompt.reasoning and not prompt.suits_reasoning):
+                return False
+            if prompt.reasoning and self.length(program) + prompt.reasoning.tokens > self._beside_a_row:
+                return False
+        is_refused = any(row in self._refused for row in program.examples)
+        return not is_refused and self.length(program) <= self._room
+
+    def filled(self, program: Program, name: str, rows: Rows) -> Program:
+        return program.edited(name, examples=self.fitting(program, name, rows))
+
+    def fitting(self, program: Program, name: str, rows: Rows, most: int = 0) -> tuple[Row, ...]:
+        """As many of the rows as fit in place of one prompt's examples. Oversized ones are skipped."""
+        most = max(0, min(self._max_examples - program.neighbours, most or self._max_examples))
+        rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row.answers and row not in self._refused]
+        if self.fits(program.edited(name, examples=(examples := tuple(rows[:most])))):
+            return examples
+        bare = self.length(program.edited(name, examples=()))
+        examples, room, skipped = (), self._room - bare, 0
+        for row in rows:
+            length = self.length(program.edited(name, examples=(row,))) - bare
+            if length <= room:
+                examples, room = (*examples, row), room - length
+            else:
+                skipped += 1
+            if len(examples) >= most or skipped > MOST_SKIPPED:
+                break
+        # Tokens can merge differently across examples, so the sum is only an estimate.
+        while examples and not self.fits(program.edited(name, examples=examples)):
+            examples = examples[:-1]
+        return examples
 
 
 class Budget:
@@ -50,12 +130,10 @@ class Budget:
         """What the next piece of work may cost, if the total is to stay within `until`."""
         return min(until - self.spent, share * (1 - self.spent))
 
-    def most(
-        self, limit: int, price: Callable[[int], float], until: float, share: float = ROUND_SHARE
-    ) -> int:
-        """The largest number, up to `limit`, whose price is within the allowance."""
+    def most(self, top: int, price: Callable[[int], float], until: float, share: float = ROUND_SHARE) -> int:
+        """The largest number, up to `top`, whose price is within the allowance."""
         self.calibrate()
-        return bisect_right(range(1, limit + 1), self.allowance(until, share), key=price)
+        return bisect_right(range(1, top + 1), self.allowance(until, share), key=price)
 
     def tokens(self, share: float) -> float:
         """How many a proposer can read for this share of the budget."""
@@ -106,7 +184,6 @@ class Budget:
         return count * self._evaluator.metric.calls * each
 
     def pool(self, pool: Pool, count: int) -> float:
-        """The same for every member."""
         return sum(self.rows(member.program, count) for member in pool.members)
 
     def seconds(self, program: Program, rows: float) -> float:

@@ -24,36 +24,29 @@ def method_for(settings: SearchSettings) -> Method:
         raise InputError("--adaptive extends the default method. Leave out --method and --no-extensions.")
     method = adaptive.ADAPTIVE if settings.adaptive else RECIPES[settings.method](settings)
     if settings.reasoning == "on" and not (method.may_reason or method.chain_of_thought):
-        raise InputError(
-            "--reasoning on needs the default method. Leave out --method, --no-extensions and --adaptive."
-        )
+        remedy = "Leave out --method, --no-extensions and --adaptive."
+        raise InputError(f"--reasoning on needs the default method. {remedy}")
     if settings.reasoning == "off" and method.chain_of_thought:
         raise InputError("--chain-of-thought makes the model reason. Leave it out, or --reasoning off.")
     return method
 
 
 def method_for_task(settings: SearchSettings, task: Task) -> Method:
-    """A method that doesn't suit the task is refused."""
     method = method_for(settings)
     if task.steps:
         if method is not extended.EXTENDED or settings.reasoning == "on":
-            raise InputError(
-                "A pipeline has a method of its own. "
-                "Leave out --method, --no-extensions, --adaptive and --reasoning on."
-            )
+            remedy = "Leave out --method, --no-extensions, --adaptive and --reasoning on."
+            raise InputError(f"A pipeline has a method of its own. {remedy}")
         if not method.program(task, Decoding()).free:
-            raise InputError(
-                "Every prompt of this pipeline is frozen, so there is nothing to search. Free one."
-            )
+            fault = "Every prompt of this pipeline is frozen, so there is nothing to search."
+            raise InputError(f"{fault} Free one.")
         return pipeline.PIPELINE
     if method.needs_answers and not task.has_answers:
-        raise InputError(
-            "This method learns from answers, and the rows have none. Leave out --adaptive and --method."
-        )
+        remedy = "Leave out --adaptive and --method."
+        raise InputError(f"This method learns from answers, and the rows have none. {remedy}")
     if task.is_cross_validated and method.with_bank:
-        raise InputError(
-            "--adaptive needs test rows. Leave it out, or give 20 labelled rows and no --cross-validate."
-        )
+        remedy = "Leave it out, or give 20 labelled rows and no --cross-validate."
+        raise InputError(f"--adaptive needs test rows. {remedy}")
     if task.has_own_tools and method.with_bank:
         raise InputError("Rows with different tools can't be each other's examples. Leave out --adaptive.")
     return method
@@ -71,22 +64,16 @@ def refuse_impossible(search: Search) -> None:
             "Or add --constraint none, which gives each row its own examples but calibrates nothing."
         )
     if not sizer.has_room:
-        raise InputError(
-            "No dev row fits the model's context beside the prompt and a reply. "
-            "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
-        )
+        remedy = "Shorten them or the prompt, raise --max-model-len, or lower --max-output-tokens."
+        raise InputError(f"No dev row fits the model's context beside the prompt and a reply. {remedy}")
     if settings.reasoning == "on" and search.offers_tools:
         raise InputError("A model that is offered tools calls them at once. Leave out --reasoning on.")
     if settings.reasoning == "on" and search.method.may_reason and not search.reasoning:
-        raise InputError(
-            "A reply has no room for reasoning. Raise --max-output-tokens or --max-model-len, "
-            "or leave out --reasoning on."
-        )
+        remedy = "Raise --max-output-tokens or --max-model-len, or leave out --reasoning on."
+        raise InputError(f"A reply has no room for reasoning. {remedy}")
     if (tokens := sizer.tokens(search.baseline)) > settings.max_prompt_tokens:
-        raise InputError(
-            f"The starting prompt has {tokens} tokens with its template, and --max-prompt-tokens is "
-            f"{settings.max_prompt_tokens}. Shorten the prompt, or raise the limit."
-        )
+        fault = f"The starting prompt has {tokens} tokens with its template, and --max-prompt-tokens is"
+        raise InputError(f"{fault} {settings.max_prompt_tokens}. Shorten the prompt, or raise the limit.")
     least = round(FEWEST_CELLS * (tokens + sizer.typical_row)) + search.baseline.decoding.max_output_tokens
     if settings.max_tokens and settings.max_tokens < least:
         raise InputError(f"--max-tokens is too low to compare even a few prompts. Give {least} or more.")

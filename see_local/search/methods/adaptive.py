@@ -13,15 +13,14 @@ from see_local.program import Program
 from see_local.program.kinds.adaptive import Adaptive
 from see_local.program.retrieval.bank import Bank
 from see_local.program.retrieval.lookup import RIVALS, Lookup, Neighbours
-from see_local.search.filters import Race
 from see_local.search.ledger import Draft
 from see_local.search.methods import extended
 from see_local.search.methods.extended import choose_dev_rows, size_pool
 from see_local.search.moves import examples, rules
+from see_local.search.pool import Race
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
-from see_local.search.steps.rounds import Evolve, Round
-from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, widen_if_perfect
+from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round, widen_if_perfect
 
 FIRST_COUNTS = (8, 4, 2)  # Of neighbours. The search starts with the most that it can afford.
 MOST_NEIGHBOURS = 32

@@ -4,23 +4,27 @@ from collections.abc import Iterator, Sequence
 
 from see_local.data.splits import stratified
 from see_local.program import Program, Row
-from see_local.search.filters import SMALL_SET, Race
 from see_local.search.ledger import Draft
 from see_local.search.methods.extended import size_pool
 from see_local.search.mistakes import Mistake
 from see_local.search.moves import operators, rules
-from see_local.search.recipe import Method, Step, move, program_move
+from see_local.search.pool import SMALL_SET, Race
+from see_local.search.recipe import Method, Step, move
 from see_local.search.state import Search
-from see_local.search.steps.rounds import Evolve, Round, stop_if_perfect
-from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, find_mistakes, widen_if_perfect
+from see_local.search.steps import rounds
+from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round
 
 ROWS_A_TRY, MOST_TRIES = 16, 3
 EXPLORING_SHARE = 0.1  # Of the budget that is left.
 
 
 def blamed(search: Search) -> dict[str, list[Mistake]]:
-    """The prompts that are to blame for any of the best program's mistakes. The worst comes first."""
     return search.traces.blame(search.best.program, search.mistakes.of(search.best))
+
+
+def once(search: Search) -> list[str]:
+    """For a move that chooses its prompts itself."""
+    return [""]
 
 
 def explore(search: Search) -> None:
@@ -41,8 +45,8 @@ def explore(search: Search) -> None:
         evaluator.run([program], search.rng.sample(rows, min(len(rows), ROWS_A_TRY)))
 
 
-@program_move("step examples")
-def grow(search: Search) -> Iterator[Draft]:
+@move("step examples", once)
+def grow(search: Search, _: str) -> Iterator[Draft]:
     """Up to twice the examples, for all the prompts to blame at once, and then for each by itself."""
     best, alone, together = search.best, [], search.best.program
     for name in blamed(search):
@@ -63,8 +67,8 @@ def resample(search: Search, name: str) -> Iterator[Draft]:
         yield Draft(_with_examples(search, best.program, name, rows), (best,), name)
 
 
-@program_move("step rule")
-def add_rule(search: Search) -> Iterator[Draft]:
+@move("step rule", once)
+def add_rule(search: Search, _: str) -> Iterator[Draft]:
     for name, mistakes in blamed(search).items():
         yield from rules.with_new_rules(search, search.best, name, rules.sampled(search, mistakes))
 
@@ -77,19 +81,17 @@ def reword(search: Search, name: str) -> Iterator[Draft]:
 
 @move("cross steps", lambda search: search.baseline.free)
 def cross(search: Search, name: str) -> Iterator[Draft]:
-    """The best pipeline, with one prompt from another member."""
     for other in search.pool.members[1:]:
         yield search.best.with_prompt(name, other.prompts[name], other)
 
 
 def _with_examples(search: Search, program: Program, name: str, rows: Sequence[Row]) -> Program:
-    """With as many of the first rows as fit."""
     edited = (program.edited(name, examples=tuple(rows[:count])) for count in range(len(rows), 0, -1))
     return next(filter(search.sizer.fits, edited), program)
 
 
 choose_dev_rows = ChooseDevRows(programs=12, example_sets=4)
-TRACE: list[Step] = [find_mistakes, explore, size_pool]
+TRACE: list[Step] = [rounds.find_mistakes, explore, size_pool]
 
 PIPELINE = Method(
     phases={
@@ -99,7 +101,7 @@ PIPELINE = Method(
         "Feedback": [Evolve([resample, add_rule, reword], share=0.5, tolerance=1, before=TRACE)],
         "Fusion": [Evolve([cross], share=0.5, tolerance=1, before=[size_pool])],
     },
-    between_rounds=[widen_if_perfect],
-    between_cycles=[stop_if_perfect, choose_dev_rows],
+    between_rounds=[rounds.widen_if_perfect],
+    between_cycles=[rounds.stop_if_perfect, choose_dev_rows],
     filter=Race(),
 )

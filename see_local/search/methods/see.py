@@ -6,8 +6,8 @@ the best stay. A phase ends when `tolerance` rounds in a row bring no gain.
 
 from see_local.search.moves import operators
 from see_local.search.recipe import Method
-from see_local.search.steps.rounds import Evolve, Round, last_round_was_empty
-from see_local.search.steps.sizes import ChooseDevRows, MeasureSpeed, SizePool, find_mistakes
+from see_local.search.steps import rounds
+from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round, SizePool
 
 # Reword the user's instruction or, if there is none, work one out from pairs of input and output.
 INITIAL = [operators.semantic_of_best, operators.lamarckian.given(only_from_scratch=True)]
@@ -22,12 +22,12 @@ SEE = Method(
             SizePool(15),
             Round([]),  # Scores the user's own prompt.
             Round(INITIAL),
-            Round(INITIAL, when=last_round_was_empty),  # Fusion needs a second instruction.
+            Round(INITIAL, when=rounds.last_round_was_empty),  # Fusion needs a second instruction.
         ],
         # Phase 1, local exploitation: correct each member's mistakes.
         "Feedback": [
             SizePool(5),
-            Evolve([operators.feedback], share=0.42, tolerance=1, before=[find_mistakes]),
+            Evolve([operators.feedback], share=0.42, tolerance=1, before=[rounds.find_mistakes]),
         ],
         # Phase 2, global exploration: combine members that make different mistakes.
         "Fusion": [Evolve(FUSION, share=0.52, tolerance=4)],

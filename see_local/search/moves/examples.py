@@ -1,13 +1,21 @@
-"""Moves on a prompt's examples and format. None of them needs a proposer."""
+"""Moves on a prompt's examples and format. None of them needs a proposer.
 
-from collections.abc import Iterator, Sequence
+`unlist` and `rebalance` correct a bias toward a few labels, which causes most of a small model's mistakes.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from see_local.data.splits import stratified
-from see_local.program import Program, Row
-from see_local.search.budget.lengths import NO_ROW
-from see_local.search.filters import FIRST_RUNG
+from see_local.program import Program, Row, normalize
+from see_local.program.reading.text import labels_mentioned
+from see_local.scoring.evaluator import Cell
+from see_local.search.budget.pricing import NO_ROW
 from see_local.search.ledger import Candidate, Draft
+from see_local.search.pool import FIRST_RUNG
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
 
@@ -16,6 +24,10 @@ WORKED_SETS = (2, 4, 8)  # Examples that are added at once.
 DRAWS = 6  # The most that a move offers in one round.
 LABEL_PREFILLS = ("This is about", "The answer is")  # A small model picks a label better to end a sentence.
 CHEAP_PREFIX = 0.02  # Of the budget.
+DAMPING = 0.7  # A full correction overshoots.
+LARGEST_FACTOR = 2
+KEPT_TAIL = 3  # The last examples affect a model so much that changing them would hide the correction.
+IN_PLACE_OF_A_LIST = "those in the examples"
 
 
 @move("sample examples")
@@ -24,7 +36,7 @@ def sample(search: Search, name: str, vary_prefill: bool = True) -> Iterator[Dra
     parent, prefills = search.best, [search.best.prompts[name].prefill] * DRAWS
     if not search.pool.members:
         prefills = ["", *(_prefills(search, name) if vary_prefill else ())] * 2 * DRAWS
-    size = max(search.sampler.small_set, len(parent.prompts[name].examples))
+    size = max(search.small_set, len(parent.prompts[name].examples))
     for prefill in prefills:
         bare = parent.program.edited(name, examples=(), prefill=prefill)
         yield Draft(_grown(search, bare, name, size), (parent,), name)
@@ -51,7 +63,7 @@ def grow(search: Search, name: str) -> Iterator[Draft]:
     for draw in range(DRAWS):
         examples = (largest := _grown(search, best.program, name)).prompts[name].examples
         for sets in (1, 2):
-            yield best.with_examples(name, examples[: len(own) + sets * search.sampler.small_set])
+            yield best.with_examples(name, examples[: len(own) + sets * search.small_set])
         if (draw == 0 and len(examples) > 1.5 * longest) or search.budget.prefix(largest) < CHEAP_PREFIX:
             # In covering order it would end on the commonest answers alone, and the model would favour them.
             yield best.with_examples(name, [*own, *stratified(examples[len(own) :], search.rng)])
@@ -71,7 +83,6 @@ def reformat(search: Search, name: str, unless_labels_are_shown: bool = False) -
 
 @move("add missed", answering)
 def add_missed(search: Search, name: str) -> Iterator[Draft]:
-    """Add rows that the prompt gets wrong, at its end."""
     for member, missed in _missed_samples(search):
         yield member.with_examples(name, [*member.prompts[name].examples, *missed])
 
@@ -89,7 +100,6 @@ def swap_missed(search: Search, name: str) -> Iterator[Draft]:
 
 @move("cross examples")
 def cross(search: Search, name: str) -> Iterator[Draft]:
-    """The first half of the best prompt's examples, followed by the last half of another member's."""
     best, *others = search.pool.members
     for other in sorted(others, key=lambda other: -search.pool.distance(best, other)):
         for first, second in ((best, other), (other, best)):
@@ -108,7 +118,6 @@ def reorder(search: Search, name: str) -> Iterator[Draft]:
 
 @move("prune")
 def prune(search: Search, name: str) -> Iterator[Draft]:
-    """Drop a quarter of the examples."""
     examples = search.best.prompts[name].examples
     for _ in range(DRAWS if examples else 0):
         dropped = search.rng.sample(examples, max(1, len(examples) // 4))
@@ -121,11 +130,9 @@ def worked(search: Search, name: str) -> Iterator[Draft]:
     best, prompt = search.best, search.best.prompts[name]
     if not prompt.reasoning or prompt.reasoning.mode != "steps":
         return
-    solved = [
-        replace(row, worked=cell.prediction.reply.text.strip())
-        for row, cell in search.mistakes.tried(best).items()
-        if cell.score == 1 and cell.prediction.reply.finish == "stop"
-    ]
+    runs = search.mistakes.tried(best).items()
+    replies = ((row, cell.prediction.reply) for row, cell in runs if cell.score == 1)
+    solved = [replace(row, worked=reply.text.strip()) for row, reply in replies if reply.finish == "stop"]
     for size in WORKED_SETS:
         yield best.with_examples(name, [*prompt.examples, *stratified(solved, search.rng)[:size]])
 
@@ -133,20 +140,17 @@ def worked(search: Search, name: str) -> Iterator[Draft]:
 @move("own replies", answering)
 def own_replies(search: Search, name: str) -> Iterator[Draft]:
     """For rows with no answers: the replies to train rows that the metric gave full marks."""
-    passed = {
-        row: replace(row, answers=(cell.prediction.answer,))
-        for member in reversed(search.pool.members)
-        for row, cell in search.mistakes.tried(member).items()
-        if cell.score == 1 and cell.prediction.answer and not row.answers
-    }
+    runs = (run for member in reversed(search.pool.members) for run in search.mistakes.tried(member).items())
+    replies = ((row, cell.prediction.answer) for row, cell in runs if cell.score == 1 and not row.answers)
+    passed = {row: replace(row, answers=(reply,)) for row, reply in replies if reply}
     for size in WORKED_SETS if passed else ():
         yield search.best.with_examples(name, search.rng.sample([*passed.values()], min(size, len(passed))))
 
 
-def _grown(search: Search, program: Program, name: str, most: int | None = None) -> Program:
+def _grown(search: Search, program: Program, name: str, most: int = 0) -> Program:
     """A prompt that can't learn from labelled rows gets its own replies, from runs that ended right."""
     rows = None if name in answering(search) else search.traces.examples(program, name)
-    return search.sampler.grown(program, name, most, rows)
+    return search.grown(program, name, most, rows)
 
 
 def _prefills(search: Search, name: str) -> Sequence[str]:
@@ -162,3 +166,83 @@ def _missed_samples(search: Search) -> Iterator[tuple[Candidate, list[Row]]]:
     for member in [] if search.labels else search.pool.members * DRAWS:
         if missed := [row for row in search.mistakes.of(member) if row.answers]:
             yield member, search.rng.sample(missed, min(MISSED_AT_ONCE, len(missed)))
+
+
+@move("unlist")
+def unlist(search: Search, name: str) -> Iterator[Draft]:
+    """Take the list of labels out of the instruction. It biases the model, and the examples show them."""
+    prompt = search.best.prompts[name]
+    yield search.best.with_prompt(name, prompt.reworded(without_list(prompt.wording, search.labels)))
+
+
+@move("rebalance", answering)
+def rebalance(search: Search, name: str) -> Iterator[Draft]:
+    """Show more of the labels that a prompt gives too seldom, and fewer of those that it gives too often."""
+    for member in (search.best, *search.pool.members):
+        if examples := member.prompts[name].examples:
+            remixed = _remixed(search, examples, _factors(search.evaluator.cells[member.program]))
+            # Any excess is cut from the front.
+            yield member.with_examples(name, search.sizer.fitting(member.program, name, remixed[::-1])[::-1])
+
+
+def lists_labels(search: Search) -> bool:
+    wordings = (prompt.wording for prompt in search.best.prompts.values())
+    return any(wording != without_list(wording, search.labels) for wording in wordings)
+
+
+def shows_labels(search: Search) -> bool:
+    return bool(search.labels and search.best.program.examples)
+
+
+def hides_a_label(search: Search, program: Program) -> bool:
+    """Whether a prompt neither names nor shows a label that the user's prompt lists."""
+    for name, prompt in program.prompts.items():
+        original, labels = search.start.prompts[name].wording, frozenset(search.labels)
+        if without_list(original, search.labels) != original:
+            unnamed = labels_mentioned(original, labels) - labels_mentioned(prompt.instruction, labels)
+            if unnamed - set(map(_label, prompt.examples)):
+                return True
+    return False
+
+
+@lru_cache
+def without_list(wording: str, labels: tuple[str, ...]) -> str:
+    """Only a bare list of all the labels is removed. One that says anything about them stays.
+
+    So does a list of numbers or letters, which is a scale or a set of options, and part of its sentence.
+    """
+    if all(len(label) < 2 or not any(map(str.isalpha, label)) for label in labels):
+        return wording
+    names = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    label = rf"""["'`]?(?<!\w)(?:{names})(?!\w)["'`]?"""
+    gap = r"(?:,? (?:and|or) |\s*[,;/|]\s*)"
+    whole = rf"{label}(?:{gap}{label}){{{max(2, len(labels) - 1)},}}"
+    wording = re.sub(rf"(?<= of):\s+(?={whole})", " ", wording, flags=re.IGNORECASE)
+    return re.sub(whole, IN_PLACE_OF_A_LIST, wording, flags=re.IGNORECASE)
+
+
+def _factors(cells: Mapping[Row, Cell]) -> dict[str, float]:
+    """For each label, how many times as often it should be shown."""
+    due = Counter(map(_label, cells))
+    answers = (row.answer if cell.score == 1 else cell.prediction.answer for row, cell in cells.items())
+    given = Counter(normalize(answer or "") for answer in answers)
+    factors = {label: ((due[label] + 1) / (given[label] + 1)) ** DAMPING for label in due}
+    return {label: min(LARGEST_FACTOR, max(1 / LARGEST_FACTOR, factor)) for label, factor in factors.items()}
+
+
+def _remixed(search: Search, examples: Sequence[Row], factors: dict[str, float]) -> list[Row]:
+    shown, head = Counter(map(_label, examples)), list(examples[:-KEPT_TAIL])
+    spare, used, rng = defaultdict[str, list[Row]](list), set(examples), search.rng
+    for row in rng.sample(search.train, len(search.train)):
+        spare[_label(row)] += [] if row in used else [row]
+    for label, factor in factors.items():
+        change = max(1, int(shown[label] * factor + rng.random())) - shown[label]
+        for row in [row for row in reversed(head) if _label(row) == label][: max(0, -change)]:
+            head.remove(row)
+        for row in spare[label][: max(0, change)]:
+            head.insert(rng.randint(0, len(head)), row)
+    return [*head, *examples[-KEPT_TAIL:]]
+
+
+def _label(row: Row) -> str:
+    return normalize(row.answer)

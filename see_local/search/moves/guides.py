@@ -96,7 +96,7 @@ def with_line(subject: str, prompt: Prompt, line: str) -> Prompt:
 
 def _labels(search: Search) -> Subjects:
     """None if they are the letters of options, which mean something else in each row."""
-    rows, decoding = search.sampler.covering_order(), search.baseline.decoding
+    rows, decoding = search.covering_order(), search.baseline.decoding
     if tags := decoding.tags:
         marks = {row: tags_in(row.answer, tags) for row in sorted(rows, key=lambda row: len(row.answer))}
         cases = {tag: [(row, "") for row in marks if marks[row][place]] for place, tag in enumerate(tags)}
@@ -113,7 +113,7 @@ def _labels(search: Search) -> Subjects:
 def _fields(search: Search) -> Subjects:
     """Each field's rows show every value once before they show any twice."""
     values = defaultdict[str, Subjects](dict)
-    for row in search.sampler.covering_order():
+    for row in search.covering_order():
         for field in compared(row, row.answer):
             values[field.path].setdefault(value := as_text(field.wanted), []).append((row, value))
     layers = {path: itertools.zip_longest(*cases.values()) for path, cases in values.items()}
@@ -149,7 +149,7 @@ def describe(search: Search, name: str) -> Iterator[Draft]:
     """A new description for each tool that is wrongly called or wrongly left out, the worst first."""
     if not (best := search.best).program.decoding.reads_calls:
         return
-    rows, mistakes = search.sampler.covering_order(), search.mistakes.everywhere(best.program)
+    rows, mistakes = search.covering_order(), search.mistakes.everywhere(best.program)
     counts = Counter(tool for each in mistakes for tool in sorted(_called(each.wanted) ^ _called(each.given)))
     descriptions = _descriptions(rows, best.program.decoding.tools, best.prompts[name])
     for tool in (tool for tool, _ in counts.most_common() if tool in descriptions):
@@ -161,14 +161,11 @@ def _described(search: Search, tool: str, old: str, rows: Sequence[Row]) -> Edit
     suited = sorted((row for row in rows if tool in _called(row.answer)), key=lambda row: row not in missed)
     wrongly = (row for row, cell in missed.items() if tool in _called(cell.prediction.answer or ""))
     lists = {"suited": suited, "others": [row for row in wrongly if row not in suited]}
-    limit, seed, shown = (
-        SENTENCE_TOKENS + proposers.room(old),
-        proposers.seed("tool"),
-        proposers.limits.mistakes,
-    )
+    limit, seed = SENTENCE_TOKENS + proposers.room(old), proposers.seed("tool")
+    most = proposers.limits.mistakes
 
     def request_at(width: int) -> Request:
-        lines = {key: "\n".join(f"- {clip(row.text, width)}" for row in lists[key][:shown]) for key in lists}
+        lines = {key: "\n".join(f"- {clip(row.text, width)}" for row in lists[key][:most]) for key in lists}
         values = {key: text or "(none seen)" for key, text in lines.items()}
         return ask("tool", limit, seed, name=tool, description=old or "(none)", **values)
 

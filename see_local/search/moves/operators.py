@@ -1,16 +1,18 @@
 """SEE's five operators. A proposer writes each draft's instruction, and the rest comes from its parent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from see_local.program import Request
-from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.ledger import Candidate, Draft, Edit, NextTurn
 from see_local.search.proposing.metaprompt import ask, clipped_fields, clipped_pairs
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
 
 INITIAL_POOL = 15
 PROMPTS_SHOWN = 4
+
+Parents = list[Candidate]
 
 
 @move("lamarckian", answering)
@@ -22,7 +24,7 @@ def lamarckian(search: Search, name: str, only_from_scratch: bool = False) -> It
 
     wording, proposers = search.best.prompts[name].wording, search.proposers
     for _ in range(0 if only_from_scratch and wording else INITIAL_POOL):
-        pairs, room, seed = search.sampler.pairs(), proposers.room(wording), proposers.seed("lamarckian")
+        pairs, room, seed = search.pairs(), proposers.room(wording), proposers.seed("lamarckian")
         if not pairs[0].answers:
             return
         yield _rewritten([search.best], name, proposers.fitted(request_at))
@@ -38,15 +40,14 @@ def feedback(search: Search, name: str) -> Iterator[Draft]:
 def eda(search: Search, name: str) -> Iterator[Draft]:
     """From several dissimilar instructions in random order, one more."""
     if len(parents := _dissimilar(search, name)) > 1:
-        yield _fused(search, name, "eda", parents, search.rng.sample(parents, len(parents)), order="")
+        yield _fused(search, name, "eda", parents, search.rng.sample(parents, len(parents)))
 
 
 @move("eda+index")
 def eda_index(search: Search, name: str) -> Iterator[Draft]:
     """EDA, with the instructions in rank order."""
     if len(parents := _dissimilar(search, name)) > 1:
-        order = "They run from the worst to the best."
-        yield _fused(search, name, "eda", parents, parents[::-1], order=order)
+        yield _fused(search, name, "eda", parents, parents[::-1], "They run from the worst to the best.")
 
 
 @move("crossover")
@@ -114,18 +115,13 @@ def _dissimilar(search: Search, name: str) -> list[Candidate]:
     return sorted(chosen, key=ranking.index)
 
 
-def _fused(
-    search: Search, name: str, operator: str, parents: list[Candidate], shown: list[Candidate], **values: str
-) -> Draft:
+def _fused(search: Search, name: str, kind: str, parents: Parents, shown: Parents, order: str = "") -> Draft:
     wordings = [parent.prompts[name].wording for parent in shown]
     listed = "\n".join(f"<instruction>{wording}</instruction>" for wording in wordings)
-    room, seed = search.proposers.room(*wordings), search.proposers.seed(operator)
-    return _rewritten(parents, name, ask(operator, room, seed, instructions=listed, **values))
+    room, seed = search.proposers.room(*wordings), search.proposers.seed(kind)
+    return _rewritten(parents, name, ask(kind, room, seed, instructions=listed, order=order))
 
 
-def _rewritten(
-    parents: Sequence[Candidate], name: str, request: Request, then: Callable[[str], Request] | None = None
-) -> Draft:
-    """The first parent, with the wording that the request gets."""
+def _rewritten(parents: Parents, name: str, request: Request, then: NextTurn | None = None) -> Draft:
     edit = Edit(request, then, inherited=tuple(parent.prompts[name].wording for parent in parents))
     return Draft(parents[0].program, tuple(parents), name, (edit,))

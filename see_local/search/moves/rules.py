@@ -16,8 +16,7 @@ from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.mistakes import Mistake, option_named
 from see_local.search.moves.guides import with_line
 from see_local.search.proposing.metaprompt import ask, clipped_fields
-from see_local.search.proposing.proposers import SENTENCE_TOKENS
-from see_local.search.proposing.screening import sentences
+from see_local.search.proposing.proposers import SENTENCE_TOKENS, sentences
 from see_local.search.recipe import move
 from see_local.search.state import Search
 
@@ -27,6 +26,7 @@ SAMPLES = 2  # From each group of mistakes.
 TEMPERATURE = 0.7  # At SEE's 0.5, the draws are nearly the same.
 THINKING_SHARE = 0.04  # Of the budget, at most, for a proposer's thinking about one sample.
 
+Group = Sequence[Mistake]
 Put = Callable[[Prompt, str], Prompt]
 
 
@@ -53,7 +53,7 @@ def revise(search: Search, name: str) -> Iterator[Draft]:
         if lines := _revisable(member.prompts[name], group[0].field):
             line = max(lines, key=partial(_relevance, group))
             request = ask("revise", search.proposers.room(line), search.proposers.seed("revise"), line=line)
-            edit = _after_pattern(search, request, member.prompts[name], group)
+            edit = _after_pattern(search, request, member.prompts[name], group, thinking=False)
             yield member.with_edits(name, replace(edit, inherited=(line,), put=lines[line]))
 
 
@@ -81,7 +81,7 @@ def merge(search: Search, name: str) -> Iterator[Draft]:
 
 
 def with_new_rules(
-    search: Search, member: Candidate, name: str, group: Sequence[Mistake], thinking: bool = False
+    search: Search, member: Candidate, name: str, group: Group, thinking: bool = False
 ) -> Iterator[Draft]:
     for _ in range(DRAWS):
         request = ask("rule", SENTENCE_TOKENS, search.proposers.seed("rule"))
@@ -89,7 +89,6 @@ def with_new_rules(
 
 
 def sampled(search: Search, mistakes: Sequence[Mistake]) -> list[Mistake]:
-    """As many as a proposer is shown at once."""
     return search.rng.sample(mistakes, min(len(mistakes), search.proposers.limits.mistakes))
 
 
@@ -100,9 +99,7 @@ def _samples(search: Search) -> Iterator[tuple[Candidate, list[Mistake]]]:
     return ((member, sampled(search, group)) for member, group in groups * SAMPLES)
 
 
-def _after_pattern(
-    search: Search, request: Request, prompt: Prompt, group: Sequence[Mistake], thinking: bool = False
-) -> Edit:
+def _after_pattern(search: Search, request: Request, prompt: Prompt, group: Group, thinking: bool) -> Edit:
     """Two turns: what the mistakes have in common, and then the request for a line."""
     limits, seed = search.proposers.limits, search.proposers.seed("pattern")
     length = "one sentence" if limits.advice < 2 * SENTENCE_TOKENS else "one short paragraph"
@@ -154,7 +151,7 @@ def _revisable(prompt: Prompt, field: str) -> dict[str, Put]:
     return own | {rule: partial(as_rule, rule) for rule in prompt.rules}
 
 
-def _relevance(group: Sequence[Mistake], line: str) -> tuple[float, ...]:
+def _relevance(group: Group, line: str) -> tuple[float, ...]:
     """By the words that it shares with the answers, and then with the rows."""
 
     def shared(texts: Iterator[str]) -> float:

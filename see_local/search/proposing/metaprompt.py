@@ -38,7 +38,6 @@ def worked_instructions() -> list[str]:
 
 
 def clipped_fields(cases: Iterable[Mapping[str, str]], width: int) -> str:
-    """A paragraph for each case, with a line for each of its fields."""
     return "\n\n".join("\n".join(f"{key}: {clip(case[key], width)}" for key in case) for case in cases)
 
 

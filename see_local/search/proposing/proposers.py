@@ -1,50 +1,50 @@
-"""The models that write instructions: their requests' seeds and sizes, and their replies."""
+"""The models that write instructions: their requests' seeds and sizes, and the screening of their replies."""
 
 import hashlib
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from random import Random
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING
 
-from see_local.core.settings import SearchSettings
 from see_local.engines.middleware.sharing import BatchWork
-from see_local.engines.protocol import Auxiliaries, Engine, ModelInfo
-from see_local.program import Prompt, Reply, Request
+from see_local.engines.protocol import Auxiliaries, ModelInfo
+from see_local.program import Prompt, Reply, Request, Row, normalize
 from see_local.program.requests import TASK_MODEL
-from see_local.search.budget.lengths import NO_ROW
-from see_local.search.budget.pricing import Budget
+from see_local.search.budget.pricing import NO_ROW
 from see_local.search.ledger import Draft, Edit
-from see_local.search.proposing.screening import Screen, one_line, written_text
+from see_local.search.proposing.metaprompt import worked_instructions
+
+if TYPE_CHECKING:
+    from see_local.search.state import Search
 
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
 PROPOSAL_SHARE = 0.03  # Of the budget, for the rows in one meta-prompt.
 FEWEST_TOKENS, MOST_TOKENS = 384, 6144  # Fewer can't show a pattern, and more are no longer read closely.
 SENTENCE_TOKENS = 64  # Room for a sentence or two.
 TOKENS_A_MISTAKE = 192
+CHATTER = re.compile(
+    r"(?i)(sure|certainly|of course|okay|happy to|glad to|sorry|i'm|i am|i can|i'd be|as an ai)\b"
+)
+PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}")
+IDENTIFIER = re.compile(r"(?<![\w-])(?=(?:[\w-]*?\d){3})[\w-]+")
+NAME = re.compile(r"`[^`\n]+`|\w+_\w+")
+SENTENCE_END = re.compile(r"""(?<!e\.g)(?<!i\.e)(?:[.!?]["'”)]*+(?= +[A-Z])|。)""")
+WRAPPED = re.compile(r'\A(\*\*|")([^"*]+)\1\Z')
+QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction by chance.
 
 
-class ProposalLimits(NamedTuple):
+class ProposalLimits:
     """How much a proposer is shown, and how much it may write. Both follow its context and the budget."""
 
-    evidence: int  # Tokens of rows in a meta-prompt.
-    mistakes: int  # Shown at once.
-    advice: int  # Tokens.
-    growth: int  # Tokens that a rewritten instruction may gain, besides half of its length.
-    thinking: int  # Tokens.
-
-    @classmethod
-    def within(cls, affordable: float, context: int) -> Self:
-        """`affordable` is the tokens that `PROPOSAL_SHARE` buys."""
-        evidence = int(max(FEWEST_TOKENS, min(affordable, context // 2, MOST_TOKENS)))
-        return cls(
-            evidence,
-            mistakes=min(16, max(4, evidence // TOKENS_A_MISTAKE)),
-            advice=min(4 * SENTENCE_TOKENS, max(SENTENCE_TOKENS, evidence // 16)),
-            growth=max(SENTENCE_TOKENS, evidence // 12),
-            thinking=min(context // 3, max(1024, evidence // 2)),
-        )
+    def __init__(self, affordable: float, context: int) -> None:
+        """`affordable` is what `PROPOSAL_SHARE` buys. All but `mistakes` are in tokens."""
+        self.evidence = int(max(FEWEST_TOKENS, min(affordable, context // 2, MOST_TOKENS)))  # Rows shown.
+        self.mistakes = min(16, max(4, self.evidence // TOKENS_A_MISTAKE))  # Shown at once.
+        self.advice = min(4 * SENTENCE_TOKENS, max(SENTENCE_TOKENS, self.evidence // 16))
+        self.growth = max(SENTENCE_TOKENS, self.evidence // 12)  # Of a rewrite, besides half of its length.
+        self.thinking = min(context // 3, max(1024, self.evidence // 2))
 
 
 def models_named(names: Sequence[str], auxiliaries: Auxiliaries, context: int) -> list[ModelInfo]:
@@ -53,24 +53,10 @@ def models_named(names: Sequence[str], auxiliaries: Auxiliaries, context: int) -
     return list(dict.fromkeys(auxiliaries.get(name, own) for name in names)) or [own]
 
 
-def require_chat(proposers: Sequence[ModelInfo], auxiliaries: Auxiliaries) -> None:
-    for proposer in proposers:
-        proposer.require_chat("this method")
-
-
 class Proposers:
-    def __init__(
-        self,
-        engine: Engine,
-        settings: SearchSettings,
-        auxiliaries: Auxiliaries,
-        screen: Screen,
-        budget: Budget,
-        rng: Random,
-    ) -> None:
-        self.models = models_named(settings.proposers, auxiliaries, engine.context)
-        self._engine, self._auxiliaries, self._screen, self._rng = engine, auxiliaries, screen, rng
-        self._budget, self._seed = budget, settings.seed
+    def __init__(self, search: "Search") -> None:
+        self._search, self._screen, engine = search, Screen(search.train), search.engine
+        self.models = models_named(search.settings.proposers, search.auxiliaries, engine.context)
         self.can_think = all(model.can_think if model.name else engine.can_think for model in self.models)
         self._turns = itertools.cycle(self.models)
         self._draws: Counter[str] = Counter()
@@ -79,34 +65,32 @@ class Proposers:
     @property
     def limits(self) -> ProposalLimits:
         context = min(model.context for model in self.models)
-        return ProposalLimits.within(self._budget.tokens(PROPOSAL_SHARE), context)
+        return ProposalLimits(self._search.budget.tokens(PROPOSAL_SHARE), context)
 
     def in_turn(self, draft: Draft) -> Draft:
-        """The draft, addressed to the proposer whose turn it is."""
         return draft.asking(model=next(self._turns).name) if draft.edits else draft
 
     def chat_model(self, name: str | None) -> str:
-        """The named model, or else the first proposer that can chat, or else the task model."""
-        models = models_named([name], self._auxiliaries, 0) if name else self.models
+        models = models_named([name], self._search.auxiliaries, 0) if name else self.models
         return next((model.name for model in models if model.kind == "chat"), TASK_MODEL)
 
     def seed(self, kind: str) -> int:
         """The sampling seed for the next request of one kind."""
         self._draws[kind] += 1
-        name = f"{self._seed} {kind} {self._draws[kind]}"
+        name = f"{self._search.settings.seed} {kind} {self._draws[kind]}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
 
     def room(self, *inherited: str) -> int:
         """The token limit for a text: 1.5 times the longest that it is written from, and room to grow."""
         texts = (".", *(text or "." for text in inherited))
-        lengths = [self._engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
+        lengths = [self._search.engine.count(Request(Prompt(text).messages(NO_ROW))) for text in texts]
         return (max(lengths) - lengths[0]) * 3 // 2 + self.limits.growth
 
     def fitted(
         self, request_at: Callable[[int], Request], evidence: int = 0, next_turn: Request | None = None
     ) -> Request:
         """`request_at` clips each row's text to a width. This takes the widest that fits the limits."""
-        bare, count = request_at(0), self._engine.count
+        bare, count = request_at(0), self._search.engine.count
         context = min(model.context for model in self.models if bare.model in {model.name, TASK_MODEL})
         context -= count(next_turn) + next_turn.max_tokens if next_turn else 0
         room = min(context - bare.max_tokens, count(bare) + (evidence or self.limits.evidence))
@@ -144,11 +128,66 @@ class Proposers:
             request = replace(edit.then(written_text(next(advice))), model=request.model)
         if edit.part != "wording" or self._echoed.isdisjoint(edit.inherited[:1]):
             return request
-        opening = self._rng.choice([words for words in OPENINGS if not edit.inherited[0].startswith(words)])
-        return replace(request, prefill=request.prefill + opening)
+        openings = [words for words in OPENINGS if not edit.inherited[0].startswith(words)]
+        return replace(request, prefill=request.prefill + self._search.rng.choice(openings))
 
 
 def _replies(requests: list[Request]) -> Generator[list[Request], list[Reply], Iterator[Reply]]:
-    """Each reply with its prefill in front."""
     pairs = zip(requests, (yield requests) if requests else [], strict=True)
     return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)
+
+
+def written_text(reply: Reply) -> str:
+    """What the model wrote, without its thinking or a tag that it repeated or garbled."""
+    text = ("" if reply.finish == "refused" else reply.text).rpartition("</think>")[2].partition("<think>")[0]
+    return re.sub(r"</?(instruction|advice|description)>|(?<=[.!?])[|>]\s*\Z", "", text).strip()
+
+
+def sentences(text: str) -> list[str]:
+    ends = [0, *(found.end() for found in SENTENCE_END.finditer(text)), len(text)]
+    return list(filter(None, (text[start:end].strip() for start, end in itertools.pairwise(ends))))
+
+
+def one_line(reply: Reply, prefill: str) -> Reply:
+    """The reply's first sentence. A model that is asked for one often goes on to explain it."""
+    first, *rest = sentences(written_text(reply).removeprefix(prefill).strip().partition("\n")[0]) or [""]
+    return replace(reply, text=WRAPPED.sub(r"\2", first), finish="stop" if rest else reply.finish)
+
+
+def _first_sentence(instruction: str) -> str:
+    """Later sentences are about format, which a good proposal may borrow."""
+    return normalize(instruction.partition(". ")[0])
+
+
+class Screen:
+    def __init__(self, train: Sequence[Row]) -> None:
+        self._quotes = [quote for row in train if len(quote := normalize(row.text)) >= QUOTE_LENGTH]
+        counts = Counter(name for row in train for name in set(IDENTIFIER.findall(row.text)))
+        self._identifiers = {name for name, count in counts.items() if count == 1}
+
+    def flaw(self, reply: Reply, parents: Sequence[str], is_line: bool = False) -> str | None:
+        """Why the reply is plainly no use as an instruction, given those that it was written from."""
+        text, inherited = written_text(reply), "\n".join(parents)
+        if reply.finish != "stop":
+            return "refused" if reply.finish == "refused" else "cut_off"
+        if len(text) < (2 if is_line else 8) or (CHATTER.match(text) and not CHATTER.match(inherited)):
+            return "not_an_instruction"
+        if normalize(text) in map(normalize, parents):
+            return "repeat"
+        # With nothing to start from, a worked example may happen to be the right instruction.
+        is_copy = _first_sentence(text) in map(_first_sentence, worked_instructions())
+        worked_labels = re.findall(r"\w+_\w+", " ".join(worked_instructions()))
+        if inherited and (is_copy or any(each in text and each not in inherited for each in worked_labels)):
+            return "copies_meta_prompt"
+        if set(PLACEHOLDER.findall(inherited)) - set(PLACEHOLDER.findall(text)):
+            return "drops_a_field"
+        if is_line and not all(name.strip("`") in text for name in NAME.findall(inherited)):
+            return "drops_a_name"
+        if self._memorised(text) - self._memorised(inherited):
+            return "memorises_a_row"
+        return None
+
+    def _memorised(self, text: str) -> set[str]:
+        plain = normalize(text)
+        quoted = {quote for quote in self._quotes if quote in plain}
+        return quoted | self._identifiers.intersection(IDENTIFIER.findall(text))

@@ -12,8 +12,7 @@ from see_local.engines.protocol import Auxiliaries, ModelInfo
 from see_local.program import InputError, Prompt, Request, Row
 from see_local.search.ledger import Draft, Edit
 from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs, sources
-from see_local.search.sampling import MOST_PAIRS
-from see_local.search.state import Search
+from see_local.search.state import MOST_PAIRS, Search
 
 BUILT_IN = ("forward", "reverse", "operation")
 DEFAULTS = {"chat": ("reverse", "operation"), "infill": ("reverse",), "completion": ("forward",)}
@@ -31,10 +30,8 @@ def read_template(name: str) -> str:
         raise InputError(f"--template takes {', '.join(BUILT_IN)} or a file. There is no file {name}.")
     text = read_text(Path(name)).replace("\r\n", "\n").strip()
     if (blanks := text.count(BLANK)) != 1:
-        raise InputError(
-            f"{name} has {blanks} blanks, and a template needs exactly one. "
-            f"Write {BLANK} once, where the instruction belongs."
-        )
+        remedy = f"Write {BLANK} once, where the instruction belongs."
+        raise InputError(f"{name} has {blanks} blanks, and a template needs exactly one. {remedy}")
     if PAIRS not in text:
         raise InputError(f"{name} has no place for the examples. Write {PAIRS} where they belong.")
     return text
@@ -55,11 +52,10 @@ def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliar
 
 
 def from_pairs(search: Search, proposer: ModelInfo) -> Iterator[Draft]:
-    """Uses the templates in turn, with new pairs of input and output after every few draws."""
     limit = INSTRUCTION_TOKENS + LABEL_TOKENS * min(MOST_PAIRS, len(search.labels))
     templates = search.settings.ape.templates or DEFAULTS[proposer.kind]
     while True:
-        rows = search.sampler.pairs()
+        rows = search.pairs()
         for template in templates * math.ceil(DRAWS / len(templates)):
             move = template if template in BUILT_IN else "custom"
             request_at = partial(_request, template, proposer, rows, limit, search.proposers.seed(move))
@@ -67,20 +63,19 @@ def from_pairs(search: Search, proposer: ModelInfo) -> Iterator[Draft]:
             yield Draft(search.start.program, (), search.last, (edit,), move)
 
 
-def _request(
-    template: str, proposer: ModelInfo, rows: Sequence[Row], max_tokens: int, seed: int, width: int
-) -> Request:
-    pairs = (_with_arrows if template == "operation" else clipped_pairs)(rows, width)
+def _request(template: str, model: ModelInfo, rows: list[Row], limit: int, seed: int, width: int) -> Request:
+    with_arrows = (f'"{clip(row.text, width)}" -> "{clip(row.answer, width)}"' for row in rows)
+    pairs = "\n".join(with_arrows) if template == "operation" else clipped_pairs(rows, width)
     before, after = (part.replace(PAIRS, pairs) for part in _text(template).split(BLANK))
-    if proposer.kind != "chat":
-        request = Request((), max_tokens=max_tokens, seed=seed, stop=("\n",), blank=(before, after))
+    if model.kind != "chat":
+        request = Request((), max_tokens=limit, seed=seed, stop=("\n",), blank=(before, after))
     elif template == "forward":
-        request = ask("lamarckian", max_tokens, seed, pairs=pairs)
+        request = ask("lamarckian", limit, seed, pairs=pairs)
     elif template == "operation":
-        request = replace(ask("operation", max_tokens, seed, pairs=pairs), stop=("\n", ". "))
+        request = replace(ask("operation", limit, seed, pairs=pairs), stop=("\n", ". "))
     else:
-        request = ask("blank", max_tokens, seed, text=f"{before}____{after}")
-    return replace(request, temperature=TEMPERATURE, model=proposer.name, purpose="propose")
+        request = ask("blank", limit, seed, text=f"{before}____{after}")
+    return replace(request, temperature=TEMPERATURE, model=model.name, purpose="propose")
 
 
 def _edit(template: str, request: Request, labels: Sequence[str]) -> Edit:
@@ -93,10 +88,6 @@ def _edit(template: str, request: Request, labels: Sequence[str]) -> Edit:
         return prompt.reworded(f"{phrase[0].upper()}{phrase[1:].rstrip('.')}. Reply with {form}.")
 
     return Edit(request, part="line", put=put)
-
-
-def _with_arrows(rows: Sequence[Row], width: int) -> str:
-    return "\n".join(f'"{clip(row.text, width)}" -> "{clip(row.answer, width)}"' for row in rows)
 
 
 def _text(template: str) -> str:

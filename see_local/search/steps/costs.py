@@ -16,7 +16,7 @@ from see_local.scoring.metrics.base import Statistics
 from see_local.search.budget.pricing import REASONED_SHARE
 from see_local.search.ledger import Candidate, Draft, ReasoningTrial
 from see_local.search.state import Search
-from see_local.search.steps.sizes import FEWEST_DEV_ROWS
+from see_local.search.steps.rounds import FEWEST_DEV_ROWS
 
 LEAST_GAIN = 0.05
 STANDARD_ERRORS = 1.645  # One-sided, at 95%.
@@ -117,5 +117,5 @@ def _is_within_noise(search: Search, candidate: Candidate) -> bool:
         return False
     if len(pool.misses(candidate)) > len(pool.misses(pool.best)):
         return False
-    noise = float((evaluator.vector(best, rows) - evaluator.vector(own, rows)).std() / len(rows) ** 0.5)
+    noise = float(pool.gains(best, own, rows).std() / len(rows) ** 0.5)
     return evaluator.score(best, rows) - evaluator.score(own, rows) <= noise

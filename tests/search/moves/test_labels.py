@@ -6,8 +6,8 @@ import pytest
 from scripted import INSTRUCTION, QUEUES, answer, luck, numbers_in, text_of
 
 from see_local.program import MAIN
-from see_local.search.moves import labels
-from see_local.search.moves.labels import KEPT_TAIL, without_list
+from see_local.search.moves import examples
+from see_local.search.moves.examples import KEPT_TAIL, without_list
 from see_local.search.steps.rounds import Round
 
 LISTING = f"Send the ticket to {', '.join(QUEUES)}. Be brief."
@@ -43,7 +43,7 @@ def test_a_label_that_is_given_too_often_is_shown_less(searched):
 def test_rebalancing_keeps_to_the_limit_on_examples(new_search):
     search = new_search(partial_to_billing, max_examples=8)
     search.lead_with(examples=search.task.train[:8])
-    drafts = [draft for _ in range(5) for draft in search.drafts(labels.rebalance)]
+    drafts = [draft for _ in range(5) for draft in search.drafts(examples.rebalance)]
     assert max(len(draft.program.examples) for draft in drafts) == 8
 
 
@@ -67,7 +67,7 @@ def test_a_list_of_labels_that_misleads_is_taken_out(searched):
 def test_the_list_stays_unless_the_examples_show_every_label(new_search, shown, is_unlisted):
     search = new_search(instruction=LISTING)
     search.lead_with(examples=search.task.train[:shown])
-    Round([labels.unlist], when=labels.are_listed)(search)
+    Round([examples.unlist], when=examples.lists_labels)(search)
     assert ("unlist" in search.moves) == is_unlisted
 
 

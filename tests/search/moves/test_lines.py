@@ -11,10 +11,8 @@ from scripted import QUEUES, ScriptedEngine, answer, numbers_in, text_of, ticket
 from see_local.program import MAIN, Prompt, Reply, Row
 from see_local.search.mistakes import option_named
 from see_local.search.moves import guides, operators, rules
-from see_local.search.proposing.proposers import ProposalLimits
-from see_local.search.proposing.screening import Screen, one_line
-from see_local.search.steps.rounds import Round
-from see_local.search.steps.sizes import find_mistakes
+from see_local.search.proposing.proposers import ProposalLimits, Screen, one_line
+from see_local.search.steps.rounds import Round, find_mistakes
 from see_local.views.report import differences
 
 OPTIONS = {"max_examples": 0, "reasoning": "off", "max_tokens": 200_000}
@@ -216,11 +214,11 @@ def test_an_option_is_found_by_its_letter(answer, option):
 
 def test_limits_grow_with_the_budget_as_far_as_the_context_allows():
     small, large, cramped = (
-        ProposalLimits.within(100, 8192),
-        ProposalLimits.within(1e6, 8192),
-        ProposalLimits.within(1e6, 2048),
+        ProposalLimits(100, 8192),
+        ProposalLimits(1e6, 8192),
+        ProposalLimits(1e6, 2048),
     )
-    assert all(more > less for more, less in zip(large, small, strict=True))
+    assert all(more > less for more, less in zip(vars(large).values(), vars(small).values(), strict=True))
     assert small.evidence < cramped.evidence == 1024
 
 

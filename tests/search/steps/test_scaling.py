@@ -8,8 +8,8 @@ import pytest
 from scripted import answer, candidates
 
 from see_local.search.pool import Pool
-from see_local.search.steps import sizes
-from see_local.search.steps.sizes import SizePool
+from see_local.search.steps import rounds
+from see_local.search.steps.rounds import SizePool
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_a_fast_engine_gets_wide_rounds_and_says_why_it_stopped_early(script, se
 def test_with_an_ample_budget_proposals_share_scoring_batches_and_a_resumed_run_repeats_them(
     monkeypatch, script, see, optimize
 ):
-    monkeypatch.setattr(sizes, "FEWEST_ROUNDS", 0.5)
+    monkeypatch.setattr(rounds, "FEWEST_ROUNDS", 0.5)
     flags = "--max-time", 30, "--max-examples", 4, "--reasoning", "off"
     engine, purposes = script(), []
     generate = engine.generate
