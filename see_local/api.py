@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, TypeVarTuple, 
 
 from see_local.core import settings
 from see_local.core.events import Emit, Event, Note, ignore
-from see_local.core.settings import DataSettings, ModelSettings, PromptName, settings_from
+from see_local.core.settings import DataSettings, PromptName, model_settings, settings_from
 from see_local.core.task import Source
 from see_local.program import InputError
 from see_local.program.prompts.tools import TOOLS_FORM, tools_of
@@ -50,6 +50,7 @@ class ResumeOptions(TypedDict, total=False):
     embedder: Folder | None
     replicas: int
     base_url: str | None
+    key_for: Sequence[str]
     concurrency: int | None
     request_timeout: float | str
     offline: bool
@@ -67,6 +68,7 @@ class ModelOptions(ResumeOptions, total=False):
 
 class LoadOptions(ModelOptions, total=False):
     confidence: bool
+    metric: str | None
     max_error: float | None
 
 
@@ -133,7 +135,7 @@ def optimize(
     from see_local.commands.optimize import optimize
 
     given = _given(options, OptimizeOptions)
-    data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
+    data, model = settings_from(DataSettings, given), model_settings(given)
     search = settings_from(settings.SearchSettings, given)
     return cast(Result, _run(progress, optimize, task, data, model, search, _path(run_dir), _path(from_run)))
 
@@ -158,7 +160,7 @@ def evaluate(
     if (run is None and task is None) or (run is not None and given.keys() & {"instruction", "steps"}):
         raise InputError("Give a run, or else a task and an instruction.")
     _check_prompt(prompt)
-    data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
+    data, model = settings_from(DataSettings, given), model_settings(given)
     gate = settings_from(settings.EvalSettings, given | {"fail_under": fail_under, "output": output})
     return cast(Evaluation, _run(progress, evaluate, _path(run), task, data, model, prompt, gate))
 
@@ -181,7 +183,7 @@ def compare(
     def side(path: Folder, prompt: str, model: Folder | None) -> Side:
         _check_prompt(prompt)
         own = given | _given({"model": model}, CompareOptions)
-        return Side(Path(path), prompt, settings_from(ModelSettings, own))
+        return Side(Path(path), prompt, model_settings(own))
 
     sides = side(a, prompts[0], models[0]), side(b, prompts[1], models[1])
     data, gate = settings_from(DataSettings, given), settings_from(settings.EvalSettings, given)
@@ -193,7 +195,7 @@ def audit(task: Source, *, progress: bool = False, **options: Unpack[AuditOption
     from see_local.commands.audit import audit
 
     given = _given(options, AuditOptions)
-    data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
+    data, model = settings_from(DataSettings, given), model_settings(given)
     return cast(Audit, _run(progress, audit, task, data, model))
 
 
@@ -215,7 +217,7 @@ def resume(
     from see_local.commands.resume import resume
 
     given = _given(options, ResumeOptions) | _given({"metric": metric}, EvaluateOptions)
-    data, model = settings_from(DataSettings, given), settings_from(ModelSettings, given)
+    data, model = settings_from(DataSettings, given), model_settings(given)
     return cast(Result, _run(progress, resume, Path(run), model, data))
 
 
@@ -265,7 +267,7 @@ def load(run: Folder, *, prompt: PromptName = "recommended", **options: Unpack[L
 
     given = _given(options, LoadOptions)
     _check_prompt(prompt)
-    model, predicting = settings_from(ModelSettings, given), settings_from(settings.PredictSettings, given)
+    model, predicting = model_settings(given), settings_from(settings.PredictSettings, given)
     labeller = Labeller(Path(run), prompt, model, predicting, _log)
     warn_of_rows(labeller.entry.program, "This program", _log)
     return Predictor(labeller, predicting.rates)

@@ -272,6 +272,11 @@ class Result(_Scored):
     ship: bool | None
     is_estimate: bool
     continues: bool
+    tries: int
+    proof_level: float
+    is_often_unread: bool
+    context_needed: int | None
+    reference_gain: Gain | None
     unlabelled: Unlabelled | None
     constant: Constant | None
     gain_over_constant: Gain | None

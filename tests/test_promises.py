@@ -10,12 +10,12 @@ from pathlib import Path
 import click
 import pytest
 from kinds import KINDS, STEP
+from scripted import candidates, program_in
 
 import see_local
 from see_local import api
 from see_local.bundle import install
 from see_local.cli import cli
-from see_local.search import VERSION
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -114,21 +114,18 @@ def test_a_format_1_run_opens_whole(stored, see):
 
 @pytest.mark.parametrize("name", ["stopped-run", "stopped-run-5"])
 def test_a_format_1_run_that_was_stopped_goes_on(stored, see, optimize, name):
-    """If the search has changed since, the run can't be replayed, and says how to start from its prompts."""
+    """The search has changed since, so it starts again, with the run's best prompts among its first."""
     run, task = stored / name, stored / "task"
     assert "[assistant]" in see("export", run).out
     assert see("eval", run).status == see("predict", run, task / "rows.csv").status == 0
     optimize("--from", run, "--max-tokens", 30_000, task=task)
     assert '"earlier run"' in Path("run/candidates.json").read_text()
+    saved = program_in(run, "best").prompts["prompt"]
     resumed = see("resume", run, "--json")
-    if json.loads((run / "manifest.json").read_text())["pins"]["search"] == str(VERSION):
-        assert (
-            json.loads(resumed.out)["best"]
-            == optimize("--max-tokens", 30_000, task=task, folder="whole")["best"]
-        )
-    else:
-        assert resumed.status == 2
-        assert all(part in resumed.err for part in ("a change to see-local's search", f"--from {run}"))
+    assert (resumed.status, "starts again" in resumed.err) == (0, True)
+    assert json.loads(resumed.out)["baseline"]["prompt"]["examples"] == []
+    earlier = [each for each in candidates(run) if each["operator"] == "earlier run"]
+    assert (earlier[0]["prompt"]["instruction"], earlier[0]["dev_rows"] > 0) == (saved.instruction, True)
 
 
 def test_a_format_1_task_file_opens_whole(stored, see):
@@ -179,7 +176,10 @@ def read(path):
 @pytest.mark.parametrize("kind", KINDS, indirect=True)
 def test_the_second_releases_runs_and_exports_ask_and_answer_as_they_did(kind, script, see):
     for entry, expected in read("predicted.json").items():
-        engine, flags = script(kind.model), ("--prompt", "best", *kind.flags) if entry == "run" else ()
+        engine, flags = (
+            script(kind.model),
+            ("--prompt", "best", *kind.flags) if entry == "run" else kind.flags,
+        )
         rows = json.loads(see("predict", entry, "new.jsonl", "--json", *flags).out)
         asked = [
             (r.messages, r.prefill, r.max_tokens, r.stop, r.constraint, r.labels, r.tools)
@@ -198,10 +198,13 @@ def test_the_second_releases_runs_open_whole(kind, see):
     assert f"{result['best']['test']:.2f}" in Path(see("report", "run").out.strip()).read_text()
     scored = json.loads(see("eval", "run", "--prompt", "best", "--json", *kind.flags).out)
     assert scored["score"] == result["best"]["test"]
-    assert see("eval", "export", "new.jsonl", "--metric", result["metric"]).status == 0
+    assert see("eval", "export", "new.jsonl", "--metric", result["metric"], *kind.flags).status == 0
     for form, file in (("messages", Path("export.json")), ("text", Path("export.txt"))):
         exported = see("export", "run", "--prompt", "best", "--format", form)
-        assert exported.out == (file.read_text() if file.exists() else "")
+        if form == "messages" and file.exists():
+            assert holds(json.loads(exported.out), read(file))
+        else:
+            assert exported.out == (file.read_text() if file.exists() else "")
 
 
 @pytest.mark.parametrize("kind", ["labels", "adaptive text", "pipeline"], indirect=True)
@@ -211,8 +214,5 @@ def test_the_second_releases_stopped_and_continued_runs_go_on(kind, see):
     Path("continued/result.json").unlink()
     for run, expected in (("stopped", read("run/result.json")), ("continued", continued)):
         resumed = see("resume", run, "--json", *kind.flags)
-        if read(f"{run}/manifest.json")["pins"]["search"] == str(VERSION):
-            assert holds(json.loads(resumed.out)["best"], expected["best"])
-        else:
-            assert (resumed.status, f"--from {run}" in resumed.err) == (2, True)
+        assert holds(json.loads(resumed.out)["best"], expected["best"])
     assert see("optimize", "task", "--from", "run", "--run-dir", "next", *kind.flags).status == 0

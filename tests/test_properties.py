@@ -10,6 +10,7 @@ from scripted import ScriptedEngine
 
 from see_local.core.events import ignore
 from see_local.core.settings import duration
+from see_local.data.families import with_families
 from see_local.data.splits import split_off_test, stratified
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.program import Constraint, Message, Prompt, Request, Row
@@ -34,7 +35,7 @@ ROWS = st.lists(st.builds(row, SMALL, st.sampled_from("abc"), st.just("") | SMAL
 @quick
 @given(ROWS, st.integers(0, 9))
 def test_a_split_loses_no_row_and_shares_no_input_or_group(rows, seed):
-    left, taken = split_off_test(rows, seed)
+    left, taken = split_off_test(rows := with_families(rows), seed)
     assert sorted(map(id, left + taken)) == sorted(map(id, rows))
     assert not {row.input_key for row in left} & {row.input_key for row in taken}
     assert {row.group for row in left} & {row.group for row in taken} <= {""}

@@ -1,4 +1,4 @@
-"""Times `see-local check`, as a whole process, on generated tickets.
+"""Times `see-local check`, as a whole process, on generated tickets of which half are near copies.
 
 python -m benchmarks.speed.check --rows 10000 100000
 """
@@ -16,6 +16,7 @@ from benchmarks.common.results import Results, Values, parser_for, spread
 from benchmarks.common.tables import by_row
 
 WORDS, LABELS = 40, 50
+COPIES = ("Re: {}", "{}\n\nThanks,\nSam Reed", "Hello team, {}", "{}!!")
 FILES = {"CSV": "tickets.csv", "JSON Lines": "tickets.jsonl"}
 COLUMNS = {
     **{"File": "{file}", "Rows": "{rows:,}", "Size, MB": "{size_mb:.0f}"},
@@ -27,9 +28,11 @@ table = partial(by_row, COLUMNS)
 def write_tickets(path: Path, count: int) -> None:
     rng = random.Random(0)
     words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(5000)]
+    texts = (" ".join(rng.choices(words, k=WORDS)) for _ in range(count // 2))
     rows = (
-        {"id": number, "text": " ".join(rng.choices(words, k=WORDS)), "label": f"queue {number % LABELS}"}
-        for number in range(count)
+        {"id": 2 * number + place, "text": form.format(text), "label": f"queue {number % LABELS}"}
+        for number, text in enumerate(texts)
+        for place, form in enumerate(["{}", COPIES[number % len(COPIES)]])
     )
     with path.open("w", newline="") as file:
         if path.suffix == ".csv":

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.core.settings import model_settings
 from see_local.program import InputError
 from see_local.views import show, with_progress
 from see_local.views.findings import print_checkup
@@ -26,7 +27,7 @@ def check(task: str | None, rows: bool, max_output_tokens: int | None, as_json: 
     if rows:
         click.echo("\n".join(json.dumps(row.to_json()) for row in with_progress(rows_as_read, task, data)))
         return
-    checkup = with_progress(check, task, data, options.model_settings(flags), max_output_tokens)
+    checkup = with_progress(check, task, data, model_settings(flags), max_output_tokens)
     show(checkup, as_json, print_checkup)
     if checkup["obstacle"]:
         raise InputError(checkup["obstacle"])

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from see_local.cli import options
+from see_local.core.settings import model_settings
 from see_local.views import show, with_progress
 from see_local.views.findings import print_comparison
 
@@ -28,7 +29,7 @@ def compare(a: Path, b: Path, task: str | None, as_json: bool, **flags: Any) -> 
     from see_local.commands.compare import Side, compare
 
     def side(path: Path, letter: str) -> Side:
-        model = options.model_settings(flags | {"model": flags[f"model_{letter}"] or flags["model"]})
+        model = model_settings(flags | {"model": flags[f"model_{letter}"] or flags["model"]})
         return Side(path, flags[f"prompt_{letter}"], model)
 
     data, limit = options.data_settings(flags), flags["max_output_tokens"]

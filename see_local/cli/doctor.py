@@ -1,6 +1,7 @@
 from typing import Any
 
 from see_local.cli import options
+from see_local.core.settings import model_settings
 from see_local.program import InputError, SeeLocalError
 from see_local.views import show, with_progress
 from see_local.views.findings import print_examination
@@ -15,7 +16,7 @@ def doctor(run: bool, as_json: bool, **flags: Any) -> None:
     """Show what this machine can run, and what to do about each problem."""
     from see_local.models.doctor import examine
 
-    model = options.model_settings(flags)
+    model = model_settings(flags)
     if model.model_fields_set and not run:
         raise InputError("Only the self-test loads a model. Add --run.")
     found: dict[str, Any] = examine() | {"self_test": None}

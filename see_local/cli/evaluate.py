@@ -8,7 +8,7 @@ import click
 from see_local.cli import options
 from see_local.cli.options import PATH, option
 from see_local.core.files import read_instruction
-from see_local.core.settings import EvalSettings, settings_from
+from see_local.core.settings import EvalSettings, model_settings, settings_from
 from see_local.views import show, with_progress
 from see_local.views.findings import print_evaluation
 
@@ -37,7 +37,7 @@ def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags:
 
     run = None if is_plain_prompt(target) else target
     flags["instruction"] = None if run else read_instruction(target)
-    data, model = options.data_settings(flags), options.model_settings(flags)
+    data, model = options.data_settings(flags), model_settings(flags)
     settings = settings_from(EvalSettings, flags)
     result = with_progress(evaluate, run, task, data, model, which, settings)
     show(result, as_json, partial(print_evaluation, least=settings.fail_under))

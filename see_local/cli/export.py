@@ -4,6 +4,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
+from see_local.core.settings import model_settings
 from see_local.views import with_progress
 from see_local.views.terminal import printable, verbatim_output
 
@@ -25,6 +26,6 @@ def export(run: Path, form: str, output: Path | None, which: str, **flags: str |
 
     if (form == "python") != bool(output):
         raise click.UsageError("--format python and --output DIR go together. Other formats are printed.")
-    text = with_progress(export, run, which, form, output, options.model_settings(flags))
+    text = with_progress(export, run, which, form, output, model_settings(flags))
     with verbatim_output() as write:
         write(printable(text) + "\n" if output else text)

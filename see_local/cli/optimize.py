@@ -7,7 +7,7 @@ from see_local.cli import options
 from see_local.cli.options import NATURAL, PATH, POSITIVE, one_of, option
 from see_local.cli.resume import show_run
 from see_local.core import settings
-from see_local.core.settings import ApeSettings, SearchSettings, duration, settings_from
+from see_local.core.settings import ApeSettings, SearchSettings, duration, model_settings, settings_from
 from see_local.program import InputError
 from see_local.views import show, with_progress
 from see_local.views.findings import print_plan
@@ -105,7 +105,7 @@ def optimize(
     flags["extensions"] = False if flags["no_extensions"] else None
     flags["adaptive"] = False if flags["no_adaptive"] else flags["adaptive"]
     flags["ape"] = ape if (ape := _ape_settings(flags)) != ApeSettings() else None
-    data, model = options.data_settings(flags), options.model_settings(flags)
+    data, model = options.data_settings(flags), model_settings(flags)
     search = settings_from(SearchSettings, flags)
     if is_dry:
         show(with_progress(dry_run, task, data, model, search, from_run), as_json, print_plan)

@@ -12,7 +12,7 @@ import click
 
 from see_local.core import settings
 from see_local.core.files import read_instruction, read_rubric, read_schema, read_tools
-from see_local.core.settings import ConstraintName, DataSettings, ModelSettings, duration, settings_from
+from see_local.core.settings import ConstraintName, DataSettings, duration, settings_from
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -37,10 +37,6 @@ def data_settings(flags: dict[str, Any]) -> DataSettings:
     }
     read = {name: read(flags[flag]) for name, (flag, read) in files.items() if flags.get(flag)}
     return settings_from(DataSettings, flags | read)
-
-
-def model_settings(flags: dict[str, Any]) -> ModelSettings:
-    return settings_from(ModelSettings, flags)
 
 
 def _vllm_options(given: Sequence[str]) -> dict[str, Any]:
@@ -136,6 +132,7 @@ placement = together(
     pairs("--vllm-option KEY=VALUE", VLLM_OPTION, "vllm_options", _vllm_options),
     option("--replicas N", "Copies of the engine, on Ray. [default: 1]", POSITIVE),
     option("--base-url URL", "A server's address. Its key is SEE_LOCAL_API_KEY."),
+    option("--key-for URL", "Send the API key to this address, which a run has stored.", multiple=True),
     option("--concurrency N", "Server: requests at once. [default: its slots, or 64]", POSITIVE),
     option("--request-timeout T", "Server: longest wait for a reply. [default: 5m]", duration),
     embedder,

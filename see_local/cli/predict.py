@@ -7,7 +7,7 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.settings import PredictSettings, settings_from
+from see_local.core.settings import PredictSettings, model_settings, settings_from
 from see_local.data.writers import Writer
 from see_local.views import progress_view
 from see_local.views.terminal import counted, printable, verbatim_output
@@ -33,6 +33,7 @@ FAILURES = {
 @option("--output/-o F", "A new .csv, .tsv, .jsonl or .json file. [default: CSV on standard output]", PATH)
 @option("--confidence", "Add how likely each answer is to be right, from 0 to 1.")
 @option("--max-error E", "Mark rows unsure, so that at most this share of the rest is wrong.", ERROR_RATE)
+@option("--metric FILE.py:NAME", "The run's own metric, if the confidence is fitted with it.")
 @options.which_prompt
 @options.model
 @options.reading
@@ -50,7 +51,7 @@ def predict(run: Path, file: Path, output: Path | None, which: str, as_json: boo
 
     if output:
         check_output(output)
-    data, model = options.data_settings(flags), options.model_settings(flags)
+    data, model = options.data_settings(flags), model_settings(flags)
     settings = settings_from(PredictSettings, flags)
     with ExitStack() as stack:
         if file == Path("-"):

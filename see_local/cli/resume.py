@@ -7,6 +7,7 @@ import click
 
 from see_local.cli import options
 from see_local.core.events import Emit, Event, RoundEnded, RunOpened, VerdictSaved
+from see_local.core.settings import model_settings
 from see_local.program import InputError
 from see_local.views import progress_view, show
 from see_local.views.advice import advice, rivals_ahead, verdict_text
@@ -16,7 +17,7 @@ from see_local.views.terminal import printable
 
 @options.command()
 @click.argument("run", type=options.PATH)
-@options.option("--metric FILE.py:NAME", "Where the run's own metric is, if it has moved.")
+@options.option("--metric FILE.py:NAME", "The run's own metric, which runs only if it is named.")
 @options.option("--model M", "The run's own model, if its folder or its name was wrong.")
 @options.step
 @options.placement
@@ -24,7 +25,7 @@ def resume(run: Path, as_json: bool, **flags: Any) -> None:
     """Finish a run that was stopped, or show a finished one again."""
     from see_local.commands.resume import resume
 
-    changes, data = options.model_settings(flags), options.data_settings(flags)
+    changes, data = model_settings(flags), options.data_settings(flags)
     show_run(lambda emit: resume(run, changes, data, emit), as_json)
 
 
@@ -52,7 +53,9 @@ def show_run(run: Callable[[Emit], dict[str, Any]], as_json: bool) -> None:
                 score = standing.leaders[0].dev
                 error.add_note(f"The best prompt so far is saved ({score:.2f} on dev, not yet tested):")
                 error.add_note(f"  see-local export {path}")
-            error.add_note(f"To continue:\n  see-local resume {path}")
+            error.add_note(
+                f"To continue:\n  see-local resume {shlex.join([str(opened.path), *opened.flags])}"
+            )
         raise
     if as_json:
         for warning in [*result["warnings"], *rivals_ahead(result)]:

@@ -8,7 +8,7 @@ from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Source, starting_program
 from see_local.data.steps import with_functions
 from see_local.engines.launch.prepare import counter_for
-from see_local.job.tasks import dataset_of, task_of, too_few
+from see_local.job.tasks import dataset_of, joined_rows, task_of, too_few
 from see_local.program import Prompt, Row
 from see_local.runs.manifest import FORMAT
 from see_local.scoring import checks
@@ -39,6 +39,7 @@ def check(
         "format": FORMAT,
         "task": task.name,
         "rows": len(task.rows),
+        "joined_rows": joined_rows(task),
         "input_columns": dataset.columns.inputs,
         "answer_column": dataset.columns.answer or None,
         "steps": [step.name for step in task.steps],

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from see_local.core.events import Activity, Emit, Event, Note
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Source
+from see_local.data.families import family_numbers, with_families
 from see_local.data.new_rows import renamed
 from see_local.job.entries import Entry, open_entry
 from see_local.job.job import Job, started
@@ -31,18 +32,21 @@ def compare(
         open_entry(path, which, model, _naming(letter, emit), f"--prompt-{letter.lower()}")
         for letter, (path, which, model) in zip("AB", sides, strict=True)
     ]
-    settings = [give_rows(entry, source, data)[0] for entry in entries]
+    for entry in entries:
+        give_rows(entry, source, data)
     _align(a, b, emit)
     pairs = _paired_rows(a.job, b.job, source is not None)
-    unseen = [(one, other) for one, other in pairs if not (a.is_seen(one) or b.is_seen(other))]
+    kept = {id(row) for side, entry in enumerate(entries) for row in entry.unseen([p[side] for p in pairs])}
+    unseen = [(one, other) for one, other in pairs if id(one) in kept and id(other) in kept]
     if not unseen:
         raise InputError(f"All {len(pairs):,} rows were searched on by A or B. Name a TASK with new rows.")
     if left_out := len(pairs) - len(unseen):
         emit(Note(f"{left_out:,} of the {len(pairs):,} rows are left out, since a search has seen them."))
-    for entry, rows, own in zip(entries, zip(*unseen, strict=True), settings, strict=True):
-        make_ready(entry, rows, own)
+    for entry, rows in zip(entries, zip(*unseen, strict=True), strict=True):
+        make_ready(entry, rows, data)
     before, after = _scored(entries, limit, emit)
-    gain = paired_gain(before.statistics, after.statistics, after.evaluator.metric)
+    families = family_numbers(b.job.task.test)
+    gain = paired_gain(before.statistics, after.statistics, after.evaluator.metric, families)
 
     def changed(sign: int) -> list[dict[str, Any]]:
         cells = ((other, before.cell(one), after.cell(other)) for one, other in unseen)
@@ -78,8 +82,8 @@ def _naming(letter: str, emit: Emit) -> Emit:
 
 
 def _align(a: Entry, b: Entry, emit: Emit) -> None:
-    """Both get the metric of B, or of A if only that is a run. A prompt file gets the other's model."""
-    leader = (a if a.job.folder and not b.job.folder else b).job.task
+    """Both get the metric of B, unless only A is a run or has one. A prompt file gets the other's model."""
+    leader = max(b, a, key=lambda entry: (bool(entry.job.folder), bool(entry.own_metric))).job.task
     if len({a.job.task.metric, b.job.task.metric} - {""}) > 1:
         choice = f"both are scored with {leader.metric}. --metric picks another"
         emit(Note(f"The two have different metrics, so {choice}."))
@@ -97,7 +101,7 @@ def _paired_rows(a: Job, b: Job, is_named: bool) -> list[tuple[Row, Row]]:
     if is_named:
         others = {row.source: row for row in b.task.test}
         return [(row, others[row.source]) for row in a.task.test if row.source in others]
-    if not (rows := {row.input_key: row for row in a.task.test + b.task.test}.values()):
+    if not (rows := with_families([*{row.input_key: row for row in a.task.test + b.task.test}.values()])):
         raise InputError("Neither has test rows of its own. Name a TASK with labelled rows.")
     columns = a.columns.inputs or b.columns.inputs, b.columns.inputs or a.columns.inputs
     return [(renamed(row, columns[0]), renamed(row, columns[1])) for row in rows]

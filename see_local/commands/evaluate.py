@@ -7,7 +7,6 @@ from see_local.core.events import Emit, Note
 from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, EvalSettings, ModelSettings
 from see_local.core.task import Source, starting_program
-from see_local.data.new_rows import held_out
 from see_local.data.writers import Labelled, Writer
 from see_local.job.entries import Entry, open_entry
 from see_local.job.job import Job, started
@@ -17,6 +16,8 @@ from see_local.program import Decoding, InputError, Prompt, Record, Row
 from see_local.program.rows.records import UNSPLIT, Number
 from see_local.runs.outputs import ELSEWHERE, check_output
 from see_local.scoring import checks
+
+SEEN = "are in the run's train or dev rows, or are the same as such a row"
 
 
 def evaluate(
@@ -34,14 +35,18 @@ def evaluate(
         if output.exists():
             raise InputError(f"{output} exists. {ELSEWHERE}")
     if run:
-        entry = open_entry(run, which, model, emit)
-        data, is_split = give_rows(entry, source, flags)
+        give_rows(entry := open_entry(run, which, model, emit), source, flags)
     else:
-        (entry, data), is_split = _of_instruction(source, flags, model, emit), True
+        entry = _of_instruction(source, flags, model, emit)
     job = entry.job
-    if not (rows := list(job.task.test)):
+    if not (total := len(job.task.test)):
         raise InputError(f"{run} has no test rows of its own. Name a TASK with labelled rows to score.")
-    make_ready(entry, rows if source is None else held_out(rows, entry.is_seen, is_split, emit), data)
+    rows = entry.unseen(job.task.test)
+    if not rows:
+        raise InputError(f"All {total:,} rows {SEEN}. Give rows that the search has not seen.")
+    if len(rows) < total:
+        emit(Note(f"{total - len(rows):,} of these {total:,} rows {SEEN}, and are left out."))
+    make_ready(entry, rows, flags)
     must_pass = must_pass_rows(flags, job.columns, job.task.metric)
     for finding in checks.unseen_labels(job.task) if job.task.train else ():
         emit(Note(finding.message, warning=True))
@@ -53,9 +58,7 @@ def evaluate(
     return record
 
 
-def _of_instruction(
-    source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit
-) -> tuple[Entry, DataSettings]:
+def _of_instruction(source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit) -> Entry:
     dataset = dataset_of(source, data, emit)
     task = task_of(dataset, emit)
     if not (task.test and task.train):
@@ -64,8 +67,10 @@ def _of_instruction(
         scored = f"Only the {len(task.test):,} test rows of the {len(task.rows):,} are scored"
         emit(Note(f"{scored}, as `optimize` would score them. An export is scored on every row."))
     program = starting_program(task, Prompt.written(task.instruction), Decoding())
-    job = Job(task, dataset.columns, model, emit)
-    return Entry(Path(), job, program, has_decoding=False), dataset.settings
+    for finding in checks.leaks(task):
+        emit(Note(finding.message, warning=True))
+    (job := Job(task, dataset.columns, model, emit)).load_functions(dataset.settings.functions)
+    return Entry(Path(), job, program, has_decoding=False)
 
 
 def _write_rows(scored: Scored, rows: list[Row], path: Path) -> None:

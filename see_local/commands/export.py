@@ -7,12 +7,12 @@ from pathlib import Path
 from see_local.core.events import Emit, Note
 from see_local.core.settings import ModelSettings
 from see_local.job.job import Job, RunPrograms
+from see_local.models.aliases import hub_id_of
 from see_local.program import InputError, Program
 from see_local.program.export import Export
 from see_local.runs.program_export import export_python, export_vllm
 from see_local.runs.prompt_export import export_messages, export_text, only_template
 from see_local.scoring.grading import Grading
-from see_local.scoring.metrics import metric_for
 
 
 def export(path: Path, which: str, form: str, output: Path | None, model: ModelSettings, emit: Emit) -> str:
@@ -20,8 +20,9 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
     job = Job.of_run(path, model, emit)
     assert job.folder
     program, run = RunPrograms(job).chosen(which), job.folder.manifest()
-    metric = run.metric if metric_for(run.metric).needs_answers else None
-    own = Export(program, job.columns, run.model.model, metric)
+    own = Export(program, job.columns, run.model.model, run.metric, hub_id=hub_id_of(run.model.model))
+    own = replace(own, seen=job.task.seen)
+    warn_of_rows(program, str(output or "This export"), emit)
     if form == "text":
         return export_text(own) + "\n"
     if not run.decoding:
@@ -40,7 +41,6 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
     functions = {step.name: step.function_name for step in run.steps if step.function_name}
     own = replace(own, functions=functions, embedder_prefix=files.model.prefix if files else None)
     export_python(own, job.folder.path, files.folder if files else None, output)
-    warn_of_rows(program, str(output), emit)
     if len(program.steps) > len(program.prompts):
         folder = output / "functions"
         emit(Note(f"The steps' functions are in {folder}. Add any file that they import or read."))

@@ -13,6 +13,7 @@ from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
+from see_local.data.families import apart_from, packed
 from see_local.engines.launch.base import Launch
 from see_local.engines.launch.prepare import prepare_counter
 from see_local.engines.middleware.journal import Journal, JournaledEngine
@@ -29,7 +30,7 @@ from see_local.models.embedders import WORDS
 from see_local.program import InputError, ServerError
 from see_local.program.rows.records import UNSPLIT
 from see_local.runs.folder import TO_LABEL, RunFolder
-from see_local.runs.manifest import FORMAT, Manifest, hash_files, search_pins
+from see_local.runs.manifest import FORMAT, Manifest, hash_files, row_pins
 from see_local.scoring import checks
 from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.grading import Grading
@@ -91,9 +92,8 @@ def _with_must_pass(task: Task, dataset: Dataset, earlier: Inheritance | None, e
     """They steer the search, so none of them can be a test row."""
     rows = must_pass_rows(dataset.settings, dataset.columns, task.metric)
     if not rows and earlier and earlier.is_same_task(task):
-        rows = earlier.task.must_pass
-    keys = {row.input_key for row in rows}
-    test = tuple(row for row in task.test if row.input_key not in keys)
+        rows = earlier.must_pass(task)
+    test = tuple(apart_from(rows, task.test, task.train + task.dev))
     if task.test and not test:
         raise InputError("Every test row is a must-pass row too. Give --must-pass only the few that matter.")
     if len(test) < len(task.test):
@@ -114,13 +114,14 @@ def optimize(
     """Search for a better prompt, test it, and return `result.json`. A `launch` overrides `model`."""
     job, dataset, findings, search, earlier = read_inputs(source, data, model, search, from_run, emit)
     job.model = job.model.edit(embedder=stored_name(job.model.embedder)) if job.model.embedder else job.model
-    job.task = task = with_function(job.task)
+    job.task = task = with_function(job.task, data.metric)
     job.launch, unlabelled = launch, read_unlabelled(dataset, task, emit)
     job.folder = folder = RunFolder.for_new_run(run_dir, task.name)
     folder.check_free()
     if not task.is_cross_validated:
         job.indexer = Indexer.for_task(task, search.adaptive, job.model, emit)
     ape = search.ape.edit(resampler=search.ape.resampler and stored_name(search.ape.resampler))
+    must_pass = dataset.settings.must_pass
     manifest = Manifest(
         version=version("see-local"),
         task=task.name,
@@ -131,6 +132,8 @@ def optimize(
         steps=task.steps,
         earlier_prompts=earlier.prompts(task) if earlier else [],
         baseline=earlier.baseline(task, search.adaptive, emit) if earlier else None,
+        tries=earlier.tries if earlier else 1,
+        must_pass_file=str(Path(must_pass).resolve()) if isinstance(must_pass, str | Path) else None,
         created=datetime.now().astimezone(),
         encoding=dataset.settings.encoding,
         sheet=dataset.settings.sheet,
@@ -138,18 +141,20 @@ def optimize(
         model=job.model,
         search=search.edit(proposers=tuple(map(stored_name, search.proposers)), ape=ape),
         data_files=hash_files(dataset.files),
-        pins=search_pins(task),
+        pins=row_pins(task),
         findings=findings,
         bank=job.indexer.facts if job.indexer else None,
     )
     to_label = ranked_for_labelling(unlabelled, job)
     if search.proposers and not task.steps:
-        job.task = replace(task, unlabelled=rows_for_a_model(unlabelled, search.seed))
+        task = replace(task, unlabelled=rows_for_a_model(unlabelled, task, search.seed))
+    searched = task.train + task.dev + task.must_pass + task.unlabelled
+    job.task = replace(task, seen=packed(searched, task.test, earlier.task.seen if earlier else ""))
     try:
         job.prepare_models(manifest.search.auxiliaries)
     except ServerError:  # The run can be resumed once the server answers.
         with _begun(folder, manifest, job.task, to_label):
-            emit(RunOpened(folder.path))
+            emit(RunOpened(folder.path, manifest.code_flags + job.model.key_flags))
         raise
     with _begun(folder, with_models(manifest, job), job.task, to_label):
         try:

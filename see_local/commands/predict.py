@@ -48,6 +48,6 @@ class Predict:
             watch({})
             while batch := list(itertools.islice(rows, BATCH)):
                 output.write(self._labeller.label(batch, engine, watch))
-                output.journal.forget_replies()
+                output.journal.forget("replies")
                 done = output.tally.rows
                 watch({})

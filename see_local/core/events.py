@@ -1,6 +1,6 @@
 """What a run tells its views. Events flow out only."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ class RunOpened:
     """From here on, the run can be resumed."""
 
     path: Path
+    flags: Sequence[str] = ()  # That `resume` needs.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Everything that a user can set. Unknown keys are refused."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, Positive
 
 from see_local.program import InputError
 from see_local.program.functions import StepFunction
+from see_local.program.server.http import KEY, PROPOSER_KEY, is_address, root_of
 
 ConstraintName = Literal["auto", "labels", "none"]
 EngineName = Literal["auto", "vllm", "torch", "server"]
@@ -114,10 +116,16 @@ class ModelSettings(Strict):
     offline: bool = False
     trust_remote_code: bool = Field(default=False, exclude=True)  # A run folder can't grant it.
     vllm_options: dict[str, Any] = Field(default_factory=dict, exclude=True)  # Nor these, as some run code.
+    key_for: tuple[str, ...] = Field(default=(), exclude=True)  # Only addresses that the user gave get a key.
 
     @property
     def is_served(self) -> bool:
         return self.engine == "server" or self.base_url is not None
+
+    @property
+    def key_flags(self) -> list[str]:
+        """What a later command needs, to send the keys where this one does."""
+        return [f"--key-for={root}" for root in self.key_for if {KEY, PROPOSER_KEY} & os.environ.keys()]
 
 
 class ApeSettings(Strict):
@@ -166,6 +174,7 @@ class EvalSettings(Strict):
 class PredictSettings(Strict):
     max_output_tokens: PositiveInt | None = None
     confidence: bool = False
+    metric: str | None = Field(default=None, exclude=True)  # The run's own code, for fitting the confidence.
     max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
     functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
 
@@ -179,6 +188,13 @@ def settings_from(kind: type[Settings], flags: dict[str, Any]) -> Settings:
     given = {name: flags[name] for name in kind.model_fields if not _is_left_out(flags.get(name))}
     with validating("the options"):
         return kind(**given)
+
+
+def model_settings(flags: dict[str, Any]) -> ModelSettings:
+    names = [*flags.get("proposers", ()), flags.get("judge"), flags.get("resampler")]
+    given = [flags.get("base_url"), *flags.get("key_for", ()), *filter(is_address, filter(None, names))]
+    roots = dict.fromkeys(map(root_of, filter(None, given)))
+    return settings_from(ModelSettings, flags | {"key_for": tuple(roots)})
 
 
 def _is_left_out(flag: object) -> bool:

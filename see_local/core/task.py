@@ -45,6 +45,8 @@ class Task:
     steps: tuple[StepSettings, ...] = ()  # If it is a pipeline.
     must_pass: tuple[Row, ...] = ()
     unlabelled: tuple[Row, ...] = ()  # For a proposer to label.
+    seen: str = ""  # The fingerprints of every row that its search or an earlier one was given.
+    leaked: tuple[Row, ...] = ()  # Left out of the user's own splits, as the same as an earlier split's rows.
     answers: Answers = field(default_factory=Answers)
 
     @property

@@ -67,7 +67,7 @@ def read_dataset(
     needs = needs_of(settings)
     if settings.steps:
         settings = settings.edit(input_columns=(named := steps.columns_read(settings, table)), instruction="")
-    prompt_column, shared = _shared_column(table, parts, [*named, settings.answer_column or ""])
+    prompt_column, shared = _shared_column(table, parts, [*named, settings.answer_column or ""], emit)
     columns = _columns(table, settings, earlier, prompt_column, needs, emit)
     steps.refuse_clashes(settings.steps, columns.inputs)
     if settings.instruction is None:
@@ -92,8 +92,6 @@ def read_dataset(
 def _over(defaults: DataSettings, settings: DataSettings, system: str) -> DataSettings:
     """What belongs to the earlier metric or prompt goes, if that is replaced."""
     kept = set(defaults.model_fields_set)
-    if settings.metric:
-        kept -= {"function_file"}
     if settings.metric not in {None, defaults.metric}:
         kept -= {"judge", "constraint", "json_schema"}
     if system or settings.steps or settings.instruction is not None:
@@ -168,7 +166,8 @@ def _columns(
         answer = earlier.answer or NO_ANSWER
     tools = None if settings.steps else structures.tools_column(table, [*inputs, answer or ""])
     chosen = answer or exports.answer_in_export(table)
-    columns = table.choose(inputs, chosen, settings.group_column, [prompt_column, tools], needs.needs_answers)
+    group = settings.group_column or (earlier.group if earlier and table.has(earlier.group or "") else None)
+    columns = table.choose(inputs, chosen, group, [prompt_column, tools], needs.needs_answers)
     if earlier and not (earlier.tools or needs.reads_calls):  # A run that offered none goes on doing so.
         tools = None
     if not answer:
@@ -191,21 +190,21 @@ def _fields(table: Table, settings: DataSettings) -> Sequence[str]:
     return fields or settings.input_columns
 
 
-def _shared_column(table: Table, parts: Parts, taken: Sequence[str]) -> tuple[str | None, str]:
-    """A column such as `instruction` that has one text in every row, and that text."""
-    if len(table.names) > 2 and len(table.records) > 1:
-        for name in PROMPT_COLUMNS:
-            if name in table.names and name not in map(markup.plain, taken):
-                texts = {cell_text(record.cell(name)).strip() for each in parts.values() for record in each}
-                if len(texts) == 1 and all(texts):
-                    return name, texts.pop()
+def _shared_column(table: Table, parts: Parts, taken: Sequence[str], emit: Emit) -> tuple[str | None, str]:
+    """A column such as `instruction` that has one text in nearly every row, and that text."""
+    records = [record for each in parts.values() for record in each]
+    for name in PROMPT_COLUMNS if len(table.names) > 2 and len(table.records) > 1 else ():
+        if name in table.names and name not in map(markup.plain, taken):
+            texts = {record.source: cell_text(record.cell(name)).strip() for record in records}
+            if text := structures.shared_text(texts, repr(name), emit):
+                return name, text
     return None, ""
 
 
 def _starting_prompt(shared: str, origin: str, files: Mapping[str, Path], emit: Emit) -> str | None:
     """For a task that names none. `shared` is the text that all its rows have in `origin`, if any."""
     if shared:
-        emit(Note(f"The {origin} that all the rows share is the starting prompt."))
+        emit(Note(f"The {origin} that the rows share is the starting prompt."))
         return markup.escape(shared)
     paths = (files["train"].with_name(name) for name in PROMPT_FILES if "train" in files)
     if unread := next(filter(Path.is_file, paths), None):

@@ -1,40 +1,26 @@
 """Rows that a finished run has not seen, with their inputs under the names that its prompt uses."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import DataSettings
 from see_local.data.dataset import Dataset
+from see_local.data.families import with_families
 from see_local.data.readers import DataFile
 from see_local.data.table import Table
 from see_local.program import Columns, InputError, Record, Row
 from see_local.program.prompts.markup import plain
 from see_local.program.rows import chats
-from see_local.program.rows.records import MISSING, UNSPLIT
+from see_local.program.rows.records import MISSING
 
 
-def rows_to_score(dataset: Dataset, columns: Sequence[str]) -> list[Row]:
-    """The test split, or all the rows of a single file."""
+def rows_to_score(dataset: Dataset, columns: Sequence[str]) -> tuple[Row, ...]:
+    """All the rows of a single file, or else the test split."""
     dataset.refuse_gaps()
-    return [renamed(row, columns) for row in dataset.parts.get("test") or dataset.parts[UNSPLIT]]
-
-
-def held_out(rows: Sequence[Row], is_seen: Callable[[Row], bool], is_split: bool, emit: Emit) -> list[Row]:
-    """Without the rows that a search has seen. A test split that the user chose is kept whole."""
-    unseen = [row for row in rows if not is_seen(row)]
-    if len(unseen) == len(rows):
-        return unseen
-    overlap = f"{len(rows) - len(unseen):,} of these {len(rows):,} rows are in the run's train or dev rows"
-    if is_split:
-        emit(Note(f"{overlap}, which inflates the score.", warning=True))
-        return list(rows)
-    if not unseen:
-        raise InputError(f"All {overlap}. Give rows that the search has not seen.")
-    emit(Note(f"{overlap}, and are left out."))
-    return unseen
+    return tuple(with_families([renamed(row, columns) for row in dataset.parts.get("test") or dataset.rows]))
 
 
 class NewRows:

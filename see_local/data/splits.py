@@ -3,12 +3,10 @@
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-from scipy.sparse import coo_array, csgraph
-
-from see_local.core.task import SPLITS
+from see_local.core.task import SPLITS, Task
+from see_local.data.families import family_of, fingerprints, matches, outside, unseen
 from see_local.program import Row
 
 TEST_SHARE, MOST_TEST_ROWS = 0.4, 1000
@@ -49,38 +47,35 @@ def split_off_dev(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]
 
 
 def split_like(
-    rows: Sequence[Row], earlier: Mapping[str, Sequence[Row]], seed: int, with_test: bool = True
+    rows: Sequence[Row], earlier: Task | None, seed: int, with_test: bool = True
 ) -> dict[str, list[Row]]:
-    """An earlier run's row stays in its split, with any that is linked to it. The rest are split anew."""
-    splits = SPLITS if with_test else SPLITS[:2]
-    known = {
-        key: split
-        for split in reversed(splits)
-        for row in earlier.get(split, ())
-        for key in filter(None, (row.input_key, row.group))
-    }
-    parts: dict[str, list[Row]] = {split: [] for split in splits}
-    for family in _families(rows) if known else ():
-        if found := [known[key] for row in family for key in (row.input_key, row.group) if key in known]:
-            for row in family:
-                parts[known.get(row.input_key, min(found, key=SPLITS.index))].append(row)
-    placed = {id(row) for own in parts.values() for row in own}
-    new = [row for row in rows if id(row) not in placed]
+    """An earlier run's row stays in its split with its family, and one that any search saw is not tested."""
+    parts: dict[str, list[Row]] = {split: [] for split in SPLITS}
+    if earlier:
+        splits = [split for split, own in earlier.splits.items() for _ in own]
+        pairs = sorted(matches(rows, fingerprints(earlier.rows)), key=lambda pair: -pair[1])
+        known = {family_of(rows[place]): splits[other] for place, other in pairs}  # The first split counts.
+        fresh = set(map(family_of, unseen(rows, earlier.seen) if with_test else ()))
+        known = {family: split for family, split in known.items() if split != "test" or family in fresh}
+        for row in (row for row in rows if family_of(row) in known):
+            parts[known[family_of(row)]].append(row)
+        rows = [row for row in rows if family_of(row) not in known]
     if with_test:
-        new, test = split_off_test(new, seed)
-        parts["test"] += test
-    train, dev = split_off_dev(new, seed)
+        searched = [row for row in rows if earlier and family_of(row) not in fresh]
+        rest, test = split_off_test(outside(searched, rows), seed)
+        rows, parts["test"] = searched + rest, parts["test"] + test
+    train, dev = split_off_dev(rows, seed)
     return parts | {"train": parts["train"] + train, "dev": parts["dev"] + dev}
 
 
 def folds(rows: Sequence[Row], count: int, seed: int) -> list[list[Row]]:
-    """Each has about the same mix of answers. Linked rows share one."""
+    """Each has about the same mix of answers. A family is in one."""
     ordered = _ordered_families(rows, lambda firsts: itertools.chain(*by_answer(firsts, random.Random(seed))))
     return [list(itertools.chain(*ordered[start::count])) for start in range(min(count, len(ordered)))]
 
 
 def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
-    """The rows that are left, and about `size` that are taken. Linked rows stay on the same side."""
+    """The rows that are left, and about `size` that are taken. A family stays on one side."""
     left: list[Row] = []
     taken: list[Row] = []
     for family in _ordered_families(rows, lambda firsts: stratified(firsts, rng)):
@@ -90,21 +85,7 @@ def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row
 
 def _ordered_families(rows: Sequence[Row], order: Callable[[list[Row]], Iterable[Row]]) -> list[list[Row]]:
     """In the order that `order` gives their first rows."""
-    families = {id(family[0]): family for family in _families(rows)}
-    return [families[id(row)] for row in order([family[0] for family in families.values()])]
-
-
-def _families(rows: Sequence[Row]) -> list[list[Row]]:
     families = defaultdict(list)
-    for row, family in zip(rows, family_numbers(rows) if rows else (), strict=True):
-        families[family].append(row)
-    return list(families.values())
-
-
-def family_numbers(rows: Sequence[Row]) -> list[int]:
-    """Rows share a number if they are linked, directly or through others, by their input or their group."""
-    first: dict[object, int] = {}
-    keys = ((place, key) for place, row in enumerate(rows) for key in (row.input_key, row.group) if key)
-    links = [(place, first.setdefault(key, place)) for place, key in keys]
-    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(len(rows),) * 2)
-    return list(csgraph.connected_components(graph, directed=False)[1].tolist())
+    for row in rows:
+        families[family_of(row)].append(row)
+    return [families[family_of(row)] for row in order([family[0] for family in families.values()])]

@@ -1,6 +1,7 @@
 """Checks a pipeline's steps, and finds the columns and the functions that they need."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 
 from see_local.core.settings import DataSettings, StepSettings
@@ -50,7 +51,7 @@ def refuse_clashes(steps: Sequence[StepSettings], inputs: Sequence[str]) -> None
 def with_functions(
     steps: Sequence[StepSettings], named: Mapping[str, str | StepFunction]
 ) -> tuple[StepSettings, ...]:
-    """The steps with their functions loaded. Those that are `named` replace what a run has stored."""
+    """The steps with their functions loaded. What a run has stored is only a hint for naming them."""
     for name in named.keys() - {step.name for step in steps if step.instruction is None}:
         raise InputError(f"There is no step {name} without an instruction. Correct --step, or leave it out.")
     return tuple(_loaded(step, named.get(step.name)) for step in steps)
@@ -59,5 +60,8 @@ def with_functions(
 def _loaded(step: StepSettings, given: str | StepFunction | None) -> StepSettings:
     if step.instruction is not None or (step.function and not given):
         return step
-    function, name = step_function(step.name, given or step.function_name)
+    if step.function_name and not given:
+        flag = shlex.join(["--step", f"{step.name}={step.function_name}"])
+        raise InputError(f"The step {step.name} is code, which runs only if you name it. Pass {flag}.")
+    function, name = step_function(step.name, given)
     return step.edit(function=function, function_name=name)

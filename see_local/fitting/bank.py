@@ -8,7 +8,8 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from see_local.data.splits import family_numbers, sample_by_answer
+from see_local.data.families import family_numbers
+from see_local.data.splits import sample_by_answer
 from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
 from see_local.program import Row, normalize
 from see_local.program.reading.text import tags_in
@@ -83,15 +84,14 @@ def _regression(
 
     # Leaving a family out has a closed form, so no regression is fitted again.
     in_support, members = _by_family(families[support[:sampled]]), _by_family(families)
-    outputs: dict[int, Floats] = {}
+    outputs, scales = dict[int, Floats](), _scales(index, families)
     for family, own in in_support.items() if labels else ():
         correction = np.linalg.solve(inverse[np.ix_(own, own)], coefficients[own])
-        if len(own) == len(members[family]):
-            outputs.update(zip(support[own].tolist(), targets[own] - frequencies - correction, strict=True))
-        else:
-            lines = kernel(dense(index.vectors[members[family]] @ columns), spread)
-            without = lines @ coefficients - lines @ inverse[:, own] @ correction
-            outputs.update(zip(members[family], without, strict=True))
+        is_whole = len(own) == len(members[family])
+        places = support[own].tolist() if is_whole else members[family]
+        alike = similarities[own] if is_whole else dense(index.vectors[places] @ columns)
+        lines = kernel(np.minimum(1, alike * scales[places, None]), spread)
+        outputs.update(zip(places, lines @ coefficients - lines @ inverse[:, own] @ correction, strict=True))
     return Fit(
         families=families,
         spread=spread,
@@ -103,7 +103,23 @@ def _regression(
         held_out=np.array(list(outputs), int),
         held_out_outputs=np.array(list(outputs.values()), np.float32),
         weights=np.zeros(0),
+        scales=scales,
     )
+
+
+def _scales(index: Index, families: Integers) -> Floats:
+    """A new row's vector is made only of the runs of characters that the bank knows, and so seems nearer.
+
+    A banked row stands in for a new one only if it loses the runs that no other family has.
+    """
+    if index.embeddings is not None:
+        return np.ones(len(families), np.float32)
+    entries, names = index.vectors.tocoo(), -1 - np.arange(len(index.texts) - len(families))
+    owners, any_owner = np.append(families, names)[entries.row], np.zeros(entries.shape[1], int)
+    any_owner[entries.col] = owners
+    is_shared = np.bincount(entries.col, owners != any_owner[entries.col]) > 0
+    known = np.bincount(entries.row, entries.data**2 * is_shared[entries.col])[: len(families)]
+    return np.asarray(np.maximum(known, 1e-6) ** -0.5, np.float32)
 
 
 def _by_family(families: Integers) -> dict[int, list[int]]:

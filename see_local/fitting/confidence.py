@@ -10,6 +10,7 @@ import scipy
 
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.task import Task
+from see_local.data.families import family_of, outside
 from see_local.fitting.softmax import Weight, fit_logistic
 from see_local.program import InputError, Prediction, Program, Row, normalize
 from see_local.program.reading.text import labels_mentioned
@@ -103,13 +104,12 @@ class Rater(NamedTuple):
 
 
 def held_out(task: Task, program: Program, max_error: float | None) -> list[Row]:
-    """Train and dev rows, one for each input, that share no input or group with the prompt's own examples."""
-    shown = {row.input_key for row in program.examples}
-    rows = task.train + task.dev
-    groups = {row.group for row in rows if row.group and row.input_key in shown}
-    unseen = {row.input_key: row for row in rows if row.input_key not in shown and row.group not in groups}
+    """Train and dev rows, one from each family that has none of the prompt's own examples."""
+    shown, rows = {row.input_key for row in program.examples}, task.train + task.dev
+    others = outside((row for row in rows if row.input_key in shown), rows)
+    unseen = {family_of(row): row for row in Random(0).sample(others, len(others))}
     most = max(MOST_ROWS, round(ALLOWED_ERRORS / max_error) if max_error else 0)
-    return Random(0).sample(list(unseen.values()), len(unseen))[:most]
+    return list(unseen.values())[:most]
 
 
 def outcomes_of(

@@ -1,8 +1,8 @@
 """An entry is a run, an export or a prompt file, opened to be scored or to label rows."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from see_local.core.events import Emit, Note, ignore
 from see_local.core.files import read_instruction, read_text
 from see_local.core.settings import MetricOptions, ModelSettings, StepSettings, validating
 from see_local.core.task import Task
+from see_local.data.families import outside, unseen
 from see_local.engines.protocol import Engine
 from see_local.job.indexing import LoadedEmbedder
 from see_local.job.job import Job, RunPrograms, model_of
@@ -36,18 +37,10 @@ class Entry:
     has_decoding: bool = True  # If not, one that suits the task's rows is inferred.
     own_metric: str = ""  # An export's.
 
-    def is_seen(self, row: Row) -> bool:
-        """Whether the search had this row's input. An export records only the rows that it carries."""
-        if self.job.folder:
-            return row.input_key in self._searched
-        program, prompt = self.program, self.program.prompts[self.program.last]
-        if any(set(row.inputs) <= set(each.inputs) for each in program.examples):
-            return True
-        if program.lookup or not (program.is_one_prompt and prompt.turns):
-            return bool(program.lookup and program.lookup.bank.family(row) >= 0)
-        *earlier, (_, question) = prompt.messages(row)
-        is_example = any(text.endswith(question) for role, text in earlier if role == "user")
-        return is_example or f"Input: {row.text}\nOutput:" in question
+    def unseen(self, rows: Sequence[Row]) -> tuple[Row, ...]:
+        """Without the families that a search has seen, or that an export shows: its user may add examples."""
+        shown = filter(self._shows, () if self.job.folder else rows)
+        return unseen(outside(shown, rows), self.job.task.seen)
 
     def fit_to(self, engine: Engine, limit: int | None) -> Metric:
         """Gives the program its decoding on this engine, and returns its metric. `limit` is on a reply."""
@@ -98,10 +91,15 @@ class Entry:
             own = replace(own, choices=(), json_schema=None, most_tags=0, pattern="")
         return Grading(metric, own.within(engine.lacks))
 
-    @cached_property
-    def _searched(self) -> set[tuple[str, ...]]:
-        task = self.job.task
-        return {row.input_key for row in task.train + task.dev + task.must_pass + task.unlabelled}
+    def _shows(self, row: Row) -> bool:
+        program, prompt = self.program, self.program.prompts[self.program.last]
+        if any(set(row.input_key) <= set(each.input_key) for each in program.examples):
+            return True
+        if program.lookup or not (program.is_one_prompt and prompt.turns):
+            return bool(program.lookup and program.lookup.bank.family(row) >= 0)
+        *earlier, question = (text.casefold() for role, text in prompt.messages(row) if role == "user")
+        is_turn = any(text == question or text.endswith(f"\n{question}") for text in earlier)
+        return is_turn or f"input: {row.text}\noutput:".casefold() in question
 
 
 def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag: str = "--prompt") -> Entry:
@@ -124,7 +122,12 @@ def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag:
         for name in (() if program.takes_examples else program.steps)
     )
     task = Task(path.stem, (), (), (), metric, "", MetricOptions(tools=program.decoding.tools), steps)
-    job = Job(task, export.columns, model_of(ModelSettings(model=export.model), changes), emit)
+    job = Job(
+        replace(task, seen=export.seen),
+        export.columns,
+        model_of(ModelSettings(model=export.model), changes),
+        emit,
+    )
     return Entry(path, job, program, export.model, has_decoding, metric)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from see_local.core.events import Activity, Emit, Progress
+from see_local.core.events import Activity, Emit, Note, Progress
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.data.splits import sample_by_answer
@@ -30,6 +30,7 @@ MOST_FOR_A_STATIC_RUN = 2000  # Rows. Its classifier is only for comparison, and
 
 class LoadedEmbedder:
     def __init__(self, files: EmbedderFiles, trusted: bool, emit: Emit) -> None:
+        emit(Note(f"Embedder: {files.name}. --embedder names another, or none."))
         emit(Activity(f"Loading {files.name}"))
         from see_local.program.retrieval.embedder import Embedder
 

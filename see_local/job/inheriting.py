@@ -1,8 +1,7 @@
 """What a new run takes from an earlier one: its settings, its splits and its prompts."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -27,8 +26,22 @@ class Inheritance:
         assert job.folder, "only a run is continued"
         self._job, self._flags, self._programs = job, flags, RunPrograms(job)
         self._path, self._manifest = job.folder.path, job.folder.manifest()
-        self.task, self._shipped = job.task, self._programs.named()
+        self._tested = job.folder.tested()
+        self.task = job.task
+        self._shipped = self._programs.named("recommended" if self._tested else "baseline")
         self._old_labels = _vocabulary(self.task)
+
+    @property
+    def tries(self) -> int:
+        """Every run that keeps a prompt has tried another against it. A new one starts a new count."""
+        if not self._tested:
+            return self._manifest.tries
+        return 1 + (self._manifest.tries if self._tested["recommended"] == "baseline" else 1)
+
+    def must_pass(self, task: Task) -> tuple[Row, ...]:
+        """The run's copy, for when their file is gone. Any that the data no longer has as it was goes too."""
+        gone = {row.input_key for row in set(self.task.rows) - set(task.rows)}
+        return tuple(row for row in self.task.must_pass if row.input_key not in gone)
 
     def model(self, flags: ModelSettings) -> ModelSettings:
         return self._job.model.edit(embedder=flags.embedder or self._manifest.model.embedder)
@@ -53,6 +66,8 @@ class Inheritance:
         options = {name: getattr(manifest.options, name) for name in MetricOptions.model_fields}
         own = {name: getattr(manifest, name) for name in ("metric", "instruction", "steps")}
         own |= options | {"group_column": manifest.columns.group}
+        if manifest.must_pass_file and Path(manifest.must_pass_file).exists():
+            own["must_pass"] = manifest.must_pass_file
         defaults = DataSettings.model_validate({name: value for name, value in own.items() if value})
         return dataset_of(source, flags, emit, manifest.columns, defaults=defaults)
 
@@ -63,10 +78,11 @@ class Inheritance:
         """The program that was shipped, unless the user has given another starting prompt."""
         if not self._is_continued(task):
             return None
-        program, is_held_out = self._shipped, _held_out(task.test)
-        for name, prompt in program.prompts.items():
-            program = program.edited(name, examples=tuple(filterfalse(is_held_out, prompt.examples)))
-        stored, lookup, what = program.to_json(), program.lookup, "recommended prompt"
+        program = self._with_current(self._shipped, task.train + task.dev + task.must_pass)
+        if lost := len(self._shipped.examples) - len(program.examples):
+            emit(Note(f"The baseline loses {lost:,} of its examples, which today's rows don't have."))
+        stored, lookup = program.to_json(), program.lookup
+        what = "recommended prompt" if self._tested else "own baseline, since it is unfinished"
         if lookup and not adaptive:
             stored = Static(program.prompts, program.decoding).to_json()
             what = "shared prompt, without its bank"
@@ -80,19 +96,16 @@ class Inheritance:
         """For the search to start from: the shipped prompts, and each leader's with any new labels shown."""
         if bool(self.task.steps) != bool(task.steps):
             raise InputError(f"Only one of this task and {self._path} is a pipeline. Leave out --from.")
-        shipped, is_held_out = self._shipped, _held_out(task.dev + task.test)
+        shipped = self._shipped
         written = {step.name: step.instruction for step in task.steps if not step.frozen}
-        written, train = written or {shipped.last: task.instruction}, {*task.train, *task.must_pass}
-        is_continued = self._is_continued(task)
+        written = written or {shipped.last: task.instruction}
         new = self._new_labels(task) if shipped.takes_examples else frozenset()
 
-        def is_usable(row: Row) -> bool:
-            return row in train if shipped.takes_examples else is_continued and not is_held_out(row)
-
         def adapted(program: Program, labels: Set[str]) -> tuple[tuple[str, Prompt], ...]:
+            rows = task.train + task.must_pass if shipped.takes_examples or self._is_continued(task) else ()
             return tuple(
-                (name, _showing(_adapted(prompt, text, is_usable), labels, task.train))
-                for name, prompt in program.prompts.items()
+                (name, _showing(_adapted(prompt, text), labels, task.train))
+                for name, prompt in self._with_current(program, rows).prompts.items()
                 if (text := written.get(name)) is not None
             )
 
@@ -101,9 +114,6 @@ class Inheritance:
         return [{name: prompt.to_json() for name, prompt in each} for each in dict.fromkeys(starts)]
 
     def findings(self, task: Task) -> Iterator[str]:
-        searched = {row.input_key for row in self.task.train + self.task.dev}
-        if leaked := sum(row.input_key in searched for row in task.test):
-            yield f"The earlier run searched on {leaked:,} of these test rows, which inflates the scores."
         old, new = (Prompt.written(each.instruction) for each in (self.task, task))
         if set(old.kept) - set(new.kept) or (old.frame and not new.frame):
             yield (
@@ -132,6 +142,13 @@ class Inheritance:
             remedy = "The search tries it with some added." if is_mended else "Name that in the instruction."
             yield f"The earlier prompt's examples lack the new {names}. {remedy}"
 
+    def _with_current(self, program: Program, rows: Sequence[Row]) -> Program:
+        """If none of the earlier train rows has gone or changed, every step's examples still hold."""
+        earlier = {*self.task.train, *self.task.must_pass}
+        if program.takes_examples:
+            return with_examples_from(program, rows)
+        return program if earlier <= set(rows) else with_examples_from(program, earlier.intersection(rows))
+
     def _new_labels(self, task: Task) -> frozenset[str]:
         return _vocabulary(task) - self._old_labels if self._old_labels else frozenset()
 
@@ -159,16 +176,28 @@ def _showing(prompt: Prompt, labels: Set[str], train: Sequence[Row]) -> Prompt:
     return replace(prompt, examples=tuple(examples))
 
 
-def _held_out(rows: tuple[Row, ...]) -> Callable[[Row], bool]:
-    """Whether an example shows one of these rows. A step's example has other fields beside a row's own."""
-    keys = {row.input_key for row in rows}
-    return lambda example: example.input_key in keys or any((text,) in keys for text in example.input_key)
+def with_examples_from(program: Program, rows: Iterable[Row]) -> Program:
+    """With only the examples that these rows have, as they have them."""
+    by_input = {row.input_key: row for row in rows}
+
+    def current(name: str, example: Row) -> Row | None:
+        if not (program.takes_examples and name == program.last):  # It has a row's fields among others.
+            return example if any(set(key) <= set(example.input_key) for key in by_input) else None
+        row = by_input.get(example.input_key)
+        if row and example.worked:  # Its reasoning holds only for the same text and answer.
+            is_same = (row.inputs, row.answers) == (example.inputs, example.answers)
+            return replace(row, worked=example.worked) if is_same else None
+        return example if row == example else row
+
+    for name, prompt in program.prompts.items():
+        examples = (current(name, example) for example in prompt.examples)
+        program = program.edited(name, examples=tuple(filter(None, examples)))
+    return program
 
 
-def _adapted(prompt: Prompt, written: str, is_usable: Callable[[Row], bool]) -> Prompt:
+def _adapted(prompt: Prompt, written: str) -> Prompt:
     """With this task's frame and kept passages."""
     start = Prompt.written(written)
     moved = start.reworded(prompt.wording).with_guide(dict(prompt.guide)).with_rules(prompt.rules)
     instruction = (prompt if prompt.kept == start.kept else moved).instruction
-    examples = tuple(filter(is_usable, prompt.examples))
-    return replace(prompt, instruction=instruction, examples=examples, frame=start.frame, kept=start.kept)
+    return replace(prompt, instruction=instruction, frame=start.frame, kept=start.kept)

@@ -60,7 +60,7 @@ class Job:
         _ = self.indexer and self.indexer.embedder
 
     def load_functions(self, named: Mapping[str, str | StepFunction]) -> None:
-        """A pipeline's: those that are named here, or else those that its run stored."""
+        """A pipeline's: those that the user has named."""
         self.task = replace(self.task, steps=with_functions(self.task.steps, named))
 
     def prepare_models(self, proposers: Sequence[str] = ()) -> Launch:
@@ -88,7 +88,7 @@ def started(launch: Launch, emit: Emit, in_service: bool = False) -> Iterator[En
 def model_of(own: ModelSettings, changes: ModelSettings) -> ModelSettings:
     """The settings that loaded a run's `own` model are not used for another model or another engine."""
     if changes.is_served and not own.is_served:
-        return changes  # A server has its own names for models.
+        return changes.edit(model=changes.model or own.model)
     if changes.model and own.model and not own.is_served and is_same_model(changes.model, str(own.model)):
         changes = changes.edit(model=own.model)
     same = (own.is_served or changes.model in {None, own.model}) and changes.engine in {"auto", own.engine}
@@ -137,6 +137,7 @@ class RunPrograms:
             emit(Note("This run is unfinished, so its prompts are untested.", warning=True))
         elif which in {"recommended", result["recommended"]} and result.get("ship") is False:
             caveat = "This prompt is not proven better than always giving the commonest answer."
+            caveat = "Many test rows never reached the model." if result["is_often_unread"] else caveat
             emit(Note(caveat, warning=True))
         elif which == "recommended" and program != self.named("best"):
             emit(Note(f"{INSTEAD[result['recommended']]} {flag} best gives the search's winner."))

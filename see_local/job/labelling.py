@@ -72,7 +72,7 @@ class Labeller:
                 "Optimize again with the metric in a file, named as file.py:name."
             )
         else:
-            job.task = with_function(job.task)
+            job.task = with_function(job.task, self._settings.metric)
         with ExitStack() as stack:
             engine: Engine = NoModel()
             if entry.program.needs_model:

@@ -9,6 +9,7 @@ from typing import Any
 from see_local.core.events import Activity
 from see_local.core.settings import DataSettings, MetricOptions
 from see_local.core.task import Source
+from see_local.data.families import family_numbers
 from see_local.data.new_rows import rows_to_score
 from see_local.engines.middleware import WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
@@ -16,7 +17,6 @@ from see_local.engines.protocol import Engine
 from see_local.job.entries import Entry
 from see_local.job.tasks import dataset_of
 from see_local.program import InputError, Row
-from see_local.program.rows.records import UNSPLIT
 from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.evaluator import Cell, Evaluator, Refusals
 from see_local.scoring.grading import infer_metric, with_answers
@@ -28,18 +28,19 @@ from see_local.scoring.stats import interval
 FOR_ANY_ROWS = {"metric", "functions", "must_pass", *MetricOptions.model_fields}  # Flags that need no TASK.
 
 
-def give_rows(entry: Entry, source: Source | None, data: DataSettings) -> tuple[DataSettings, bool]:
+def give_rows(entry: Entry, source: Source | None, data: DataSettings) -> None:
     """The source's rows and the flags' metric replace the entry's own.
 
-    Returns the settings with the task file's, and whether the rows are a test split and not a whole file.
+    A task file can't replace a judge or the user's own metric.
     """
-    job, task, is_split = entry.job, entry.job.task, True
+    job, task = entry.job, entry.job.task
     metric = data.metric or task.metric
     if source is not None:
         usual = job.columns if job.columns.inputs else None
-        dataset = dataset_of(source, data.edit(instruction="", steps=()), job.emit, usual, task.metric)
-        job.columns, data, is_split = usual or dataset.columns, dataset.settings, UNSPLIT not in dataset.parts
-        rows = tuple(rows_to_score(dataset, job.columns.inputs))
+        own = {"metric": metric} if metric and not metric_for(metric).needs_answers else {}
+        dataset = dataset_of(source, data.edit(instruction="", steps=(), **own), job.emit, usual, task.metric)
+        job.columns, data = usual or dataset.columns, dataset.settings
+        rows = rows_to_score(dataset, job.columns.inputs)
         metric = data.metric or task.metric or infer_metric(rows, dataset.kind)[0]
         train = task.train if entry.has_decoding else tuple(dataset.rows)  # Their answers show what suits it.
         task = replace(task, name=dataset.name, train=train, test=rows)
@@ -47,17 +48,15 @@ def give_rows(entry: Entry, source: Source | None, data: DataSettings) -> tuple[
         raise InputError("Columns, encoding and sheet describe a data file. Name a TASK to use them with.")
     # Another model's replies go to the run's own judge.
     judge = (task.options.judge or entry.own_model) if metric and metric_for(metric).uses_judge else None
-    own = task.options.edit(judge=judge, function_file=None if data.metric else task.options.function_file)
-    job.task = replace(task, metric=metric, options=own.under(data))
-    return data, is_split
+    job.task = replace(task, metric=metric, options=task.options.edit(judge=judge).under(data))
+    job.load_functions(data.functions if task.steps else {})  # `compare` gives both the same flags.
 
 
-def make_ready(entry: Entry, rows: Sequence[Row], data: DataSettings) -> None:
-    """To be scored on these rows, with the user's code and any embedder loaded."""
+def make_ready(entry: Entry, rows: Sequence[Row], flags: DataSettings) -> None:
+    """To be scored on these rows, with any embedder and any metric that the flags name loaded."""
     job = entry.job
     refuse_unscorable(task := with_answers(replace(job.task, test=tuple(rows))))
-    job.task = with_function(task)
-    job.load_functions(data.functions)
+    job.task = with_function(task, flags.metric)
     if entry.program.lookup:
         job.load_embedder()
 
@@ -82,8 +81,8 @@ class Scored:
     def record(self, must_pass: Sequence[Row] = (), least: float | None = None) -> dict[str, Any]:
         """It has `passed` if it scores at least `least`, and misses no must-pass row."""
         evaluator, program, rows = self.evaluator, self.program, self.task.test
-        score, (low, high) = evaluator.score(program, rows), interval(self.statistics, evaluator.metric)
-        misses = evaluator.misses(program, must_pass)
+        low, high = interval(self.statistics, evaluator.metric, family_numbers(rows))
+        score, misses = evaluator.score(program, rows), evaluator.misses(program, must_pass)
         graded = [(row, self.cell(row).prediction.answer, self.cell(row).score) for row in rows]
         missed = [row_record(row) | {"prediction": self.cell(row).prediction.answer} for row in misses]
         return {

@@ -44,18 +44,18 @@ def with_models(manifest: Manifest, job: Job) -> Manifest:
 
 def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
     manifest, task, launch, emit = folder.manifest(), job.task, job.prepare_models(), job.emit
-    emit(RunOpened(folder.path))
+    emit(RunOpened(folder.path, manifest.code_flags + job.model.key_flags))
     settings, model, method = manifest.search, manifest.model, method_for_task(manifest.search, task)
     # A replay passes through earlier states, which must not replace what was saved.
     saved = len(folder.read(CANDIDATES)["candidates"]) if folder.has(CANDIDATES) else 0
-    places, leader = {row: place for place, row in enumerate(task.train)}, None
+    leader = None
 
     def save_and_emit(event: Event) -> None:
         """Writing thousands of candidates after every round would keep a GPU waiting."""
         nonlocal saved, leader
         if isinstance(event, RoundEnded) and (count := len(search.ledger.candidates)) >= saved:
             if count < MANY_CANDIDATES or count > 2 * saved or search.best is not leader:
-                folder.write(CANDIDATES, candidates_record(search, places))
+                folder.write(CANDIDATES, candidates_record(search, task))
                 saved, leader = count, search.best
         elif isinstance(event, SpeedMeasured) and len(search.engine.batches) == 1:
             announce_price(search, len(task.tested), embedding)
@@ -89,7 +89,7 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
             seconds = {"load": time.monotonic() - began}
             stop_reason = search.run(manifest.earlier_prompts)
             seconds["search"], began = search.engine.seconds, time.monotonic()
-            folder.write(CANDIDATES, candidates_record(search, places))
+            folder.write(CANDIDATES, candidates_record(search, task))
             test = run_test_pass(search, task, embedding, folder)
             result = result_record(folder.path, manifest, task, search, stop_reason, test)
         folder.write(PREDICTIONS, predictions_record(test, task, bank))

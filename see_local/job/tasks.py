@@ -1,5 +1,6 @@
 """From a data set to a Task: its splits, its metric and its starting prompt."""
 
+from dataclasses import replace
 from functools import partial
 
 from see_local.core.events import Emit, Note, ignore
@@ -7,6 +8,7 @@ from see_local.core.settings import OWN_METRIC, DataSettings, MetricOptions
 from see_local.core.task import Source, Task
 from see_local.data.conventions.answer_cells import MetricNeeds
 from see_local.data.dataset import Dataset, read_dataset
+from see_local.data.families import family_of, outside, unseen, with_families
 from see_local.data.new_rows import renamed
 from see_local.data.splits import split_like
 from see_local.program import Columns, InputError, Row
@@ -17,6 +19,7 @@ from see_local.scoring.metrics import metric_for
 
 FEWEST_ROWS = 5  # In each split.
 FEWEST_IN_ALL, FEWEST_TO_CROSS_VALIDATE = 10, 3  # The second is in train and in dev.
+ONCE = "A family stays in one split, and counts once as evidence."
 
 
 def dataset_of(
@@ -50,17 +53,19 @@ def _needs(usual: str | None, settings: DataSettings) -> MetricNeeds:
 def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search: bool = False) -> Task:
     """An `earlier` task's rows keep their splits. A search on too few rows gets no test rows."""
     dataset.refuse_gaps()
-    settings, columns, rows = dataset.settings, dataset.columns, dict(dataset.parts)
-    known, seed = earlier.splits if earlier else {}, settings.split_seed
-    if UNSPLIT in rows:
-        rows = split_like(dataset.rows, known, seed)
+    settings, columns = dataset.settings, dataset.columns
+    every = iter(with_families(dataset.rows))
+    given = {part: [next(every) for _ in rows] for part, rows in dataset.parts.items()}
+    leaked: tuple[Row, ...] = ()
+    if UNSPLIT in given:
+        rows = split_like(given[UNSPLIT], earlier, settings.split_seed)
         are_few = min(map(len, rows.values())) < FEWEST_ROWS and len(dataset.rows) >= FEWEST_IN_ALL
         if settings.cross_validate or (to_search and are_few):
-            rows = split_like(dataset.rows, known, seed, with_test=False) | {"test": []}
+            rows = split_like(given[UNSPLIT], earlier, settings.split_seed, with_test=False)
     elif settings.cross_validate:
         raise InputError("This task has its own test rows. Leave out --cross-validate, or give one file.")
-    elif "dev" not in rows:
-        rows |= split_like(rows["train"], known, seed, with_test=False)
+    else:
+        rows, leaked = _without_leaks(given, earlier, settings.split_seed)
     train, dev, test = tuple(rows["train"]), tuple(rows["dev"]), tuple(rows["test"])
     metric, reason = (settings.metric, "") if settings.metric else infer_metric(dataset.rows, dataset.kind)
     instruction = (settings.instruction or "").strip()
@@ -68,8 +73,29 @@ def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search
     mapping = f"{' + '.join(columns.inputs)} → {columns.answer or 'free text'}"
     sizes = f"{len(train):,} train, {len(dev):,} dev and {len(test):,} test rows"
     emit(Note(f"Task: {dataset.name}, {mapping}, metric {metric}{reason and f' ({reason})'}; {sizes}."))
-    options = MetricOptions().under(settings)
-    return with_answers(Task(dataset.name, train, dev, test, metric, instruction, options, settings.steps))
+    task = Task(dataset.name, train, dev, test, metric, instruction, MetricOptions().under(settings))
+    if joined := joined_rows(task):
+        emit(Note(f"{joined:,} rows share a family with others: near copies, one chat or one group. {ONCE}"))
+    return with_answers(replace(task, steps=settings.steps, leaked=leaked))
+
+
+def _without_leaks(
+    given: dict[str, list[Row]], earlier: Task | None, seed: int
+) -> tuple[dict[str, list[Row]], tuple[Row, ...]]:
+    """The user's own splits, and the rows that are left out of them."""
+    train, dev, test = given["train"], given.get("dev", []), given["test"]
+    kept = list(unseen(outside(train + dev, test), earlier.seen if earlier else ""))
+    if not kept:
+        raise InputError("Every test row is the same as one that is searched on. Give new ones, or one file.")
+    if own_dev := list(outside(train, dev)):
+        leaked = (*outside(own_dev, dev), *outside(kept, test))
+        return {"train": train, "dev": own_dev, "test": kept}, leaked
+    return split_like(train, earlier, seed, with_test=False) | {"test": kept}, (*dev, *outside(kept, test))
+
+
+def joined_rows(task: Task) -> int:
+    """How many fewer families there are than rows."""
+    return len(task.rows) - len(set(map(family_of, task.rows)))
 
 
 def must_pass_rows(data: DataSettings, columns: Columns, metric: str) -> tuple[Row, ...]:

@@ -12,14 +12,17 @@ from typing import Any
 
 from see_local.core.events import Activity, Note, TestPriced, VerdictSaved, ignore
 from see_local.core.task import Task
+from see_local.data.families import outside
 from see_local.data.splits import folds, split_off_dev, stratified
 from see_local.engines.middleware import WithLogprobs
 from see_local.fitting.calibration import classifier_alone, model_share
+from see_local.job.inheriting import with_examples_from
 from see_local.program import Exchange, Program, Request, Row
-from see_local.runs.folder import VERDICT, RunFolder
-from see_local.runs.records import verdict_record
+from see_local.runs.folder import CANDIDATES, VERDICT, RunFolder
+from see_local.runs.records import candidates_record, verdict_record
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.verdict import Contenders, TestPass
+from see_local.search.ledger import Draft
 from see_local.search.state import Search, searched_part
 from see_local.search.steps.costs import shortest
 
@@ -32,13 +35,28 @@ def contenders(search: Search) -> Contenders:
     return Contenders(search.incumbent, search.best.program, shortest(search).program, search.reference())
 
 
+def race_reference(search: Search, evaluator: Evaluator) -> None:
+    """If the budget had no room for the reference, it meets the winner now, on the same dev rows."""
+    reference, pool, ledger = search.reference(), search.pool, search.ledger
+    known = ledger.candidates.get(reference)
+    may_win = search.method.tries_reference and search.settings.reasoning != "on"
+    if may_win and pool.members and (not known or known in ledger.waiting):
+        search.emit(Activity("Scoring the reference on the dev rows"))
+        evaluator.run([reference], [*pool.rows, *pool.must_pass])
+        search.evaluator.cells[reference].update(evaluator.cells[reference])
+        pool.admit([candidate := known or ledger.add(Draft(reference, (search.start,), move="reference"))])
+        if pool.best == candidate:
+            ledger.record_leader(candidate, pool.score(candidate), len(pool.rows), improved=True)
+
+
 def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
     dev, bank, (metric, decoding) = search.pool.rows or search.task.dev, search.bank, search.grading
     if search.calibrates:  # Its rows were the hardest ones, whose score can't be set beside a test score.
         dev = stratified(task.dev, Random(0))[: len(search.pool.rows or search.dev)]
     [(commonest, _)] = Counter(metric.canonical(row.answer) for row in task.train + task.dev).most_common(1)
     classifier = classifier_alone(bank, decoding) if bank and bank.labels else None
-    return TestPass(evaluator, contenders(search), classifier, commonest, task.tested, dev, task.must_pass)
+    rows = outside(task.train + task.dev, task.test) if task.test else task.rows
+    return TestPass(evaluator, contenders(search), classifier, commonest, rows, dev, task.must_pass)
 
 
 def announce_price(search: Search, rows: int, embedding: float) -> None:
@@ -57,13 +75,16 @@ def announce_price(search: Search, rows: int, embedding: float) -> None:
 
 
 def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolder) -> TestPass:
-    emit = search.emit
-    emit(Activity("Testing"))
+    emit, began = search.emit, search.clock()
     evaluator = Evaluator(WithLogprobs(search.journaled), search.grading.metric, search.refusals)
-    test = final_test(search, evaluator, task)
+    race_reference(search, evaluator)
+    spent = search.clock() - began
+    folder.write(CANDIDATES, candidates_record(search, task))
+    emit(Activity("Testing"))
+    test = replace(final_test(search, evaluator, task), tries=folder.manifest().tries)
     if task.is_cross_validated:
         test = _cross_validated(test, search, task)
-    test = _within_limit(test, search, embedding)
+    test = _within_limit(test, search, embedding, spent)
     test.score_main(emit)
     folder.write(VERDICT, record := verdict_record(test))
     emit(VerdictSaved(record))
@@ -78,14 +99,14 @@ def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolde
     return test
 
 
-def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
+def _within_limit(test: TestPass, search: Search, embedding: float, spent: float) -> TestPass:
     """The seed alone fixes the order in which rows are taken, so no reply can affect which are tested."""
     search.budget.calibrate()
     shares, emit = {program: model_share(program) for program in test.programs}, search.emit
 
     def price(rows: int | None) -> float:
         """In seconds, for that many test rows and at most as many dev rows, or else for all."""
-        seconds, tested = 0.0, len(test.test[:rows])
+        seconds, tested = spent, len(test.test[:rows])
         for program, share in shares.items():
             dev = search.evaluator.unscored(program, test.dev[:rows]) if program in test.programs[:3] else ()
             seconds += search.budget.seconds(program, share * (tested + len(dev)))
@@ -93,7 +114,8 @@ def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
 
     rows = total = len(test.test)
     if limit := search.settings.max_test_time:
-        rows = min(total, max(FEWEST_TEST_ROWS, bisect_right(range(1, total + 1), MARGIN * limit, key=price)))
+        most = bisect_right(range(1, total + 1), MARGIN * limit, key=price) if search.budget.is_timed else 0
+        rows = min(total, max(FEWEST_TEST_ROWS, most))
     emit(TestPriced(seconds := price(rows if rows < total else None), rows))
     if rows < total:
         order = Random(f"test sample {search.settings.seed}").sample(range(total), total)
@@ -136,12 +158,13 @@ def _cross_validated(test: TestPass, search: Search, task: Task) -> TestPass:
     found: dict[Row, Contenders] = {}
     for number, fold in enumerate(folds(task.rows, FOLDS, seed), start=1):
         search.emit(Activity(f"Cross-validating: search {number} of {FOLDS}"))
-        left_out = set(fold)
-        train, dev = split_off_dev([row for row in task.rows if row not in left_out], seed)
+        train, dev = split_off_dev(others := outside(fold, task.rows), seed)
         rest = searched_part(replace(task, train=tuple(train), dev=tuple(dev or train), must_pass=()))
         own = replace(search, settings=settings, task=rest, emit=ignore, first_batch=number * BATCHES_APART)
         own.run()
-        found |= dict.fromkeys(fold, contenders(own)._replace(baseline=search.incumbent))
+        race_reference(own, test.evaluator)
+        baseline = with_examples_from(search.incumbent, others)
+        found |= dict.fromkeys(fold, contenders(own)._replace(baseline=baseline))
     programs = (
         OutOfFold(final.prompts, final.decoding, final, {row: found[row][role] for row in found})
         for role, final in enumerate(test.programs)

@@ -13,6 +13,7 @@ from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings
 from see_local.core.task import Task
 from see_local.data.dataset import Dataset
+from see_local.data.families import apart_from, with_families
 from see_local.data.new_rows import NewRows
 from see_local.data.splits import stratified
 from see_local.data.writers import Labelled, Writer
@@ -24,7 +25,7 @@ from see_local.job.job import Job
 from see_local.program import Record, Reply, Request, Row
 from see_local.program.prompts.tools import calls_in
 from see_local.program.requests import Call, Watch
-from see_local.program.rows.records import from_values
+from see_local.program.rows.records import cell_text, from_values
 from see_local.runs.folder import MODEL_LABELLED, RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.search.state import Search
@@ -47,11 +48,12 @@ def read_unlabelled(dataset: Dataset, task: Task, emit: Emit) -> Unlabelled:
     else:
         read = [(record, dataset.columns.read(record)) for record in from_values(source, "input")]
     known, groups = {row.input_key for row in task.rows + task.must_pass}, {row.group for row in task.test}
-    group = dataset.columns.group
+    if group := dataset.columns.group:
+        read = [(record, replace(row, group=cell_text(record.cell(group)).strip())) for record, row in read]
     new = {
         row.input_key: (record, row)
         for record, row in read
-        if row.has_input and row.input_key not in known and not (group and record.cell(group) in groups)
+        if row.has_input and row.input_key not in known and not (row.group and row.group in groups)
     }
     emit(Note(f"{len(new):,} of the {len(read):,} unlabelled rows are new.", warning=not new))
     return list(new.values())
@@ -63,7 +65,7 @@ def ranked_for_labelling(unlabelled: Unlabelled, job: Job) -> str:
         return ""
     sample = Random(0).sample(list(unlabelled), min(len(unlabelled), MOST_RANKED))
     records, rows = zip(*sample, strict=True)
-    bank = Indexer.chosen(rows, False, job.model, job.emit).build(job.task, adaptive=False)
+    bank = (job.indexer or Indexer.chosen(rows, False, job.model, job.emit)).build(job.task, adaptive=False)
     job.emit(Activity("Choosing the rows to label next"))
     chosen = [records[place] for place in worth_labelling(bank, rows, SUGGESTED)]
     names = [*(name for record in chosen for name in record.cells), *filter(None, [job.columns.answer])]
@@ -71,8 +73,9 @@ def ranked_for_labelling(unlabelled: Unlabelled, job: Job) -> str:
     return writer.text([Labelled(each, None, "") for each in chosen], is_first=True)[0]
 
 
-def rows_for_a_model(unlabelled: Unlabelled, seed: int) -> tuple[Row, ...]:
-    return tuple(Random(seed).sample([row for _, row in unlabelled], min(len(unlabelled), MOST_FOR_A_MODEL)))
+def rows_for_a_model(unlabelled: Unlabelled, task: Task, seed: int) -> tuple[Row, ...]:
+    rows = Random(seed).sample([row for _, row in unlabelled], min(len(unlabelled), MOST_FOR_A_MODEL))
+    return tuple(with_families(apart_from(task.test, rows, task.train + task.dev)))
 
 
 def model_labels(task: Task, search: Search, engine: Engine, folder: RunFolder) -> ModelLabels:

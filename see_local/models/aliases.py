@@ -76,6 +76,12 @@ def find_model(name: str) -> Model:
     raise InputError(f"Unknown model {name!r}.{hint} `see-local models list` shows the aliases.")
 
 
+def hub_id_of(name: str | None) -> str | None:
+    """If it is an alias. A server knows the model by that."""
+    model = known_models().get((name or "").lower())
+    return model.hub_id if model else None
+
+
 def is_same_model(name: str, stored: str) -> bool:
     """Whether a name means the model that a run stored, which may no longer be on this machine."""
     if stored.lower() in known_models():

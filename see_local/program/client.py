@@ -55,7 +55,7 @@ class Client:
         steps = [step for step in export.program.steps if step not in export.program.prompts]
         self._functions = {step: step_function(step, given.get(step))[0] for step in steps}
         self._connection = Connection(base_url, KEY, timeout, api_key, retries, "--timeout")
-        self._model = model
+        self._names = [model] if model else [*filter(None, [export.model, export.hub_id])]
         self._lock = threading.Lock()  # Only requests to the server run side by side.
 
     def predict(self, rows: Iterable[Mapping[str, Any] | str]) -> list[dict[str, Any]]:
@@ -96,7 +96,7 @@ class Client:
     @cached_property
     def _server(self) -> Server:
         """A program whose classifier answers every row needs none."""
-        return Server(self._connection, self._model)
+        return Server(self._connection, self._names)
 
     @cached_property
     def _program(self) -> Program:
@@ -124,7 +124,7 @@ def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description="Reads one JSON object a line, and adds its prediction.")
     option = parser.add_argument
     option("--base-url", default="http://127.0.0.1:8000", help="the server's address")
-    option("--model", help="its name on the server (default: the only one)")
+    option("--model", help="its name on the server (default: the one that it was scored on)")
     option("--api-key", help="the server's key (default: $SEE_LOCAL_API_KEY, which `ps` can't show)")
     option("--timeout", type=float, default=120, help="seconds for each request (default: 120)")
     option("--retries", type=int, default=4, help="for each request (default: 4)")
@@ -136,10 +136,10 @@ def main(folder: Path) -> None:
 
 
 def ask_once(ask: Callable[..., str | None]) -> None:
-    """For `--format vllm`, whose arguments are a row and perhaps an address."""
+    """For `--format vllm`, whose arguments are a row and perhaps an address and a model."""
     with _exiting():
-        if len(sys.argv) not in {2, 3}:
-            raise InputError("Give one row as a JSON object, and then the server's address.")
+        if len(sys.argv) not in {2, 3, 4}:
+            raise InputError("Give one row as a JSON object, and then the server's address and its model.")
         print(ask(from_line(os.fsencode(sys.argv[1]), "The row"), *sys.argv[2:]))
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 PROGRAM, BANK_ROWS, BANK, EMBEDDER = "program.json", "bank.json", "bank.npz", "embedder"
+FACTS = ("model", "hub_id", "metric", "functions", "embedder_prefix", "seen")
 
 LoadEmbedder = Callable[[Path, str], "Embed"]  # From its folder, and the prefix that it gives each text.
 
@@ -34,16 +35,17 @@ class Export:
     program: Program
     columns: Columns
     model: str | None = None  # That it was scored on.
-    metric: str | None = None  # None for one that takes a rubric or code.
+    metric: str | None = None
     functions: Mapping[str, str] = field(default_factory=dict)  # By step, as FILE.py:NAME within the folder.
     embedder_prefix: str | None = None  # None if there is no embedder.
+    hub_id: str | None = None  # If the model is named by an alias.
+    seen: str = ""  # Hashes of the rows that it was searched or fitted on.
 
     def to_json(self) -> dict[str, Any]:
         program = self.program
         for name, prompt in program.prompts.items():
             program = program.edited(name, examples=tuple(map(as_shown, prompt.examples)))
-        own = {"model": self.model, "metric": self.metric, "columns": asdict(self.columns)}
-        own |= {"functions": dict(self.functions), "embedder_prefix": self.embedder_prefix}
+        own = {name: getattr(self, name) for name in FACTS} | {"columns": asdict(self.columns)}
         return {"format": FORMAT, **own, **program.to_json(), "decoding": program.decoding.to_json()}
 
     @classmethod
@@ -66,7 +68,7 @@ class Export:
 
         program = Program.from_json(stored, Decoding.from_json(stored["decoding"]), bank)
         own = Columns(**columns | {name: tuple(columns[name]) for name in ("inputs", "passages")})
-        return cls(program, own, stored["model"], stored["metric"], stored["functions"], prefix)
+        return cls(program, own, **{name: stored[name] for name in FACTS})
 
 
 def as_shown(row: Row) -> Row:

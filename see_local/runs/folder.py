@@ -51,13 +51,19 @@ def _runs_in(folder: Path) -> list[Path]:
     return sorted((path.parent for path in folder.glob(f"*/{MANIFEST}")), key=_began, reverse=True)
 
 
-def resolved(path: Path) -> Path:
-    """`latest` is the newest run in see-runs/, and `DIR/latest` in DIR, unless a file has that name."""
+def resolved(path: Path, is_finished: bool = True) -> Path:
+    """`latest` is the newest finished run in see-runs/, and `DIR/latest` in DIR, unless a file has that name.
+
+    For `resume`, it is the newest unfinished one, if there is any.
+    """
     if path.name != LATEST or path.exists():
         return path
     if not (runs := _runs_in(home := RUNS if path == Path(LATEST) else path.parent)):
         raise InputError(f"There is no run in {home}/, so none is the latest. Name a run's folder.")
-    return runs[0]
+    fitting = [run for run in runs if (run / RESULT).exists() == is_finished]
+    if is_finished and not fitting:
+        raise InputError(f"No run in {home}/ has finished. Run `see-local resume {path}`, or name {runs[0]}.")
+    return (fitting or runs)[0]
 
 
 class RunFolder:
@@ -116,7 +122,7 @@ class RunFolder:
 
     def begin(self, manifest: Manifest, task: Task) -> None:
         def stored(row: Row) -> dict[str, Any]:
-            places = {"group": row.group, "id": row.id}
+            places = {"group": row.group, "id": row.id, "family": row.family}
             given = {key: text for key, text in places.items() if text}
             return row.to_json() | {"source": row.source} | given
 
@@ -125,7 +131,7 @@ class RunFolder:
         self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
         self.abandon()  # Otherwise a kill could leave the two files from different runs.
         self.log.touch(0o600)
-        self.write(ROWS, rows)
+        self.write(ROWS, {"format": 2, **rows, "seen": task.seen})
         self.write_manifest(manifest)
 
     def abandon(self) -> None:
@@ -151,8 +157,9 @@ class RunFolder:
             train, dev, test, must_pass, unlabelled = (
                 tuple(map(Row.from_json, stored[name])) for name in (*SPLITS, "must_pass", "unlabelled")
             )
+            seen = stored["seen"]
         settings = own.metric, own.instruction, own.options, own.steps
-        return with_answers(Task(own.task, train, dev, test, *settings, must_pass, unlabelled))
+        return with_answers(Task(own.task, train, dev, test, *settings, must_pass, unlabelled, seen))
 
     def write_bank(self, bank: Bank, task: Task) -> None:
         places = {id(row): place for place, row in enumerate(task.train + task.dev)}

@@ -13,15 +13,11 @@ from see_local.core.files import sha256
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
 from see_local.core.task import Task
 from see_local.program import Columns, Decoding, InputError, ToolSupport
-from see_local.search import VERSION as SEARCH_VERSION
-from see_local.search.proposing.metaprompt import sources
 
 FORMAT = 1  # Of what commands print, and of the files beside the manifest. Keys are only ever added to it.
 MANIFEST_FORMAT = 2
 
 PINNED = {
-    "search": "see-local's search",
-    "meta_prompts": "see-local's meta-prompts",
     "rows": "the run's copy of its rows",
     "weights": "the model's weights",
     "template": "the model's tokenizer or chat template",
@@ -53,6 +49,8 @@ class Manifest(Strict):
     bank: BankFacts | None = None  # For an adaptive search, and for any task with labels.
     steps: tuple[StepSettings, ...] = ()
     baseline: dict[str, Any] | None = None  # The earlier run's program, if this one continues from it.
+    tries: int = 1  # How many runs, with this one, have challenged that baseline.
+    must_pass_file: str | None = None
     created: datetime | None = None
     encoding: str | None = None
     sheet: str | None = None
@@ -61,6 +59,13 @@ class Manifest(Strict):
     decoding: Annotated[Decoding, PlainSerializer(Decoding.to_json)] | None = None
     has_system_turn: bool = True
     tool_support: ToolSupport = ToolSupport()
+
+    @property
+    def code_flags(self) -> list[str]:
+        """What names the user's code. A stored run never runs any by itself."""
+        steps = [f"--step={step.name}={step.function_name}" for step in self.steps if step.function_name]
+        file, name = self.options.function_file, self.metric.rpartition(":")[2]
+        return [f"--metric={file}:{name}", *steps] if file else steps
 
     def check_unchanged(self, pins: Mapping[str, str], run: Path) -> None:
         """A data file may be gone, since the run has its own copy of the rows."""
@@ -74,14 +79,10 @@ class Manifest(Strict):
             )
 
 
-def search_pins(task: Task) -> dict[str, str]:
+def row_pins(task: Task) -> dict[str, str]:
     rows = {split: [row.to_json() for row in rows] for split, rows in task.splits.items()}
-    return {"search": str(SEARCH_VERSION), "meta_prompts": _hash(sources()), "rows": _hash(rows)}
+    return {"rows": hashlib.sha256(json.dumps(rows).encode()).hexdigest()}
 
 
 def hash_files(paths: Iterable[Path]) -> dict[str, str]:
     return {str(path.resolve()): sha256(path) for path in paths}
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

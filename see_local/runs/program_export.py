@@ -44,7 +44,7 @@ if __name__ == "__main__":
 
 VLLM = '''r"""Asks a server with one prompt. It needs see-local, which `export --format python` doesn't.
 {serving}
-    python this_file.py '{{"COLUMN": "its text"}}' [URL]
+    python this_file.py '{{"COLUMN": "its text"}}' [URL [MODEL]]
 
 `ask` returns None for a reply that has no valid answer.
 """
@@ -55,11 +55,11 @@ from see_local.program.client import Client, ask_once
 
 PROGRAM = {program}
 
-client = functools.cache(lambda url: Client(PROGRAM, url))
+client = functools.cache(lambda url, model: Client(PROGRAM, url, model))
 
 
-def ask(fields, url="http://127.0.0.1:8000/v1"):
-    return client(url).answer(fields)
+def ask(fields, url="http://127.0.0.1:8000/v1", model=None):
+    return client(url, model).answer(fields)
 
 
 if __name__ == "__main__":

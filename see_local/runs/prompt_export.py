@@ -58,6 +58,7 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
         "metric": export.metric,
         "answer_column": columns.answer,
         "tools_column": columns.tools,
+        "group_column": columns.group,
         "tags": list(decoding.tags),
         "tag_separator": decoding.tag_separator,
         "history": place,
@@ -68,6 +69,7 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
         "prefill": request.prefill,
         **_generation(request, (AFTER_REASONING if prompt.reasoning else ()) + decoding.extraction),
         "follow_up": _follow_up(decoding) if prompt.reasoning else None,
+        "seen": export.seen,
     }
 
 
@@ -161,15 +163,14 @@ def from_messages(stored: Stored) -> Export:
     prompt = Prompt(prefill=str(stored.get("prefill", "")), reasoning=reasoning, turns=parts)
     # With `tools`, it is those that hold the descriptions, and that a user would edit.
     prompt = prompt.with_descriptions({} if tools else stored.get("tool_descriptions", {}))
-    columns = columns_of(stored, inputs, history)
-    return Export(Static.of(prompt, decoding), columns, stored.get("model"), stored.get("metric"))
+    facts = {name: stored[name] for name in ("model", "metric", "seen") if name in stored}
+    return Export(Static.of(prompt, decoding), columns_of(stored, inputs, history), **facts)
 
 
 def columns_of(stored: Stored, inputs: Sequence[str], history: str | None) -> Columns:
     answer, passages = stored.get("answer_column") or "", tuple(stored.get("passages", ()))
-    return Columns(
-        tuple(inputs), answer, history=history, passages=passages, tools=stored.get("tools_column")
-    )
+    group, tools = stored.get("group_column"), stored.get("tools_column")
+    return Columns(tuple(inputs), answer, group=group, history=history, passages=passages, tools=tools)
 
 
 def caveats(stored: Stored) -> Iterator[str]:

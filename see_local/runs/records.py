@@ -1,7 +1,7 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -9,17 +9,18 @@ from typing import Any
 
 from see_local.core.task import Task
 from see_local.fitting.confidence import Scale, can_rate, evidence_for
-from see_local.program import MAIN, Program, Row
+from see_local.program import MAIN, Program
 from see_local.program.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.scoring.evaluator import Cell, Likelihood
-from see_local.scoring.verdict import TestPass, scores_by_label, symptoms
-from see_local.search.ledger import Candidate, family_of
+from see_local.scoring.verdict import TestPass, level_of, scores_by_label, symptoms
+from see_local.search.ledger import Candidate, lineage_of
 from see_local.search.state import Search
 
 
-def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, Any]:
-    """The pool in full, and every candidate with its examples as `places` in the train split."""
+def candidates_record(search: Search, task: Task) -> dict[str, Any]:
+    """The pool in full, and every candidate with its examples as places in the train split."""
+    places = {row: place for place, row in enumerate(task.train)}
     known, members, scores = list(search.ledger.candidates.values()), search.pool.members, search.pool.scores
 
     def entry(candidate: Candidate) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def candidates_record(search: Search, places: Mapping[Row, int]) -> dict[str, An
 
 
 def verdict_record(test: TestPass) -> dict[str, Any]:
-    gain, recommended = test.main_verdict()
+    gain, recommended = test.gain(test.programs.best, test.programs.baseline), test.recommended("best")
     baseline, best = (test.evaluator.score(program, test.test) for program in test.programs[:2])
     scores = {"baseline": baseline, "best": best}
     verdict = {"gain": asdict(gain), "verdict": test.verdict_on(gain), "recommended": recommended}
@@ -130,7 +131,12 @@ def result_record(
         "gain_over_classifier": verdict.gain_over_classifier and asdict(verdict.gain_over_classifier),
         "gain_over_reference": asdict(verdict.gain_over_reference),
         "gain_over_constant": asdict(verdict.gain_over_constant),
+        "reference_gain": asdict(verdict.reference_gain),
         "continues": manifest.baseline is not None,
+        "tries": test.tries,
+        "proof_level": level_of(test.tries),
+        "is_often_unread": test.is_often_unread(recommended := getattr(test.programs, verdict.recommended)),
+        "context_needed": _context_needed(test, recommended),
         "usage": asdict(search.engine.usage) | effort,
         "phases": list(search.method.phases),
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
@@ -161,6 +167,13 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
     return {"format": FORMAT, "rows": rows, "confidences": rated or None, **replies}
 
 
+def _context_needed(test: TestPass, program: Program) -> int | None:
+    """For the test rows that were too long, with their replies."""
+    rows = (row for row in test.test if test.evaluator.cells[program][row].status == "too_long")
+    requests = (request for row in rows for request in program.requests(row))
+    return max((test.evaluator.engine.count(each) + each.max_tokens for each in requests), default=None)
+
+
 def _changes(search: Search, task: Task) -> Iterator[dict[str, Any]]:
     """Each ancestor of the winner that brought lines which it still has, and what that did to the dev rows.
 
@@ -168,8 +181,8 @@ def _changes(search: Search, task: Task) -> Iterator[dict[str, Any]]:
     """
     known, evaluator = list(search.ledger.candidates.values()), search.evaluator
     places, unexplained = {row: place for place, row in enumerate(task.dev)}, set(_lines(search.best))
-    family = family_of(search.best.id, {each.id: each.parents for each in known})
-    for candidate in (each for each in known if each.id in family):
+    lineage = lineage_of(search.best.id, {each.id: each.parents for each in known})
+    for candidate in (each for each in known if each.id in lineage):
         added = [line for line in _lines(candidate) if line in unexplained]
         unexplained -= set(added)
         if added and candidate.parents:

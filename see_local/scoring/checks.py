@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from see_local.core.task import Task
+from see_local.data.families import family_of
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.grammars import flaw_in
 from see_local.program import Constraint, InputError, Program, Row, normalize
@@ -38,7 +39,7 @@ class Finding:
 
 
 def findings(task: Task) -> list[Finding]:
-    checks = _repeats, _leaks, _spellings, unseen_labels, _imbalance, _outliers, _unlisted_tools
+    checks = _repeats, leaks, _spellings, unseen_labels, _imbalance, _outliers, _unlisted_tools
     return [finding for check in checks for finding in check(task)]
 
 
@@ -58,7 +59,8 @@ def label_counts(task: Task) -> dict[str, dict[str, int]]:
 
 def smallest_gain(task: Task) -> float | None:
     """The smallest gain in accuracy that the test rows could prove, if no row is broken."""
-    return FEWEST_FIXED / len(task.test) if len(task.test) >= FEWEST_FIXED else None
+    is_provable = len(set(map(family_of, task.test))) >= FEWEST_FIXED
+    return FEWEST_FIXED / len(task.test) if is_provable else None
 
 
 def power(task: Task) -> str:
@@ -69,7 +71,7 @@ def power(task: Task) -> str:
             "cross-validation, which proves no gain."
         )
     if (gain := smallest_gain(task)) is None:
-        return f"With fewer than {FEWEST_FIXED} test rows, no gain can be proved."
+        return f"With fewer than {FEWEST_FIXED} different test rows or groups, no gain can be proved."
     return (
         f"The smallest gain that {rows:,} test rows could prove is {100 * gain:.1f} points of accuracy: "
         f"{FEWEST_FIXED} rows fixed and none broken."
@@ -145,23 +147,16 @@ def _repeats(task: Task) -> Iterator[Finding]:
         clashes += rows if len(by_answer) > 1 else []
     if copies:
         what = f"{_rows(copies)} duplicated from others"
-        yield Finding.of("duplicates", copies, what, "Each counts again, which overstates the evidence.")
+        yield Finding.of("duplicates", copies, what, "They count once as evidence, but weigh in the score.")
     if clashes:
         what = f"{_rows(clashes)} in conflict, with the same input and different answers"
         yield Finding.of("conflicts", clashes, what, "No prompt can get them all right. Correct them.")
 
 
-def _leaks(task: Task) -> Iterator[Finding]:
-    seen: set[object] = set()
-    leaked: list[Row] = []
-    for rows in task.splits.values():
-        keys = [(row.input_key, row.group) for row in rows]
-        leaked += [row for row, own in zip(rows, keys, strict=True) if not seen.isdisjoint(own)]
-        seen.update(filter(None, itertools.chain.from_iterable(keys)))
-    if leaked:
-        what = f"{_rows(leaked)} leaked between splits, with an input or group that an earlier split has"
-        remedy = "That inflates the scores. Give one file, to be split for you."
-        yield Finding.of("leaks", leaked, what, remedy)
+def leaks(task: Task) -> Iterator[Finding]:
+    if task.leaked:
+        what = f"{_rows(task.leaked)} left out of dev or test, as the same as rows that are searched on"
+        yield Finding.of("leaks", task.leaked, what, "To use them all, give one file, to be split for you.")
 
 
 def _spellings(task: Task) -> Iterator[Finding]:

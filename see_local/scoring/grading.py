@@ -25,6 +25,10 @@ MOST_KEYS = 100  # An object with more than this over all rows is a mapping, who
 Found = list[tuple[Any, Row]]  # The values at one place in the answers, each with its row.
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,8})(\.\d+)?")  # A leading zero, or many digits, makes it a code.
 SHORT = 5  # Words.
+JSON_LIST = re.compile(r"""\[\s*["'\]]|\[[^\]]*[,;]""")  # And not a tag in brackets.
+BETWEEN_ITEMS = r"(?: ?[,|/]\s?(?:or |and )?| or | and )"
+LIST_OPENS = re.compile(rf"(?:{BETWEEN_ITEMS}|\b(?:such as|e\.g|example|instance|like|includ\w+)\W+)\Z")
+LIST_GOES_ON = re.compile(rf"{BETWEEN_ITEMS}|\W{{0,2}}(?:etc|\.\.\.|…)")
 BY_KIND: dict[AnswerKind | None, tuple[str, str]] = {
     "tags": ("set", "the answers are lists of tags"),
     "calls": ("tool-call", "the answers are tool calls"),
@@ -41,8 +45,9 @@ def with_answers(task: Task) -> Task:
     rows, metric = task.train + task.dev, metric_for(task.metric)
     are_forced = task.options.constraint == "labels"
     separator = ";" if any(";" in row.answer for row in rows) else ","
+    written = "\n".join([task.instruction, *(step.instruction or "" for step in task.steps)])
     infers_schema = metric.infers_schema and not are_forced
-    schema = task.options.json_schema or (_infer_schema(rows) if infers_schema else None)
+    schema = task.options.json_schema or (_infer_schema(rows, written) if infers_schema else None)
     use = "never" if schema else "always" if are_forced else metric.uses_labels
     labels = {} if use == "never" else _labels(rows, are_certain=use == "always")
     tags = _tags(rows, separator) if metric.uses_tags and not (are_forced or schema) else ()
@@ -63,17 +68,17 @@ def _labels(rows: Sequence[Row], are_certain: bool) -> dict[str, str]:
 def _tags(rows: Sequence[Row], separator: str) -> tuple[str, ...]:
     pieces = ((piece.strip(), row) for row in rows for piece in row.answer.split(separator))
     found = [(piece, row) for piece, row in pieces if piece and normalize(piece) != NONE]
-    is_plain = not any("\n" in piece or piece.startswith("[") for piece, _ in found)
+    is_plain = not any("\n" in row.answer or JSON_LIST.match(row.answer) for row in rows)
     if not (is_plain and are_labels([(normalize(piece), row) for piece, row in found])):
         return ()
     commonest_last = reversed(Counter(piece for piece, _ in found).most_common())
     return tuple(sorted({normalize(piece): piece for piece, _ in commonest_last}.values()))
 
 
-def _infer_schema(rows: Iterable[Row]) -> dict[str, Any] | None:
-    """A schema that every answer meets, if they are all objects."""
+def _infer_schema(rows: Iterable[Row], written: str) -> dict[str, Any] | None:
+    """A schema that every answer meets, if they are all objects. `written` is the user's prompt."""
     objects = [(json_object(answer), row) for row in rows for answer in row.answers]
-    return None if any(value is None for value, _ in objects) else _describe(objects)
+    return None if any(value is None for value, _ in objects) else _describe(objects, written)
 
 
 def infer_tools(rows: Iterable[Row]) -> str:
@@ -85,26 +90,38 @@ def infer_tools(rows: Iterable[Row]) -> str:
     return tools_of([{"name": name, "parameters": _describe(arguments[name])} for name in sorted(arguments)])
 
 
-def _describe(found: Found) -> dict[str, Any]:
+def _describe(found: Found, written: str = "") -> dict[str, Any]:
     by_kind: dict[str, Found] = {}
     for value, row in found:
         by_kind.setdefault(TYPES.get(type(value), "null"), []).append((value, row))
-    options = [{"type": kind} | _details(kind, alike) for kind, alike in by_kind.items()]
+    options = [{"type": kind} | _details(kind, alike, written) for kind, alike in by_kind.items()]
     return {"anyOf": options} if len(options) > 1 else options[0] if options else {}
 
 
-def _details(kind: str, found: Found) -> dict[str, Any]:
-    if kind == "string" and are_labels(found):
-        return {"enum": sorted({value for value, _ in found})}
+def _details(kind: str, found: Found, written: str) -> dict[str, Any]:
+    if kind == "string" and are_labels(found) and _lists(written, values := {value for value, _ in found}):
+        return {"enum": sorted(values)}
     if kind == "array":
-        return {"items": _describe([(item, row) for items, row in found for item in items])}
+        return {"items": _describe([(item, row) for items, row in found for item in items], written)}
     if kind != "object" or len(keys := Counter(key for value, _ in found for key in value)) > MOST_KEYS:
         return {}
+    fields = {key: [(value[key], row) for value, row in found if key in value] for key in keys}
     return {
-        "properties": {key: _describe([(v[key], row) for v, row in found if key in v]) for key in keys},
+        "properties": {key: _describe(own, written) for key, own in fields.items()},
         "required": [key for key, count in keys.items() if count == len(found)],
         "additionalProperties": False,
     }
+
+
+def _lists(written: str, values: set[str]) -> bool:
+    """Whether the prompt has a list of just these values, which it doesn't give as examples."""
+    text, wanted = re.sub(r"[`'\"*“”‘’]", "", written.casefold()), {value.casefold() for value in values}
+    value = "|".join(map(re.escape, sorted(wanted, key=len, reverse=True)))
+    return any(
+        set(re.findall(rf"(?<!\w)(?:{value})(?!\w)", found[0])) == wanted
+        and not (LIST_OPENS.search(text[: found.start()]) or LIST_GOES_ON.match(text, found.end()))
+        for found in re.finditer(rf"(?<!\w)(?:{value})(?:{BETWEEN_ITEMS}(?:{value}))+(?!\w)", text)
+    )
 
 
 def infer_metric(rows: Sequence[Row], kind: AnswerKind | None = None) -> tuple[str, str]:

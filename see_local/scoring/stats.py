@@ -1,12 +1,13 @@
 """Paired tests of a gain on the same rows. An interval excludes 0 exactly when its test is significant."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import scipy  # It loads each of its parts on first use.
+from numpy.typing import NDArray
 
 from see_local.scoring.metrics.base import Metric, Statistics
 
@@ -15,6 +16,8 @@ RESAMPLES = 9999
 FEWEST_FIXED = math.ceil(math.log2(2 / ALPHA))  # Rows that prove a gain if none is broken.
 
 VerdictName = Literal["improved", "no_proven_gain", "worse"]
+Aggregate = Callable[[Statistics], float]
+Families = Sequence[int]  # Each row's, numbered from 0. A family's rows are not independent evidence.
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,27 @@ class Gain:
         return "improved" if self.low > 0 else "worse" if self.high < 0 else "no_proven_gain"
 
 
-def paired_gain(before: Statistics, after: Statistics, metric: Metric) -> Gain:
+def paired_gain(before: Statistics, after: Statistics, metric: Metric, families: Families = ()) -> Gain:
     if not metric.is_mean:
-        return swap_test(before, after, metric.aggregate)
-    if np.isin([before[:, 0], after[:, 0]], (0, 1)).all():
+        return swap_test(before, after, metric.aggregate, families)
+    if np.isin([before[:, 0], after[:, 0]], (0, 1)).all() and len(set(families)) == len(families):
         change = after[:, 0] - before[:, 0]
         return mcnemar(int((change > 0).sum()), int((change < 0).sum()), len(change))
-    return sign_flip_test(before, after, metric.aggregate)
+    return sign_flip_test(before, after, metric.aggregate, families)
 
 
-def interval(statistics: Statistics, metric: Metric) -> tuple[float, float]:
+def interval(statistics: Statistics, metric: Metric, families: Families = ()) -> tuple[float, float]:
     """Of one score, at 95%. It is exact where rows are right or wrong, and otherwise a bootstrap."""
-    scores = statistics[:, 0]
+    scores, numbers = statistics[:, 0], np.array(families or range(len(statistics)))
+    sizes, rng = np.bincount(numbers), np.random.default_rng(0)
     if metric.is_mean and np.isin(scores, (0, 1)).all():
-        low, high = scipy.stats.binomtest(int(scores.sum()), len(scores)).proportion_ci(1 - ALPHA)
+        rows = sizes.sum() ** 2 / (sizes**2).sum()  # Kish's effective number, if a family's rows agree.
+        right, beta = rows * scores.mean(), scipy.stats.beta
+        low = beta.ppf(ALPHA / 2, right, rows - right + 1) if scores.any() else 0
+        high = 1 if scores.all() else beta.ppf(1 - ALPHA / 2, right + 1, rows - right)
     else:
-        rng = np.random.default_rng(0)
-        samples = [metric.aggregate(rng.choice(statistics, len(statistics))) for _ in range(RESAMPLES // 5)]
+        draws = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), RESAMPLES // 5)
+        samples = [metric.aggregate(statistics.repeat(counts[numbers], axis=0)) for counts in draws]
         low, high = np.quantile(samples, [ALPHA / 2, 1 - ALPHA / 2])
     return float(low), float(high)
 
@@ -79,11 +86,11 @@ def _melded_low(fixed: int, broken: int, rows: int) -> float:
     return float(scipy.optimize.brentq(lambda gain: chance_below(gain) - ALPHA / 2, -1, 1))
 
 
-def swap_test(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
+def swap_test(before: Statistics, after: Statistics, aggregate: Aggregate, families: Families = ()) -> Gain:
     """The permutation test for a score that is not a mean. The interval is the gain, plus or minus the
     difference that arises by chance when the two prompts' replies are swapped on random rows.
     """
-    swaps = np.random.default_rng(0).random((RESAMPLES, len(before), 1)) < 0.5
+    swaps = _halves(families or range(len(before)))[..., None]
     by_chance = [aggregate(np.where(s, before, after)) - aggregate(np.where(s, after, before)) for s in swaps]
     gain = aggregate(after) - aggregate(before)
     sizes = np.sort(np.abs(by_chance)) + 1e-12  # A tie counts against the gain, whatever the rounding.
@@ -92,11 +99,13 @@ def swap_test(before: Statistics, after: Statistics, aggregate: Callable[[Statis
     return Gain(gain, max(-1, gain - reach), min(1, gain + reach), float(p_value), "permutation")
 
 
-def sign_flip_test(before: Statistics, after: Statistics, aggregate: Callable[[Statistics], float]) -> Gain:
+def sign_flip_test(
+    before: Statistics, after: Statistics, aggregate: Aggregate, families: Families = ()
+) -> Gain:
     """The sign-flip test. Flipping a set of rows lowers a mean gain just when that set's own gain is
     positive, so the gains of random halves give the test and its interval together (Hartigan, 1969).
     """
-    halves = np.random.default_rng(0).random((RESAMPLES, len(before))) < 0.5
+    halves = _halves(families or range(len(before)))
     gains = np.array([aggregate(after[h]) - aggregate(before[h]) if h.any() else np.nan for h in halves])
     # Flipping no row ties with what was seen, which counts against a gain in either direction.
     lows, highs = np.sort(np.nan_to_num(gains, nan=-1)), np.sort(np.nan_to_num(gains, nan=1))
@@ -104,3 +113,8 @@ def sign_flip_test(before: Statistics, after: Statistics, aggregate: Callable[[S
     p_value = min(1, 2 * (1 + min((lows <= 0).sum(), (highs >= 0).sum())) / (RESAMPLES + 1))
     gain = aggregate(after) - aggregate(before)
     return Gain(gain, float(lows[rank - 1]), float(highs[-rank]), float(p_value), "permutation")
+
+
+def _halves(families: Families) -> NDArray[np.bool_]:
+    """Each line marks the rows of a random half of the families."""
+    return (np.random.default_rng(0).random((RESAMPLES, max(families) + 1)) < 0.5)[:, families]

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from see_local.core.events import Activity, Emit
+from see_local.data.families import family_numbers
 from see_local.program import Program, Reply, Row, normalize
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
 from see_local.scoring.labels import LabelScore, scores_of
 from see_local.scoring.metrics.base import Case, Statistics
-from see_local.scoring.stats import Gain, VerdictName, paired_gain
+from see_local.scoring.stats import ALPHA, Gain, VerdictName, paired_gain
 
 Recommended = Literal["best", "baseline", "reference"]
 NAMES = {"best": "best prompt", "baseline": "starting prompt", "reference": "reference"}
@@ -18,6 +20,8 @@ FAILURES = {"truncated": "cut off", "invalid": "invalid", "too_long": "too long"
 COLLAPSED, EXCESS = 0.9, 0.1  # One answer has this share of the replies, and this much more than it should.
 SHARP = 0.2  # A difference between two programs' rates of one failure.
 FEW_DEV_ROWS = 20
+MOST_UNREAD = 0.05  # Of the test rows, for a prompt to ship.
+STRICTEST = 0.0005  # A permutation test's resamples can't show a much smaller p-value.
 NAMED = 5  # Labels in a message.
 QUOTED = 60  # Characters of an answer in a message.
 
@@ -33,10 +37,34 @@ class Verdict(NamedTuple):
     gain: Gain  # The best program's, over the baseline.
     gain_over_reference: Gain
     gain_over_classifier: Gain | None
+    reference_gain: Gain  # Over the baseline.
     recommended: Recommended
     constant: Statistics  # The grades for always giving the commonest answer.
     gain_over_constant: Gain  # The recommended program's.
     ship: bool
+
+
+class Challenger(NamedTuple):
+    name: Recommended
+    gain: float  # Over the baseline.
+    proof: VerdictName
+    passes: bool  # Every must-pass row.
+
+
+def recommend(challengers: Sequence[Challenger], baseline_passes: bool, is_own: bool) -> Recommended:
+    """The one rule. Of those that may replace the baseline, it takes the highest, and the first of equals.
+
+    Replacing the user's own prompt takes a proven gain, and replacing an empty one only a tie. Must-pass rows
+    come first: a prompt that passes them replaces one that doesn't, unless it is proven worse.
+    """
+
+    def may_replace(each: Challenger) -> bool:
+        if each.passes != baseline_passes:
+            return each.passes and each.proof != "worse"
+        return each.proof == "improved" or (not is_own and each.gain >= 0)
+
+    chosen = max(filter(may_replace, challengers), key=lambda each: (each.passes, each.gain), default=None)
+    return chosen.name if chosen else "baseline"
 
 
 @dataclass(frozen=True)
@@ -48,14 +76,15 @@ class TestPass:
     test: Sequence[Row]
     dev: Sequence[Row]  # The rows that selected the winner.
     must_pass: Sequence[Row] = ()
-    is_estimate: bool = False  # From cross-validation, whose folds share rows, so that it proves nothing.
+    is_estimate: bool = False  # From cross-validation, whose folds share rows.
+    tries: int = 1  # How many runs, with this one, have challenged the baseline on these test rows.
 
     @property
     def rows_name(self) -> str:
         return "rows" if self.is_estimate else "test rows"
 
     def verdict_on(self, gain: Gain) -> VerdictName:
-        return "no_proven_gain" if self.is_estimate else gain.verdict
+        return "no_proven_gain" if self.is_estimate else self._proof(gain)
 
     def misses(self, program: Program) -> list[Row]:
         return self.evaluator.misses(program.shipped, self.must_pass)
@@ -75,34 +104,33 @@ class TestPass:
             for program in dict.fromkeys([best, baseline]):
                 self.evaluator.explain(program, self.test)
 
-    def main_verdict(self) -> tuple[Gain, Recommended]:
-        """Replacing the user's prompt takes a proven gain. If they gave none, a tie is enough.
+    def gain(self, program: Program, rival: Program) -> Gain:
+        return self._gain_over(self.evaluator.statistics(rival, self.test), program)
 
-        A higher estimate is enough too, and so is passing the must-pass rows that the user's prompt misses.
-        """
-        baseline, best = self.programs[:2]
-        gain = self._gain_over(baseline)
-        if bool(self.misses(baseline)) != bool(self.misses(best)) and gain.verdict != "worse":
-            return gain, "baseline" if self.misses(best) else "best"
-        unopposed = not any(each.outline or each.examples for each in baseline.prompts.values())
-        is_better = gain.mean > 0 if self.is_estimate else gain.verdict == "improved"
-        return gain, "best" if is_better or (unopposed and gain.mean >= 0) else "baseline"
+    def recommended(self, *names: Recommended) -> Recommended:
+        """The baseline, or one of these."""
+        baseline, challengers = self.programs.baseline, []
+        for name in names:
+            gain = self.gain(program := getattr(self.programs, name), baseline)
+            challengers.append(Challenger(name, gain.mean, self._proof(gain), not self.misses(program)))
+        is_own = any(each.outline or each.examples for each in baseline.prompts.values())
+        return recommend(challengers, not self.misses(baseline), is_own)
 
     def verdict(self) -> Verdict:
-        (gain, recommended), over_reference = self.main_verdict(), self._gain_over(self.programs.reference)
-        beats_best = self.verdict_on(over_reference) == "worse"
-        beats_baseline = over_reference.mean < gain.mean - 1e-9
-        if beats_best and beats_baseline and not self.misses(self.programs.reference):
-            recommended = "reference"
-        metric, program = self.evaluator.metric, getattr(self.programs, recommended)
+        (baseline, best, _, reference), name = self.programs, self.recommended("best", "reference")
+        evaluator, program = self.evaluator, getattr(self.programs, name)
         answer = program.decoding.read(Reply(self.commonest)).answer
-        cases = [Case(row, answer) for row in self.test]
-        constant = statistics_of(metric.grade(cases, self.evaluator.engine))
-        over_constant = paired_gain(constant, self.evaluator.statistics(program, self.test), metric)
+        grades = evaluator.metric.grade([Case(row, answer) for row in self.test], evaluator.engine)
+        over_constant = self._gain_over(constant := statistics_of(grades), program)
         varies = len({cell.prediction.answer for cell in self.cells(program)}) > 1
-        over_classifier = self._gain_over(self.classifier) if self.classifier else None
-        ship = over_constant.verdict == "improved" and varies
-        return Verdict(gain, over_reference, over_classifier, recommended, constant, over_constant, ship)
+        ship = over_constant.verdict == "improved" and varies and not self.is_often_unread(program)
+        over_classifier = self.gain(best, self.classifier) if self.classifier else None
+        gains = self.gain(best, baseline), self.gain(best, reference), over_classifier
+        return Verdict(*gains, self.gain(reference, baseline), name, constant, over_constant, ship)
+
+    def is_often_unread(self, program: Program) -> bool:
+        """Whether too many rows never reached the model."""
+        return fmean(cell.status in {"too_long", "refused"} for cell in self.cells(program)) > MOST_UNREAD
 
     def cells(self, program: Program) -> list[Cell]:
         return [self.evaluator.cells[program][row] for row in self.test]
@@ -112,9 +140,17 @@ class TestPass:
             emit(Activity(f"Testing {name}"))
             self.evaluator.run(programs, rows)
 
-    def _gain_over(self, rival: Program) -> Gain:
-        before, after = (self.evaluator.statistics(each, self.test) for each in (rival, self.programs.best))
-        return paired_gain(before, after, self.evaluator.metric)
+    def _gain_over(self, before: Statistics, program: Program) -> Gain:
+        after = self.evaluator.statistics(program, self.test)
+        return paired_gain(before, after, self.evaluator.metric, family_numbers(self.test))
+
+    def _proof(self, gain: Gain) -> VerdictName:
+        return gain.verdict if self.tries == 1 or gain.p_value <= level_of(self.tries) else "no_proven_gain"
+
+
+def level_of(tries: int) -> float:
+    """The p-value that proves a gain. Over all later tries, these sum to less than the first."""
+    return max(STRICTEST, ALPHA / tries**2)
 
 
 def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:

@@ -91,13 +91,13 @@ class Standing:
     dev_rows: int
 
 
-def family_of(candidate: int, parents: Mapping[int, Sequence[int]]) -> set[int]:
+def lineage_of(candidate: int, parents: Mapping[int, Sequence[int]]) -> set[int]:
     """The ids of a candidate and all its ancestors. `parents` has every candidate, oldest first."""
-    family = {candidate}
+    lineage = {candidate}
     for each in reversed(list(parents)):
-        if each in family:
-            family.update(parents[each])
-    return family
+        if each in lineage:
+            lineage.update(parents[each])
+    return lineage
 
 
 class Ledger:

@@ -79,6 +79,7 @@ class Method:
     # Further reasons to discard a program:
     checks: Mapping[str, Callable[["Search", Program], bool]] = field(default_factory=dict)
     edits_long_wording: bool = False  # A line at a time, and so leaves out the moves that rewrite it whole.
+    tries_reference: bool = False  # Whether the reference may win, even if the budget can't pay for it.
     recent_parents: int = 0  # How many of the latest candidates outside the pool may be fused with members.
     # Known before the search starts:
     program: Callable[[Task, Decoding], Program] = as_written  # The baseline.

@@ -221,7 +221,8 @@ class Search:
         except LimitReached as limit:
             self.pool.promote_unfinished(self.ledger, self.dev)
             return str(limit)
-        is_barren = len(self.ledger.candidates) == began and self.ledger.discarded
+        has_text = self.proposers.written or not self.proposers.asked  # Changes of examples don't count.
+        is_barren = self.ledger.discarded and not (has_text and len(self.ledger.candidates) > began)
         return "no_usable_proposal" if is_barren else "converged"
 
     def _choose_rows(self) -> None:

@@ -43,6 +43,12 @@ def _objection(result: dict[str, Any]) -> str:
     name, score = NAMES[result["recommended"]].lower(), result[result["recommended"]]["test"]
     constant, gain = result["constant"], result["gain_over_constant"]
     rows = tested_rows(result["splits"]["test"], result)
+    if result["is_often_unread"]:
+        failures = result[result["recommended"]]["failures"]
+        if not (needed := result["context_needed"]):
+            return f"The server refused {failures['refused']:,} of the {rows}. Check its log and its filter."
+        count = f"With the {name}, {failures['too_long']:,} of the {rows} don't fit the model's context."
+        return f"{count} They need {needed:,} tokens: raise --max-model-len to that, or shorten them."
     if gain["low"] > 0:
         reason = f"The {name} gave one answer to every test row."
     elif constant["answer"]:
@@ -59,8 +65,10 @@ def _objection(result: dict[str, Any]) -> str:
 def _qualifications(result: dict[str, Any]) -> Iterator[str]:
     """What to know before shipping the recommended prompt."""
     own, best = result[result["recommended"]], result["best"]["labels"]
-    if result["recommended"] == "reference":
+    if result["recommended"] == "reference" and result["verdict_over_reference"] == "worse":
         yield "On the test rows, it was proven better than the search's winner."
+    elif result["recommended"] == "reference":
+        yield f"Its gain over the starting prompt is {gain_text(result['reference_gain'])}."
     if misses := own["must_pass_misses"]:
         yield f"It gets {counted(len(misses), 'must-pass row')} wrong, so your gate will fail it."
     lost = [label for label in best if best[label]["recall"] and not own["labels"][label]["given"]]
@@ -124,6 +132,8 @@ def remarks(result: dict[str, Any]) -> Iterator[str]:
         )
     if result["continues"]:
         yield "The starting prompt is the one that the earlier run recommended."
+    if result["tries"] > 1:
+        yield f"These test rows have judged other prompts, so proof takes p ≤ {result['proof_level']:.2g}."
     if (unlabelled := result["unlabelled"]) and unlabelled["model_labelled"]:
         rows = counted(unlabelled["model_labelled"], "model-labelled row")
         labeller = f"Their labeller scores {unlabelled['agreement']:.2f} on your dev rows."
@@ -163,7 +173,8 @@ def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
         remedy = "--adaptive, which combines the two" if is_one_prompt(best) else "a larger model or budget"
         won = f"A classifier with no language model {lead(classifier, result['gain_over_classifier'])}"
         yield f"{won} Try {remedy}. `predict --prompt classifier` uses it as it is."
-    if result["reference"]["test"] > best["test"] and result["reference"]["prompt"]["examples"]:
+    is_passed_over = result["recommended"] != "reference" and result["reference"]["prompt"]["examples"]
+    if is_passed_over and result["reference"]["test"] > best["test"]:
         won = f"The reference {lead(result['reference'], result['gain_over_reference'])}"
         yield f"{won} Try a larger budget. `export --prompt reference` gives it as it is."
 

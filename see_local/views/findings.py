@@ -32,6 +32,7 @@ def print_checkup(checkup: dict[str, Any], console: Console) -> None:
     sizes = ", ".join(f"{size:,} {split}" for split, size in checkup["splits"].items())
     facts = {
         "Rows": f"{checkup['rows']:,}: {sizes}",
+        "Joined": f"{checkup['joined_rows']:,}, as near copies of others or parts of one chat or group",
         "Input": ", ".join(checkup["input_columns"]),
         "Answer": checkup["answer_column"] or "(none)",
         **({"Steps": " → ".join(checkup["steps"])} if checkup["steps"] else {}),

@@ -60,7 +60,7 @@ def test_a_search_is_checked_first(script, see, tickets):
     script(context=300)
     write_rows(tickets / "test.jsonl", [*map(ticket, range(57, 77)), ticket(0) | {"input": "word " * 400}])
     ran = see("optimize", tickets, "--max-time", "10s", "--json")
-    assert ran.err.index("3 rows are leaked") < ran.err.index("Searching")
+    assert ran.err.index("3 rows are left out") < ran.err.index("Searching")
     assert "too long for a context of 300 tokens" in json.loads(ran.out)["findings"][-1]
 
 

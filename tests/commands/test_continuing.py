@@ -36,7 +36,10 @@ def splits(run):
 def test_settings_splits_and_the_shipped_prompt_carry_over(first, see):
     write_rows(Path("rows.jsonl"), [*map(record, range(270))][::-1])
     result = json.loads(see("optimize", "--from", "run", "--run-dir", "next", "--seed", 3, "--json").out)
-    assert (result["baseline"]["prompt"], result["continues"]) == (first["best"]["prompt"], True)
+    assert (result["baseline"]["prompt"], result["continues"]) == (
+        first[first["recommended"]]["prompt"],
+        True,
+    )
     assert first["continues"] is False
     assert splits("run").items() <= splits("next").items()
     assert result["splits"] == {"train": 81, "dev": 81, "test": 108}
@@ -56,7 +59,11 @@ def test_the_shipped_prompt_keeps_to_a_new_limit(first, optimize):
     result = optimize(
         "--from", "run", "--max-examples", 2, "--max-tokens", 5_000, task="rows.jsonl", folder="next"
     )
-    assert result["baseline"]["prompt"]["examples"] == first["best"]["prompt"]["examples"][:2] != []
+    assert (
+        result["baseline"]["prompt"]["examples"]
+        == first[first["recommended"]]["prompt"]["examples"][:2]
+        != []
+    )
 
 
 def test_a_new_label_is_picked_up_and_a_list_that_lacks_it_is_named(script, optimize):

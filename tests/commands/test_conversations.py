@@ -89,7 +89,7 @@ def test_predict_load_and_the_export_send_the_same_turns(serve, optimize, see, c
 
 
 def test_the_exported_messages_have_a_place_for_the_turns(serve, optimize, see, chats):
-    server = serve(models=("m",))
+    server = serve()
     optimize("--base-url", server.url, "--max-tokens", 4_000, task=chats)
     exported = json.loads(see("export", "run", "--format", "messages", "--prompt", "baseline").out)
     assert exported["messages"][-1] == turn("user", "{{input.history}}\n\n{{input.user}}")

@@ -85,7 +85,8 @@ def test_a_function_reads_hidden_columns_and_returns_named_scores(script, optimi
     assert not any("most words" in text_of(request) for request in engine.requests)
     assert "polite" in see("resume", "run").out
     new = write_rows(Path("new.jsonl"), [{"input": "ticket no500", "most words": 1}])
-    assert json.loads(see("eval", "run", new, "--json").out)["scores"] == {"short": 0, "polite": 1}
+    scored = json.loads(see("eval", "run", new, "--metric", "metric.py:score", "--json").out)
+    assert scored["scores"] == {"short": 0, "polite": 1}
 
 
 def test_the_key_score_decides_where_there_is_one(script, questions):

@@ -16,7 +16,7 @@ from scripted import (
     write_rows,
 )
 from test_conversations import chat
-from test_pipelines import STEP, model, piped  # noqa: F401
+from test_pipelines import STEP, STEP_FROM_HERE, model, piped  # noqa: F401
 from test_tags import knowing, tagged
 from test_tool_calls import caller, logged
 
@@ -98,7 +98,7 @@ def test_an_export_asks_and_scores_as_its_run_does(script, finished, see, kind, 
 def test_an_exported_pipeline_runs_its_steps(script, optimize, see, piped, new):  # noqa: F811
     script(model)
     optimize(*STEP, *TOKENS, task=piped)
-    assert json.loads(see("eval", exported(see, "python"), new, "--json").out)["score"] == 1
+    assert json.loads(see("eval", exported(see, "python"), new, "--json", *STEP_FROM_HERE).out)["score"] == 1
 
 
 @pytest.mark.parametrize("form", ["messages", "text", "python"])

@@ -38,7 +38,8 @@ def find(fields):
     open("calls.log", "a").write(fields["input"] + " " + fields["key"] + "\\n")
     return "it is with " + {QUEUES}[int(fields["key"]) % 4] if fields["key"].isdigit() else "not found"
 """
-STEP = "--step", "lookup=tools.py:find"
+STEP = "--step", "lookup=tools.py:find"  # Beside the task file.
+STEP_FROM_HERE = "--step", "lookup=piped/tools.py:find"
 
 
 def model(request):
@@ -85,10 +86,11 @@ def test_a_middle_step_gets_examples_from_runs_that_ended_right_and_no_step_runs
     assert "not found" in Path(see("report", "run").out.strip()).read_text()
     assert "Step key" in see("resume", "run").out
     assert "=== lookup" in see("export", "run").out
-    assert json.loads(see("eval", "run", "--json").out)["score"] == 1
+    assert json.loads(see("eval", "run", "--json", *STEP_FROM_HERE).out)["score"] == 1
     refused = see("export", "run", "--format", "messages")
     assert (refused.status, "--format python" in refused.err) == (2, True)
-    assert optimize("--from", "run", "--max-tokens", 30_000, task=piped, folder="next")["best"]["test"] == 1
+    continued = optimize(*STEP, "--from", "run", "--max-tokens", 30_000, task=piped, folder="next")
+    assert continued["best"]["test"] == 1
 
 
 @pytest.mark.parametrize(
@@ -169,7 +171,7 @@ def test_predict_and_the_export_run_every_step(serve, optimize, see, piped):
     server.model = ScriptedEngine(model, context=2048)
     optimize(*STEP, "--base-url", server.url, "--max-tokens", 30_000, task=piped)
     rows = list(map(ticket, range(500, 508)))
-    assert predicted_both_ways(see, server, rows) == [row["output"] for row in rows]
+    assert predicted_both_ways(see, server, rows, *STEP_FROM_HERE) == [row["output"] for row in rows]
     shutil.rmtree(piped)
     assert "--step lookup=" in see("predict", "run", "new.jsonl").err
 
@@ -191,7 +193,7 @@ def test_a_pipeline_from_python_may_end_in_a_function(script):
         assert program.predict([ticket(501)["input"]])[0]["prediction"] == "shipping"
 
 
-def test_a_continued_pipeline_keeps_its_function_unless_another_is_named(script, optimize, piped):
+def test_a_continued_pipeline_runs_only_the_function_that_is_named(script, optimize, piped):
     script(model)
     optimize(*STEP, "--max-tokens", 10_000, task=piped)
     Path("other.py").write_text(TOOLS)
@@ -200,10 +202,10 @@ def test_a_continued_pipeline_keeps_its_function_unless_another_is_named(script,
         see_local.optimize(piped, from_run="run", run_dir=run_dir, **options)
         return RunFolder(Path(run_dir)).manifest().steps[1].function_name
 
-    key, _, queue = RunFolder(Path("run")).manifest().steps
-    steps = [key, {"name": "lookup", "function_name": "other.py:find"}, queue]
-    assert function_of("same").endswith("tools.py:find")
-    assert function_of("other", steps=steps).endswith("other.py:find")
+    with pytest.raises(see_local.InputError, match=r"Pass --step lookup=.*tools\.py:find"):
+        function_of("unnamed")
+    assert function_of("same", functions=dict([STEP[1].split("=")])).endswith("tools.py:find")
+    assert function_of("other", functions={"lookup": "other.py:find"}).endswith("other.py:find")
 
 
 def test_a_bundle_carries_each_steps_instruction_file(piped):

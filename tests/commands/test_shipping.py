@@ -75,7 +75,7 @@ def exported(serve, optimize, see, worded):
 
 def test_the_export_takes_a_model_and_a_key_and_never_prints_the_key(exported):
     exported.key, address = "right", ["--base-url", exported.url]
-    assert "Name one with --model" in run_export(*address, "--api-key", "right").stderr
+    assert (run_export(*address, "--api-key", "right").returncode, exported.chats[-1]["model"]) == (0, "m")
     refused = run_export(*address, "--model", "m", "--api-key", "s3cret")
     assert (refused.returncode, "HTTP 401" in refused.stderr, "s3cret" in refused.stderr) == (1, True, False)
     assert len(run_export(*address, "--model", "other", "--api-key", "right").stdout.splitlines()) == len(NEW)

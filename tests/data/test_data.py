@@ -185,5 +185,5 @@ def test_a_folder_without_dev_rows_takes_them_from_train(tickets):
 
 def test_the_public_benchmark_folders_load(public_data):
     task = load(public_data / "bench" / "banking10")
-    assert [len(rows) for rows in task.splits.values()] == [100, 100, 150]
+    assert (len(task.train), len(task.rows) + len(task.leaked), len(task.leaked) < 10) == (100, 350, True)
     assert len({row.answer for row in task.train}) == 10

@@ -137,6 +137,7 @@ def test_nested_fields_have_dotted_paths(see):
 def test_a_shared_system_turn_is_the_starting_prompt_and_any_other_turn_is_input():
     rows = [chat(("system", "Say {{x}}."), ("user", f"row {n}"), ("assistant", "yes")) for n in range(30)]
     assert load(rows).instruction == r"Say \{{x}}."
+    rows[5:] = []
     rows[0] = chat(
         ("user", "Hi"),
         ("assistant", "Hello"),

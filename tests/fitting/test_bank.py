@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scripted import QUEUES, worded_ticket
 
+from see_local.data.families import with_families
 from see_local.fitting import bank as fitting
 from see_local.fitting.bank import build_bank
 from see_local.program import Row
@@ -31,7 +32,9 @@ def neighbours(bank, asked, **options):
 
 def test_no_row_meets_itself_its_duplicate_or_its_group():
     own = [row("lost parcel", group="ann"), row("Lost  PARCEL"), row("parcel lost!", group="ann")]
-    bank = build_bank([*own, row("my parcel is lost", group="bob"), *tickets(range(20))], LABELS)
+    bank = build_bank(
+        with_families([*own, row("my parcel is lost", group="bob"), *tickets(range(20))]), LABELS
+    )
     for asked in (*own, row("a parcel was lost", group="ann")):
         found = neighbours(bank, asked, count=30)
         assert (found[-1].group, len(found)) == ("bob", 21)
@@ -54,16 +57,15 @@ def test_a_held_out_output_is_that_of_a_regression_fitted_without_the_family(mos
     rows = [
         replace(each, group=f"g{place % 9}" * (place < 30)) for place, each in enumerate(tickets(range(48)))
     ]
-    bank = build_bank(rows, LABELS)
+    bank = build_bank(with_families(rows), LABELS)
     fit, similar = bank.fit, bank.index.similarities(bank.index.vectors)
     targets = np.eye(4)[[*fit.labels, 0, 1, 2, 3]] - fit.frequencies
     assert len(fit.held_out) >= min(most, 48)
     for place, outputs in zip(fit.held_out, fit.held_out_outputs, strict=True):
         rest = [each for each in fit.support if each >= 48 or fit.families[each] != fit.families[place]]
         gram = kernel(similar[np.ix_(rest, rest)], fit.spread) + fitting.RIDGE * np.eye(len(rest))
-        assert outputs == pytest.approx(
-            kernel(similar[place, rest], fit.spread) @ np.linalg.solve(gram, targets[rest]), abs=1e-3
-        )
+        as_new = kernel(np.minimum(1, similar[place, rest] * fit.scales[place]), fit.spread)
+        assert outputs == pytest.approx(as_new @ np.linalg.solve(gram, targets[rest]), abs=1e-3)
 
 
 def test_the_classifier_is_sure_only_where_the_words_tell():
@@ -89,7 +91,7 @@ def test_words_are_found_in_a_script_without_spaces():
 
 
 def test_one_group_of_all_rows_leaves_each_with_no_neighbour():
-    rows = [replace(each, group="all") for each in tickets(range(12))]
+    rows = with_families([replace(each, group="all") for each in tickets(range(12))])
     bank = build_bank(rows, LABELS)
     assert neighbours(bank, rows[0], count=4) == []
     assert np.exp(bank.prior(bank.match(rows[0]))).sum() == pytest.approx(1)
@@ -115,3 +117,10 @@ def test_an_embedder_finds_a_row_by_its_meaning_and_knows_a_stranger(real_embedd
     assert neighbours(bank, row("The delivery has not arrived"), count=1)[0].answer == "shipping"
     assert bank.familiarity(bank.match(row("My parcel is very late"))) == 1
     assert bank.familiarity(bank.match(row("Thanks, that is all"))) == 0
+
+
+def test_a_banked_row_is_as_near_to_the_others_as_it_would_be_if_it_were_new():
+    own, others = row("invoice zzyzx qwxv payment"), tickets(range(40))
+    banked, new = build_bank([own, *others], LABELS), build_bank(others, LABELS)
+    assert banked.match(own).nearest == pytest.approx(new.match(own).nearest, abs=0.03)
+    assert banked.match(own).signals[0] == pytest.approx(new.match(own).signals[0], abs=0.15)

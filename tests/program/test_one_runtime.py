@@ -91,7 +91,8 @@ def test_predict_and_the_export_agree_on_any_replies(shipped, name):
         assert exported.predict(rows) == predicted
         statuses.update(row["prediction_status"] for row in predicted)
 
-    with see_local.load("run", prompt="best", base_url=server.url) as loaded:
+    functions = {"lookup": "out/functions/lookup/tools.py:find"} if name == "pipeline" else None
+    with see_local.load("run", prompt="best", base_url=server.url, functions=functions) as loaded:
         agree()
     assert "ok" in statuses
     assert len(statuses) > 1 or name in {"adaptive", "tags", "pipeline"}

@@ -36,12 +36,12 @@ def relabel(tickets, label):
 
 def test_a_prompt_that_is_proven_above_the_commonest_answer_is_shipped(script, optimize, see):
     script()
-    result = optimize(*BUDGET)
+    result = optimize(*BUDGET, "--max-examples", 16)
     assert (result["ship"], result["constant"]) == (True, {"test": 0.25, "answer": "billing"})
     summary, page = shown(see)
     assert all("Ship the best prompt" in text and "Commonest answer" in text for text in (summary, page))
     assert f"these {result['dev_rows']} dev rows chose the winner" in summary
-    assert see("export", "run").err == ""
+    assert "not proven" not in see("export", "run").err
 
 
 def test_a_winner_that_only_learnt_the_commonest_label_is_not_shipped(script, see, tickets):

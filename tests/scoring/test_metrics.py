@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 from pathlib import Path
 
 import jsonschema
@@ -54,7 +55,7 @@ def test_macro_f1_proves_a_real_gain_and_seldom_a_false_one(monkeypatch):
 
 def scored(task, reply=learner):
     """The score and the failures on the test rows, with no prompt."""
-    evaluator, program = bare_program(with_function(task), ScriptedEngine(reply))
+    evaluator, program = bare_program(with_function(task, task.metric), ScriptedEngine(reply))
     evaluator.run([program], task.test)
     return evaluator.score(program, task.test), evaluator.failures(program, task.test)
 
@@ -107,7 +108,9 @@ def test_values_that_are_copied_from_their_rows_are_no_closed_set(text, is_const
     def decoding(shape):
         cities = enumerate(["Lima", "Oslo", "Pune", "Riga"] * 15)
         rows = [{"input": text.format(n=n, city=city), "output": shape(city)} for n, city in cities]
-        return Grading.infer(load(rows), ScriptedEngine(), None).decoding
+        return Grading.infer(
+            load(rows, instruction="Lima, Oslo, Pune or Riga?"), ScriptedEngine(), None
+        ).decoding
 
     assert bool(decoding(str).choices) == is_constrained
     schema = decoding(lambda city: {"stops": [city]}).json_schema
@@ -115,7 +118,8 @@ def test_values_that_are_copied_from_their_rows_are_no_closed_set(text, is_const
 
 
 def test_the_schema_is_read_off_the_answers():
-    schema = Grading.infer(load(ORDERS), ScriptedEngine(), None).decoding.json_schema
+    task = load(ORDERS, instruction="The size is S, M or L.")
+    schema = Grading.infer(task, ScriptedEngine(), None).decoding.json_schema
     assert schema["required"] == ["size", "code", "gift"]
     assert (schema["properties"]["size"]["enum"], schema["properties"]["code"]) == (
         ["L", "M", "S"],
@@ -178,10 +182,9 @@ def test_a_judge_marks_by_the_rubric_through_the_journal(script, optimize, see, 
     assert {request.model for request in asked} == {judge}
     assert len(asked) == len(set(asked))
     assert result["verdict"] == "improved"
-    assert (
-        json.loads(see("eval", "run", "--metric", "exact", "--json").out)["score"] == result["best"]["test"]
-    )
-    assert json.loads(see("eval", "run", "--json").out)["score"] == result["best"]["test"]
+    shipped = result[result["recommended"]]["test"]
+    assert json.loads(see("eval", "run", "--metric", "exact", "--json").out)["score"] == shipped
+    assert json.loads(see("eval", "run", "--json").out)["score"] == shipped
 
 
 def own_metric(body):
@@ -210,7 +213,8 @@ def test_a_function_that_raises_names_the_row_and_the_run_resumes_once_it_is_men
         part in ran.err for part in ("test.jsonl line 4", "KeyError: 'oops'", "mine.py line 3", "resume run")
     )
     own_metric("return right")
-    assert json.loads(see("resume", "run", "--json").out)["best"] == whole["best"]
+    command = shlex.split(ran.err.partition("see-local resume")[2])
+    assert json.loads(see("resume", *command, "--json").out)["best"] == whole["best"]
 
 
 @pytest.mark.parametrize("value", ["None", "2", "'1'", "float('inf')"])

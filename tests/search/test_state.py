@@ -24,7 +24,7 @@ def test_one_long_row_is_named_and_changes_nothing_else(script, optimize, ticket
 
 def test_a_large_train_split_is_sampled_and_keeps_its_rare_labels(new_search):
     rows = [ticket(n) | ({"output": "rare"} if n < 3 else {}) for n in range(3 * MOST_TRAIN_ROWS)]
-    search = new_search(task={"train": rows, "dev": rows[-50:], "test": rows[-100:-50]})
+    search = new_search(task={"train": rows[:-100], "dev": rows[-50:], "test": rows[-100:-50]})
     assert len(search.train) == pytest.approx(MOST_TRAIN_ROWS, abs=5)
     assert sum(row.answer == "rare" for row in search.train) == 2
 

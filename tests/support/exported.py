@@ -30,9 +30,10 @@ def run_export(*flags, rows=(), text=None):
     return subprocess.run(command, input=text, capture_output=True, text=True)
 
 
-def predicted_both_ways(see, server, rows):
+def predicted_both_ways(see, server, rows, *flags):
     """The best program's answers from `predict`, once the export has asked and answered in the same way."""
-    predicted = see("predict", "run", write_rows(Path("new.jsonl"), rows), "--prompt", "best", "--json")
+    new = write_rows(Path("new.jsonl"), rows)
+    predicted = see("predict", "run", new, "--prompt", "best", "--json", *flags)
     assert predicted.status == 0, predicted.err
     asked, server.chats = [(chat["messages"], chat.get("tools")) for chat in server.chats], []
     assert see("export", "run", "--format", "python", "--output", "out", "--prompt", "best").status == 0

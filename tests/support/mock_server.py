@@ -25,7 +25,7 @@ class MockServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, kind="vllm", key=None, models=("m",), port=0, scores=False):
+    def __init__(self, kind="vllm", key=None, models=("scripted",), port=0, scores=False):
         super().__init__(("127.0.0.1", port), Handler)
         self.kind, self.key, self.models = kind, key, models
         self.url = f"http://127.0.0.1:{self.server_port}"

@@ -32,11 +32,12 @@ def write_rows(path, rows):
     return path
 
 
-def write_tickets(folder, rows=60):
+def write_tickets(folder, rows=60, test_rows=None):
     """Train rows are numbered from 0, dev rows from 100 and test rows from 200."""
     folder.mkdir()
     for split, first in (("train", 0), ("dev", 100), ("test", 200)):
-        write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + rows)))
+        count = (split == "test" and test_rows) or rows
+        write_rows(folder / f"{split}.jsonl", map(ticket, range(first, first + count)))
     (folder / "task.toml").write_text(f'instruction = "{INSTRUCTION}"')
     return folder
 

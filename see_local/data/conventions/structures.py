@@ -1,7 +1,8 @@
 """Rows that are more than text: chats, earlier turns, lists of passages, and tools with their calls."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import median
@@ -17,6 +18,7 @@ from see_local.program.rows import chats
 from see_local.program.rows.chats import Transcript, is_conversation
 from see_local.program.rows.records import Parts, as_json, cell_text
 
+NEARLY_ALL = 0.9
 SHORTEST_PASSAGE = 40  # Characters. Shorter items are more likely options or tokens.
 PASSAGE_NAMES = {"context", "contexts", "passages", "documents", "docs", "chunks", "retrieval_context"}
 
@@ -41,12 +43,27 @@ def with_turns_as_columns(
     varying = chats.varying_parts(every)
     named = inputs or (earlier.inputs if earlier else ())
     inputs = [name for name in named if plain(name).split(".")[0] == "input"]
-    shown = chats.parts_named(inputs) if inputs else varying
+    shown = chats.parts_named(inputs) if inputs else ()
+    systems = {chat.record.source: chat.inputs["system"] for chat in every}
+    system = "" if "system" in varying and "system" in shown else shared_text(systems, "system turn", emit)
+    varying = tuple(part for part in varying if part != "system" or not system)
+    shown = shown or varying
     if unseen := chats.unseen_parts(varying, shown):
         names = " and ".join(f"input.{part}" for part in varying)
         emit(Note(unseen if earlier else f"{unseen} To show them, name the inputs {names}.", warning=True))
     converted = {part: [chat.as_record(shown) for chat in each] for part, each in read.items()}
-    return parts | converted, "" if "system" in varying else every[0].inputs["system"]
+    return parts | converted, system
+
+
+def shared_text(texts: Mapping[str, str], what: str, emit: Emit) -> str:
+    """The text that nearly all the rows have, if there is one. `texts` are by each row's source."""
+    [(text, count)] = Counter(texts.values()).most_common(1)
+    if count < NEARLY_ALL * len(texts):
+        return ""
+    if text and (others := [source for source, own in texts.items() if own != text]):
+        rest = f"{len(others):,} of the {len(texts):,} rows, from {others[0]} on, have another {what}"
+        emit(Note(f"{rest}, which the model won't see. To show it, name it as an input.", warning=True))
+    return text
 
 
 def _answered(read: list[chats.Chat], emit: Emit) -> list[chats.Chat]:

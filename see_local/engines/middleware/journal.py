@@ -42,6 +42,7 @@ class Batch:
     seconds: float = 0.0
     usage: Usage = Usage()
     attended: int = 0  # Each computed token, times the length of its prompt.
+    replies: int = 0  # That were computed.
     longest_reply: int = 0
     # Proposals are "writing" on the task model and "proposer" on another. Each kind has its own speed.
     work: Literal["scoring", "writing", "proposer"] = "scoring"
@@ -90,8 +91,8 @@ class Journal:
     def has_replies(self) -> bool:
         return bool(self._database.execute("SELECT 1 FROM replies LIMIT 1").fetchone())
 
-    def forget_replies(self) -> None:
-        self._database.execute("DELETE FROM replies")
+    def forget(self, table: Literal["replies", "batches"]) -> None:
+        self._database.execute(f"DELETE FROM {table}")
         self.commit()
 
 

@@ -9,8 +9,12 @@ from dataclasses import dataclass, replace
 from see_local.core.events import Emit, Spent
 from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.middleware.journal import Batch, JournaledEngine
-from see_local.program import InputError, LimitReached, Reply, Request, Usage
+from see_local.program import LimitReached, Reply, Request, Usage
 from see_local.program.requests import Call, Watch, unwatched
+
+
+class Diverged(Exception):
+    """The search asks for something other than its journal has, as it may after an upgrade."""
 
 
 @dataclass(eq=False)
@@ -67,8 +71,7 @@ class MeteredEngine(Middleware):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
         logged = self.journaled.journal.batch(self.first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
-            remedy = "Start from its best prompts with `see-local optimize TASK --from RUN`."
-            raise InputError(f"The search no longer repeats its journal, so it can't be resumed. {remedy}")
+            raise Diverged
         if self.max_tokens and not logged:
             worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
             if self.usage.total + worst > self.max_tokens:
@@ -85,7 +88,7 @@ class MeteredEngine(Middleware):
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self.clock()
         seconds, self._last_read = now - self._last_read, now
-        charged = replace(batch, seconds=batch.seconds + seconds)
+        charged = replace(batch, seconds=batch.seconds + seconds, replies=batch.replies + len(replies))
         if not replies and int(charged.seconds) == int(batch.seconds):
             self.batches[-1] = charged  # Steps that finish nothing are logged once a second.
             return seconds

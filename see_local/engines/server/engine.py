@@ -15,6 +15,7 @@ from functools import partial
 from see_local.core.events import Activity, Emit, Note
 from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import POLL_SECONDS, SteppedEngine, Steps
+from see_local.models.aliases import hub_id_of
 from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError, Reply, Request, ServerError, Usage
 from see_local.program.requests import ABILITIES, PREFILLED, TOO_LONG, Call
@@ -155,8 +156,8 @@ def _shared_texts(request: Request) -> list[str]:
 
 
 def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
-    connection = Connection(str(settings.base_url), KEY, settings.request_timeout)
-    server = _probed(connection, settings.model, "with --model", emit)
+    names = [*filter(None, [settings.model, hub_id_of(settings.model)])]
+    server = _probed(str(settings.base_url), KEY, names, settings, emit)
     engine = ServerEngine(server, settings.max_model_len, settings.concurrency, emit)
     if not (engine.capabilities.context or settings.max_model_len):
         emit(Note(f"The server doesn't state its context, so it is taken to be {engine.context:,} tokens."))
@@ -173,12 +174,16 @@ def connect_auxiliary(address: str, settings: ModelSettings, emit: Emit) -> Serv
     """The address ends in `#MODEL` if its server has several."""
     # One server's key is never sent to another.
     has_own_key = PROPOSER_KEY in os.environ or root_of(settings.base_url or address) != root_of(address)
-    connection = Connection(address, PROPOSER_KEY if has_own_key else KEY, settings.request_timeout)
-    server = _probed(connection, address.partition("#")[2], f"as {connection.root}#MODEL", emit)
+    names, how_to_name = [*filter(None, [address.partition("#")[2]])], f"as {root_of(address)}#MODEL"
+    server = _probed(address, PROPOSER_KEY if has_own_key else KEY, names, settings, emit, how_to_name)
     return ServerEngine(server, None, settings.concurrency, emit)
 
 
-def _probed(connection: Connection, name: str | None, how_to_name: str, emit: Emit) -> Server:
+def _probed(
+    address: str, key: str, names: list[str], settings: ModelSettings, emit: Emit, how: str = "with --model"
+) -> Server:
+    is_given = root_of(address) in settings.key_for
+    connection = Connection(address, key, settings.request_timeout, is_given=is_given)
     emit(Activity(f"Asking {connection.root} what it can do"))
     with closing(connection):
-        return Server(connection, name, how_to_name)
+        return Server(connection, names, how)

@@ -1,4 +1,4 @@
-"""Looks rows up in a bank. A row never meets itself, its duplicates or the rows of its group."""
+"""Looks rows up in a bank. A row never meets itself, or the rest of its family."""
 
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
@@ -75,7 +75,7 @@ def dense(matrix: Vectors) -> Floats:
 class Fit:
     """What was learned from a bank's rows. For a task without labels, the classifier's parts are empty."""
 
-    families: Integers  # Each row's. Duplicates share one, and so do the rows of a group.
+    families: Integers  # Each row's. Near copies share one, and so do the rows of a chat or a group.
     spread: Floats  # One minus the mean similarity of two rows. It is the unit of distance.
     familiar: Floats  # The nearest neighbour's similarity at which familiarity is 0, and at which it is 1.
     # The classifier weighs three signals: kernel ridge regression, the neighbours' vote, and frequency.
@@ -87,6 +87,7 @@ class Fit:
     held_out_outputs: Floats  # What the regression gives each of them when it is fitted without that family.
     weights: Floats
     threshold: Floats = field(default_factory=lambda: np.zeros(()))  # A tag is given above these log-odds.
+    scales: Floats | None = None  # What each row's similarities would be multiplied by if it were new.
 
 
 class Match(NamedTuple):
@@ -151,6 +152,8 @@ class Bank:
 
     def _match(self, similarities: Floats, place: int | None, row: Row) -> Match:
         fit, family = self.fit, self.family(row)
+        if place is not None and fit.scales is not None:
+            similarities = np.minimum(1, similarities * fit.scales[place])
         near = np.flatnonzero(fit.families != family)
         if len(near) > NEAREST:
             near = near[np.argpartition(-similarities[near], NEAREST)[:NEAREST]]

@@ -30,6 +30,7 @@ class Row:
     cells: str = ""  # All its columns as JSON, for the user's metric.
     id: str = field(default="", compare=False)  # From the file's own id column.
     is_model_labelled: bool = field(default=False, compare=False)
+    family: int = field(default=0, compare=False)  # Shared by the rows of a data set that count as one.
 
     def __hash__(self) -> int:
         return hash(self.inputs)
@@ -76,7 +77,7 @@ class Row:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        as_stored = ("source", "group", "worked", "is_call", "id", "is_model_labelled")
+        as_stored = ("source", "group", "worked", "is_call", "id", "is_model_labelled", "family")
         parts = {key: stored[key] for key in as_stored if key in stored}
         for part, key in {"tools": "tools", "cells": "columns"}.items():
             parts[part] = json.dumps(stored[key], ensure_ascii=False) if key in stored else ""

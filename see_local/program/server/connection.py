@@ -42,10 +42,12 @@ class Connection(Http):
         key: str | None = None,
         retries: int | None = None,
         timeout_flag: str = "--request-timeout",
+        is_given: bool = True,  # By the user. An address from a stored file gets no key.
     ) -> None:
         self.root = root_of(address)
         self.faults: dict[int, str] = {}  # The latest fault of each thread that is retrying.
-        self._key_name, self._key = key_name, (key or os.environ.get(key_name, "")).strip()
+        self._key = (key or os.environ.get(key_name, "")).strip() if is_given else ""
+        self._key_remedy = f"Set {key_name}{'' if is_given else f', and pass --key-for {self.root}'}."
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{key_name} holds a character that no key has. Set it again.")
         authorization = {"Authorization": f"Bearer {self._key}"} if self._key else {}
@@ -102,7 +104,7 @@ class Connection(Http):
             return _Fault(cause, _retry_after(response.getheader("Retry-After", "0")), is_answer=True)
         if response.status in {401, 403}:
             trouble = "refused the API key" if self._key else "wants an API key"
-            return Refusal(f"The server at {self.root} {trouble} ({cause}). Set {self._key_name}.")
+            return Refusal(f"The server at {self.root} {trouble} ({cause}). {self._key_remedy}")
         if response.status < 400:
             target = self._quoted(response.getheader("Location", "another address"))
             return Refusal(f"{url} redirects to {target}. If you trust that, use it as the address.")

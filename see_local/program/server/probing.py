@@ -1,7 +1,7 @@
 """Finds out what a server really does. It may ignore an option silently, so each is tested by its effect."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -148,18 +148,17 @@ def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
     return found
 
 
-def served_model(connection: Connection, name: str | None, how_to_name: str) -> dict[str, Any]:
-    """Its entry in the server's list. A server with one model needs no name."""
+def served_model(connection: Connection, names: Sequence[str], how_to_name: str) -> dict[str, Any]:
+    """Its entry in the server's list, under any of its names. A server with one model needs none."""
     root = connection.root
     try:
         listed = {str(entry["id"]): entry for entry in connection.ask("/v1/models")["data"]}
     except (LookupError, TypeError):
         raise ServerError(f"{root} is not an OpenAI-compatible server. Check the address.") from None
-    if name not in listed and f"{name}:latest" in listed:  # Ollama's default tag.
-        return dict(listed[f"{name}:latest"])
-    if name in listed or (not name and len(listed) == 1):
-        return dict(listed[name or next(iter(listed))])
-    trouble = f"has no model {name!r}" if name else f"has {len(listed)} models"
+    known = [own for name in names for own in (name, f"{name}:latest") if own in listed]  # Ollama's tag.
+    if known or (not names and len(listed) == 1):
+        return dict(listed[next(iter(known or listed))])
+    trouble = f"has no model {names[0]!r}" if names else f"has {len(listed)} models"
     served = ", ".join(listed) or "nothing"
     raise ServerError(f"The server at {root} {trouble}. It serves: {served}. Name one {how_to_name}.")
 

@@ -21,8 +21,10 @@ FEW_ROWS, FEW_SHARE = 4, 0.1  # A batch may have this many refused rows, or this
 
 
 class Server:
-    def __init__(self, connection: Connection, name: str | None, how_to_name: str = "with --model") -> None:
-        model = served_model(connection, name, how_to_name)
+    def __init__(
+        self, connection: Connection, names: Sequence[str], how_to_name: str = "with --model"
+    ) -> None:
+        model = served_model(connection, names, how_to_name)
         self.connection, self.tokenizer = connection, Tokenizer(connection.ask, model["id"])
         self.capabilities = Capabilities(connection, model, self.tokenizer)
         self._dialect, self._knows_tools = self.capabilities.dialect, False

@@ -13,10 +13,11 @@ from see_local.runs.migrations import exports, runs
 # For each file: its newest format, and the migration for a file of format 1, 2 and so on.
 MIGRATIONS: dict[str, tuple[int, list[Callable[[dict[str, Any]], dict[str, Any]]]]] = {
     "manifest.json": (2, [runs.manifest_1]),
-    "rows.json": (1, [runs.rows_1]),
+    "rows.json": (2, [runs.rows_1]),
     "candidates.json": (1, [runs.candidates_1]),
     "result.json": (1, [runs.result_1]),
     "predictions.json": (1, [runs.predictions_1]),
+    "messages": (1, [exports.messages_1]),
     "program.json": (2, [exports.program_1]),
     "bank.json": (2, [exports.bank_1]),
 }

@@ -10,7 +10,13 @@ from see_local.runs.migrations.runs import Stored
 from see_local.runs.prompt_export import columns_of, decoding_of
 
 
+def messages_1(stored: Stored) -> Stored:
+    """A judge or the user's own metric had no name."""
+    return stored | ({"metric": "FILE.py:NAME"} if stored.get("metric", "") is None else {})
+
+
 def program_1(stored: Stored) -> Stored:
+    stored = messages_1(stored)
     sampling, steps, adaptive = stored["sampling"], stored.get("steps", {}), stored.get("adaptive")
     constraint, labels = sampling.get("structured_outputs"), stored["only_labels"]
     decoding = decoding_of(stored, sampling, constraint, stored["extraction"], stored["tools"], labels)

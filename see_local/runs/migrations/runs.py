@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from see_local.program import MAIN, Decoding
+from see_local.data.families import packed, with_families
+from see_local.program import MAIN, Decoding, Row
 from see_local.scoring.metrics import metric_for
 
 Stored = dict[str, Any]
@@ -19,6 +20,7 @@ def manifest_1(stored: Stored) -> Stored:
     named = (each.get("steps", {MAIN: each}) for each in stored["earlier_prompts"])
     return stored | {
         "format": 2,
+        "tries": 2 if stored.get("baseline") else 1,
         "decoding": decoding,
         "earlier_prompts": [{name: prompt_1(prompt) for name, prompt in each.items()} for each in named],
         "baseline": stored.get("baseline") and program_1(stored["baseline"]),
@@ -26,7 +28,13 @@ def manifest_1(stored: Stored) -> Stored:
 
 
 def rows_1(stored: Stored) -> Stored:
-    return {"must_pass": [], "unlabelled": []} | stored
+    """Rows have families, and those that were searched on have fingerprints."""
+    stored = {"must_pass": [], "unlabelled": []} | stored
+    entries = [each for name in ("train", "dev", "must_pass", "unlabelled", "test") for each in stored[name]]
+    rows, searched = with_families(list(map(Row.from_json, entries))), len(entries) - len(stored["test"])
+    for entry, row in zip(entries, rows, strict=True):
+        entry["family"] = row.family
+    return stored | {"seen": packed(rows[:searched], rows[searched:])}
 
 
 def candidates_1(stored: Stored) -> Stored:
@@ -45,12 +53,14 @@ def prompt_1(stored: Stored) -> Stored:
 
 def result_1(stored: Stored) -> Stored:
     unknown = ("ship", "constant", "gain_over_constant", "classifier", "gain_over_classifier", "seconds")
+    later = ("context_needed", "reference_gain")
     # The first release tested every test row, and could not reason or use unlabelled rows.
     known: Stored = {"is_estimate": False, "continues": False, "untested_rows": 0, "unlabelled": None}
+    known |= {"tries": 1, "proof_level": 0.05, "is_often_unread": False}
     known |= {"reasoning": {"setting": "off", "trials": []}, "changes": []}
     tested = {name: _tested_1(stored[name]) for name in ("baseline", "best", "short", "reference")}
     usage = _filled(stored["usage"], {"budget_share": None})
-    return _filled(stored, dict.fromkeys(unknown) | known) | tested | {"usage": usage}
+    return _filled(stored, dict.fromkeys(unknown + later) | known) | tested | {"usage": usage}
 
 
 def predictions_1(stored: Stored) -> Stored:

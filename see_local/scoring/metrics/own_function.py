@@ -1,6 +1,7 @@
 """A Python function of the user's as the metric."""
 
 import math
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
@@ -46,14 +47,17 @@ OWN_FUNCTION = OwnFunction(
 )
 
 
-def with_function(task: Task) -> Task:
-    """Loads the file that the task's metric names, if it names one."""
+def with_function(task: Task, given: str | None) -> Task:
+    """Loads the file that the task's metric names, if it names one and the user has `given` that metric."""
     named = OWN_METRIC.fullmatch(task.metric)
     if not named or task.options.function:
         return task
     if named[1] == "function":
         raise InputError(f"A run can't store its metric, the function {named[2]}. Pass it again as metric.")
-    path = Path(task.options.function_file or named[1]).expanduser().resolve()
+    if given != task.metric:
+        flag = shlex.join(["--metric", f"{task.options.function_file or named[1]}:{named[2]}"])
+        raise InputError(f"This is scored by a metric of yours, which runs only if you name it. Pass {flag}.")
+    path = Path(named[1]).expanduser().resolve()
     function = load_function(path, named[2], "--metric file.py:name", "reply, row")
     return replace(task, options=task.options.edit(function=function, function_file=str(path)))
 

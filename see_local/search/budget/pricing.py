@@ -116,7 +116,12 @@ class Budget:
         self._meter, self._evaluator, self._sizer = meter, evaluator, sizer
         self._token_seconds = self._step_seconds = 0.0
         self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
+        self._request_seconds = 0.0  # The least that was measured. A server's token counts may mislead.
         self._reply_tokens: dict[ReplyKind, float] = {}
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self._scoring_rate or self._request_seconds)
 
     @property
     def spent(self) -> float:
@@ -151,6 +156,8 @@ class Budget:
             replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
             lengths.setdefault(_reply_kind(program), []).extend(replies)
         self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
+        scored = (batch for batch in self._meter.batches if batch.work == "scoring" and batch.replies)
+        self._request_seconds = min((batch.seconds / batch.replies for batch in scored), default=0)
         recent = [batch for batch in self._meter.batches[-50:] if batch.usage.computed]
         self._scoring_rate = _rate(recent, "scoring") or self._scoring_rate
         self._proposer_rate = _rate(recent, "proposer") or self._proposer_rate
@@ -180,7 +187,8 @@ class Budget:
     def rows(self, program: Program, count: float, reply: float | None = None) -> float:
         """Scoring `count` rows with a program whose prefix is cached."""
         own = self._own_tokens(program, reply)
-        each = self._meter.share(self._seconds(own + TURN_TOKENS, program), self._sizer.tokens(program) + own)
+        seconds = self._seconds(own + TURN_TOKENS, program) or self._request_seconds
+        each = self._meter.share(seconds, self._sizer.tokens(program) + own)
         return count * self._evaluator.metric.calls * each
 
     def pool(self, pool: Pool, count: int) -> float:
@@ -193,7 +201,8 @@ class Budget:
         alike = (tokens for (_, reasoning), tokens in self._reply_tokens.items() if reasoning == own)
         reply = max(alike, default=None) if program.decoding.constrained_to else None
         each = self._evaluator.metric.calls * (self._own_tokens(program, reply) + TURN_TOKENS)
-        return self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
+        by_tokens = self._seconds(self._sizer.tokens(program) + rows * each, program) if rows else 0
+        return max(by_tokens, rows * self._evaluator.metric.calls * self._request_seconds)
 
     def prefix(self, program: Program, cached: Iterable[Program] = ()) -> float:
         """The extra cost of a prompt's first use. Under a token limit there is none."""

@@ -109,6 +109,7 @@ FEEDBACK = [*extended.FEEDBACK, rules.add, rules.revise]
 
 ADAPTIVE = replace(
     extended.EXTENDED,
+    tries_reference=False,  # It has no bank.
     phases={
         "Initialise": [
             measure_speed,

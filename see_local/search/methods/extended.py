@@ -57,4 +57,5 @@ EXTENDED = Method(
     edits_long_wording=True,
     recent_parents=50,  # Members may differ only in their examples.
     may_reason=True,
+    tries_reference=True,
 )

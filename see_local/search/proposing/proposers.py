@@ -61,6 +61,7 @@ class Proposers:
         self._turns = itertools.cycle(self.models)
         self._draws: Counter[str] = Counter()
         self._echoed: set[str] = set()  # Instructions that a proposer returned unchanged.
+        self.asked = self.written = 0  # Texts. The second are those that passed the screen.
 
     @property
     def limits(self) -> ProposalLimits:
@@ -101,6 +102,7 @@ class Proposers:
         """Get the advice in one batch and the texts in another. A flawed text is counted and left out."""
         edits = [edit for draft in drafts for edit in draft.edits]
         advice = yield from _replies([edit.request for edit in edits if edit.then])
+        self.asked += len(edits)
         requests = [self._final(edit, advice) for edit in edits]
         answered = zip(requests, (yield from _replies(requests)), strict=True)
         for draft in drafts:
@@ -108,6 +110,7 @@ class Proposers:
             texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
             for edit, text in texts:
                 if text:
+                    self.written += 1
                     program = program.with_prompt(draft.name, edit.put(program.prompts[draft.name], text))
             if not texts or any(text for _, text in texts):
                 written.append(replace(draft, program=program, edits=()))

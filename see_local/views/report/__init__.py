@@ -22,7 +22,7 @@ from see_local.runs.folder import CANDIDATES, PREDICTIONS, RESULT, RunFolder
 from see_local.scoring.labels import confusions, scores_of
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.structured import compared
-from see_local.search.ledger import family_of
+from see_local.search.ledger import lineage_of
 from see_local.search.methods import method_for
 from see_local.views import advice
 from see_local.views.terminal import clock, counted, printable
@@ -168,8 +168,8 @@ def _instructions(tested: dict[str, Any], decoding: Decoding) -> str:
 
 def _lineage(candidates: list[dict[str, Any]], winner: int) -> list[dict[str, Any]]:
     """The winner and all its ancestors, oldest first, each with its instruction only if that is new."""
-    family = family_of(winner, {candidate["id"]: candidate["parents"] for candidate in candidates})
-    line = [candidate for candidate in candidates if candidate["id"] in family]
+    lineage = lineage_of(winner, {candidate["id"]: candidate["parents"] for candidate in candidates})
+    line = [candidate for candidate in candidates if candidate["id"] in lineage]
     texts = {candidate["id"]: candidate["prompt"]["instruction"] for candidate in line}
     return [each | {"inherited": texts[each["id"]] in map(texts.get, each["parents"][:1])} for each in line]
 

@@ -52,7 +52,7 @@ def test_lm_studio_states_its_context_and_sends_errors_as_successes(serve):
     server.stated = {
         route: {"error": "Unexpected endpoint or method."} for route in ("/props", "/api/ps", "/tokenize")
     }
-    server.stated["/api/v0/models"] = {"data": [{"id": "m", "loaded_context_length": 1200}]}
+    server.stated["/api/v0/models"] = {"data": [{"id": "scripted", "loaded_context_length": 1200}]}
     engine = engine_on(server)
     server.interfere = lambda body: (
         200,
@@ -100,8 +100,8 @@ def test_thinking_that_a_server_takes_out_gets_room_before_a_constrained_answer(
 @pytest.fixture
 def ollama(serve):
     """As 0.24 answers. Unless it is told not to, it cuts a prompt of over 300 words."""
-    server = serve("plain", models=("m:latest", "other:latest"))
-    server.stated["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 300}]}
+    server = serve("plain", models=("scripted:latest", "other:latest"))
+    server.stated["/api/ps"] = {"models": [{"name": "scripted:latest", "context_length": 300}]}
     usual = server.answer
 
     def answer(route, body):
@@ -123,11 +123,11 @@ def ollama(serve):
 
 def test_ollama_never_cuts_a_prompt_silently(ollama):
     notes = []
-    engine = engine_on(ollama, notes.append, model="m")
+    engine = engine_on(ollama, notes.append, model="scripted")
     dense = Request((Message("user", "1 " * 350),))  # It has more tokens than its bytes suggest.
     assert [reply.finish for reply in engine.generate([GREEDY, dense])] == ["stop", "too_long"]
     assert (engine.context, engine.can_think, "json" in engine.lacks) == (300, False, False)
     assert ollama.chats[0]["options"].items() >= {"repeat_penalty": 1, "num_predict": 16}.items()
     assert any("within 300 tokens" in getattr(note, "text", "") for note in notes)
     with pytest.raises(InputError, match="OLLAMA_CONTEXT_LENGTH"):
-        engine_on(ollama, model="m", max_model_len=8192)
+        engine_on(ollama, model="scripted", max_model_len=8192)

@@ -13,7 +13,7 @@ from mock_server import CONTEXT
 from scripted import QUEUES
 
 from see_local.core.events import ignore
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import ModelSettings, model_settings
 from see_local.engines.launch.prepare import prepare
 from see_local.program import Constraint, InputError, Message, Request, ServerError
 from see_local.program.server import connection
@@ -42,7 +42,7 @@ def failing(*outcomes):
 def test_a_whole_run_needs_no_local_model(serve, optimize, see, kind):
     server = serve(kind)
     result = optimize("--engine", "server", "--base-url", f"{server.url}/v1/", *BUDGET)
-    assert (result["engine"], result["model"], result["constraint"]) == ("server", "m", "labels")
+    assert (result["engine"], result["model"], result["constraint"]) == ("server", "scripted", "labels")
     assert result["best"]["test"] > result["baseline"]["test"]
     assert 0 < result["usage"]["cached_tokens"] < result["usage"]["prompt_tokens"] <= 12_000
     assert json.loads(see("eval", "run", "--prompt", "best", "--json").out)["score"] == result["best"]["test"]
@@ -150,13 +150,13 @@ def test_a_wrong_start_is_explained_and_can_be_resumed(serve, see, few_tickets, 
     gone.stop()
     monkeypatch.setenv(KEY, "wrong-key" if fault == "key" else "right-key")
     url = {"address": gone.url, "path": f"{server.url}/api"}.get(fault, server.url)
-    model = "x" if fault == "model" else "m"
+    model = "x" if fault == "model" else "scripted"
     flags = "--base-url", url, "--model", model, "--max-tokens", 3000, "--max-examples", 0
     failed = see("optimize", few_tickets, "--run-dir", "run", *flags)
     causes = {
         "address": "Can't reach",
         "path": "HTTP 404",
-        "model": "It serves: m",
+        "model": "It serves: scripted",
         "key": "refused the API key",
     }
     assert (failed.status, causes[fault] in failed.err, "see-local resume run" in failed.err) == (
@@ -165,7 +165,7 @@ def test_a_wrong_start_is_explained_and_can_be_resumed(serve, see, few_tickets, 
         True,
     )
     monkeypatch.setenv(KEY, "right-key")
-    resumed = see("resume", "run", "--base-url", server.url, "--model", "m")
+    resumed = see("resume", "run", "--base-url", server.url, "--model", "scripted")
     assert resumed.status == 0, resumed.err
     see("report", "run")
     written = (
@@ -220,5 +220,6 @@ def test_a_served_proposer_writes_and_is_never_scored(serve, optimize, few_ticke
 def test_one_server_s_key_is_not_sent_to_another(serve, monkeypatch):
     task, other = serve(key="one"), serve()
     monkeypatch.setenv(KEY, "one")
-    prepare(ModelSettings(base_url=task.url), ignore, [f"{task.url}/v1#m", other.url])
+    proposers = [f"{task.url}/v1#scripted", other.url]
+    prepare(model_settings({"base_url": task.url, "proposers": proposers}), ignore, proposers)
     assert (task.keys, other.keys) == ({"Bearer one"}, {None})

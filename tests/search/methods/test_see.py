@@ -242,7 +242,7 @@ def test_the_luckiest_of_equal_prompts_is_no_proven_gain(searched):
         for seed in range(20)
     ]
     assert sum(each.pool.score(each.best) - each.test_score() for each in searches) > 0
-    assert sum(each.tested().main_verdict()[0].verdict == "no_proven_gain" for each in searches) >= 19
+    assert sum(each.tested().recommended("best") == "baseline" for each in searches) >= 19
 
 
 def test_right_train_rows_never_stand_in_for_dev_rows(script, optimize):
