@@ -69,13 +69,9 @@ class _Text(NamedTuple):
         return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])
 
 
-def fingerprints(rows: Sequence[Row]) -> list[Fingerprint]:
-    """What is rare is judged among these rows."""
-    return _fingerprints(rows, list(map(_Text.of, rows)))
-
-
-def _fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text]) -> list[Fingerprint]:
-    texts, most = list(trimmed), min(MOST_SHARING, max(2, len(rows) // 4))
+def fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text] = ()) -> list[Fingerprint]:
+    """What is rare is judged among these rows. `trimmed` has their texts, if those are already read."""
+    texts, most = list(trimmed or map(_Text.of, rows)), min(MOST_SHARING, max(2, len(rows) // 4))
     keys = [text.key() for text in texts]
     variants = Counter(key for key, _ in set(zip(keys, (row.input_key for row in rows), strict=True)))
     for place, key in enumerate(keys):
@@ -89,7 +85,9 @@ def _fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text]) -> list[Fingerp
         own = text.phrases()
         marks = own[_places(own, common) < 0][:MOST_MARKS] ^ text.others
         keys = text.key(), *_group_keys(row), *chat
-        return Fingerprint(_answer_key(row), len(text.words), keys, tuple(marks.tolist()))
+        words = row.answer.casefold().split()
+        answer = crc32(" ".join(words).encode()) if len(words) <= SHORT_ANSWER else 0
+        return Fingerprint(answer, len(text.words), keys, tuple(marks.tolist()))
 
     return list(map(fingerprint, rows, texts, _chat_keys(rows, most)))
 
@@ -97,7 +95,7 @@ def _fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text]) -> list[Fingerp
 def matches(rows: Sequence[Row], known: Sequence[Fingerprint] | None = None) -> Iterator[tuple[int, int]]:
     """The places of a row and of a known one that is the same, or else of another of these rows."""
     texts = list(map(_Text.of, rows))
-    own = _fingerprints(rows, texts)
+    own = fingerprints(rows, texts)
     known, by_key, distinct = own if known is None else known, dict[int, int](), dict[tuple[int, int], int]()
     for place, each in enumerate(known):
         by_key |= {key: place for key in each.keys if key not in by_key}
@@ -167,10 +165,8 @@ def packed(searched: Sequence[Row], others: Sequence[Row], earlier: str = "") ->
 def unpacked(text: str) -> list[Fingerprint]:
     try:
         lists = [np.frombuffer(base64.b64decode(each), "<u4").tolist() for each in text.split()]
-        return [
-            Fingerprint(answer, size, (key, *rest[:n]), tuple(rest[n:]))
-            for answer, size, n, key, *rest in lists
-        ]
+        parts = ((answer, size, (key, *rest[:n]), tuple(rest[n:])) for answer, size, n, key, *rest in lists)
+        return list(map(Fingerprint._make, parts))
     except (ValueError, LookupError, AttributeError) as error:
         raise InputError("The hashes under `seen` are damaged. Restore them, or export again.") from error
 
@@ -192,11 +188,6 @@ def _words(text: str, is_trimmed: bool = True) -> Hashes:
         signature = _SIGNATURE.search(text, max(0, len(text) - LONGEST_SIGNATURE))
         text = _NOISE.sub("", text[: signature.start()] if signature else text)
     return np.fromiter(map(crc32, map(str.encode, _WORD.findall(text))), np.uint32)
-
-
-def _answer_key(row: Row) -> int:
-    words = row.answer.casefold().split()
-    return crc32(" ".join(words).encode()) if len(words) <= SHORT_ANSWER else 0
 
 
 def _group_keys(row: Row) -> list[int]:

@@ -2,8 +2,8 @@
 
 import itertools
 import random
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from see_local.core.task import SPLITS, Task
 from see_local.data.families import family_of, fingerprints, matches, outside, unseen
@@ -11,14 +11,20 @@ from see_local.program import Row
 
 TEST_SHARE, MOST_TEST_ROWS = 0.4, 1000
 DEV_SHARE, MOST_DEV_ROWS = 0.5, 500  # Of what the test rows leave.
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    groups: dict[Key, list[Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def by_answer(rows: Sequence[Row], rng: random.Random) -> list[list[Row]]:
     """The rows grouped by answer, with the groups and their members in random order."""
-    groups = defaultdict(list)
-    for row in rng.sample(rows, len(rows)):
-        groups[row.answer].append(row)
-    return list(groups.values())
+    return list(grouped((row.answer, row) for row in rng.sample(rows, len(rows))).values())
 
 
 def stratified(rows: Sequence[Row], rng: random.Random) -> list[Row]:
@@ -85,7 +91,5 @@ def _split(rows: Sequence[Row], size: int, rng: random.Random) -> tuple[list[Row
 
 def _ordered_families(rows: Sequence[Row], order: Callable[[list[Row]], Iterable[Row]]) -> list[list[Row]]:
     """In the order that `order` gives their first rows."""
-    families = defaultdict(list)
-    for row in rows:
-        families[family_of(row)].append(row)
+    families = grouped((family_of(row), row) for row in rows)
     return [families[family_of(row)] for row in order([family[0] for family in families.values()])]

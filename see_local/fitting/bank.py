@@ -1,6 +1,5 @@
 """Builds a bank from labelled rows, and fits its classifier. Each row is predicted without its own family."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from see_local.data.families import family_numbers
-from see_local.data.splits import sample_by_answer
+from see_local.data.splits import grouped, sample_by_answer
 from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
 from see_local.program import Row, normalize
 from see_local.program.reading.text import tags_in
@@ -83,7 +82,8 @@ def _regression(
     coefficients = inverse @ (targets - frequencies)
 
     # Leaving a family out has a closed form, so no regression is fitted again.
-    in_support, members = _by_family(families[support[:sampled]]), _by_family(families)
+    in_support = grouped(zip(families[support[:sampled]].tolist(), range(sampled), strict=True))
+    members = grouped(zip(families.tolist(), range(rows), strict=True))
     outputs, scales = dict[int, Floats](), _scales(index, families)
     for family, own in in_support.items() if labels else ():
         correction = np.linalg.solve(inverse[np.ix_(own, own)], coefficients[own])
@@ -120,10 +120,3 @@ def _scales(index: Index, families: Integers) -> Floats:
     is_shared = np.bincount(entries.col, owners != any_owner[entries.col]) > 0
     known = np.bincount(entries.row, entries.data**2 * is_shared[entries.col])[: len(families)]
     return np.asarray(np.maximum(known, 1e-6) ** -0.5, np.float32)
-
-
-def _by_family(families: Integers) -> dict[int, list[int]]:
-    places = defaultdict(list)
-    for place, family in enumerate(families.tolist()):
-        places[family].append(place)
-    return places

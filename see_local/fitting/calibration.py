@@ -115,10 +115,8 @@ def _calibrate_tags(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Ca
     priors = np.array(list(map(lookup.prior, predictions)))
     named = np.array(list(map(lookup.named_tags, predictions.values())))
     right = right_tags(list(predictions), bank.labels)
-    fit, alone = (
-        fit_logistic(np.stack([priors, signal, np.ones_like(priors)], axis=1), right, ASSUMED_FOR_TAGS)
-        for signal in (named, np.zeros_like(named))
-    )
+    signals = (np.stack([priors, own, np.ones_like(priors)], axis=1) for own in (named, np.zeros_like(named)))
+    fit, alone = (fit_logistic(each, right, ASSUMED_FOR_TAGS) for each in signals)
     score = float(np.exp(-fit.loss / len(predictions)))
     if alone.loss - fit.loss < LEAST_EVIDENCE:
         return Calibrated(_without_model(bank), score)

@@ -129,25 +129,17 @@ def fit_rater(outcomes: Sequence[Outcome], bank: Bank | None, max_error: float |
     if max_error is None:
         return Rater(bank, scale, 0)
     found = bound(list(map(scale.confidence, evidence)), right, max_error)
-    emit(_note(found, len(outcomes), max_error))
-    return Rater(bank, scale, found.threshold)
-
-
-def _note(found: Bound, rows: int, max_error: float) -> Note:
-    rate = f"{100 * max_error:g}%"
+    rate, rows = f"{100 * max_error:g}%", f"{len(outcomes):,} labelled rows"
     if found.threshold < math.inf:
-        return Note(
-            f"With 95% confidence, at most {rate} of the answers rated {found.threshold:.3f} or more are "
-            f"wrong. That is {found.share:.0%} of {rows:,} labelled rows. The rest are unsure."
-        )
-    remedy = "Even the surest answers are often wrong, so more rows won't help. Try another model"
-    if found.missing_rows:
-        remedy = f"That needs about {found.missing_rows:,} more labelled rows. Add them and optimize again"
-    return Note(
-        f"{rows:,} labelled rows can't prove an error of at most {rate}, so every row is unsure. "
-        f"{remedy}, or raise --max-error.",
-        warning=True,
-    )
+        claim = f"at most {rate} of the answers rated {found.threshold:.3f} or more are wrong"
+        emit(Note(f"With 95% confidence, {claim}. That is {found.share:.0%} of {rows}. The rest are unsure."))
+    else:
+        remedy = "Even the surest answers are often wrong, so more rows won't help. Try another model"
+        if missing := found.missing_rows:
+            remedy = f"That needs about {missing:,} more labelled rows. Add them and optimize again"
+        what = f"{rows} can't prove an error of at most {rate}, so every row is unsure"
+        emit(Note(f"{what}. {remedy}, or raise --max-error.", warning=True))
+    return Rater(bank, scale, found.threshold)
 
 
 def bound(confidences: Sequence[float], right: Sequence[bool], max_error: float) -> Bound:

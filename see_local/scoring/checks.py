@@ -9,6 +9,7 @@ from typing import Any
 
 from see_local.core.task import Task
 from see_local.data.families import family_of
+from see_local.data.splits import grouped
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.grammars import flaw_in
 from see_local.program import Constraint, InputError, Program, Row, normalize
@@ -64,18 +65,14 @@ def smallest_gain(task: Task) -> float | None:
 
 
 def power(task: Task) -> str:
-    rows = len(task.test)
     if task.is_cross_validated:
-        return (
-            f"None of the {len(task.rows):,} rows is set aside for a test. Scores will be estimated by "
-            "cross-validation, which proves no gain."
-        )
+        method = "Scores will be estimated by cross-validation, which proves no gain."
+        return f"None of the {len(task.rows):,} rows is set aside for a test. {method}"
     if (gain := smallest_gain(task)) is None:
         return f"With fewer than {FEWEST_FIXED} different test rows or groups, no gain can be proved."
-    return (
-        f"The smallest gain that {rows:,} test rows could prove is {100 * gain:.1f} points of accuracy: "
-        f"{FEWEST_FIXED} rows fixed and none broken."
-    ) + (" With part credit, as here, it may be less." if metric_for(task.metric).part_credit else "")
+    size = f"{100 * gain:.1f} points of accuracy: {FEWEST_FIXED} rows fixed and none broken"
+    caveat = " With part credit, as here, it may be less." if metric_for(task.metric).part_credit else ""
+    return f"The smallest gain that {len(task.test):,} test rows could prove is {size}.{caveat}"
 
 
 def long_rows(task: Task, program: Program, counter: TokenCounter) -> Iterator[Finding]:
@@ -97,9 +94,8 @@ def outlier_size(task: Task) -> int:
 
 
 def unseen_labels(task: Task) -> Iterator[Finding]:
-    if not (labels := task.answers.labels):
-        return
-    if rows := [row for row in task.test if not any(normalize(answer) in labels for answer in row.answers)]:
+    labels = set(task.answers.labels)
+    if labels and (rows := [row for row in task.test if labels.isdisjoint(map(normalize, row.answers))]):
         what = f"{_rows(rows)} in test with a label that train and dev lack, such as {rows[0].answer[:40]!r}"
         harm = "A reply that is constrained to the labels can't give it."
         yield Finding.of("unseen_labels", rows, what, f"{harm} Add rows that have it, or correct it.")
@@ -115,11 +111,8 @@ def _outliers(task: Task) -> Iterator[Finding]:
 
 def _unlisted_tools(task: Task) -> Iterator[Finding]:
     if not task.options.tools and tools_for(task):
-        message = (
-            "The rows call tools that they don't list, so the tools' schemas are inferred from those calls. "
-            "To offer the real ones, pass --tools FILE."
-        )
-        yield Finding("unlisted_tools", message, ())
+        what = "The rows call tools that they don't list, so the tools' schemas are inferred from those calls"
+        yield Finding("unlisted_tools", f"{what}. To offer the real ones, pass --tools FILE.", ())
 
 
 def _imbalance(task: Task) -> Iterator[Finding]:
@@ -127,22 +120,17 @@ def _imbalance(task: Task) -> Iterator[Finding]:
     if len(counts) > 1 and metric_for(task.metric).is_mean and task.answers.labels:
         (label, count), *_ = counts.items()
         if (share := count / len(task.rows)) >= (IMBALANCED if len(counts) < 4 else 0.5):
-            message = (
-                f"The labels are imbalanced: {share:.0%} of the rows are {label[:40]!r}, so a prompt can "
-                "score well and miss the rare labels. With `optimize --metric macro-f1`, all count equally."
-            )
-            yield Finding("imbalance", message, ())
+            what = f"The labels are imbalanced: {share:.0%} of the rows are {label[:40]!r}"
+            remedy = "With `optimize --metric macro-f1`, all count equally."
+            harm = "a prompt can score well and miss the rare labels"
+            yield Finding("imbalance", f"{what}, so {harm}. {remedy}", ())
 
 
 def _repeats(task: Task) -> Iterator[Finding]:
-    by_input = defaultdict(list)
-    for row in task.rows:
-        by_input[row.input_key].append(row)
+    by_input = grouped((row.input_key, row) for row in task.rows)
     copies, clashes = [], []
     for rows in (rows for rows in by_input.values() if len(rows) > 1):
-        by_answer = defaultdict(list)
-        for row in rows:
-            by_answer[frozenset(map(normalize, row.answers))].append(row)
+        by_answer = grouped((frozenset(map(normalize, row.answers)), row) for row in rows)
         copies += [row for alike in by_answer.values() for row in alike[1:]]
         clashes += rows if len(by_answer) > 1 else []
     if copies:
@@ -196,19 +184,17 @@ def refuse_unscorable(task: Task) -> None:
         raise InputError("--judge is for --metric judge. Add that, or leave this out.")
     if options.json_schema is not None and options.constraint == "labels":
         raise InputError("--constraint labels and --schema each constrain the replies. Leave one out.")
-    first_rows: dict[str, Row] = {}  # By answer.
-    for row in task.rows:
-        first_rows |= {answer: row for answer in row.answers if answer not in first_rows}
+    by_answer = grouped((answer, row) for row in task.rows for answer in row.answers)
     if form := metric.answer_form if options.json_schema is None else OBJECT_FORM:
-        for answer, row in first_rows.items():
+        for answer, rows in by_answer.items():
             if form.parse(answer) is None:
                 problem = f"the answer {answer[:60]!r} is not {form.description}"
-                raise InputError(f"{row.source}: {problem}. Correct it, or change --metric.")
+                raise InputError(f"{rows[0].source}: {problem}. Correct it, or change --metric.")
     if options.json_schema is not None:
-        _check_schema(options.json_schema, first_rows)
+        _check_schema(options.json_schema, by_answer)
 
 
-def _check_schema(schema: dict[str, Any], first_rows: Mapping[str, Row]) -> None:
+def _check_schema(schema: dict[str, Any], by_answer: Mapping[str, Sequence[Row]]) -> None:
     import jsonschema
     import referencing
 
@@ -220,9 +206,7 @@ def _check_schema(schema: dict[str, Any], first_rows: Mapping[str, Row]) -> None
     if flaw := flaw_in(Constraint.to_schema(schema)):
         raise InputError(f"Replies can't be constrained to this schema: {flaw.splitlines()[0]}. Remove that.")
     validator = kind(schema, registry=referencing.Registry())  # An empty registry fetches nothing.
-    for answer, row in first_rows.items():
+    for answer, rows in by_answer.items():
         if fault := jsonschema.exceptions.best_match(validator.iter_errors(json_object(answer))):
-            raise InputError(
-                f"The answer in {row.source} breaks the schema at {fault.json_path}: {fault.message[:200]}. "
-                "Correct the answer or the schema."
-            )
+            problem = f"breaks the schema at {fault.json_path}: {fault.message[:200]}"
+            raise InputError(f"The answer in {rows[0].source} {problem}. Correct the answer or the schema.")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from see_local.core.events import Emit, Note, ignore
+from see_local.data.splits import grouped
 from see_local.engines.protocol import Engine
 from see_local.program import LimitReached, Prediction, Program, Request, Row, run_together
 from see_local.program.reading.decoding import Status
@@ -81,10 +82,8 @@ class Refusals:
 
     @property
     def warnings(self) -> list[str]:
-        return [
-            f"The server refuses {row.source}, which is skipped or scores 0. {cause}"
-            for row, cause in self.causes.items()
-        ]
+        harm = "which is skipped or scores 0"
+        return [f"The server refuses {row.source}, {harm}. {cause}" for row, cause in self.causes.items()]
 
     def trace(self, program: Program, predictions: Mapping[Row, Prediction], engine: Engine) -> None:
         """If all of a program's rows were refused, the cause may be an example, so each is tried alone."""
@@ -140,9 +139,8 @@ class Evaluator(Scores):
     def named_scores(self, program: Program, rows: Sequence[Row]) -> dict[str, float]:
         """Each is a mean over the rows that have it. A row with no answer counts as 0."""
         cells = [self.cells[program][row] for row in rows]
-        unanswered, found = sum(not cell.prediction.answer for cell in cells), defaultdict(list)
-        for name, score in (each for cell in cells for each in cell.grade.scores):
-            found[name].append(score)
+        unanswered = sum(not cell.prediction.answer for cell in cells)
+        found = grouped(each for cell in cells for each in cell.grade.scores)
         return {name: sum(scores) / (len(scores) + unanswered) for name, scores in found.items()}
 
     def statistics(self, program: Program, rows: Iterable[Row]) -> Statistics:

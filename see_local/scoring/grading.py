@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from see_local.core.task import Answers, Task
 from see_local.data.conventions.answer_cells import AnswerKind
+from see_local.data.splits import grouped
 from see_local.data.vocabulary import are_copied, are_labels, recur
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.counting import reply_length
@@ -49,30 +50,25 @@ def with_answers(task: Task) -> Task:
     infers_schema = metric.infers_schema and not are_forced
     schema = task.options.json_schema or (_infer_schema(rows, written) if infers_schema else None)
     use = "never" if schema else "always" if are_forced else metric.uses_labels
-    labels = {} if use == "never" else _labels(rows, are_certain=use == "always")
+    answers = [(answer.strip(), row) for row in rows for answer in row.answers]
+    labels = {} if use == "never" else _labels(answers, are_certain=use == "always")
     tags = _tags(rows, separator) if metric.uses_tags and not (are_forced or schema) else ()
     return replace(task, answers=Answers(labels, tags, separator, schema))
 
 
-def _labels(rows: Sequence[Row], are_certain: bool) -> dict[str, str]:
-    answers = [(answer.strip(), row) for row in rows for answer in row.answers]
-    spellings = Counter(spelling for spelling, _ in answers)
-    normal = {spelling: normalize(spelling) for spelling in spellings}
-    labels: dict[str, str] = {}
-    for spelling, _ in spellings.most_common():
-        labels.setdefault(normal[spelling], spelling)
-    found = [(normal[spelling], row) for spelling, row in answers]
-    return dict(sorted(labels.items())) if are_certain or are_labels(found) else {}
+def _labels(found: Found, are_certain: bool = False) -> dict[str, str]:
+    """The commonest spelling of each normalized one, if they are labels."""
+    normal = {text: normalize(text) for text, _ in Counter(text for text, _ in found).most_common()}
+    labels = {label: text for text, label in reversed(normal.items())}
+    are_known = are_certain or are_labels([(normal[text], row) for text, row in found])
+    return dict(sorted(labels.items())) if are_known else {}
 
 
 def _tags(rows: Sequence[Row], separator: str) -> tuple[str, ...]:
     pieces = ((piece.strip(), row) for row in rows for piece in row.answer.split(separator))
     found = [(piece, row) for piece, row in pieces if piece and normalize(piece) != NONE]
     is_plain = not any("\n" in row.answer or JSON_LIST.match(row.answer) for row in rows)
-    if not (is_plain and are_labels([(normalize(piece), row) for piece, row in found])):
-        return ()
-    commonest_last = reversed(Counter(piece for piece, _ in found).most_common())
-    return tuple(sorted({normalize(piece): piece for piece, _ in commonest_last}.values()))
+    return tuple(sorted(_labels(found).values())) if is_plain else ()
 
 
 def _infer_schema(rows: Iterable[Row], written: str) -> dict[str, Any] | None:
@@ -81,19 +77,8 @@ def _infer_schema(rows: Iterable[Row], written: str) -> dict[str, Any] | None:
     return None if any(value is None for value, _ in objects) else _describe(objects, written)
 
 
-def infer_tools(rows: Iterable[Row]) -> str:
-    """Tools that would allow every call in the answers. They have no descriptions."""
-    arguments: dict[str, Found] = {}
-    for row in rows:
-        for call in json.loads(row.answer) if row.is_call else ():
-            arguments.setdefault(call["name"], []).append((call["arguments"], row))
-    return tools_of([{"name": name, "parameters": _describe(arguments[name])} for name in sorted(arguments)])
-
-
 def _describe(found: Found, written: str = "") -> dict[str, Any]:
-    by_kind: dict[str, Found] = {}
-    for value, row in found:
-        by_kind.setdefault(TYPES.get(type(value), "null"), []).append((value, row))
+    by_kind = grouped((TYPES.get(type(value), "null"), (value, row)) for value, row in found)
     options = [{"type": kind} | _details(kind, alike, written) for kind, alike in by_kind.items()]
     return {"anyOf": options} if len(options) > 1 else options[0] if options else {}
 
@@ -154,10 +139,9 @@ class Grading(NamedTuple):
         ends_in_function = bool(task.steps) and task.steps[-1].instruction is None
         free = reasoning or task.options.constraint == "none" or ends_in_function
         most_tags = 1 + max(sum(tags_in(row.answer, tags)) for row in rows) if tags else 0
+        limit = limit or (task.steps[-1].max_output_tokens if task.steps else None)
         decoding = Decoding(
-            max_output_tokens=limit
-            or (task.steps[-1].max_output_tokens if task.steps else None)
-            or _reply_limit(task, metric, counter, reasoning),
+            max_output_tokens=limit or _reply_limit(task, metric, counter, reasoning),
             extraction=metric.extraction,
             validity=metric.validity,
             reasoning=reasoning,
@@ -203,7 +187,11 @@ def _fitted_metric(task: Task, reasoning: bool) -> Metric:
 
 def tools_for(task: Task) -> str:
     """What a row with no tools of its own is offered. A log that lists none still shows them in its calls."""
-    return task.options.tools or ("" if task.has_own_tools else infer_tools(task.train + task.dev))
+    if task.options.tools or task.has_own_tools:
+        return task.options.tools
+    calls = ((call, row) for row in task.train + task.dev if row.is_call for call in json.loads(row.answer))
+    arguments = grouped((call["name"], (call["arguments"], row)) for call, row in calls)
+    return tools_of([{"name": name, "parameters": _describe(arguments[name])} for name in sorted(arguments)])
 
 
 def spaced_like(rows: Sequence[Row], schema: dict[str, Any]) -> dict[str, Any]:

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import scipy  # It loads each of its parts on first use.
 from numpy.typing import NDArray
 
+from see_local.results import Verdict as VerdictName
 from see_local.scoring.metrics.base import Metric, Statistics
 
 ALPHA = 0.05
 RESAMPLES = 9999
 FEWEST_FIXED = math.ceil(math.log2(2 / ALPHA))  # Rows that prove a gain if none is broken.
 
-VerdictName = Literal["improved", "no_proven_gain", "worse"]
 Aggregate = Callable[[Statistics], float]
 Families = Sequence[int]  # Each row's, numbered from 0. A family's rows are not independent evidence.
+Halves = NDArray[np.bool_]  # Each line marks the rows of a random half of the families.
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,13 @@ class Gain:
 
 
 def paired_gain(before: Statistics, after: Statistics, metric: Metric, families: Families = ()) -> Gain:
-    if not metric.is_mean:
-        return swap_test(before, after, metric.aggregate, families)
-    if np.isin([before[:, 0], after[:, 0]], (0, 1)).all() and len(set(families)) == len(families):
+    families = families or range(len(before))
+    are_independent = len(set(families)) == len(families)
+    if metric.is_mean and are_independent and np.isin([before[:, 0], after[:, 0]], (0, 1)).all():
         change = after[:, 0] - before[:, 0]
         return mcnemar(int((change > 0).sum()), int((change < 0).sum()), len(change))
-    return sign_flip_test(before, after, metric.aggregate, families)
+    halves = (np.random.default_rng(0).random((RESAMPLES, max(families) + 1)) < 0.5)[:, families]
+    return (_sign_flip_test if metric.is_mean else _swap_test)(before, after, metric.aggregate, halves)
 
 
 def interval(statistics: Statistics, metric: Metric, families: Families = ()) -> tuple[float, float]:
@@ -86,11 +87,11 @@ def _melded_low(fixed: int, broken: int, rows: int) -> float:
     return float(scipy.optimize.brentq(lambda gain: chance_below(gain) - ALPHA / 2, -1, 1))
 
 
-def swap_test(before: Statistics, after: Statistics, aggregate: Aggregate, families: Families = ()) -> Gain:
+def _swap_test(before: Statistics, after: Statistics, aggregate: Aggregate, halves: Halves) -> Gain:
     """The permutation test for a score that is not a mean. The interval is the gain, plus or minus the
     difference that arises by chance when the two prompts' replies are swapped on random rows.
     """
-    swaps = _halves(families or range(len(before)))[..., None]
+    swaps = halves[..., None]
     by_chance = [aggregate(np.where(s, before, after)) - aggregate(np.where(s, after, before)) for s in swaps]
     gain = aggregate(after) - aggregate(before)
     sizes = np.sort(np.abs(by_chance)) + 1e-12  # A tie counts against the gain, whatever the rounding.
@@ -99,13 +100,10 @@ def swap_test(before: Statistics, after: Statistics, aggregate: Aggregate, famil
     return Gain(gain, max(-1, gain - reach), min(1, gain + reach), float(p_value), "permutation")
 
 
-def sign_flip_test(
-    before: Statistics, after: Statistics, aggregate: Aggregate, families: Families = ()
-) -> Gain:
+def _sign_flip_test(before: Statistics, after: Statistics, aggregate: Aggregate, halves: Halves) -> Gain:
     """The sign-flip test. Flipping a set of rows lowers a mean gain just when that set's own gain is
     positive, so the gains of random halves give the test and its interval together (Hartigan, 1969).
     """
-    halves = _halves(families or range(len(before)))
     gains = np.array([aggregate(after[h]) - aggregate(before[h]) if h.any() else np.nan for h in halves])
     # Flipping no row ties with what was seen, which counts against a gain in either direction.
     lows, highs = np.sort(np.nan_to_num(gains, nan=-1)), np.sort(np.nan_to_num(gains, nan=1))
@@ -113,8 +111,3 @@ def sign_flip_test(
     p_value = min(1, 2 * (1 + min((lows <= 0).sum(), (highs >= 0).sum())) / (RESAMPLES + 1))
     gain = aggregate(after) - aggregate(before)
     return Gain(gain, float(lows[rank - 1]), float(highs[-rank]), float(p_value), "permutation")
-
-
-def _halves(families: Families) -> NDArray[np.bool_]:
-    """Each line marks the rows of a random half of the families."""
-    return (np.random.default_rng(0).random((RESAMPLES, max(families) + 1)) < 0.5)[:, families]

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 from see_local.core.events import Activity, Emit
 from see_local.data.families import family_numbers
 from see_local.program import Program, Reply, Row, normalize
+from see_local.results import Verdict as VerdictName
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
 from see_local.scoring.labels import LabelScore, scores_of
 from see_local.scoring.metrics.base import Case, Statistics
-from see_local.scoring.stats import ALPHA, Gain, VerdictName, paired_gain
+from see_local.scoring.stats import ALPHA, Gain, paired_gain
 
 Recommended = Literal["best", "baseline", "reference"]
 NAMES = {"best": "best prompt", "baseline": "starting prompt", "reference": "reference"}
@@ -155,21 +156,18 @@ def level_of(tries: int) -> float:
 
 def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:
     """Signs in the test pass that a score is not what it seems."""
-    for role in dict.fromkeys([verdict.recommended, "best"]):
-        if role == verdict.recommended or test.programs.best != getattr(test.programs, verdict.recommended):
-            program = getattr(test.programs, role)
-            yield from _collapse(test, program, NAMES[role])
-            yield from _labels_never_given(test, program, NAMES[role])
-    if misses := test.misses(getattr(test.programs, verdict.recommended)):
+    recommended, best = getattr(test.programs, verdict.recommended), test.programs.best
+    for program in dict.fromkeys([recommended, best]):
+        role = verdict.recommended if program == recommended else "best"
+        yield from _narrow_answers(test, program, NAMES[role])
+    if misses := test.misses(recommended):
         named = ", ".join(row.source for row in misses[:NAMED]) + (" and more" if len(misses) > NAMED else "")
         yield f"The {NAMES[verdict.recommended]} misses {len(misses):,} of the must-pass rows: {named}."
     yield from _uneven_failures(test)
     yield from _one_verdict(test, verdict)
-    if len(test.dev) < FEW_DEV_ROWS and test.programs.best.shipped != test.programs.baseline.shipped:
-        yield (
-            f"The best prompt was chosen on only {len(test.dev)} dev rows, so a better one may have been "
-            "missed. A larger budget or more rows would help."
-        )
+    if len(test.dev) < FEW_DEV_ROWS and best.shipped != test.programs.baseline.shipped:
+        what = f"The best prompt was chosen on only {len(test.dev)} dev rows"
+        yield f"{what}, so a better one may have been missed. A larger budget or more rows would help."
 
 
 def scores_by_label(test: TestPass, program: Program) -> dict[str, LabelScore]:
@@ -177,7 +175,7 @@ def scores_by_label(test: TestPass, program: Program) -> dict[str, LabelScore]:
     return scores_of([(row, cell.prediction.answer, cell.score) for row, cell in cells], program.decoding)
 
 
-def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
+def _narrow_answers(test: TestPass, program: Program, name: str) -> Iterator[str]:
     canonical, rows = test.evaluator.metric.canonical, len(test.test)
     answers = Counter(normalize(canonical(cell.prediction.answer or "")) for cell in test.cells(program))
     [(answer, count)] = answers.most_common(1)
@@ -185,15 +183,12 @@ def _collapse(test: TestPass, program: Program, name: str) -> Iterator[str]:
     if answer and (count == rows > due or count >= max(COLLAPSED * rows, due + EXCESS * rows)):
         quoted = answer if len(answer) <= QUOTED else f"{answer[:QUOTED]}…"
         yield f"The {name} gave the same answer on {count:,} of {rows:,} {test.rows_name}: {quoted!r}."
-
-
-def _labels_never_given(test: TestPass, program: Program, name: str) -> Iterator[str]:
     scores = scores_by_label(test, program)
     if missing := [label for label in scores if not scores[label].given]:
         named = ", ".join(map(repr, missing[:NAMED])) + (" and more" if len(missing) > NAMED else "")
-        rows = sum(scores[label].rows for label in missing)
+        missed = sum(scores[label].rows for label in missing)
         share = f"{len(missing):,} of the {len(scores):,} labels"
-        yield f"The {name} never gave {share}, which {rows:,} of the {test.rows_name} have: {named}."
+        yield f"The {name} never gave {share}, which {missed:,} of the {test.rows_name} have: {named}."
 
 
 def _uneven_failures(test: TestPass) -> Iterator[str]:
@@ -202,11 +197,9 @@ def _uneven_failures(test: TestPass) -> Iterator[str]:
         rates = {NAMES[role]: counts[role][status] / len(test.test) for role in counts}
         most, least = max(rates, key=rates.__getitem__), min(rates, key=rates.__getitem__)
         if rates[most] - rates[least] >= SHARP:
-            yield (
-                f"{rates[most]:.0%} of the {test.rows_name} were {failed} with the {most}, and "
-                f"{rates[least]:.0%} with the {least}. Those rows score 0, "
-                "so the scores differ partly for that reason."
-            )
+            high = f"{rates[most]:.0%} of the {test.rows_name} were {failed} with the {most}"
+            low = f"{rates[least]:.0%} with the {least}"
+            yield f"{high}, and {low}. Those rows score 0, so the scores differ partly for that reason."
 
 
 def _one_verdict(test: TestPass, verdict: Verdict) -> Iterator[str]:
@@ -215,7 +208,5 @@ def _one_verdict(test: TestPass, verdict: Verdict) -> Iterator[str]:
     if scores == {1}:  # Every prompt may be good, but the constant answer can't be.
         scores.update(verdict.constant[:, 0] if test.commonest else ())
     if test.evaluator.metric.uses_judge and len(scores) == 1:
-        yield (
-            f"The judge {'passed' if scores.pop() else 'failed'} every reply, so the scores say nothing. "
-            "Make the rubric more specific, or use a larger model as the judge."
-        )
+        what = f"The judge {'passed' if scores.pop() else 'failed'} every reply, so the scores say nothing"
+        yield f"{what}. Make the rubric more specific, or use a larger model as the judge."

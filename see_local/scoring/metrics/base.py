@@ -91,7 +91,9 @@ class RowMetric(Metric):
     """A metric that needs no model, and so grades one row at a time."""
 
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
-        return [self.grade_row(row, answer) if answer else Grade(0) for row, answer in cases]
+        """A score that is not a mean needs the tallies of a row with no answer too."""
+        always = not self.is_mean
+        return [self.grade_row(row, answer or "") if answer or always else Grade(0) for row, answer in cases]
 
     @abstractmethod
     def grade_row(self, row: Row, answer: str) -> Grade: ...

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from see_local.engines.protocol import Engine
-from see_local.program import Constraint, Message, Reply, Request, Row
+from see_local.program import Constraint, Message, Reply, Request
 from see_local.program.requests import TASK_MODEL
 from see_local.scoring.metrics.base import Case, Grade, Metric, register
 
@@ -24,31 +24,28 @@ class Judge(Metric):
     """The verdict comes first and alone, so that a search pays for a reason only where it reads one."""
 
     def grade(self, cases: Sequence[Case], engine: Engine) -> list[Grade]:
-        requests = [self._request(row, answer) for row, answer in cases if answer]
+        requests = [self._request(case) for case in cases if case.answer]
         verdicts = iter(engine.generate(requests) if requests else [])
         return [self._grade(next(verdicts)) if answer else Grade(0) for _, answer in cases]
 
     def explain(self, cases: Sequence[Case], grades: Sequence[Grade], engine: Engine) -> list[Grade]:
-        requests = {
-            place: self._why(self._request(row, answer), grades[place])
-            for place, (row, answer) in enumerate(cases)
-            if answer and grades[place].status == "ok"
-        }
-        replies = zip(requests, engine.generate(list(requests.values())) if requests else [], strict=True)
+        asked = [place for place, case in enumerate(cases) if case.answer and grades[place].status == "ok"]
+        requests = [self._why(cases[place], grades[place]) for place in asked]
         explained = list(grades)
-        for place, reply in replies:
+        for place, reply in zip(asked, engine.generate(requests) if requests else [], strict=True):
             if reply.finish != "refused" and (reason := reply.text.strip()):
                 explained[place] = grades[place]._replace(feedback=reason + "…" * (reply.finish == "length"))
         return explained
 
-    def _request(self, row: Row, answer: str) -> Request:
+    def _request(self, case: Case) -> Request:
         rubric, model = self.options.rubric, self.options.judge or TASK_MODEL
-        accepted = row.answer and f"<model_answer>{row.answer}</model_answer>\n"
-        question = QUESTION.format(rubric=rubric, input=row.text, accepted=accepted, answer=answer)
+        accepted = case.row.answer and f"<model_answer>{case.row.answer}</model_answer>\n"
+        question = QUESTION.format(rubric=rubric, input=case.row.text, accepted=accepted, answer=case.answer)
         messages = (Message("user", question),)
         return Request(messages, "Answer:", 6, model=model, constraint=VERDICTS, purpose="judge")
 
-    def _why(self, asked: Request, grade: Grade) -> Request:
+    def _why(self, case: Case, grade: Grade) -> Request:
+        asked = self._request(case)
         verdict = Message("assistant", f"Answer: {'yes' if grade.score else 'no'}")
         messages = (*asked.messages, verdict, Message("user", WHY))
         return Request(messages, "Reason:", REASON_TOKENS, stop=("\n",), model=asked.model, purpose="judge")

@@ -3,18 +3,20 @@
 import re
 import string
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from see_local.program import Row, normalize
-from see_local.program.reading.choices import CHOICE
 from see_local.program.reading.decoding import Validity
-from see_local.program.reading.extraction import FIRST_LINE, Extraction, Pattern, extract
+from see_local.program.reading.extraction import FIRST_LINE, Pattern
 from see_local.program.reading.text import labels_mentioned
 from see_local.program.reading.words import without_emphasis, words_in
-from see_local.scoring.metrics.base import AnswerForm, Grade, Matching, RowMetric, register
+from see_local.scoring.metrics.base import Grade, Matching, Metric, RowMetric, Statistics, register
 
-FIRST_SENTENCE: Extraction = (*FIRST_LINE, Pattern(r"\A([^.]*)"))
-
+NO_LABEL = 0
 _PUNCTUATION = str.maketrans("-", " ", string.punctuation.replace("-", ""))
 
 
@@ -31,11 +33,6 @@ def _token_f1(answer: str, gold: str) -> float:
     return _overlap_f1(given, wanted) if given or wanted else _exact(answer, gold)
 
 
-def _letter(text: str) -> str | None:
-    letter = extract(text, CHOICE)
-    return normalize(letter) if letter else None
-
-
 class Contains(RowMetric):
     """The task's other labels are looked for too, since the answer may be only a part of one of them."""
 
@@ -45,28 +42,38 @@ class Contains(RowMetric):
         return Grade(float(bool(accepted & labels_mentioned(answer, labels))))
 
 
+@dataclass(frozen=True, kw_only=True)
+class MacroF1(RowMetric):
+    """F1 for each label that is a right answer or a prediction. A rare one counts as much as a common one."""
+
+    _numbers: dict[str, int] = field(default_factory=dict, init=False)
+
+    def aggregate(self, statistics: Statistics) -> float:
+        right, true, given = statistics[:, 0], *statistics[:, 1:].astype(int).T
+        mentions = np.bincount(np.concatenate([true, given]))[1:]
+        hits = np.bincount(true, right, len(mentions) + 1)[1:]
+        return float((2 * hits[mentions > 0] / mentions[mentions > 0]).mean())
+
+    def grade_row(self, row: Row, answer: str) -> Grade:
+        if (given := normalize(answer)) in map(normalize, self.accepted(row)):
+            return Grade(1, tallies=(self._number(given),) * 2)
+        wrong = self._number(given) if given in self.labels else NO_LABEL
+        return Grade(0, tallies=(self._number(normalize(row.answer)), wrong))
+
+    def _number(self, label: str) -> int:
+        return self._numbers.setdefault(label, len(self._numbers) + 1)
+
+
+def _one_label(metric: Metric) -> Metric:
+    return replace(metric, extraction=FIRST_LINE, validity=Validity(labels="equals"), spare_tokens=8)
+
+
+MENTIONS = Validity(labels="mentions")
 register(
-    Matching(
-        name="exact",
-        match=_exact,
-        extraction=FIRST_LINE,
-        validity=Validity(labels="equals"),
-        spare_tokens=8,
-        uses_labels="if_inferred",
-    ),
-    Contains(
-        name="contains", validity=Validity(labels="mentions"), spare_tokens=48, uses_labels="if_inferred"
-    ),
+    _one_label(Matching(name="exact", match=_exact, uses_labels="if_inferred")),
+    _one_label(MacroF1(name="macro-f1", uses_labels="always", is_mean=False, part_credit=True)),
+    Contains(name="contains", validity=MENTIONS, spare_tokens=48, uses_labels="if_inferred"),
     Matching(name="f1", match=_token_f1, spare_tokens=32, part_credit=True),
-    Matching(
-        name="choice",
-        match=lambda answer, gold: normalize(answer) == _letter(gold),
-        extraction=CHOICE,
-        reasoning_extraction=None,
-        validity=Validity(cut_off="none"),
-        spare_tokens=192,
-        answer_form=AnswerForm("a letter such as (B)", _letter),
-    ),
 )
 
 
@@ -80,27 +87,20 @@ def _induction_words(text: str) -> list[str]:
     return sentence.lower().translate(_PUNCTUATION).split()
 
 
-def _induction_exact(answer: str, gold: str) -> float:
-    return _induction_words(answer) == _induction_words(gold) != []
+def _has_phrase(given: list[str], wanted: list[str]) -> float:
+    return bool(wanted) and f" {' '.join(wanted)} " in f" {' '.join(given)} "
 
 
-def _induction_set(answer: str, gold: str) -> float:
-    return set(_induction_words(answer)) == set(_induction_words(gold)) != set()
+def _by_words(match: Callable[[list[str], list[str]], float]) -> Callable[[str, str], float]:
+    return lambda answer, gold: match(_induction_words(answer), _induction_words(gold))
 
 
-def _induction_contains(answer: str, gold: str) -> float:
-    given, wanted = (" ".join(_induction_words(text)) for text in (answer, gold))
-    return bool(wanted) and f" {wanted} " in f" {given} "
-
-
-def _induction_f1(answer: str, gold: str) -> float:
-    return _overlap_f1(_induction_words(answer), _induction_words(gold))
-
-
-_first_sentence = partial(Matching, extraction=FIRST_SENTENCE)
+_same_words = _by_words(lambda given, wanted: given == wanted != [])
+_same_set = _by_words(lambda given, wanted: set(given) == set(wanted) != set())
+_first_sentence = partial(Matching, extraction=(*FIRST_LINE, Pattern(r"\A([^.]*)")))
 register(
-    _first_sentence(name="induction-exact", match=_induction_exact, spare_tokens=4),
-    _first_sentence(name="induction-contains", match=_induction_contains, spare_tokens=16),
-    _first_sentence(name="induction-set", match=_induction_set, spare_tokens=4),
-    _first_sentence(name="induction-f1", match=_induction_f1, spare_tokens=16, part_credit=True),
+    _first_sentence(name="induction-exact", match=_same_words, spare_tokens=4),
+    _first_sentence(name="induction-contains", match=_by_words(_has_phrase), spare_tokens=16),
+    _first_sentence(name="induction-set", match=_same_set, spare_tokens=4),
+    _first_sentence(name="induction-f1", match=_by_words(_overlap_f1), spare_tokens=16, part_credit=True),
 )

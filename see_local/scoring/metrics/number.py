@@ -1,19 +1,21 @@
 # ruff: noqa: RUF001
-"""The metric for numbers: the reply has exactly the value of an accepted answer, in any notation."""
+"""The metrics for a number or a choice's letter: an accepted answer's exact value, in any notation."""
 
 import re
 import unicodedata
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from see_local.program import Row
+from see_local.program import Row, normalize
 from see_local.program.reading import numbers
+from see_local.program.reading.choices import CHOICE
 from see_local.program.reading.decoding import Validity
-from see_local.program.reading.extraction import extract
+from see_local.program.reading.extraction import Extraction, extract
 from see_local.program.reading.text import unfenced
-from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, register
+from see_local.scoring.metrics.base import AnswerForm, Grade, Matching, Metric, RowMetric, register
 
 # Anything longer or larger is not read, since its exact value could take hours to compute.
 MOST_CHARACTERS = 1_000
@@ -39,10 +41,8 @@ class Number(NamedTuple):
 
     def equals(self, other: "Number") -> bool:
         """Where only one has a per cent sign, the other may leave it out or be the share: 50 or 0.5."""
-        if self.value == other.value or self.is_percent == other.is_percent:
-            return self.value == other.value
-        percent, plain = (self, other) if self.is_percent else (other, self)
-        return percent.value == plain.value * 100
+        share, others_share = (each.value / 100 if each.is_percent else each.value for each in (self, other))
+        return self.value == other.value or share == others_share
 
 
 @lru_cache(maxsize=4096)
@@ -107,13 +107,19 @@ class SameNumber(RowMetric):
         return Grade(float(any(number and given.equals(number) for number in wanted)))
 
 
+def _letter(text: str) -> str | None:
+    letter = extract(text, CHOICE)
+    return normalize(letter) if letter else None
+
+
+def _after_working(metric: Metric, extraction: Extraction, form: AnswerForm) -> Metric:
+    """The extraction finds the answer after any working, which a reply needs room for."""
+    metric = replace(metric, extraction=extraction, reasoning_extraction=None, answer_form=form)
+    return replace(metric, validity=Validity(cut_off="none"), spare_tokens=192)
+
+
+_choice = Matching(name="choice", match=lambda answer, gold: normalize(answer) == _letter(gold))
 register(
-    SameNumber(
-        name="number",
-        extraction=numbers.NUMBER,
-        reasoning_extraction=None,
-        validity=Validity(cut_off="none"),
-        spare_tokens=192,
-        answer_form=AnswerForm("a number", accepted_number),
-    )
+    _after_working(SameNumber(name="number"), numbers.NUMBER, AnswerForm("a number", accepted_number)),
+    _after_working(_choice, CHOICE, AnswerForm("a letter such as (B)", _letter)),
 )

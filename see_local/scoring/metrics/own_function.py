@@ -23,18 +23,15 @@ class OwnFunction(RowMetric):
         try:
             returned = self.options.function(answer, {"columns": dict(row.inputs)} | row.to_json())
         except (Exception, SystemExit) as error:
-            raise MetricError(
-                f"The metric {self.name} failed on {row.source}, given the reply {answer[:80]!r}: "
-                f"{cause_of(error)}. Correct the function."
-            ) from error
+            what = f"The metric {self.name} failed on {row.source}, given the reply {answer[:80]!r}"
+            raise MetricError(f"{what}: {cause_of(error)}. Correct the function.") from error
         given, feedback = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
         named = dict(given) if isinstance(given, Mapping) else {"score": given}
         feedback = str(named.pop("feedback", feedback) or "")
         if not (named and all(map(_is_score, named.values()))):
-            raise MetricError(
-                f"The metric {self.name} returned {repr(returned)[:80]} for {row.source}. Have it return a "
-                "score from 0 to 1 or a dict of such scores, alone or in a pair with feedback text."
-            )
+            what = f"The metric {self.name} returned {repr(returned)[:80]} for {row.source}"
+            wanted = "a score from 0 to 1 or a dict of such scores, alone or in a pair with feedback text"
+            raise MetricError(f"{what}. Have it return {wanted}.")
         if any(map(math.isnan, named.values())):
             return Grade(0, feedback, "invalid")
         scores = {str(name): float(value) for name, value in named.items()}
