@@ -6,15 +6,15 @@ from pathlib import Path
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import Engine
-from see_local.job.job import Job, RunPrograms
+from see_local.job.job import Run
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 
 
 def scores_without(run: Path, engine: Engine) -> dict[str, float]:
     """The winner's test score with each part as the starting prompt has it."""
-    job = Job.of_run(run, ModelSettings(), ignore)
-    task, best, baseline = job.task, RunPrograms(job).named("best"), RunPrograms(job).named("baseline")
+    job = Run(run, ModelSettings(), ignore)
+    task, best, baseline = job.task, job.named("best"), job.named("baseline")
     metric, decoding = Grading.restore(task, best.decoding)
     own, start = best.prompts[best.last], baseline.prompts[best.last]
     prompts = {

@@ -23,7 +23,7 @@ from see_local.core.task import Task
 from see_local.data.splits import stratified
 from see_local.fitting.audit import suspects, worth_labelling
 from see_local.fitting.bank import build_bank
-from see_local.job.indexing import Indexer
+from see_local.job.job import Indexer
 from see_local.program import Row
 from see_local.program.retrieval.bank import Bank, Embed, Floats, Index, texts_of
 

@@ -25,7 +25,7 @@ from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.engines.launch.base import Launch
 from see_local.engines.protocol import RunningEngine, SteppedEngine, Steps
 from see_local.engines.text.counting import RoughCounter
-from see_local.job.job import Job, RunPrograms
+from see_local.job.job import Run
 from see_local.program import Reply, Request, Row, ToolSupport, Usage
 from see_local.program.requests import Call
 
@@ -101,7 +101,7 @@ def with_copies(seed: int, folder: Path) -> Values:
     own, new = tickets(300, rng := random.Random(seed)), tickets(1000, rng)
     rows = {form.format(text.upper() if "!" in form else text): own[text] for text in own for form in COPIES}
     result = search(rows, model := SimulatedModel(own | new), seed, folder, None)
-    programs, found = RunPrograms(Job.of_run(folder, ModelSettings(), ignore)), {}
+    programs, found = Run(folder, ModelSettings(), ignore), {}
     for name, which in (("prompt", result["recommended"]), ("classifier", "classifier")):
         predictions = programs.named(which).run([Row((("input", text),), ()) for text in new], model)
         true = fmean(each.answer == queue for each, queue in zip(predictions, new.values(), strict=True))

@@ -24,7 +24,7 @@ from see_local.engines.protocol import NoModel
 from see_local.fitting.bank import build_bank
 from see_local.fitting.calibration import calibrate
 from see_local.fitting.confidence import evidence_for, fit_rater
-from see_local.job.indexing import LoadedEmbedder
+from see_local.job.job import LoadedEmbedder
 from see_local.models.embedders import SMALL, named_embedder
 from see_local.program import MAIN, Decoding, Prompt, Reply, Request, Row
 from see_local.program.kinds.adaptive import Adaptive

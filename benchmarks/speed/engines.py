@@ -105,8 +105,8 @@ def time_eval(task: Task, arguments: argparse.Namespace) -> Values:
         findings=(),
         baseline=Static.of(prompt_with(task, EXAMPLES), Decoding()).to_json(),
     )
-    with folder.locked():
-        folder.begin(manifest, task)
+    with folder.begun(manifest, task):
+        pass
     return {"seconds": run_measured([*SEE_LOCAL, "eval", str(folder.path)])[0]}
 
 

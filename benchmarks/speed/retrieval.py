@@ -26,7 +26,7 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.data.splits import by_answer
 from see_local.fitting.bank import build_bank
-from see_local.job.indexing import LoadedEmbedder
+from see_local.job.job import LoadedEmbedder
 from see_local.models.embedders import SMALL, WORDS, named_embedder
 from see_local.program import Row
 from see_local.program.retrieval.bank import Index, texts_of

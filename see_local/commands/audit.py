@@ -8,8 +8,8 @@ from see_local.core.events import Emit
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Source
 from see_local.fitting.audit import Suspect, mixed_pairs, suspects
-from see_local.job.indexing import Indexer
-from see_local.job.scoring import row_record
+from see_local.job.entries import row_record
+from see_local.job.job import Indexer
 from see_local.job.tasks import dataset_of, task_of
 from see_local.program import InputError
 from see_local.scoring.grading import with_answers
@@ -19,10 +19,9 @@ def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit:
     dataset = dataset_of(source, data, emit)
     task = with_answers(replace(task_of(dataset, emit), train=tuple(dataset.rows), dev=(), test=()))
     if len(task.answers.vocabulary) < 2:
-        raise InputError(
-            "`audit` is for labels or tags that recur, and these answers are neither. If they are labels, "
-            "pass --constraint labels. Otherwise `eval --output FILE` shows where a model disagrees."
-        )
+        fault = "`audit` is for labels or tags that recur, and these answers are neither."
+        remedy = "If they are labels, pass --constraint labels."
+        raise InputError(f"{fault} {remedy} Otherwise `eval --output FILE` shows where a model disagrees.")
     bank = (indexer := Indexer.chosen(task.train, True, model, emit)).build(task, adaptive=True)
     return {
         "task": task.name,

@@ -12,7 +12,6 @@ from see_local.job.tasks import dataset_of, joined_rows, task_of, too_few
 from see_local.program import Prompt, Row
 from see_local.runs.manifest import FORMAT
 from see_local.scoring import checks
-from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.grading import Grading
 
 
@@ -30,7 +29,7 @@ def check(
     dataset = dataset_of(source, data, emit)
     task = task_of(dataset, emit, to_search=True)
     with_functions(task.steps, dataset.settings.functions)
-    refuse_unscorable(task)
+    checks.refuse_unscorable(task)
     counter = counter_for(model, emit)
     decoding = Grading.infer(task, counter, max_output_tokens).decoding
     program = starting_program(task, Prompt.written(task.instruction), decoding)

@@ -10,9 +10,8 @@ from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Source
 from see_local.data.families import family_numbers, with_families
 from see_local.data.new_rows import renamed
-from see_local.job.entries import Entry, open_entry
+from see_local.job.entries import Entry, Scored, open_entry, row_record
 from see_local.job.job import Job, started
-from see_local.job.scoring import Scored, give_rows, make_ready, row_record
 from see_local.program import InputError, Row
 from see_local.scoring.stats import paired_gain
 
@@ -28,12 +27,9 @@ class Side(NamedTuple):
 def compare(
     sides: tuple[Side, Side], source: Source | None, data: DataSettings, limit: int | None, emit: Emit
 ) -> dict[str, Any]:
-    a, b = entries = [
-        open_entry(path, which, model, _naming(letter, emit), f"--prompt-{letter.lower()}")
-        for letter, (path, which, model) in zip("AB", sides, strict=True)
-    ]
+    a, b = entries = [_opened(letter, side, emit) for letter, side in zip("AB", sides, strict=True)]
     for entry in entries:
-        give_rows(entry, source, data)
+        entry.give_rows(source, data)
     _align(a, b, emit)
     pairs = _paired_rows(a.job, b.job, source is not None)
     kept = {id(row) for side, entry in enumerate(entries) for row in entry.unseen([p[side] for p in pairs])}
@@ -43,19 +39,15 @@ def compare(
     if left_out := len(pairs) - len(unseen):
         emit(Note(f"{left_out:,} of the {len(pairs):,} rows are left out, since a search has seen them."))
     for entry, rows in zip(entries, zip(*unseen, strict=True), strict=True):
-        make_ready(entry, rows, data)
+        entry.make_ready(rows, data)
     before, after = _scored(entries, limit, emit)
     families = family_numbers(b.job.task.test)
     gain = paired_gain(before.statistics, after.statistics, after.evaluator.metric, families)
-
-    def changed(sign: int) -> list[dict[str, Any]]:
-        cells = ((other, before.cell(one), after.cell(other)) for one, other in unseen)
-        return [
-            row_record(row) | {"a": old.prediction.answer, "b": new.prediction.answer}
-            for row, old, new in cells
-            if sign * (new.score - old.score) > 0
-        ]
-
+    changes = []
+    for one, other in unseen:
+        old, new = before.cells[one], after.cells[other]
+        answers = {"a": old.prediction.answer, "b": new.prediction.answer}
+        changes.append((new.score - old.score, row_record(other) | answers))
     return {
         "a": {"name": str(a.path), "seconds": before.seconds, **before.record()},
         "b": {"name": str(b.path), "seconds": after.seconds, **after.record()},
@@ -63,13 +55,13 @@ def compare(
         "verdict": gain.verdict,
         "rows": len(unseen),
         "left_out": left_out,
-        "fixed": changed(1),
-        "broken": changed(-1),
+        "fixed": [row for change, row in changes if change > 0],
+        "broken": [row for change, row in changes if change < 0],
     }
 
 
-def _naming(letter: str, emit: Emit) -> Emit:
-    """Says which of the two a note or an activity is about."""
+def _opened(letter: str, side: Side, emit: Emit) -> Entry:
+    """Its notes and activities say which of the two they are about."""
 
     def named(event: Event) -> None:
         if isinstance(event, Note):
@@ -78,7 +70,7 @@ def _naming(letter: str, emit: Emit) -> Emit:
             event = replace(event, label=f"{letter}: {event.label}")
         emit(event)
 
-    return named
+    return open_entry(side.path, side.which, side.model, named, f"--prompt-{letter.lower()}")
 
 
 def _align(a: Entry, b: Entry, emit: Emit) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from scipy.special import softmax
 
@@ -30,29 +30,31 @@ SCORED = [replace(question, continuation=label) for question in QUESTIONS[:2] fo
 SCORED += [replace(QUESTIONS[0], continuation=" a large and very old city on a river.")]
 FIELDS = {"is_city": {"type": "boolean"}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
+VALID_OBJECTS = ({"is_city": True}, {"is_city": False})
 LEAST_CACHED = 0.7
 TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}  # In 16 bits, the order of a sum matters.
 TIMED_SECONDS, LARGEST_BATCH = 2, 1024
+TIMED: dict[str, tuple[str, int, Callable[[Reply], int]]] = {
+    "prompt_tokens": ("{}. " + QUIZ, 1, lambda reply: reply.usage.computed),
+    "output_tokens": ("Tell a story about {}.", 32, lambda reply: reply.usage.output_tokens),
+    "rows": (QUIZ + "Which city is {} km from Oslo?", 4, lambda reply: 1),
+}
 
 Logprobs = Sequence[Sequence[float]]  # From a plain forward pass, for each token of each of `SCORED`.
-
-
-class Check(NamedTuple):
-    name: str
-    state: Literal["passed", "failed", "skipped"]
-    detail: str
+Check = tuple[str, bool | None, str]  # Its name, whether it passed, and the detail. None means skipped.
+STATES = {True: "passed", False: "failed", None: "skipped"}
 
 
 def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
-    launch = prepare(model, emit)
-    settings = launch.settings
+    settings = (launch := prepare(model, emit)).settings
     expected, began = _expected_logprobs(launch, emit), time.monotonic()
     with started(launch, emit) as engine:
         seconds = time.monotonic() - began
         emit(Activity("Checking the engine"))
-        found = list(_checks(engine, expected, settings.dtype, settings.is_served))
+        checks = _checks(engine, expected, settings.dtype, settings.is_served)
+        found = [{"name": name, "state": STATES[passed], "detail": detail} for name, passed, detail in checks]
         emit(Activity("Measuring its speed"))
-        speed = _speeds(engine)
+        speed = {name: round(_rate(engine, *trial), 1) for name, trial in TIMED.items()}
     return {
         "model": settings.model if settings.is_served else Path(str(settings.model)).name,
         "engine": settings.engine,
@@ -60,9 +62,9 @@ def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
         "quantization": settings.quantization,
         "context": engine.context,
         "load_seconds": round(seconds, 1),
-        "passed": all(check.state != "failed" for check in found),
-        "checks": [check._asdict() for check in found],
-        "speed": {name: round(rate, 1) for name, rate in speed.items()},
+        "passed": all(check["state"] != "failed" for check in found),
+        "checks": found,
+        "speed": speed,
     }
 
 
@@ -86,27 +88,18 @@ def _expected_logprobs(launch: Launch, emit: Emit) -> Logprobs | str:
 def _checks(engine: Engine, expected: Logprobs | str, dtype: str, is_served: bool) -> Iterator[Check]:
     """In place of the `expected` log-probabilities, give the reason that there are none."""
     yield _cache(engine, is_served)
-    yield _labels(engine)
-    yield _schema(engine)
+    yield from _constraints(engine)
     yield _sampling(engine)
     for name, compare in {"Log-probabilities": _logprobs, "Label scores": _label_scores}.items():
         if isinstance(expected, str):
-            yield Check(name, "skipped", expected)
+            yield name, None, expected
         else:
             error = compare(engine, expected)
-            yield _verdict(name, error <= TOLERANCE[dtype], f"{error:.4f} from a plain forward pass")
-
-
-def _speeds(engine: Engine) -> dict[str, float]:
-    """Each is for a second, in the smallest batch that takes long enough to time."""
-    return {
-        "prompt_tokens": _rate(engine, "{}. " + QUIZ, 1, lambda reply: reply.usage.computed),
-        "output_tokens": _rate(engine, "Tell a story about {}.", 32, lambda reply: reply.usage.output_tokens),
-        "rows": _rate(engine, QUIZ + "Which city is {} km from Oslo?", 4, lambda reply: 1),
-    }
+            yield name, error <= TOLERANCE[dtype], f"{error:.4f} from a plain forward pass"
 
 
 def _rate(engine: Engine, template: str, max_tokens: int, work: Callable[[Reply], int]) -> float:
+    """The work done in a second, in the smallest batch that takes long enough to time."""
     size = 1
     while True:
         questions = [Message("user", template.format(number)) for number in range(size, 2 * size)]
@@ -122,33 +115,29 @@ def _cache(engine: Engine, is_served: bool) -> Check:
     engine.generate([first])
     usage = sum((reply.usage for reply in engine.generate(others)), Usage())
     if is_served and not usage.cached_tokens:
-        return Check("Prefix cache", "skipped", "the server reports no cached tokens")
+        return "Prefix cache", None, "the server reports no cached tokens"
     share = usage.cached_tokens / max(1, usage.prompt_tokens)
-    return _verdict("Prefix cache", share >= LEAST_CACHED, f"{share:.0%} of the prompt tokens were cached")
+    return "Prefix cache", share >= LEAST_CACHED, f"{share:.0%} of the prompt tokens were cached"
 
 
-def _labels(engine: Engine) -> Check:
-    if "choice" in engine.lacks:
-        return Check("Label constraint", "skipped", "the server has none")
-    request = replace(QUESTIONS[0], prefill="", constraint=TRIALS["choice"])
-    [reply] = engine.generate([request])
-    is_held = reply.text.strip() in UNLIKELY and reply.finish == "stop"
-    return _verdict("Label constraint", is_held, f"the reply was {reply.text!r}")
-
-
-def _schema(engine: Engine) -> Check:
-    if "json" in engine.lacks:
-        return Check("Schema constraint", "skipped", "the server has none")
-    request = replace(QUESTIONS[0], prefill="", max_tokens=48, constraint=Constraint.to_schema(SCHEMA))
-    [reply] = engine.generate([request])
-    is_held = json_object(reply.text) in ({"is_city": True}, {"is_city": False})
-    return _verdict("Schema constraint", is_held, f"the reply was {reply.text!r}")
+def _constraints(engine: Engine) -> Iterator[Check]:
+    question = replace(QUESTIONS[0], prefill="")
+    label = replace(question, constraint=TRIALS["choice"])
+    schema = replace(question, max_tokens=48, constraint=Constraint.to_schema(SCHEMA))
+    for name, kind, request in (("Label constraint", "choice", label), ("Schema constraint", "json", schema)):
+        if kind in engine.lacks:
+            yield name, None, "the server has none"
+            continue
+        [reply] = engine.generate([request])
+        is_label = reply.text.strip() in UNLIKELY and reply.finish == "stop"
+        is_held = is_label if kind == "choice" else json_object(reply.text) in VALID_OBJECTS
+        yield name, is_held, f"the reply was {reply.text!r}"
 
 
 def _sampling(engine: Engine) -> Check:
     request = Request((Message("user", "Name any animal."),), max_tokens=8, temperature=1.5)
     texts = {reply.text for reply in engine.generate([replace(request, seed=seed) for seed in range(6)])}
-    return _verdict("Sampling", len(texts) > 1, f"{len(texts)} of 6 replies were distinct")
+    return "Sampling", len(texts) > 1, f"{len(texts)} of 6 replies were distinct"
 
 
 def _logprobs(engine: Engine, plain: Logprobs) -> float:
@@ -163,7 +152,3 @@ def _label_scores(engine: Engine, plain: Logprobs) -> float:
     firsts = [tokens[0] for tokens in plain]
     expected = softmax([firsts[: len(LABELS)], firsts[len(LABELS) : 2 * len(LABELS)]], axis=1)
     return float(abs(found - expected).max())
-
-
-def _verdict(name: str, has_passed: bool, detail: str) -> Check:
-    return Check(name, "passed" if has_passed else "failed", detail)

@@ -8,9 +8,8 @@ from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, EvalSettings, ModelSettings
 from see_local.core.task import Source, starting_program
 from see_local.data.writers import Labelled, Writer
-from see_local.job.entries import Entry, open_entry
+from see_local.job.entries import Entry, Scored, open_entry
 from see_local.job.job import Job, started
-from see_local.job.scoring import Scored, give_rows, make_ready
 from see_local.job.tasks import dataset_of, must_pass_rows, task_of
 from see_local.program import Decoding, InputError, Prompt, Record, Row
 from see_local.program.rows.records import UNSPLIT, Number
@@ -35,18 +34,17 @@ def evaluate(
         if output.exists():
             raise InputError(f"{output} exists. {ELSEWHERE}")
     if run:
-        give_rows(entry := open_entry(run, which, model, emit), source, flags)
+        (entry := open_entry(run, which, model, emit)).give_rows(source, flags)
     else:
         entry = _of_instruction(source, flags, model, emit)
     job = entry.job
     if not (total := len(job.task.test)):
         raise InputError(f"{run} has no test rows of its own. Name a TASK with labelled rows to score.")
-    rows = entry.unseen(job.task.test)
-    if not rows:
+    if not (rows := entry.unseen(job.task.test)):
         raise InputError(f"All {total:,} rows {SEEN}. Give rows that the search has not seen.")
     if len(rows) < total:
         emit(Note(f"{total - len(rows):,} of these {total:,} rows {SEEN}, and are left out."))
-    make_ready(entry, rows, flags)
+    entry.make_ready(rows, flags)
     must_pass = must_pass_rows(flags, job.columns, job.task.metric)
     for finding in checks.unseen_labels(job.task) if job.task.train else ():
         emit(Note(finding.message, warning=True))
@@ -74,14 +72,13 @@ def _of_instruction(source: Source | None, data: DataSettings, model: ModelSetti
 
 
 def _write_rows(scored: Scored, rows: list[Row], path: Path) -> None:
-    def labelled(row: Row) -> Labelled:
-        cell = scored.cell(row)
-        own = {"answer": row.answer, "score": Number(f"{cell.score:g}"), "feedback": cell.grade.feedback}
-        own |= {"source": row.source} | ({"id": row.id} if any(each.id for each in rows[:1]) else {})
-        inputs = {f"input.{name}" if name in own else name: text for name, text in row.inputs}
-        return Labelled(Record(row.source, inputs | own), cell.prediction.answer, cell.status)
-
     scored.evaluator.explain(scored.program, rows)
-    batch = list(map(labelled, rows))
+    batch = []
+    for row in rows:
+        cell = scored.cells[row]
+        own = {"answer": row.answer, "score": Number(f"{cell.score:g}"), "feedback": cell.grade.feedback}
+        own |= {"source": row.source} | ({"id": row.id} if rows[0].id else {})
+        inputs = {f"input.{name}" if name in own else name: text for name, text in row.inputs}
+        batch.append(Labelled(Record(row.source, inputs | own), cell.prediction.answer, cell.status))
     writer = Writer(path.suffix.lower(), list(batch[0].record.cells))
     write_whole(path, writer.text(batch, is_first=True)[0] + writer.ending)

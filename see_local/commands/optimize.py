@@ -1,38 +1,38 @@
 """Reads and checks all that a search starts from, and then starts it in a new run folder or forecasts it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 from see_local.core.events import Activity, Emit, Event, Note, RoundStarted, RunOpened, ignore
-from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
-from see_local.data.families import apart_from, packed
+from see_local.data.families import apart_from, packed, with_families
+from see_local.data.new_rows import NewRows
+from see_local.data.writers import Labelled, Writer
 from see_local.engines.launch.base import Launch
 from see_local.engines.launch.prepare import prepare_counter
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import TokenCounter
-from see_local.job.indexing import Indexer
+from see_local.fitting.audit import worth_labelling
 from see_local.job.inheriting import Inheritance
-from see_local.job.job import Job
-from see_local.job.searching import run_search, with_models
+from see_local.job.job import Indexer, Job, Run
+from see_local.job.searching import MOST_FOR_A_MODEL, run_search, with_models
 from see_local.job.tasks import dataset_of, must_pass_rows, task_of, too_few
 from see_local.job.testing import final_test
-from see_local.job.unlabelled import ranked_for_labelling, read_unlabelled, rows_for_a_model
 from see_local.models.aliases import stored_name
 from see_local.models.embedders import WORDS
-from see_local.program import InputError, ServerError
-from see_local.program.rows.records import UNSPLIT
-from see_local.runs.folder import TO_LABEL, RunFolder
+from see_local.program import InputError, Record, Row, ServerError
+from see_local.program.rows.records import UNSPLIT, cell_text, from_values
+from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import FORMAT, Manifest, hash_files, row_pins
 from see_local.scoring import checks
-from see_local.scoring.checks import refuse_unscorable
 from see_local.scoring.grading import Grading
 from see_local.scoring.metrics.own_function import with_function
 from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
@@ -42,7 +42,10 @@ from see_local.search.state import Search, searched_part
 
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
 FEW_TEST_ROWS = 20
+MOST_RANKED, SUGGESTED = 2000, 50  # Of the unlabelled rows.
 FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
+
+Unlabelled = Sequence[tuple[Record, Row]]
 
 
 class Inputs(NamedTuple):
@@ -61,14 +64,13 @@ def read_inputs(
     from_run: Path | None,
     emit: Emit,
 ) -> Inputs:
-    earlier = Inheritance(Job.of_run(from_run, model, emit), data) if from_run else None
+    earlier = Inheritance(Run(from_run, model, emit), data) if from_run else None
     if earlier:
         model, search = earlier.model(model), earlier.search(search)
     if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
-        raise InputError(
-            f"That budget can't compare any prompts. The least is --max-time {FEWEST_SECONDS}s or "
-            f"--max-tokens {FEWEST_TOKENS}, and a useful search needs far more: try --max-time 2m."
-        )
+        least = f"The least is --max-time {FEWEST_SECONDS}s or --max-tokens {FEWEST_TOKENS}"
+        remedy = "a useful search needs far more: try --max-time 2m."
+        raise InputError(f"That budget can't compare any prompts. {least}, and {remedy}")
     method_for(search)  # Refuses an unknown one.
     dataset = earlier.dataset(source, emit) if earlier else dataset_of(source, data, emit)
     task = task_of(dataset, emit, earlier.task if earlier else None, to_search=True)
@@ -76,7 +78,7 @@ def read_inputs(
         raise InputError(obstacle)
     job = Job(_with_must_pass(task, dataset, earlier, emit), dataset.columns, model, emit)
     job.load_functions(dataset.settings.functions)
-    refuse_unscorable(task := job.task)
+    checks.refuse_unscorable(task := job.task)
     method_for_task(search, task)
     findings = tuple(each.message for each in checks.findings(task))
     findings += tuple(earlier.findings(task) if earlier else ())
@@ -101,6 +103,40 @@ def _with_must_pass(task: Task, dataset: Dataset, earlier: Inheritance | None, e
     return replace(task, must_pass=rows, test=test)
 
 
+def _read_unlabelled(dataset: Dataset, task: Task, emit: Emit) -> Unlabelled:
+    """One row for each input that no labelled row has. One in a test row's group is left out too."""
+    source: Any = dataset.settings.unlabelled
+    if source is None:
+        return []
+    if isinstance(source, str | PathLike):
+        reading = DataSettings(encoding=dataset.settings.encoding)
+        read = list(NewRows(Path(source), reading, dataset.columns, emit))
+    else:
+        read = [(record, dataset.columns.read(record)) for record in from_values(source, "input")]
+    known, groups = {row.input_key for row in task.rows + task.must_pass}, {row.group for row in task.test}
+    if group := dataset.columns.group:
+        read = [(record, replace(row, group=cell_text(record.cell(group)).strip())) for record, row in read]
+    new = {
+        row.input_key: (record, row)
+        for record, row in read
+        if row.has_input and row.input_key not in known and not (row.group and row.group in groups)
+    }
+    emit(Note(f"{len(new):,} of the {len(read):,} unlabelled rows are new.", warning=not new))
+    return list(new.values())
+
+
+def _ranked_for_labelling(unlabelled: Unlabelled, job: Job) -> str:
+    """As CSV: the rows with their own columns, and an empty one for the answer."""
+    sample = Random(0).sample(unlabelled, min(len(unlabelled), MOST_RANKED))
+    records, rows = zip(*sample, strict=True)
+    bank = (job.indexer or Indexer.chosen(rows, False, job.model, job.emit)).build(job.task, adaptive=False)
+    job.emit(Activity("Choosing the rows to label next"))
+    chosen = [records[place] for place in worth_labelling(bank, rows, SUGGESTED)]
+    names = [*(name for record in chosen for name in record.cells), *filter(None, [job.columns.answer])]
+    writer = Writer(".csv", list(dict.fromkeys(names)), adds_columns=False)
+    return writer.text([Labelled(each, None, "") for each in chosen], is_first=True)[0]
+
+
 def optimize(
     source: Source | None,
     data: DataSettings,
@@ -115,7 +151,7 @@ def optimize(
     job, dataset, findings, search, earlier = read_inputs(source, data, model, search, from_run, emit)
     job.model = job.model.edit(embedder=stored_name(job.model.embedder)) if job.model.embedder else job.model
     job.task = task = with_function(job.task, data.metric)
-    job.launch, unlabelled = launch, read_unlabelled(dataset, task, emit)
+    job.launch, unlabelled = launch, _read_unlabelled(dataset, task, emit)
     job.folder = folder = RunFolder.for_new_run(run_dir, task.name)
     folder.check_free()
     if not task.is_cross_validated:
@@ -145,34 +181,26 @@ def optimize(
         findings=findings,
         bank=job.indexer.facts if job.indexer else None,
     )
-    to_label = ranked_for_labelling(unlabelled, job)
+    to_label = _ranked_for_labelling(unlabelled, job) if unlabelled else ""
     if search.proposers and not task.steps:
-        task = replace(task, unlabelled=rows_for_a_model(unlabelled, task, search.seed))
+        sample = Random(search.seed).sample(unlabelled, min(len(unlabelled), MOST_FOR_A_MODEL))
+        rows = apart_from(task.test, [row for _, row in sample], task.train + task.dev)
+        task = replace(task, unlabelled=tuple(with_families(rows)))
     searched = task.train + task.dev + task.must_pass + task.unlabelled
     job.task = replace(task, seen=packed(searched, task.test, earlier.task.seen if earlier else ""))
     try:
         job.prepare_models(manifest.search.auxiliaries)
     except ServerError:  # The run can be resumed once the server answers.
-        with _begun(folder, manifest, job.task, to_label):
+        with folder.begun(manifest, job.task, to_label):
             emit(RunOpened(folder.path, manifest.code_flags + job.model.key_flags))
         raise
-    with _begun(folder, with_models(manifest, job), job.task, to_label):
+    with folder.begun(with_models(manifest, job), job.task, to_label):
         try:
             return run_search(job, folder)
         except InputError:
             if not folder.journal.exists():
                 folder.abandon()
             raise
-
-
-@contextmanager
-def _begun(folder: RunFolder, manifest: Manifest, task: Task, to_label: str) -> Iterator[None]:
-    with folder.locked():
-        folder.check_free()  # Another run may have used the folder during a download.
-        folder.begin(manifest, task)
-        if to_label:
-            write_whole(folder.path / TO_LABEL, to_label)
-        yield
 
 
 def dry_run(

@@ -25,7 +25,6 @@ class Predict:
         settings: PredictSettings,
         emit: Emit,
     ) -> None:
-        """Reads the run and checks the file."""
         self._labeller = labeller = Labeller(run, which, model, settings, emit)
         self._file, self._emit = file, emit
         self.rows = NewRows(file, data, labeller.columns, emit)

@@ -10,7 +10,7 @@ from see_local.core.settings import OWN_METRIC, DataSettings, ModelSettings
 from see_local.data.families import outside
 from see_local.engines.middleware.journal import Journal
 from see_local.engines.middleware.meter import Diverged
-from see_local.job.job import Job, RunPrograms
+from see_local.job.job import Run
 from see_local.job.searching import run_search, with_models
 from see_local.program import InputError
 from see_local.runs.folder import RESULT, VERDICT, RunFolder, resolved
@@ -24,7 +24,7 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
     if folder.has(RESULT):
         return folder.result()
     with folder.locked():
-        manifest, job = folder.manifest(), Job.of_run(folder.path, changes, emit)
+        manifest, job = folder.manifest(), Run(folder.path, changes, emit)
         manifest.check_unchanged(row_pins(task := job.task), folder.path)
         if data.metric:
             if not (OWN_METRIC.fullmatch(task.metric) and OWN_METRIC.fullmatch(data.metric)):
@@ -41,15 +41,11 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
         with suppress(Diverged):
             return run_search(job, folder)
         emit(Note("The search has changed, so it starts again from the run's best prompts and its replies."))
-        _start_again(job, folder)
+        manifest, leaders = folder.manifest(), job.leaders()
+        starts = [{name: prompt.to_json() for name, prompt in each.prompts.items()} for each in leaders]
+        tries = manifest.tries + folder.has(VERDICT)  # The test rows have judged its earlier winner.
+        folder.write_manifest(manifest.edit(earlier_prompts=starts + manifest.earlier_prompts, tries=tries))
+        (folder.path / VERDICT).unlink(missing_ok=True)
+        with Journal.opened(folder.journal) as journal:
+            journal.forget("batches")
         return run_search(job, folder)
-
-
-def _start_again(job: Job, folder: RunFolder) -> None:
-    manifest, leaders = folder.manifest(), RunPrograms(job).leaders()
-    starts = [{name: prompt.to_json() for name, prompt in each.prompts.items()} for each in leaders]
-    tries = manifest.tries + folder.has(VERDICT)  # The test rows have judged its earlier winner.
-    folder.write_manifest(manifest.edit(earlier_prompts=starts + manifest.earlier_prompts, tries=tries))
-    (folder.path / VERDICT).unlink(missing_ok=True)
-    with Journal.opened(folder.journal) as journal:
-        journal.forget("batches")

@@ -1,19 +1,24 @@
 """An entry is a run, an export or a prompt file, opened to be scored or to label rows."""
 
 import json
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from see_local.core.events import Emit, Note, ignore
+from see_local.core.events import Activity, Emit, Note, ignore
 from see_local.core.files import read_instruction, read_text
-from see_local.core.settings import MetricOptions, ModelSettings, StepSettings, validating
-from see_local.core.task import Task
-from see_local.data.families import outside, unseen
+from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, StepSettings, validating
+from see_local.core.task import Source, Task
+from see_local.data.families import family_numbers, outside, unseen
+from see_local.data.new_rows import rows_to_score
+from see_local.engines.middleware import WithFunctions
+from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import Engine
-from see_local.job.indexing import LoadedEmbedder
-from see_local.job.job import Job, RunPrograms, model_of
+from see_local.job.job import Job, LoadedEmbedder, Run, model_of
+from see_local.job.tasks import dataset_of
 from see_local.models.aliases import Model
 from see_local.models.embedders import EmbedderFiles
 from see_local.program import InputError, Program, Reasoning, Row
@@ -22,10 +27,17 @@ from see_local.program.reading.reasoning import KEPT_FROM_THINKING, REASONING_TO
 from see_local.runs import prompt_export
 from see_local.runs.folder import resolved
 from see_local.runs.migrations import upgrade
-from see_local.scoring.grading import Grading
+from see_local.scoring.checks import refuse_unscorable
+from see_local.scoring.evaluator import Evaluator, Refusals
+from see_local.scoring.grading import Grading, infer_metric, with_answers
+from see_local.scoring.labels import scores_of
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
+from see_local.scoring.metrics.own_function import with_function
+from see_local.scoring.stats import interval
 from see_local.search.methods import method_for
+
+FOR_ANY_ROWS = {"metric", "functions", "must_pass", *MetricOptions.model_fields}  # Flags that need no TASK.
 
 
 @dataclass
@@ -36,6 +48,36 @@ class Entry:
     own_model: str | None = None  # That it was scored on.
     has_decoding: bool = True  # If not, one that suits the task's rows is inferred.
     own_metric: str = ""  # An export's.
+
+    def give_rows(self, source: Source | None, data: DataSettings) -> None:
+        """The source's rows and the flags' metric replace the entry's own."""
+        job, task = self.job, self.job.task
+        metric = data.metric or task.metric
+        if source is not None:
+            usual = job.columns if job.columns.inputs else None
+            # A task file can't replace a judge or the user's own metric.
+            own = {"metric": metric} if metric and not metric_for(metric).needs_answers else {}
+            flags = data.edit(instruction="", steps=(), **own)
+            dataset = dataset_of(source, flags, job.emit, usual, task.metric)
+            job.columns, data = usual or dataset.columns, dataset.settings
+            rows = rows_to_score(dataset, job.columns.inputs)
+            metric = data.metric or task.metric or infer_metric(rows, dataset.kind)[0]
+            train = task.train if self.has_decoding else tuple(dataset.rows)  # They show what suits it.
+            task = replace(task, name=dataset.name, train=train, test=rows)
+        elif data.model_fields_set - FOR_ANY_ROWS:
+            remedy = "Name a TASK to use them with."
+            raise InputError(f"Columns, encoding and sheet describe a data file. {remedy}")
+        # Another model's replies go to the run's own judge.
+        judge = (task.options.judge or self.own_model) if metric and metric_for(metric).uses_judge else None
+        job.task = replace(task, metric=metric, options=task.options.edit(judge=judge).under(data))
+        job.load_functions(data.functions if task.steps else {})  # `compare` gives both the same flags.
+
+    def make_ready(self, rows: Sequence[Row], flags: DataSettings) -> None:
+        """To be scored on these rows, with any embedder and any metric that the flags name loaded."""
+        refuse_unscorable(task := with_answers(replace(self.job.task, test=tuple(rows))))
+        self.job.task = with_function(task, flags.metric)
+        if self.program.lookup:
+            self.job.load_embedder()
 
     def unseen(self, rows: Sequence[Row]) -> tuple[Row, ...]:
         """Without the families that a search has seen, or that an export shows: its user may add examples."""
@@ -55,10 +97,9 @@ class Entry:
                 program = program.edited(program.last, reasoning=Reasoning("thinking", tokens))
         if lookup and lookup.calibration and program.needs_model:
             if "score" in engine.lacks and not lookup.bank.has_tags:
-                raise InputError(
-                    "The server can't give each label's probability, which this program needs. Use vLLM. "
-                    "Or pass --prompt classifier, which needs no language model."
-                )
+                fault = "The server can't give each label's probability, which this program needs."
+                remedy = "Use vLLM. Or pass --prompt classifier, which needs no language model."
+                raise InputError(f"{fault} {remedy}")
             if not self.job.model.is_served and self.job.model.model != self.own_model:
                 caveat = f"This program was calibrated for {self.own_model}, and may suit no other."
                 emit(Note(caveat, warning=True))
@@ -106,15 +147,13 @@ def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag:
     """`which` chooses among a run's programs, and `flag` is what sets it."""
     path = _located(path)
     if path.is_dir() and not (path / PROGRAM).exists():
-        job = Job.of_run(path, changes, emit)
-        program = RunPrograms(job).chosen(which, flag)
-        return Entry(path, job, program, job.folder.manifest().model.model if job.folder else None)
+        run = Run(path, changes, emit)
+        return Entry(path, run, run.chosen(which, flag), run.folder.manifest().model.model)
     if which != "recommended":
         raise InputError(f"{path} holds only one prompt. Name its run to choose another.")
     with reading(path), validating(str(path)):
         export, has_decoding = (_python_export(path), True) if path.is_dir() else _file_export(path, emit)
     program, metric = export.program, export.metric or ""
-
     files = {name: str(path / function) for name, function in export.functions.items()}
     written = dict.fromkeys(program.prompts, "")
     steps = tuple(
@@ -122,12 +161,8 @@ def open_entry(path: Path, which: str, changes: ModelSettings, emit: Emit, flag:
         for name in (() if program.takes_examples else program.steps)
     )
     task = Task(path.stem, (), (), (), metric, "", MetricOptions(tools=program.decoding.tools), steps)
-    job = Job(
-        replace(task, seen=export.seen),
-        export.columns,
-        model_of(ModelSettings(model=export.model), changes),
-        emit,
-    )
+    model = model_of(ModelSettings(model=export.model), changes)
+    job = Job(replace(task, seen=export.seen), export.columns, model, emit)
     return Entry(path, job, program, export.model, has_decoding, metric)
 
 
@@ -139,9 +174,8 @@ def is_plain_prompt(path: Path) -> bool:
 
 def _located(path: Path) -> Path:
     if not (path := resolved(path)).exists():
-        raise InputError(
-            f"Can't read {path}: there is no such run or file. Check the path, or see `see-local runs`."
-        )
+        remedy = "Check the path, or see `see-local runs`."
+        raise InputError(f"Can't read {path}: there is no such run or file. {remedy}")
     return path.parent if path.name in {PROGRAM, "program.py"} and (path.parent / PROGRAM).exists() else path
 
 
@@ -163,3 +197,51 @@ def _file_export(path: Path, emit: Emit) -> tuple[Export, bool]:
     for caveat in prompt_export.caveats(stored):
         emit(Note(caveat, warning=True))
     return export, "sampling" in stored
+
+
+class Scored:
+    """An entry's outcome on its test rows. `limit` is on a reply's tokens."""
+
+    def __init__(self, entry: Entry, engine: Engine, limit: int | None) -> None:
+        metric, task, emit = entry.fit_to(engine, limit), entry.job.task, entry.job.emit
+        self.program, self.task, self._model = entry.program, task, entry.job.model
+        journaled = JournaledEngine(WithFunctions(engine, task.steps), Journal(":memory:"), emit)
+        self.evaluator = Evaluator(journaled, metric, Refusals(emit))
+        emit(Activity("Scoring the test rows"))
+        began = time.monotonic()
+        self.evaluator.run([self.program], task.test)
+        self.seconds = (time.monotonic() - began) / len(task.test)  # For a row.
+        self.cells = self.evaluator.cells[self.program]
+        self.statistics = self.evaluator.statistics(self.program, task.test)
+
+    def record(self, must_pass: Sequence[Row] = (), least: float | None = None) -> dict[str, Any]:
+        """It has `passed` if it scores at least `least`, and misses no must-pass row."""
+        evaluator, program, rows = self.evaluator, self.program, self.task.test
+        low, high = interval(self.statistics, evaluator.metric, family_numbers(rows))
+        score, misses = evaluator.score(program, rows), evaluator.misses(program, must_pass)
+        graded = [(row, self.cells[row].prediction.answer, self.cells[row].score) for row in rows]
+        missed = [row_record(row) | {"prediction": self.cells[row].prediction.answer} for row in misses]
+        return {
+            "score": score,
+            "interval": {"low": low, "high": high},
+            "rows": len(rows),
+            "task": self.task.name,
+            "metric": self.task.metric,
+            "model": self._model.model,
+            "engine": self._model.engine,
+            "max_output_tokens": program.decoding.max_output_tokens,
+            "constraint": program.decoding.constrained_to,
+            "failures": evaluator.failures(program, rows),
+            "scores": evaluator.named_scores(program, rows),
+            "labels": {label: each._asdict() for label, each in scores_of(graded, program.decoding).items()},
+            "cost": {
+                "prompt_tokens": fmean(self.cells[row].prediction.reply.usage.prompt_tokens for row in rows),
+                "output_tokens": evaluator.output_tokens(program, rows),
+            },
+            "must_pass": {"rows": len(must_pass), "misses": missed} if must_pass else None,
+            "passed": not misses and score >= (least or 0) - 1e-9,
+        }
+
+
+def row_record(row: Row) -> dict[str, Any]:
+    return {"source": row.source, "id": row.id or None, "input": dict(row.inputs), "answer": row.answer}

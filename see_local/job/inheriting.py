@@ -10,7 +10,7 @@ from see_local.core.events import Emit, Note
 from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
-from see_local.job.job import Job, RunPrograms
+from see_local.job.job import Run
 from see_local.job.tasks import dataset_of
 from see_local.program import InputError, Program, Prompt, Row, Static, normalize
 from see_local.program.prompts import markup
@@ -22,21 +22,14 @@ FOLLOW_THE_METHOD = {"ape", "adaptive", "reasoning"}
 
 
 class Inheritance:
-    def __init__(self, job: Job, flags: DataSettings) -> None:
-        assert job.folder, "only a run is continued"
-        self._job, self._flags, self._programs = job, flags, RunPrograms(job)
-        self._path, self._manifest = job.folder.path, job.folder.manifest()
-        self._tested = job.folder.tested()
-        self.task = job.task
-        self._shipped = self._programs.named("recommended" if self._tested else "baseline")
+    def __init__(self, run: Run, flags: DataSettings) -> None:
+        self._run, self._flags, self.task = run, flags, run.task
+        self._path, self._manifest, self._tested = run.folder.path, run.folder.manifest(), run.folder.tested()
+        self._shipped = run.named("recommended" if self._tested else "baseline")
         self._old_labels = _vocabulary(self.task)
-
-    @property
-    def tries(self) -> int:
-        """Every run that keeps a prompt has tried another against it. A new one starts a new count."""
-        if not self._tested:
-            return self._manifest.tries
-        return 1 + (self._manifest.tries if self._tested["recommended"] == "baseline" else 1)
+        # Every run that keeps a prompt has tried another against it. A new one starts a new count.
+        is_kept = not self._tested or self._tested["recommended"] == "baseline"
+        self.tries = (self._manifest.tries if is_kept else 1) + bool(self._tested)
 
     def must_pass(self, task: Task) -> tuple[Row, ...]:
         """The run's copy, for when their file is gone. Any that the data no longer has as it was goes too."""
@@ -44,7 +37,7 @@ class Inheritance:
         return tuple(row for row in self.task.must_pass if row.input_key not in gone)
 
     def model(self, flags: ModelSettings) -> ModelSettings:
-        return self._job.model.edit(embedder=flags.embedder or self._manifest.model.embedder)
+        return self._run.model.edit(embedder=flags.embedder or self._manifest.model.embedder)
 
     def search(self, flags: SearchSettings) -> SearchSettings:
         own, given = self._manifest.search, flags.model_fields_set
@@ -109,21 +102,16 @@ class Inheritance:
                 if (text := written.get(name)) is not None
             )
 
-        leaders = [shipped, *self._programs.leaders()]
+        leaders = [shipped, *self._run.leaders()]
         starts = [adapted(shipped, set()), *(adapted(each, new) for each in leaders)]
         return [{name: prompt.to_json() for name, prompt in each} for each in dict.fromkeys(starts)]
 
     def findings(self, task: Task) -> Iterator[str]:
-        old, new = (Prompt.written(each.instruction) for each in (self.task, task))
-        if set(old.kept) - set(new.kept) or (old.frame and not new.frame):
-            yield (
-                "The earlier prompts get the new prompt's <keep> passages and frame, and lose their own. "
-                "To keep those, write them in the new prompt."
-            )
-        yield from self._unknown_labels(task, new)
-
-    def _unknown_labels(self, task: Task, written: Prompt) -> Iterator[str]:
-        """Warns if a prompt gives the model the old labels, and not the new ones."""
+        """Warns if the earlier prompts lose their markup, or give the model only the old labels."""
+        old, written = (Prompt.written(each.instruction) for each in (self.task, task))
+        if set(old.kept) - set(written.kept) or (old.frame and not written.frame):
+            change = "The earlier prompts get the new prompt's <keep> passages and frame, and lose their own."
+            yield f"{change} To keep those, write them in the new prompt."
         before, new = self._old_labels, self._new_labels(task)
 
         def lacking(known: Set[str]) -> str:
@@ -133,10 +121,8 @@ class Inheritance:
         own, user = (labels_mentioned(each.instruction, before | new) for each in (baseline, written))
         shown = own.union(*(tags_named(row.answer, list(before)) for row in baseline.examples))
         if names := lacking(own) or lacking(user):
-            yield (
-                f"The prompt lists its labels, but not the new {names}. "
-                "Add that to the list, and pass the prompt as --instruction-file."
-            )
+            remedy = "Add that to the list, and pass the prompt as --instruction-file."
+            yield f"The prompt lists its labels, but not the new {names}. {remedy}"
         elif names := lacking(shown):
             is_mended = self._shipped.takes_examples and not baseline.reasoning
             remedy = "The search tries it with some added." if is_mended else "Name that in the instruction."
@@ -144,24 +130,21 @@ class Inheritance:
 
     def _with_current(self, program: Program, rows: Sequence[Row]) -> Program:
         """If none of the earlier train rows has gone or changed, every step's examples still hold."""
-        earlier = {*self.task.train, *self.task.must_pass}
         if program.takes_examples:
             return with_examples_from(program, rows)
+        earlier = {*self.task.train, *self.task.must_pass}
         return program if earlier <= set(rows) else with_examples_from(program, earlier.intersection(rows))
 
     def _new_labels(self, task: Task) -> frozenset[str]:
         return _vocabulary(task) - self._old_labels if self._old_labels else frozenset()
 
     def _is_continued(self, task: Task) -> bool:
-        def written(each: Task) -> list[object]:
-            return [each.instruction, *((step.name, step.instruction) for step in each.steps)]
-
-        is_given = self._flags.instruction is not None or written(task) != written(self.task)
-        return self.is_same_task(task) and not is_given
+        old, new = ([(step.name, step.instruction) for step in each.steps] for each in (self.task, task))
+        is_same = (task.instruction, new) == (self.task.instruction, old)
+        return self.is_same_task(task) and is_same and self._flags.instruction is None
 
 
 def _vocabulary(task: Task) -> frozenset[str]:
-    """Its labels or tags, normalized."""
     return frozenset(map(normalize, task.answers.vocabulary))
 
 

@@ -1,33 +1,128 @@
-"""A job: the task, the models and the run folder that a command works with. Each is opened once."""
+"""A job: the task, the models, the embedder and the run folder that a command works with, opened once."""
 
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from random import Random
 from typing import Any, Self
 
-from see_local.core.events import Emit, Note
+from see_local.core.events import Activity, Emit, Note, Progress
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
+from see_local.data.splits import sample_by_answer
 from see_local.data.steps import with_functions
+from see_local.engines.failures import explained_failures
 from see_local.engines.launch import prepare
-from see_local.engines.launch.base import Launch
+from see_local.engines.launch.base import Launch, output_sent_to
 from see_local.engines.protocol import Engine
+from see_local.fitting.bank import build_bank
 from see_local.fitting.calibration import classifier_alone
-from see_local.job.indexing import Indexer
+from see_local.models import embedders
 from see_local.models.aliases import is_same_model, stored_name
-from see_local.program import Columns, Decoding, InputError, Program
+from see_local.models.embedders import EmbedderFiles
+from see_local.models.hardware import fit_threads_to_quota
+from see_local.models.weights import fingerprints
+from see_local.program import Columns, Decoding, InputError, Program, Row
 from see_local.program.functions import StepFunction
-from see_local.program.retrieval.bank import Bank
+from see_local.program.retrieval.bank import Bank, Floats, Index, texts_of
 from see_local.runs.folder import CANDIDATES, MANIFEST, RESULT, RunFolder
+from see_local.runs.manifest import BankFacts
 from see_local.search.methods import method_for
 
+MOST_FOR_A_STATIC_RUN = 2000  # Rows. Its classifier is only for comparison, and shouldn't hold it up.
 INSTEAD = {
     "baseline": "No gain was proven, so this is the starting prompt.",
     "reference": "The reference did better on the test rows, so this is the reference.",
 }
+
+
+class LoadedEmbedder:
+    def __init__(self, files: EmbedderFiles, trusted: bool, emit: Emit) -> None:
+        emit(Note(f"Embedder: {files.name}. --embedder names another, or none."))
+        emit(Activity(f"Loading {files.name}"))
+        from see_local.program.retrieval.embedder import Embedder
+
+        fit_threads_to_quota()
+        try:
+            with output_sent_to():
+                self._embed = Embedder(files.folder, files.model.prefix, trusted)
+                self._embed(["Two texts", "of different lengths, to try padding."])
+        except Exception as error:  # transformers raises many kinds, depending on what the model is.
+            cause = str(error).strip().partition("\n")[0]
+            needs_code = "trust_remote_code" in str(error)
+            advice = "pass --trust-remote-code" if needs_code else "name another --embedder"
+            remedy = f"Check its files, or {advice}."
+            raise InputError(f"Can't run {files.name} as an embedder ({cause}). {remedy}") from error
+
+    @explained_failures()
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        return self._embed(texts)
+
+    def with_progress(self, texts: Sequence[str], emit: Emit) -> Floats:
+        return self._embed(texts, lambda done: emit(Progress(done, len(texts), "rows")))
+
+
+@dataclass
+class Indexer:
+    """With no embedder, it compares rows by their words. `model.embedder` may say where that is now."""
+
+    facts: BankFacts
+    model: ModelSettings
+    emit: Emit
+
+    @classmethod
+    def chosen(cls, rows: Sequence[Row], is_needed: bool, model: ModelSettings, emit: Emit) -> Self:
+        """An embedder is downloaded only if it is named or needed."""
+        texts = [row.text for row in rows]
+        if model.embedder:
+            files = embedders.named_embedder(model.embedder, model, emit)
+        elif is_needed:
+            files = embedders.default_embedder(texts, model, emit)
+        else:
+            files = embedders.present_embedder(texts)
+        facts = BankFacts(embedder=files.name if files else embedders.WORDS, weights=_fingerprint(files))
+        return cls(facts, model, emit)
+
+    @classmethod
+    def for_task(cls, task: Task, adaptive: bool, model: ModelSettings, emit: Emit) -> Self | None:
+        """Only an adaptive search and a task with labels or tags have a bank."""
+        has_bank = adaptive or task.answers.vocabulary
+        return cls.chosen(task.train + task.dev, adaptive, model, emit) if has_bank else None
+
+    @cached_property
+    def files(self) -> EmbedderFiles | None:
+        files = embedders.named_embedder(self.model.embedder or self.facts.embedder, self.model, self.emit)
+        if _fingerprint(files) != self.facts.weights:
+            made = f"This run's bank was made with --embedder {self.facts.embedder}"
+            found = f"{self.model.embedder or 'that model now'} has other weights"
+            raise InputError(f"{made}, and {found}. Give a copy of the same model as --embedder.")
+        return files
+
+    @cached_property
+    def embedder(self) -> LoadedEmbedder | None:
+        return self.files and LoadedEmbedder(self.files, self.model.trust_remote_code, self.emit)
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        assert self.embedder, "a bank that compares words embeds nothing"
+        return self.embedder(texts)
+
+    def build(self, task: Task, adaptive: bool) -> Bank:
+        """This also measures the seconds that a row takes to embed."""
+        known, labels, embedder = task.train + task.dev, task.answers.vocabulary, self.embedder
+        rows = known if adaptive else sample_by_answer(known, MOST_FOR_A_STATIC_RUN, Random(0))
+        texts, began = texts_of(rows, labels), time.monotonic()
+        self.emit(Activity(f"Indexing {len(rows):,} rows"))
+        index = Index(texts, embedder.with_progress(texts, self.emit) if embedder else None, embedder)
+        self.facts = self.facts.edit(seconds_a_row=(time.monotonic() - began) / len(texts) if embedder else 0)
+        return build_bank(rows, labels, index, bool(task.answers.tags))
+
+
+def _fingerprint(files: EmbedderFiles | None) -> str:
+    return fingerprints(files.folder)["weights"] if files else ""
 
 
 @dataclass
@@ -40,20 +135,12 @@ class Job:
     indexer: Indexer | None = None  # If it has a bank.
     launch: Launch | None = None
 
-    @classmethod
-    def of_run(cls, path: Path, changes: ModelSettings, emit: Emit) -> Self:
-        run = (folder := RunFolder.existing(path)).manifest()
-        indexer = Indexer(run.bank, run.model.under(changes), emit) if run.bank else None
-        return cls(folder.task(), run.columns, model_of(run.model, changes), emit, folder, indexer)
-
     @cached_property
     def bank(self) -> Bank | None:
         """The run's own if it has one, so that every row gets the same neighbours again."""
-        if not self.indexer:
-            return None
-        if self.folder and self.folder.manifest().bank:
+        if self.indexer and self.folder and self.folder.manifest().bank:
             return self.folder.bank(self.task, self.indexer.embed)
-        return self.indexer.build(self.task, adaptive=False)
+        return self.indexer.build(self.task, adaptive=False) if self.indexer else None
 
     def load_embedder(self) -> None:
         """Call this before the language model loads, which takes whatever memory is free."""
@@ -95,24 +182,29 @@ def model_of(own: ModelSettings, changes: ModelSettings) -> ModelSettings:
     return (own if same else ModelSettings(model=own.model)).under(changes)
 
 
-class RunPrograms:
-    def __init__(self, job: Job) -> None:
-        assert job.folder, "only a run holds programs"
-        self._job, self._folder, self._run = job, job.folder, job.folder.manifest()
-        self._decoding = self._run.decoding or Decoding()  # It has none if its model never loaded.
+class Run(Job):
+    """A stored run, and the programs that it holds."""
+
+    folder: RunFolder
+
+    def __init__(self, path: Path, changes: ModelSettings, emit: Emit) -> None:
+        run = (folder := RunFolder.existing(path)).manifest()
+        indexer = Indexer(run.bank, run.model.under(changes), emit) if run.bank else None
+        super().__init__(folder.task(), run.columns, model_of(run.model, changes), emit, folder, indexer)
+        self._decoding = run.decoding or Decoding()  # It has none if its model never loaded.
 
     def leaders(self) -> list[Program]:
         """The best so far, best first."""
-        if not self._folder.has(CANDIDATES):
+        if not self.folder.has(CANDIDATES):
             return []
-        with self._folder.opened(CANDIDATES) as stored:
+        with self.folder.opened(CANDIDATES) as stored:
             return list(map(self._revived, stored["pool"]))
 
     def named(self, which: str = "recommended") -> Program:
         """An unfinished run recommends its best so far, unless that has been tested and proved nothing."""
-        folder = self._folder
+        folder, run = self.folder, self.folder.manifest()
         if which == "classifier":
-            if not ((bank := self._job.bank) and bank.labels):
+            if not ((bank := self.bank) and bank.labels):
                 raise InputError("This run has no classifier. A new run on a task with labels has one.")
             return classifier_alone(bank, self._decoding)
         if which == "recommended" and (tested := folder.tested()):
@@ -125,14 +217,14 @@ class RunPrograms:
             raise InputError(f"An unfinished run has no {which} prompt. {remedy}")
         if which != "baseline" and (leaders := self.leaders()):
             return leaders[0]
-        if self._run.baseline:
+        if run.baseline:
             with folder.opened(MANIFEST):
-                return self._revived(self._run.baseline)
-        return method_for(self._run.search).program(self._job.task, self._decoding)
+                return self._revived(run.baseline)
+        return method_for(run.search).program(self.task, self._decoding)
 
     def chosen(self, which: str, flag: str = "--prompt") -> Program:
         """For someone who is about to use it, and is told what they should know. `flag` chooses another."""
-        program, result, emit = self.named(which), self._folder.tested(), self._job.emit
+        program, result, emit = self.named(which), self.folder.tested(), self.emit
         if not result:
             emit(Note("This run is unfinished, so its prompts are untested.", warning=True))
         elif which in {"recommended", result["recommended"]} and result.get("ship") is False:
@@ -144,9 +236,9 @@ class RunPrograms:
         return program
 
     def _revived(self, stored: dict[str, Any]) -> Program:
-        return Program.from_json(stored, self._decoding, self._bank)
+        def bank() -> Bank:
+            if not self.bank:
+                raise ValueError("a program is adaptive, and the run has no bank")
+            return self.bank
 
-    def _bank(self) -> Bank:
-        if not self._job.bank:
-            raise ValueError("a program is adaptive, and the run has no bank")
-        return self._job.bank
+        return Program.from_json(stored, self._decoding, bank)

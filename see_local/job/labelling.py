@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from see_local.core.events import Emit
@@ -18,13 +17,12 @@ from see_local.engines.protocol import Engine, NoModel
 from see_local.fitting import confidence
 from see_local.fitting.confidence import Evidence, Outcome
 from see_local.job.entries import open_entry
-from see_local.job.indexing import Indexer
-from see_local.job.job import started
+from see_local.job.job import Indexer, started
 from see_local.program import InputError, Record, Row
 from see_local.program.reading.decoding import NO_INPUT
 from see_local.program.requests import Watch, unwatched
 from see_local.program.retrieval.bank import Bank
-from see_local.runs.folder import CONFIDENCE, RunFolder
+from see_local.runs.folder import CONFIDENCE
 from see_local.runs.manifest import FORMAT
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
@@ -67,10 +65,8 @@ class Labeller:
         if not is_graded:
             job.task = replace(job.task, options=job.task.options.edit(judge=None))
         elif job.task.metric.startswith("function:"):
-            raise InputError(
-                "Confidence needs the run's metric, and a run can't store a function. "
-                "Optimize again with the metric in a file, named as file.py:name."
-            )
+            remedy = "Optimize again with the metric in a file, named as file.py:name."
+            raise InputError(f"Confidence needs the run's metric, and a run can't store a function. {remedy}")
         else:
             job.task = with_function(job.task, self._settings.metric)
         with ExitStack() as stack:
@@ -80,7 +76,9 @@ class Labeller:
                 entry.fit_to(engine, self._settings.max_output_tokens)
                 engine = WithFunctions(WithLogprobs(engine) if rates else engine, job.task.steps)
             if rates:
-                self._fit(job.task if is_graded else replace(job.task, metric="exact"), bank, engine)
+                task = job.task if is_graded else replace(job.task, metric="exact")
+                outcomes = self._outcomes(task, bank, engine)
+                self._rater = confidence.fit_rater(outcomes, bank, self._settings.max_error, job.emit)
             yield engine
 
     def label(
@@ -90,31 +88,23 @@ class Labeller:
         predictions = self.entry.program.run(rows, engine, watch)
         unrated = ((each, 0.0) for each in predictions)
         rated = iter(self._rater.rate(rows, predictions) if self._rater else unrated)
-        labelled = []
-        for record, row in batch:
-            prediction, confidence = next(rated) if row.has_input else (NO_INPUT, 0.0)
-            labelled.append(Labelled(record, prediction.answer, prediction.status, confidence))
-        return labelled
+        outcomes = ((record, next(rated) if row.has_input else (NO_INPUT, 0.0)) for record, row in batch)
+        return [Labelled(record, each.answer, each.status, rating) for record, (each, rating) in outcomes]
 
-    def _fit(self, task: Task, bank: Bank | None, engine: Engine) -> None:
-        job, program, max_error = self._job, self.entry.program, self._settings.max_error
+    def _outcomes(self, task: Task, bank: Bank | None, engine: Engine) -> list[Outcome]:
+        """On the held-out rows. The run folder keeps them for next time, if it can be written to."""
+        job, program = self._job, self.entry.program
         assert job.folder, "only a run has labelled rows"
-        rows, launch = confidence.held_out(task, program, max_error), job.launch
+        rows, launch = confidence.held_out(task, program, self._settings.max_error), job.launch
         models = job.indexer and job.indexer.facts.weights, launch and [launch.pins, launch.settings.engine]
         metric = Grading.restore(task, program.decoding).metric
+        key, stored = self.digest(len(rows), *models), {}
+        with suppress(InputError), job.folder.opened(CONFIDENCE) as content:
+            stored = {**content["outcomes"]}
+            return [(Evidence(*map(float, evidence)), bool(right)) for evidence, right in stored[key]]
         evaluator = Evaluator(JournaledEngine(engine, Journal(":memory:"), job.emit), metric)
-        compute = partial(confidence.outcomes_of, program, rows, bank, evaluator, job.emit)
-        outcomes = _remembered(job.folder, self.digest(len(rows), *models), compute)
-        self._rater = confidence.fit_rater(outcomes, bank, max_error, job.emit)
-
-
-def _remembered(folder: RunFolder, key: str, compute: Callable[[], list[Outcome]]) -> list[Outcome]:
-    """The run folder keeps them for next time, if it can be written to."""
-    stored = {}
-    with suppress(InputError), folder.opened(CONFIDENCE) as content:
-        stored = {**content["outcomes"]}
-        return [(Evidence(*map(float, evidence)), bool(right)) for evidence, right in stored[key]]
-    kept = dict(list(stored.items())[1 - KEPT :]) | {key: (outcomes := compute())}
-    with suppress(OSError):
-        folder.write(CONFIDENCE, {"format": FORMAT, "outcomes": kept})
-    return outcomes
+        outcomes = confidence.outcomes_of(program, rows, bank, evaluator, job.emit)
+        kept = dict(list(stored.items())[1 - KEPT :]) | {key: outcomes}
+        with suppress(OSError):
+            job.folder.write(CONFIDENCE, {"format": FORMAT, "outcomes": kept})
+        return outcomes

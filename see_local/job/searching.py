@@ -2,27 +2,33 @@
 
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from random import Random
+from statistics import fmean
 from typing import Any
 
-from see_local.core.events import Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
+from see_local.core.events import Activity, Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
+from see_local.core.files import write_whole
 from see_local.core.task import Task
-from see_local.data.splits import split_off_dev
-from see_local.engines.middleware import WithFunctions
+from see_local.data.splits import split_off_dev, stratified
+from see_local.data.writers import Labelled, Writer
+from see_local.engines.middleware import Middleware, WithFunctions
 from see_local.engines.middleware.journal import Journal, JournaledEngine
+from see_local.engines.protocol import Engine
 from see_local.job.job import Job
 from see_local.job.testing import announce_price, run_test_pass
-from see_local.job.unlabelled import model_labels
-from see_local.program import ToolSupport
+from see_local.program import Record, Reply, Request, Row, ToolSupport
 from see_local.program.prompts.messages import uses_tools
+from see_local.program.prompts.tools import calls_in
 from see_local.program.reading.reasoning import KEPT_FROM_THINKING
-from see_local.program.retrieval.bank import Bank
-from see_local.runs.folder import BANK, CANDIDATES, PREDICTIONS, RESULT, RunFolder
+from see_local.program.requests import Call, Watch
+from see_local.runs.folder import BANK, CANDIDATES, MODEL_LABELLED, PREDICTIONS, RESULT, RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.runs.records import candidates_record, predictions_record, result_record
 from see_local.scoring.checks import long_rows
+from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.search.methods import method_for, method_for_task, refuse_impossible
 from see_local.search.proposing.proposers import models_named
@@ -31,6 +37,9 @@ from see_local.search.state import Search, searched_part
 MANY_CANDIDATES = 200
 THINKS = "This model always thinks, so every prompt lets it. Only the answer that follows is constrained."
 YOUNG_OBJECTS = 200_000  # Between collections. At the usual 700, each prompt's token ids are all visited.
+MOST_FOR_A_MODEL, MOST_EXAMPLES = 300, 24  # The rows that a proposer labels, and those that it is shown.
+
+ModelLabels = tuple[list[Row], float | None]  # The rows that a model labelled, and its score on the dev rows.
 
 
 def with_models(manifest: Manifest, job: Job) -> Manifest:
@@ -64,7 +73,13 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
     def clock() -> float:
         return time.monotonic() - engine.idle_seconds
 
-    began, bank = time.monotonic(), _bank(job, folder)
+    began = time.monotonic()
+    job.load_embedder()
+    if job.indexer and not folder.has(BANK):
+        job.bank = job.indexer.build(job.task, settings.adaptive)
+        folder.write_manifest(folder.manifest().edit(bank=job.indexer.facts))
+        folder.write_bank(job.bank, job.task)
+    bank = job.bank
     embedding = facts.seconds_a_row if (facts := folder.manifest().bank) else 0
     with launch.start(folder.log, emit) as engine:
         if manifest.decoding:
@@ -78,7 +93,7 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
         folder.write_manifest(manifest := _with_engine(folder.manifest(), task, search))
         with Journal.opened(folder.journal) as journal, rare_collections():
             journaled = JournaledEngine(WithFunctions(engine, task.steps), journal, emit)
-            labelled, agreement = model_labels(task, search, journaled, folder)
+            labelled, agreement = _model_labels(task, search, journaled, folder)
             train, dev = split_off_dev(labelled, settings.seed)  # The user's own dev rows stay dev rows.
             rows = searched_part(replace(task, train=(*task.train, *train), dev=(*task.dev, *dev)))
             search = replace(search, task=rows, journaled=journaled, emit=save_and_emit)
@@ -97,17 +112,6 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
         result["unlabelled"] = counts if manifest.unlabelled_rows else None
         folder.write(RESULT, result | {"seconds": seconds | {"test": time.monotonic() - began}})
     return folder.result()
-
-
-def _bank(job: Job, folder: RunFolder) -> Bank | None:
-    """A new run's is built and stored."""
-    job.load_embedder()
-    if not job.indexer or folder.has(BANK):
-        return job.bank
-    bank = job.indexer.build(job.task, folder.manifest().search.adaptive)
-    folder.write_manifest(folder.manifest().edit(bank=job.indexer.facts))
-    folder.write_bank(bank, job.task)
-    return bank
 
 
 def _with_engine(manifest: Manifest, task: Task, search: Search) -> Manifest:
@@ -134,6 +138,50 @@ def _with_engine(manifest: Manifest, task: Task, search: Search) -> Manifest:
         tool_support=support,
         findings=tuple(dict.fromkeys([*manifest.findings, *too_long])),
     )
+
+
+def _model_labels(task: Task, search: Search, engine: Engine, folder: RunFolder) -> ModelLabels:
+    """The first other model among the proposers gets the baseline, with train rows as examples."""
+    labeller = next((each for each in search.proposers.models if each.name and each.kind == "chat"), None)
+    if not (labeller and task.unlabelled):
+        return [], None
+    name, shown = labeller.name, stratified(task.train, Random(0))
+    search.emit(Activity(f"Labelling {len(task.unlabelled):,} rows with {name}"))
+    engine = ToModel(engine, name)
+    examples = search.sizer.fitting(search.baseline, search.last, shown, MOST_EXAMPLES)
+    for count in range(len(examples), -1, -1):
+        program = search.baseline.edited(search.last, examples=examples[:count])
+        if max(map(engine.count, program.requests(task.dev[0]))) <= labeller.context / 2:
+            break
+    rows = []
+    for row, each in zip(task.unlabelled, program.run(task.unlabelled, engine), strict=True):
+        if each.answer and each.status == "ok":
+            is_call = program.decoding.reads_calls and bool(calls_in(each.answer))
+            rows.append(replace(row, answers=(each.answer,), is_model_labelled=True, is_call=is_call))
+    records = (Record(row.source, dict(row.inputs) | {"source": row.source}) for row in rows)
+    if marked := [Labelled(next(records), row.answer, "model-labelled") for row in rows]:
+        text, _ = Writer(".csv", [*task.columns, "source"]).text(marked, is_first=True)
+        write_whole(folder.path / MODEL_LABELLED, text)
+    evaluator = Evaluator(engine, search.grading.metric)
+    evaluator.run([program], task.dev[: MOST_FOR_A_MODEL // 3])
+    score = fmean(cell.score for cell in evaluator.cells[program].values())
+    search.emit(Note(f"{name} labelled {len(rows):,} rows. On your own dev rows it scores {score:.2f}."))
+    return rows, score
+
+
+class ToModel(Middleware):
+    """Sends a program's requests to an auxiliary model. A judge's still go to the judge."""
+
+    def __init__(self, engine: Engine, model: str) -> None:
+        super().__init__(engine)
+        self.count = lambda request: engine.count(self._addressed(request))
+        self._model = model
+
+    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        return super()._call(call, list(map(self._addressed, requests)), watch)
+
+    def _addressed(self, request: Request) -> Request:
+        return request if request.purpose == "judge" else replace(request, model=self._model)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from see_local.scoring.metrics import metric_for
 FEWEST_ROWS = 5  # In each split.
 FEWEST_IN_ALL, FEWEST_TO_CROSS_VALIDATE = 10, 3  # The second is in train and in dev.
 ONCE = "A family stays in one split, and counts once as evidence."
+Splits = dict[str, list[Row]]
 
 
 def dataset_of(
@@ -79,9 +80,7 @@ def task_of(dataset: Dataset, emit: Emit, earlier: Task | None = None, to_search
     return with_answers(replace(task, steps=settings.steps, leaked=leaked))
 
 
-def _without_leaks(
-    given: dict[str, list[Row]], earlier: Task | None, seed: int
-) -> tuple[dict[str, list[Row]], tuple[Row, ...]]:
+def _without_leaks(given: Splits, earlier: Task | None, seed: int) -> tuple[Splits, tuple[Row, ...]]:
     """The user's own splits, and the rows that are left out of them."""
     train, dev, test = given["train"], given.get("dev", []), given["test"]
     kept = list(unseen(outside(train + dev, test), earlier.seen if earlier else ""))
@@ -114,9 +113,7 @@ def too_few(task: Task) -> str:
     can_cross_validate = len(task.rows) >= FEWEST_IN_ALL and smaller >= FEWEST_TO_CROSS_VALIDATE
     if can_cross_validate if task.is_cross_validated else min(task.sizes.values()) >= FEWEST_ROWS:
         return ""
-    return (
-        f"{task.name} has too few rows: {', '.join(f'{n} {split}' for split, n in task.sizes.items())}. "
-        f"Each split needs {FEWEST_ROWS}, or else one file needs {FEWEST_IN_ALL} different inputs"
-        f"{', in several groups of --group-column' if any(row.group for row in task.rows) else ''}. "
-        "A reliable verdict takes a few hundred."
-    )
+    sizes = ", ".join(f"{count} {split}" for split, count in task.sizes.items())
+    groups = ", in several groups of --group-column" if any(row.group for row in task.rows) else ""
+    need = f"Each split needs {FEWEST_ROWS}, or else one file needs {FEWEST_IN_ALL} different inputs{groups}"
+    return f"{task.name} has too few rows: {sizes}. {need}. A reliable verdict takes a few hundred."

@@ -60,12 +60,10 @@ def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
 
 
 def announce_price(search: Search, rows: int, embedding: float) -> None:
-    """Before a winner is known. The best prompt is taken to have half of the reference's examples.
-
-    `embedding` is the seconds that it takes to embed a row.
-    """
+    """Before a winner is known. `embedding` is the seconds that it takes to embed a row."""
     search.budget.calibrate()
     examples = (reference := search.reference()).examples
+    # The best prompt is taken to have half of the reference's examples.
     half = reference.edited(search.last, examples=tuple(examples[: len(examples) // 2]))
     programs = dict.fromkeys([search.baseline, half, reference])
     seconds = rows * embedding + sum(search.budget.seconds(program, rows) for program in programs)

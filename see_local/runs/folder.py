@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +29,7 @@ MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"
 RESULT, PREDICTIONS, REPORT = "result.json", "predictions.json", "report.html"
 BANK, VERDICT, CONFIDENCE = "bank.npz", "verdict.json", "confidence.json"
 TO_LABEL, MODEL_LABELLED = "to-label.csv", "model-labelled.csv"
-LATEST = "latest"
+ROW_LISTS = (*SPLITS, "must_pass", "unlabelled")
 JOURNAL, LOG, LOCK = "journal.sqlite", "engine.log", ".lock"
 ELSEWHERE = "Choose another --run-dir."
 RESTORE = "Restore it from a copy, or start a new run."
@@ -56,9 +56,9 @@ def resolved(path: Path, is_finished: bool = True) -> Path:
 
     For `resume`, it is the newest unfinished one, if there is any.
     """
-    if path.name != LATEST or path.exists():
+    if path.name != "latest" or path.exists():
         return path
-    if not (runs := _runs_in(home := RUNS if path == Path(LATEST) else path.parent)):
+    if not (runs := _runs_in(home := RUNS if path == Path("latest") else path.parent)):
         raise InputError(f"There is no run in {home}/, so none is the latest. Name a run's folder.")
     fitting = [run for run in runs if (run / RESULT).exists() == is_finished]
     if is_finished and not fitting:
@@ -94,45 +94,44 @@ class RunFolder:
         if self.has(MANIFEST):
             with self.locked():
                 if self.has(JOURNAL) or self.has(RESULT):
-                    raise InputError(
-                        f"{self.path} already holds a run. Continue it with `see-local resume {self.path}`, "
-                        "or choose another --run-dir."
-                    )
+                    remedy = f"Continue it with `see-local resume {self.path}`, or choose another --run-dir."
+                    raise InputError(f"{self.path} already holds a run. {remedy}")
         early = (LOCK, LOG, ROWS, MANIFEST, BANK, TO_LABEL) if self.has(LOG) else (LOCK,)
         written = [self.path / name for name in early]
         own = {*written, *map(partial_of, written)}
         if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
             raise InputError(f"{self.path} is not an empty folder. {ELSEWHERE}")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
+        """For a `with` block, whose end releases the lock."""
         lock = FileLock(self.path / LOCK, blocking=False, is_singleton=True, mode=0o600)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock.acquire()
+            return lock.acquire()
         except Timeout as error:
             remedy = "Wait for it. Or choose another --run-dir."
             raise InputError(f"{self.path} is in use by another see-local. {remedy}") from error
         except OSError as error:
             raise InputError(f"Can't write to {self.path}: {error.strerror}. {ELSEWHERE}") from error
-        try:
-            yield
-        finally:
-            lock.release()
 
-    def begin(self, manifest: Manifest, task: Task) -> None:
+    @contextmanager
+    def begun(self, manifest: Manifest, task: Task, to_label: str = "") -> Iterator[None]:
         def stored(row: Row) -> dict[str, Any]:
             places = {"group": row.group, "id": row.id, "family": row.family}
             given = {key: text for key, text in places.items() if text}
             return row.to_json() | {"source": row.source} | given
 
-        lists = task.splits | {"must_pass": task.must_pass, "unlabelled": task.unlabelled}
-        rows = {name: list(map(stored, rows)) for name, rows in lists.items()}
-        self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
-        self.abandon()  # Otherwise a kill could leave the two files from different runs.
-        self.log.touch(0o600)
-        self.write(ROWS, {"format": 2, **rows, "seen": task.seen})
-        self.write_manifest(manifest)
+        rows = {name: list(map(stored, getattr(task, name))) for name in ROW_LISTS}
+        with self.locked():
+            self.check_free()  # Another run may have used the folder during a download.
+            self.path.chmod(0o700)  # It may have been made by the user, and is about to hold their rows.
+            self.abandon()  # Otherwise a kill could leave the two files from different runs.
+            self.log.touch(0o600)
+            self.write(ROWS, {"format": 2, **rows, "seen": task.seen})
+            self.write_manifest(manifest)
+            if to_label:
+                write_whole(self.path / TO_LABEL, to_label)
+            yield
 
     def abandon(self) -> None:
         """Free the folder of a run that could not start."""
@@ -154,10 +153,9 @@ class RunFolder:
     def task(self) -> Task:
         own = self.manifest()
         with self.opened(ROWS) as stored:
-            train, dev, test, must_pass, unlabelled = (
-                tuple(map(Row.from_json, stored[name])) for name in (*SPLITS, "must_pass", "unlabelled")
-            )
+            lists = [tuple(map(Row.from_json, stored[name])) for name in ROW_LISTS]
             seen = stored["seen"]
+        train, dev, test, must_pass, unlabelled = lists
         settings = own.metric, own.instruction, own.options, own.steps
         return with_answers(Task(own.task, train, dev, test, *settings, must_pass, unlabelled, seen))
 

@@ -15,7 +15,6 @@ from see_local.core.task import Task
 from see_local.program import Columns, Decoding, InputError, ToolSupport
 
 FORMAT = 1  # Of what commands print, and of the files beside the manifest. Keys are only ever added to it.
-MANIFEST_FORMAT = 2
 
 PINNED = {
     "rows": "the run's copy of its rows",
@@ -33,7 +32,7 @@ class BankFacts(Strict):
 
 
 class Manifest(Strict):
-    format: int = MANIFEST_FORMAT
+    format: int = 2
     version: str
     task: str
     metric: str
@@ -73,10 +72,9 @@ class Manifest(Strict):
         changed = [path for path, digest in present.items() if digest != self.data_files[path]]
         changed += [PINNED[name] for name, digest in pins.items() if digest != self.pins.get(name, digest)]
         if changed:
-            raise InputError(
-                f"Can't resume: there has been a change to {' and '.join(changed)} since the run began. "
-                f"Undo it, or start from this run's best prompts with `see-local optimize TASK --from {run}`."
-            )
+            fault = f"Can't resume: there has been a change to {' and '.join(changed)} since the run began."
+            command = f"see-local optimize TASK --from {run}"
+            raise InputError(f"{fault} Undo it, or start from this run's best prompts with `{command}`.")
 
 
 def row_pins(task: Task) -> dict[str, str]:

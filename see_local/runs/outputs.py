@@ -76,7 +76,13 @@ def to_file(path: Path, writer: Writer, job: str) -> Iterator[Output]:
         tally.add(batch, defused)
         write_whole(checkpoint, tally.model_dump_json())
 
-    with _locked(folder, path):
+    folder.mkdir(mode=0o700, exist_ok=True)
+    lock = FileLock(folder / "lock", blocking=False, mode=0o600)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another see-local is writing {path}. Wait, or choose another --output.") from error
+    try:
         if not (resumed := _resumed(checkpoint, path, job)):
             _delete_journal(folder)
         tally = resumed or Tally(job=job)
@@ -89,6 +95,13 @@ def to_file(path: Path, writer: Writer, job: str) -> Iterator[Output]:
                     checkpoint.unlink()
                 raise
         checkpoint.unlink()
+    finally:
+        if not checkpoint.exists():
+            _delete_journal(folder)
+            (folder / "lock").unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()
+        lock.release()
 
 
 def check_output(path: Path) -> None:
@@ -96,26 +109,6 @@ def check_output(path: Path) -> None:
         raise InputError(f"Can't write {path}. End --output with one of {', '.join(SUFFIXES)}.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"Can't write in {path.parent}. Create that folder, or choose another --output.")
-
-
-@contextmanager
-def _locked(folder: Path, path: Path) -> Iterator[None]:
-    """The folder is removed afterwards, unless it has a checkpoint."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    lock = FileLock(folder / "lock", blocking=False, mode=0o600)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another see-local is writing {path}. Wait, or choose another --output.") from error
-    try:
-        yield
-    finally:
-        if not (folder / "checkpoint.json").exists():
-            _delete_journal(folder)
-            (folder / "lock").unlink(missing_ok=True)
-            with suppress(OSError):
-                folder.rmdir()
-        lock.release()
 
 
 def _delete_journal(folder: Path) -> None:

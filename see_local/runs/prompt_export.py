@@ -30,15 +30,10 @@ ROLE_LINE = re.compile(r"(?m)(?:\A|\n\n)\[(system|user|assistant|tools|earlier t
 Stored = Mapping[str, Any]
 
 
-def templates(export: Export) -> dict[str, Request | None]:
-    """A conversation's earlier turns are no field, unless a step names them."""
-    program, columns = export.program, export.columns
-    history = columns.history if program.is_one_prompt else None
-    return program.templates([name for name in columns.inputs if name != history])
-
-
 def only_template(export: Export) -> Request:
-    if not ((request := templates(export).get(MAIN)) and export.program.is_one_prompt):
+    """A conversation's earlier turns are no field of it."""
+    fields = [name for name in export.columns.inputs if name != export.columns.history]
+    if not (export.program.is_one_prompt and (request := export.program.templates(fields).get(MAIN))):
         raise InputError("One prompt can't hold a pipeline. Use --format python --output DIR.")
     return request
 
@@ -50,6 +45,9 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
         raise InputError("Each row's own tools are listed in this prompt. Use --format python --output DIR.")
     messages, tools = rendered(request.messages, request.tools, support, manifest.has_system_turn)
     place = _place_history(messages, history, request.messages[-1].content) if history else None
+    follow_up = None
+    if prompt.reasoning:  # The turn that gets the answer, if the reasoning doesn't end in a valid one.
+        follow_up = {"message": FOLLOW_UP, **_generation(decoding.request(Prompt(), ()), decoding.extraction)}
     return {
         "format": FORMAT,
         "model": export.model,
@@ -68,7 +66,7 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
         "tool_descriptions": dict(prompt.descriptions),
         "prefill": request.prefill,
         **_generation(request, (AFTER_REASONING if prompt.reasoning else ()) + decoding.extraction),
-        "follow_up": _follow_up(decoding) if prompt.reasoning else None,
+        "follow_up": follow_up,
         "seen": export.seen,
     }
 
@@ -89,20 +87,14 @@ def _generation(request: Request, extraction: Extraction) -> dict[str, Any]:
     }
 
 
-def _follow_up(decoding: Decoding) -> dict[str, Any]:
-    """The turn that gets the answer, if the reasoning doesn't end in a valid one."""
-    return {"message": FOLLOW_UP, **_generation(decoding.request(Prompt(), ()), decoding.extraction)}
-
-
 def export_text(export: Export) -> str:
     """The prompts for reading. One message is shown as it is, and several each under their role."""
-    program, texts = export.program, {}
-    history = export.columns.history if program.is_one_prompt else None
-    for name, request in templates(export).items():
-        texts[name] = _as_text(request, program.prompts[name], history) if request else "(your function)"
-    if program.is_one_prompt:
-        return texts[MAIN]
-    return "\n\n".join(f"=== {name}\n{text}" for name, text in texts.items())
+    if (program := export.program).is_one_prompt:
+        return _as_text(only_template(export), program.prompts[MAIN], export.columns.history)
+    return "\n\n".join(
+        f"=== {name}\n{_as_text(request, program.prompts[name], None) if request else '(your function)'}"
+        for name, request in program.templates(list(export.columns.inputs)).items()
+    )
 
 
 def _as_text(request: Request, prompt: Prompt, history: str | None) -> str:

@@ -17,6 +17,8 @@ from see_local.scoring.verdict import TestPass, level_of, scores_by_label, sympt
 from see_local.search.ledger import Candidate, lineage_of
 from see_local.search.state import Search
 
+GAINS = ("gain", "gain_over_classifier", "gain_over_reference", "gain_over_constant", "reference_gain")
+
 
 def candidates_record(search: Search, task: Task) -> dict[str, Any]:
     """The pool in full, and every candidate with its examples as places in the train split."""
@@ -31,7 +33,6 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
         shown = [row.to_json() if row.worked or row not in places else places[row] for row in prompt.examples]
         read = scores.cells[program] if isinstance(scores, Likelihood) else {}
         by_metric = search.evaluator if isinstance(scores, Likelihood) else scores
-        logprob = scores.score(program, read) if read else -math.inf
         return {
             "id": candidate.id,
             "prompt": replace(prompt, examples=()).to_json() | {"examples": shown},
@@ -44,7 +45,7 @@ def candidates_record(search: Search, task: Task) -> dict[str, Any]:
             **({"neighbours": program.neighbours} if program.neighbours else {}),
             "dev": by_metric.score(program, rows) if rows else None,
             "dev_rows": len(rows),
-            "logprob": _finite(logprob),
+            "logprob": _finite(scores.score(program, read)) if read else None,
             "logprob_rows": len(read),
         }
 
@@ -71,8 +72,7 @@ def result_record(
         return {"embedder": manifest.bank and manifest.bank.embedder, "bank": len(bank.rows)}
 
     def tested(program: Program) -> dict[str, Any]:
-        stored = program.to_json()
-        stored["prompt"] = program.prompts[program.last].to_json()
+        stored = program.to_json() | {"prompt": program.prompts[program.last].to_json()}
         if lookup := program.lookup:
             stored["adaptive"] |= banked(lookup.bank) | {
                 "model_share": fmean(cell.prediction.used_model for cell in test.cells(program)),
@@ -95,7 +95,7 @@ def result_record(
     (baseline, best, short, reference), verdict = test.programs, test.verdict()
     effort = {"search_seconds": search.engine.seconds, "candidates": len(search.ledger.candidates)}
     effort["budget_share"] = search.budget.spent
-    trials, classifier = list(map(asdict, search.ledger.trials)), None
+    classifier = None
     if test.classifier and search.bank:
         classifier = {"test": test.evaluator.score(test.classifier, test.test), **banked(search.bank)}
     return {
@@ -127,11 +127,7 @@ def result_record(
         "reference": tested(reference),
         "constant": {"test": test.evaluator.metric.aggregate(verdict.constant), "answer": test.commonest},
         "classifier": classifier,
-        "gain": asdict(verdict.gain),
-        "gain_over_classifier": verdict.gain_over_classifier and asdict(verdict.gain_over_classifier),
-        "gain_over_reference": asdict(verdict.gain_over_reference),
-        "gain_over_constant": asdict(verdict.gain_over_constant),
-        "reference_gain": asdict(verdict.reference_gain),
+        **{name: (gain := getattr(verdict, name)) and asdict(gain) for name in GAINS},
         "continues": manifest.baseline is not None,
         "tries": test.tries,
         "proof_level": level_of(test.tries),
@@ -142,7 +138,10 @@ def result_record(
         "rounds": [search.ledger.rounds[phase] for phase in range(len(search.method.phases))],
         "operators": [asdict(entry) for entry in search.ledger.yields()],
         "changes": list(_changes(search, task)),
-        "reasoning": {"setting": manifest.search.reasoning, "trials": trials},
+        "reasoning": {
+            "setting": manifest.search.reasoning,
+            "trials": list(map(asdict, search.ledger.trials)),
+        },
         "discarded": dict(search.ledger.discarded),
         "findings": manifest.findings,
         "warnings": [*search.ledger.warnings, *test.evaluator.refusals.warnings, *symptoms(test, verdict)],

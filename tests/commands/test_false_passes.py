@@ -18,7 +18,7 @@ from scripted import (
     write_tickets,
 )
 
-from see_local.job import indexing
+from see_local.job import job
 from see_local.models import embedders
 from see_local.program import Usage
 
@@ -174,8 +174,8 @@ def test_a_run_loads_one_embedder_and_names_it_first(script, see, tickets, real_
     monkeypatch.setattr(
         embedders, "local_weights", lambda model: real_embedder if "MiniLM-L6" in model.hub_id else None
     )
-    loads, load_it = [], indexing.LoadedEmbedder
-    monkeypatch.setattr(indexing, "LoadedEmbedder", lambda *given: loads.append(given) or load_it(*given))
+    loads, load_it = [], job.LoadedEmbedder
+    monkeypatch.setattr(job, "LoadedEmbedder", lambda *given: loads.append(given) or load_it(*given))
     new = write_rows(Path("new.jsonl"), map(ticket, range(300, 320)))
     ran = see("optimize", tickets, "--max-tokens", 5_000, "--unlabelled", new)
     assert len(loads) == 1

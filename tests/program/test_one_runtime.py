@@ -17,10 +17,10 @@ from scripted import QUEUES, worded_ticket, write_rows
 
 import see_local
 from see_local import program as runtime
+from see_local.commands.export import export_python
 from see_local.engines.launch import prepare
 from see_local.program import Columns, Decoding, Prompt, Reply, Static
 from see_local.program.export import Export
-from see_local.runs.program_export import export_python
 
 PIECES = [
     *(*QUEUES, "none", "bananas", "Sure, I can help with that", "3", "1,200", "She eats 3 of", "(B)", "请求"),

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from see_local.core.events import ignore
 from see_local.core.settings import DataSettings, ModelSettings
-from see_local.job.job import Job, RunPrograms
+from see_local.job.job import Run
 from see_local.job.tasks import dataset_of, task_of
 from see_local.program import Prompt, Reply, Static, ToolSupport, Usage
 from see_local.program.reading.reasoning import FOLLOW_UP
@@ -209,4 +209,4 @@ class ScriptedEngine:
 
 
 def program_in(folder="run", which="recommended"):
-    return RunPrograms(Job.of_run(Path(folder), ModelSettings(), ignore)).named(which)
+    return Run(Path(folder), ModelSettings(), ignore).named(which)
