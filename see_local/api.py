@@ -13,10 +13,8 @@ from see_local.core import settings
 from see_local.core.events import Emit, Event, Note, ignore
 from see_local.core.settings import DataSettings, PromptName, model_settings, settings_from
 from see_local.core.task import Source
-from see_local.program import InputError
+from see_local.program import InputError, added_columns, from_values
 from see_local.program.prompts.tools import TOOLS_FORM, tools_of
-from see_local.program.rows.columns import added_columns
-from see_local.program.rows.records import from_values
 from see_local.results import Audit, Comparison, Evaluation, ListedRun, Result
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can check only this one.
 
-Verdict = Literal["improved", "no_proven_gain", "worse"]
+VerdictName = Literal["improved", "no_proven_gain", "worse"]
 
 
 class Example(TypedDict):
@@ -39,7 +39,7 @@ class Prompt(TypedDict):
 class LabelScore(TypedDict):
     rows: int
     given: int
-    precision: float | None
+    precision: float | None  # None if it was never given.
     recall: float
 
 
@@ -140,7 +140,7 @@ class SavedVerdict(TypedDict):
     baseline: float
     best: float
     gain: Gain
-    verdict: Verdict
+    verdict: VerdictName
     recommended: Literal["best", "baseline"]
     is_estimate: bool
 
@@ -205,7 +205,7 @@ class Comparison(TypedDict):
     a: Compared
     b: Compared
     gain: Gain
-    verdict: Verdict
+    verdict: VerdictName
     rows: int
     left_out: int
     fixed: list[ChangedRow]
@@ -241,7 +241,7 @@ class ListedRun(TypedDict):
     model: str | None
     metric: str | None
     score: float | None
-    verdict: Verdict | None
+    verdict: VerdictName | None
     is_estimate: bool
     ship: bool | None
     error: str | None
@@ -266,8 +266,8 @@ class Result(_Scored):
     splits: dict[str, int]
     dev_rows: int
     stop_reason: str
-    verdict: Verdict
-    verdict_over_reference: Verdict
+    verdict: VerdictName
+    verdict_over_reference: VerdictName
     recommended: Literal["best", "baseline", "reference"]
     ship: bool | None
     is_estimate: bool

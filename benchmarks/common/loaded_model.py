@@ -23,7 +23,7 @@ from see_local.views import progress_view
 
 if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine
-    from see_local.engines.vllm.engine import VllmEngine
+    from see_local.engines.vllm import VllmEngine
 
 
 class LoadedModel:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.common.processes import listening
 from benchmarks.quality.peers.setup import MODEL, Server
 from see_local.engines.launch.prepare import LocalLaunch
-from see_local.engines.vllm.options import ENVIRONMENT
+from see_local.engines.vllm import ENVIRONMENT
 
 
 @contextmanager

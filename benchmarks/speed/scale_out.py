@@ -32,12 +32,12 @@ from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import counter_for, prepare, prepare_local
 from see_local.engines.protocol import Engine
-from see_local.engines.replicas.engine import ReplicatedEngine, joined
+from see_local.engines.replicas import ReplicatedEngine, joined
 from see_local.engines.text.counting import LocalCounter
 from see_local.program import Reply, Request
 
 if TYPE_CHECKING:
-    from see_local.engines.vllm.engine import VllmEngine
+    from see_local.engines.vllm import VllmEngine
 
 REPEATS = 5
 CHARACTERS_PER_SECOND = 4000

@@ -12,8 +12,7 @@ from see_local.engines.launch.prepare import LocalLaunch
 from see_local.engines.local import LocalEngine
 from see_local.engines.text.chat import ChatFormat
 from see_local.engines.torch.engine import TorchEngine
-from see_local.engines.vllm.engine import VllmEngine
-from see_local.engines.vllm.options import DEVICE_OPTIONS, ENVIRONMENT
+from see_local.engines.vllm import DEVICE_OPTIONS, ENVIRONMENT, VllmEngine
 from see_local.program import Request
 
 PLAIN_BATCH = 16

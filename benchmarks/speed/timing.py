@@ -24,7 +24,7 @@ from see_local.engines.launch.prepare import prepare_local
 
 if TYPE_CHECKING:
     from benchmarks.speed.systems import System
-    from see_local.engines.vllm.engine import VllmEngine
+    from see_local.engines.vllm import VllmEngine
 
 PLAIN, UNCACHED, CACHED, OUR_VLLM, EMBEDDED = (
     "transformers' `generate`, in batches of 16",

@@ -12,7 +12,7 @@ from see_local.job.entries import row_record
 from see_local.job.job import Indexer
 from see_local.job.tasks import dataset_of, task_of
 from see_local.program import InputError
-from see_local.scoring.grading import with_answers
+from see_local.scoring import with_answers
 
 
 def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit) -> dict[str, Any]:

@@ -11,8 +11,7 @@ from see_local.engines.launch.prepare import counter_for
 from see_local.job.tasks import dataset_of, joined_rows, task_of, too_few
 from see_local.program import Prompt, Row
 from see_local.runs.manifest import FORMAT
-from see_local.scoring import checks
-from see_local.scoring.grading import Grading
+from see_local.scoring import Grading, checks
 
 
 def rows_as_read(source: Source | None, data: DataSettings, emit: Emit) -> list[Row]:

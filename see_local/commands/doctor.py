@@ -10,14 +10,13 @@ from scipy.special import softmax
 
 from see_local.core.events import Activity, Emit
 from see_local.core.settings import ModelSettings
+from see_local.engines import Engine
 from see_local.engines.launch.base import Launch, output_sent_to
 from see_local.engines.launch.prepare import LocalLaunch, prepare
-from see_local.engines.protocol import Engine
 from see_local.job.job import started
 from see_local.models.hardware import free_bytes
 from see_local.models.weights import weight_bytes
-from see_local.program import Constraint, Message, Reply, Request, Usage
-from see_local.program.reading.text import json_object
+from see_local.program import Constraint, Message, Reply, Request, Usage, json_object
 from see_local.program.server.probing import TRIALS, UNLIKELY
 
 QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12

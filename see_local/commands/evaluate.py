@@ -11,8 +11,8 @@ from see_local.data.writers import Labelled, Writer
 from see_local.job.entries import Entry, Scored, open_entry
 from see_local.job.job import Job, started
 from see_local.job.tasks import dataset_of, must_pass_rows, task_of
-from see_local.program import Decoding, InputError, Prompt, Record, Row
-from see_local.program.rows.records import UNSPLIT, Number
+from see_local.program import UNSPLIT, Decoding, InputError, Prompt, Record, Row
+from see_local.program.rows.records import Number
 from see_local.runs.outputs import ELSEWHERE, check_output
 from see_local.scoring import checks
 

@@ -18,7 +18,7 @@ from see_local.models.weights import copy_model
 from see_local.program import InputError, Program
 from see_local.program.export import BANK, BANK_ROWS, EMBEDDER, FORMAT, PROGRAM, Export, as_shown
 from see_local.runs.prompt_export import export_messages, export_text, only_template
-from see_local.scoring.grading import Grading
+from see_local.scoring import Grading
 
 PACKAGE = "prompt_runtime"  # The copy of `program/`.
 SERVING = r"""

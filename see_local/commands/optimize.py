@@ -16,10 +16,9 @@ from see_local.data.dataset import Dataset
 from see_local.data.families import apart_from, packed, with_families
 from see_local.data.new_rows import NewRows
 from see_local.data.writers import Labelled, Writer
+from see_local.engines import Journal, JournaledEngine, TokenCounter
 from see_local.engines.launch.base import Launch
 from see_local.engines.launch.prepare import prepare_counter
-from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.protocol import TokenCounter
 from see_local.fitting.audit import worth_labelling
 from see_local.job.inheriting import Inheritance
 from see_local.job.job import Indexer, Job, Run
@@ -28,13 +27,10 @@ from see_local.job.tasks import dataset_of, must_pass_rows, task_of, too_few
 from see_local.job.testing import final_test
 from see_local.models.aliases import stored_name
 from see_local.models.embedders import WORDS
-from see_local.program import InputError, Record, Row, ServerError
-from see_local.program.rows.records import UNSPLIT, cell_text, from_values
+from see_local.program import UNSPLIT, InputError, Record, Row, ServerError, cell_text, from_values
 from see_local.runs.folder import RunFolder
 from see_local.runs.manifest import FORMAT, Manifest, hash_files, row_pins
-from see_local.scoring import checks
-from see_local.scoring.grading import Grading
-from see_local.scoring.metrics.own_function import with_function
+from see_local.scoring import Grading, checks, with_function
 from see_local.search.budget.forecast import AssumedEvaluator, CountingEngine, Work
 from see_local.search.methods import method_for, method_for_task, refuse_impossible
 from see_local.search.recipe import Method

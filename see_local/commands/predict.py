@@ -8,7 +8,7 @@ from see_local.core.events import Activity, Emit, Note, Progress, ignore
 from see_local.core.files import sha256
 from see_local.core.settings import DataSettings, ModelSettings, PredictSettings
 from see_local.data.new_rows import NewRows
-from see_local.engines.middleware.journal import JournaledEngine
+from see_local.engines import JournaledEngine
 from see_local.job.labelling import BATCH, Labeller
 from see_local.program import Reply
 from see_local.runs.outputs import Output

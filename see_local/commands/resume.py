@@ -8,18 +8,17 @@ from typing import Any
 from see_local.core.events import Emit, Note
 from see_local.core.settings import OWN_METRIC, DataSettings, ModelSettings
 from see_local.data.families import outside
-from see_local.engines.middleware.journal import Journal
-from see_local.engines.middleware.meter import Diverged
+from see_local.engines import Diverged, Journal
 from see_local.job.job import Run
 from see_local.job.searching import run_search, with_models
 from see_local.program import InputError
 from see_local.runs.folder import RESULT, VERDICT, RunFolder, resolved
 from see_local.runs.manifest import row_pins
-from see_local.scoring.metrics.own_function import with_function
+from see_local.scoring import with_function
 
 
 def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit) -> dict[str, Any]:
-    """`changes` has settings that don't alter replies, and `data` may say where the user's code is now."""
+    """`changes` has settings that don't alter replies, and `data` names the user's code."""
     folder = RunFolder.existing(resolved(run_dir, is_finished=False))
     if folder.has(RESULT):
         return folder.result()
@@ -31,8 +30,12 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
                 raise InputError(f"The run's metric, {task.metric}, can't be changed. Leave out --metric.")
             options = task.options.edit(function=data.function)
             job.task = replace(task, metric=data.metric, options=options)
-        if task.test and not outside(task.train + task.dev, task.test):
+        leaked = len(task.test) - len(outside(task.train + task.dev, task.test))
+        if leaked and leaked == len(task.test):
             raise InputError("Every test row is a near copy of a searched one. Run `optimize` on one file.")
+        if leaked:
+            finding = f"{leaked:,} test rows are left out, as near copies of rows that are searched on."
+            manifest = manifest.edit(findings=(*manifest.findings, finding))
         job.load_functions(data.functions)
         job.task = with_function(job.task, data.metric)
         job.model, job.folder = manifest.model.under(changes), folder

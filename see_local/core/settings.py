@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
 
-from see_local.program import InputError
-from see_local.program.functions import StepFunction
-from see_local.program.server.http import KEY, PROPOSER_KEY, is_address, root_of
+from see_local.program import InputError, StepFunction, is_address, root_of
+from see_local.program.server.http import KEY, PROPOSER_KEY
 
 ConstraintName = Literal["auto", "labels", "none"]
 EngineName = Literal["auto", "vllm", "torch", "server"]

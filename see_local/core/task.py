@@ -73,10 +73,6 @@ class Task:
         """Whether the rows differ in their tools."""
         return any(row.tools for row in self.train + self.dev or self.test)
 
-    def offers_tools(self, shared: str) -> bool:
-        """`shared` has the tools for the rows that have none of their own."""
-        return bool(shared) or self.has_own_tools
-
     @property
     def splits(self) -> dict[str, tuple[Row, ...]]:
         return {"train": self.train, "dev": self.dev, "test": self.test}

@@ -16,10 +16,10 @@ from see_local.data.conventions.answer_cells import AnswerKind, MetricNeeds, rea
 from see_local.data.readers import DataFile
 from see_local.data.table import NO_ANSWER, Table
 from see_local.data.task_file import bundled_tasks, locate
-from see_local.program import Columns, InputError, Record, Row
+from see_local.program import UNSPLIT, Columns, InputError, Record, Row, cell_text, from_values
 from see_local.program.prompts import markup
 from see_local.program.rows.columns import required
-from see_local.program.rows.records import UNSPLIT, Parts, as_json, cell_text, from_values
+from see_local.program.rows.records import Parts, as_json
 
 PROMPT_COLUMNS = ("instruction", "system", "system_prompt")
 PROMPT_FILES = ("instruction.txt", "prompt.txt")

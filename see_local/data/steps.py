@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from see_local.core.settings import DataSettings, StepSettings
 from see_local.data.table import Table
-from see_local.program import InputError, did_you_mean
-from see_local.program.functions import StepFunction, step_function
+from see_local.program import InputError, StepFunction, did_you_mean, step_function
 from see_local.program.prompts import markup
 from see_local.program.prompts.markup import plain
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from see_local.program import Columns, InputError, Record
+from see_local.program import ANSWER_NAMES, GOLD_NAMES, INPUT_NAMES, Columns, InputError, Record, cell_text
 from see_local.program.prompts.markup import plain
 from see_local.program.rows import records
-from see_local.program.rows.records import ANSWER_NAMES, GOLD_NAMES, INPUT_NAMES, MISSING, cell_text
+from see_local.program.rows.records import MISSING
 
 ID_NAME = re.compile(r"(.*[ _.-])?id|#|index|column 1|unnamed: 0|__index_level_\d+__")
 # What labelling and evaluation tools record about a row.

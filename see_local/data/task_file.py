@@ -14,8 +14,7 @@ from see_local.core.task import SPLITS
 from see_local.data.conventions.exports import SPLIT_NAMES
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.data.readers import COMPRESSED, SUFFIXES
-from see_local.program import InputError, did_you_mean
-from see_local.program.functions import StepFunction
+from see_local.program import InputError, StepFunction, did_you_mean
 
 FORMAT = 1
 NO_CODE = "a task file never runs code. Take that line out, and if you trust the code, pass"

@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from see_local.program import Record
-from see_local.program.rows.columns import added_columns
-from see_local.program.rows.records import cell_text, spell
+from see_local.program import Record, added_columns, cell_text
+from see_local.program.rows.records import spell
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*DELIMITERS, ".jsonl", ".json")

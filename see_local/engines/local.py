@@ -13,7 +13,7 @@ from see_local.engines.text.counting import LocalCounter
 from see_local.program import Constraint, Message, Reply, Request, Usage
 from see_local.program.prompts.messages import THINK
 from see_local.program.requests import TOO_LONG, Call
-from see_local.program.server.logprobs import LabelTree
+from see_local.program.server.tokens import LabelTree
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What the rest of see-local may ask of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from see_local.program import InputError, Reply, Request, ToolSupport
-from see_local.program.requests import ABILITIES, Ability, Call, Generating, Watch, unwatched
+from see_local.program import InputError, Reply, Request, ToolSupport, Watch, unwatched
+from see_local.program.requests import ABILITIES, Ability, Call, Generating
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ class RunningEngine(Engine, Protocol):
 
 
 class BatchCalls(ABC):
-    """A base for engines, which routes both calls to one method."""
+    """A base for engines, which routes both calls to one method. The traits are defaults."""
+
+    has_system_turn = True
+    tool_support: Callable[[], ToolSupport] = ToolSupport
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         return self._call("generate", requests, watch)
@@ -96,13 +99,10 @@ class SteppedEngine(BatchCalls):
 class NoModel(BatchCalls, TokenCounter):
     """The engine for a program that makes no requests. Any request is an error."""
 
-    context, has_system_turn, lacks = 0, True, frozenset(ABILITIES)
+    context, lacks = 0, frozenset(ABILITIES)
 
     def count(self, request: Request) -> int:
         raise AssertionError("no model is loaded")
-
-    def tool_support(self) -> ToolSupport:
-        return ToolSupport()
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         raise AssertionError("no model is loaded")

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from see_local.fitting.bank import right_labels, right_tags
-from see_local.program import Row
-from see_local.program.reading.text import NONE
+from see_local.program import NONE, Row
 from see_local.program.retrieval.bank import Bank, Index, dense, texts_of
 
 DOUBTED = 0.5  # A row is listed if its doubt is more than this.

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from see_local.data.families import family_numbers
 from see_local.data.splits import grouped, sample_by_answer
 from see_local.fitting.softmax import Weight, fit_logistic, fit_softmax
-from see_local.program import Row, normalize
-from see_local.program.reading.text import tags_in
+from see_local.program import Row, normalize, tags_in
 from see_local.program.retrieval.bank import Bank, Fit, Floats, Index, Integers, dense, kernel, texts_of
 
 MOST_SUPPORT = 4000  # Rows. The regression's cost grows with their cube. All rows still vote.

@@ -17,7 +17,7 @@ from see_local.program import MAIN, Decoding, Prediction, Program, Prompt, Row
 from see_local.program.kinds.adaptive import Adaptive
 from see_local.program.retrieval.bank import Bank, Floats
 from see_local.program.retrieval.lookup import ALWAYS, Calibration, Lookup, TagCalibration
-from see_local.scoring.evaluator import Evaluator, ProgramAndRow, Scores
+from see_local.scoring import Evaluator, ProgramAndRow, Scores
 
 FEW_LABELS = 12  # With no more than these, all are scored.
 SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.

@@ -12,10 +12,9 @@ from see_local.core.events import Activity, Emit, Note
 from see_local.core.task import Task
 from see_local.data.families import family_of, outside
 from see_local.fitting.softmax import Weight, fit_logistic
-from see_local.program import InputError, Prediction, Program, Row, normalize
-from see_local.program.reading.text import labels_mentioned
+from see_local.program import InputError, Prediction, Program, Row, labels_mentioned, normalize
 from see_local.program.retrieval.bank import Bank, Floats, Integers
-from see_local.scoring.evaluator import Evaluator
+from see_local.scoring import Evaluator
 
 EDGE = 1e-6  # Keeps log-odds finite.
 ASSUMED = [Weight(1, 1, least=0.02), Weight(0, 3, least=None)]

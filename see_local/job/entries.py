@@ -14,26 +14,20 @@ from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, 
 from see_local.core.task import Source, Task
 from see_local.data.families import family_numbers, outside, unseen
 from see_local.data.new_rows import rows_to_score
-from see_local.engines.middleware import WithFunctions
-from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.protocol import Engine
+from see_local.engines import Engine, Journal, JournaledEngine, WithFunctions
 from see_local.job.job import Job, LoadedEmbedder, Run, model_of
 from see_local.job.tasks import dataset_of
 from see_local.models.aliases import Model
 from see_local.models.embedders import EmbedderFiles
-from see_local.program import InputError, Program, Reasoning, Row
+from see_local.program import KEPT_FROM_THINKING, REASONING_TOKENS, InputError, Program, Reasoning, Row
 from see_local.program.export import PROGRAM, Export, reading
-from see_local.program.reading.reasoning import KEPT_FROM_THINKING, REASONING_TOKENS
 from see_local.runs import prompt_export
 from see_local.runs.folder import resolved
 from see_local.runs.migrations import upgrade
+from see_local.scoring import Evaluator, Grading, Metric, Refusals, infer_metric, with_answers, with_function
 from see_local.scoring.checks import refuse_unscorable
-from see_local.scoring.evaluator import Evaluator, Refusals
-from see_local.scoring.grading import Grading, infer_metric, with_answers
 from see_local.scoring.labels import scores_of
 from see_local.scoring.metrics import metric_for
-from see_local.scoring.metrics.base import Metric
-from see_local.scoring.metrics.own_function import with_function
 from see_local.scoring.stats import interval
 from see_local.search.methods import method_for
 
@@ -233,7 +227,7 @@ class Scored:
             "constraint": program.decoding.constrained_to,
             "failures": evaluator.failures(program, rows),
             "scores": evaluator.named_scores(program, rows),
-            "labels": {label: each._asdict() for label, each in scores_of(graded, program.decoding).items()},
+            "labels": scores_of(graded, program.decoding),
             "cost": {
                 "prompt_tokens": fmean(self.cells[row].prediction.reply.usage.prompt_tokens for row in rows),
                 "output_tokens": evaluator.output_tokens(program, rows),

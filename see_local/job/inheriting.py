@@ -12,9 +12,9 @@ from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
 from see_local.job.job import Run
 from see_local.job.tasks import dataset_of
-from see_local.program import InputError, Program, Prompt, Row, Static, normalize
+from see_local.program import InputError, Program, Prompt, Row, Static, labels_mentioned, normalize
 from see_local.program.prompts import markup
-from see_local.program.reading.text import labels_mentioned, tags_named
+from see_local.program.reading.text import tags_named
 
 # A flag that sets one of a group's settings replaces them all.
 GROUPS = ({"max_time", "max_tokens"}, {"method", "extensions"})

@@ -15,10 +15,10 @@ from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
 from see_local.data.splits import sample_by_answer
 from see_local.data.steps import with_functions
+from see_local.engines import Engine
 from see_local.engines.failures import explained_failures
 from see_local.engines.launch import prepare
 from see_local.engines.launch.base import Launch, output_sent_to
-from see_local.engines.protocol import Engine
 from see_local.fitting.bank import build_bank
 from see_local.fitting.calibration import classifier_alone
 from see_local.models import embedders
@@ -26,8 +26,7 @@ from see_local.models.aliases import is_same_model, stored_name
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.hardware import fit_threads_to_quota
 from see_local.models.weights import fingerprints
-from see_local.program import Columns, Decoding, InputError, Program, Row
-from see_local.program.functions import StepFunction
+from see_local.program import Columns, Decoding, InputError, Program, Row, StepFunction
 from see_local.program.retrieval.bank import Bank, Floats, Index, texts_of
 from see_local.runs.folder import CANDIDATES, MANIFEST, RESULT, RunFolder
 from see_local.runs.manifest import BankFacts

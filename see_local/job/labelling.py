@@ -11,22 +11,16 @@ from see_local.core.events import Emit
 from see_local.core.settings import ModelSettings, PredictSettings
 from see_local.core.task import Task
 from see_local.data.writers import Labelled
-from see_local.engines.middleware import WithFunctions, WithLogprobs
-from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.protocol import Engine, NoModel
+from see_local.engines import Engine, Journal, JournaledEngine, NoModel, WithFunctions, WithLogprobs
 from see_local.fitting import confidence
 from see_local.fitting.confidence import Evidence, Outcome
 from see_local.job.entries import open_entry
 from see_local.job.job import Indexer, started
-from see_local.program import InputError, Record, Row
-from see_local.program.reading.decoding import NO_INPUT
-from see_local.program.requests import Watch, unwatched
+from see_local.program import NO_INPUT, InputError, Record, Row, Watch, unwatched
 from see_local.program.retrieval.bank import Bank
 from see_local.runs.folder import CONFIDENCE
 from see_local.runs.manifest import FORMAT
-from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.grading import Grading
-from see_local.scoring.metrics.own_function import with_function
+from see_local.scoring import Evaluator, Grading, with_function
 
 BATCH = 256  # Rows.
 KEPT = 8  # Programs and models whose outcomes a run folder keeps.

@@ -14,22 +14,17 @@ from see_local.core.files import write_whole
 from see_local.core.task import Task
 from see_local.data.splits import split_off_dev, stratified
 from see_local.data.writers import Labelled, Writer
-from see_local.engines.middleware import Middleware, WithFunctions
-from see_local.engines.middleware.journal import Journal, JournaledEngine
-from see_local.engines.protocol import Engine
+from see_local.engines import Engine, Journal, JournaledEngine, Middleware, WithFunctions
 from see_local.job.job import Job
 from see_local.job.testing import announce_price, run_test_pass
-from see_local.program import Record, Reply, Request, Row, ToolSupport
+from see_local.program import KEPT_FROM_THINKING, Record, Reply, Request, Row, ToolSupport, Watch
 from see_local.program.prompts.messages import uses_tools
 from see_local.program.prompts.tools import calls_in
-from see_local.program.reading.reasoning import KEPT_FROM_THINKING
-from see_local.program.requests import Call, Watch
+from see_local.program.requests import Call
 from see_local.runs.folder import BANK, CANDIDATES, MODEL_LABELLED, PREDICTIONS, RESULT, RunFolder
 from see_local.runs.manifest import Manifest
 from see_local.runs.records import candidates_record, predictions_record, result_record
-from see_local.scoring.checks import long_rows
-from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.grading import Grading
+from see_local.scoring import Evaluator, Grading, long_rows
 from see_local.search.methods import method_for, method_for_task, refuse_impossible
 from see_local.search.proposing.proposers import models_named
 from see_local.search.state import Search, searched_part

@@ -11,10 +11,9 @@ from see_local.data.dataset import Dataset, read_dataset
 from see_local.data.families import family_of, outside, unseen, with_families
 from see_local.data.new_rows import renamed
 from see_local.data.splits import split_like
-from see_local.program import Columns, InputError, Row
+from see_local.program import UNSPLIT, Columns, InputError, Row
 from see_local.program.prompts import markup
-from see_local.program.rows.records import UNSPLIT
-from see_local.scoring.grading import infer_metric, with_answers
+from see_local.scoring import infer_metric, with_answers
 from see_local.scoring.metrics import metric_for
 
 FEWEST_ROWS = 5  # In each split.

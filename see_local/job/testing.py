@@ -14,14 +14,13 @@ from see_local.core.events import Activity, Note, TestPriced, VerdictSaved, igno
 from see_local.core.task import Task
 from see_local.data.families import outside
 from see_local.data.splits import folds, split_off_dev, stratified
-from see_local.engines.middleware import WithLogprobs
+from see_local.engines import WithLogprobs
 from see_local.fitting.calibration import classifier_alone, model_share
 from see_local.job.inheriting import with_examples_from
 from see_local.program import Exchange, Program, Request, Row
 from see_local.runs.folder import CANDIDATES, VERDICT, RunFolder
 from see_local.runs.records import candidates_record, verdict_record
-from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.verdict import Contenders, TestPass
+from see_local.scoring import Contenders, Evaluator, TestPass
 from see_local.search.ledger import Draft
 from see_local.search.state import Search, searched_part
 from see_local.search.steps.costs import shortest

@@ -12,8 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.core.files import BUNDLED, INSTALLED, read_toml
 from see_local.core.settings import VLLM_ONLY, Strict, validating
-from see_local.program import InputError, did_you_mean
-from see_local.program.server.http import is_address, root_of
+from see_local.program import InputError, did_you_mean, is_address, root_of
 
 
 class Model(Strict):

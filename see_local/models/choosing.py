@@ -12,8 +12,7 @@ from see_local.core.settings import VLLM_ONLY, ModelSettings
 from see_local.models.aliases import Model, find_model, known_models, language_models, stored_name
 from see_local.models.hardware import Hardware, Problem, detect_hardware, nvidia_driver, size_in, unused_gpu
 from see_local.models.weights import load_config, local_weights
-from see_local.program import InputError
-from see_local.program.server.http import root_of
+from see_local.program import InputError, root_of
 
 INSTALL_RAY = "Run `pip install '.[ray]'` in see-local's folder."
 CPU_MODEL_GB = 2.0  # On a CPU a larger model fits, but scores too few prompts in a few minutes.

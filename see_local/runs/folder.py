@@ -22,7 +22,7 @@ from see_local.program.retrieval.bank import Bank, Embed, read_bank
 from see_local.results import Result, SavedVerdict
 from see_local.runs.manifest import Manifest
 from see_local.runs.migrations import upgrade
-from see_local.scoring.grading import with_answers
+from see_local.scoring import with_answers
 
 RUNS = Path("see-runs")
 MANIFEST, ROWS, CANDIDATES = "manifest.json", "rows.json", "candidates.json"

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from see_local.core.files import write_whole
 from see_local.data.writers import SUFFIXES, Labelled, Writer
-from see_local.engines.middleware.journal import Journal
+from see_local.engines import Journal
 from see_local.program import InputError
 
 NAMED = 3  # Rows that are named for each status.

@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from see_local.core.task import Task
+from see_local.data.families import outside
 from see_local.fitting.confidence import Scale, can_rate, evidence_for
 from see_local.program import MAIN, Program
 from see_local.program.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
-from see_local.scoring.evaluator import Cell, Likelihood
-from see_local.scoring.verdict import TestPass, level_of, scores_by_label, symptoms
+from see_local.scoring import Cell, Likelihood, TestPass, level_of, scores_by_label, symptoms
 from see_local.search.ledger import Candidate, lineage_of
 from see_local.search.state import Search
 
@@ -85,7 +85,7 @@ def result_record(
             "failures": test.evaluator.failures(program, test.test),
             "must_pass_misses": [row.source for row in test.misses(program)],
             "scores": test.evaluator.named_scores(program, test.test),
-            "labels": {label: each._asdict() for label, each in scores_by_label(test, program).items()},
+            "labels": scores_by_label(test, program),
         }
 
     def selected(program: Program) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def result_record(
         "metric": task.metric,
         "seed": manifest.search.seed,
         "splits": task.sizes | {"test": len(test.test)},
-        "untested_rows": len(task.tested) - len(test.test),
+        "untested_rows": len(outside(task.train + task.dev, task.test) or task.rows) - len(test.test),
         "dev_rows": len(test.dev),
         "max_output_tokens": best.decoding.max_output_tokens,
         "constraint": best.decoding.constrained_to,

@@ -10,10 +10,10 @@ from typing import Any
 from see_local.core.task import Task
 from see_local.data.families import family_of
 from see_local.data.splits import grouped
-from see_local.engines.protocol import TokenCounter
+from see_local.engines import TokenCounter
 from see_local.engines.text.grammars import flaw_in
-from see_local.program import Constraint, InputError, Program, Row, normalize
-from see_local.program.reading.text import json_object, tags_named
+from see_local.program import Constraint, InputError, Program, Row, json_object, normalize
+from see_local.program.reading.text import tags_named
 from see_local.scoring.grading import tools_for
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.structured import OBJECT_FORM
@@ -60,8 +60,8 @@ def label_counts(task: Task) -> dict[str, dict[str, int]]:
 
 def smallest_gain(task: Task) -> float | None:
     """The smallest gain in accuracy that the test rows could prove, if no row is broken."""
-    is_provable = len(set(map(family_of, task.test))) >= FEWEST_FIXED
-    return FEWEST_FIXED / len(task.test) if is_provable else None
+    sizes = sorted(Counter(map(family_of, task.test)).values())
+    return sum(sizes[:FEWEST_FIXED]) / len(task.test) if len(sizes) >= FEWEST_FIXED else None
 
 
 def power(task: Task) -> str:
@@ -70,7 +70,7 @@ def power(task: Task) -> str:
         return f"None of the {len(task.rows):,} rows is set aside for a test. {method}"
     if (gain := smallest_gain(task)) is None:
         return f"With fewer than {FEWEST_FIXED} different test rows or groups, no gain can be proved."
-    size = f"{100 * gain:.1f} points of accuracy: {FEWEST_FIXED} rows fixed and none broken"
+    size = f"{100 * gain:.1f} points of accuracy: {gain * len(task.test):.0f} rows fixed and none broken"
     caveat = " With part credit, as here, it may be less." if metric_for(task.metric).part_credit else ""
     return f"The smallest gain that {len(task.test):,} test rows could prove is {size}.{caveat}"
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from see_local.core.events import Emit, Note, ignore
 from see_local.data.splits import grouped
-from see_local.engines.protocol import Engine
-from see_local.program import LimitReached, Prediction, Program, Request, Row, run_together
-from see_local.program.reading.decoding import Status
+from see_local.engines import Engine
+from see_local.program import LimitReached, Prediction, Program, Request, Row, Status, run_together
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
 
 ProgramAndRow = tuple[Program, Row]

@@ -12,13 +12,10 @@ from see_local.core.task import Answers, Task
 from see_local.data.conventions.answer_cells import AnswerKind
 from see_local.data.splits import grouped
 from see_local.data.vocabulary import are_copied, are_labels, recur
-from see_local.engines.protocol import TokenCounter
-from see_local.engines.text.counting import reply_length
-from see_local.program import Decoding, Row, normalize
+from see_local.engines import TokenCounter, reply_length
+from see_local.program import NONE, TYPES, Decoding, Row, json_object, normalize, tags_in
 from see_local.program.prompts.tools import tools_of
 from see_local.program.reading.extraction import fitted
-from see_local.program.reading.json_objects import TYPES
-from see_local.program.reading.text import NONE, json_object, tags_in
 from see_local.scoring.metrics import metric_for
 from see_local.scoring.metrics.base import Metric
 

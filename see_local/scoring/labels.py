@@ -2,21 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from see_local.program import Decoding, Row, normalize
-from see_local.program.reading.text import labels_mentioned, tags_named
+from see_local.program import Decoding, Row, labels_mentioned, normalize
+from see_local.program.reading.text import tags_named
+from see_local.results import LabelScore
 
 Graded = tuple[Row, str | None, float]  # A row, its answer and its score.
 Confusions = Counter[tuple[str, str]]
 """How often each right label met each given one. Both are normalized."""
-
-
-class LabelScore(NamedTuple):
-    rows: int  # That have this label.
-    given: int
-    precision: float | None  # None if it was never given.
-    recall: float
 
 
 def confusions(graded: Iterable[Graded], labels: Sequence[str]) -> Confusions:
@@ -43,6 +36,6 @@ def scores_of(graded: Sequence[Graded], decoding: Decoding) -> dict[str, LabelSc
     hits = Counter(label for true, named in pairs for label in true if label in named)
     precision = {label: hits[label] / count for label, count in given.items()}
     return {
-        label: LabelScore(rows[label], given[label], precision.get(label), hits[label] / rows[label])
-        for label in sorted(rows, key=lambda label: (-rows[label], label))
+        label: LabelScore(rows=n, given=given[label], precision=precision.get(label), recall=hits[label] / n)
+        for label, n in sorted(rows.items(), key=lambda pair: (-pair[1], pair[0]))
     }

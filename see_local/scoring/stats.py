@@ -8,7 +8,7 @@ import numpy as np
 import scipy  # It loads each of its parts on first use.
 from numpy.typing import NDArray
 
-from see_local.results import Verdict as VerdictName
+from see_local.results import VerdictName
 from see_local.scoring.metrics.base import Metric, Statistics
 
 ALPHA = 0.05

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from see_local.core.events import Activity, Emit
 from see_local.data.families import family_numbers
 from see_local.program import Program, Reply, Row, normalize
-from see_local.results import Verdict as VerdictName
+from see_local.results import LabelScore, VerdictName
 from see_local.scoring.evaluator import Cell, Evaluator, statistics_of
-from see_local.scoring.labels import LabelScore, scores_of
+from see_local.scoring.labels import scores_of
 from see_local.scoring.metrics.base import Case, Statistics
 from see_local.scoring.stats import ALPHA, Gain, paired_gain
 
@@ -184,9 +184,9 @@ def _narrow_answers(test: TestPass, program: Program, name: str) -> Iterator[str
         quoted = answer if len(answer) <= QUOTED else f"{answer[:QUOTED]}…"
         yield f"The {name} gave the same answer on {count:,} of {rows:,} {test.rows_name}: {quoted!r}."
     scores = scores_by_label(test, program)
-    if missing := [label for label in scores if not scores[label].given]:
+    if missing := [label for label in scores if not scores[label]["given"]]:
         named = ", ".join(map(repr, missing[:NAMED])) + (" and more" if len(missing) > NAMED else "")
-        missed = sum(scores[label].rows for label in missing)
+        missed = sum(scores[label]["rows"] for label in missing)
         share = f"{len(missing):,} of the {len(scores):,} labels"
         yield f"The {name} never gave {share}, which {missed:,} of the {test.rows_name} have: {named}."
 

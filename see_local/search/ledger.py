@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from see_local.core.events import Yield
-from see_local.program import Program, Prompt, Request, Row
-from see_local.program.prompts.prompt import ReasoningMode
+from see_local.program import Program, Prompt, ReasoningMode, Request, Row
 
 NextTurn = Callable[[str], Request]
 

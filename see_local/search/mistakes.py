@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from see_local.program import Program, Row, normalize
-from see_local.program.reading.text import mentions, tags_in
-from see_local.scoring.evaluator import Cell, Evaluator
+from see_local.program import Program, Row, mentions, normalize, tags_in
+from see_local.scoring import Cell, Evaluator
 from see_local.scoring.metrics.structured import compared
 from see_local.search.ledger import Candidate
 

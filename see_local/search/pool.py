@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from see_local.program import Program, Row
-from see_local.scoring.evaluator import Evaluator, Scores
-from see_local.scoring.metrics.base import Statistics
+from see_local.scoring import Evaluator, Scores, Statistics
 from see_local.search.ledger import Candidate, Ledger
 
 FINALISTS = 2

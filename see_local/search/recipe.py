@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec
 
 from see_local.core.task import Task, starting_program
-from see_local.engines.protocol import Auxiliaries, ModelInfo
+from see_local.engines import Auxiliaries, ModelInfo
 from see_local.program import Decoding, Program, Prompt
 from see_local.program.requests import Ability
 from see_local.program.retrieval.bank import Bank

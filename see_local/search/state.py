@@ -13,18 +13,11 @@ from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted, ignore
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
 from see_local.data.splits import by_answer, sample_by_answer, stratified
-from see_local.engines.middleware.journal import JournaledEngine
-from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.middleware.sharing import SharedBatches
-from see_local.engines.protocol import Auxiliaries
+from see_local.engines import Auxiliaries, JournaledEngine, MeteredEngine, SharedBatches
 from see_local.fitting.calibration import CalibratedScores, split_by_doubt
-from see_local.program import LimitReached, Program, Prompt, Reasoning, Row
-from see_local.program.prompts.prompt import ReasoningMode
-from see_local.program.reading.reasoning import REASONING_TOKENS
+from see_local.program import REASONING_TOKENS, LimitReached, Program, Prompt, Reasoning, ReasoningMode, Row
 from see_local.program.retrieval.bank import Bank
-from see_local.scoring.checks import outlier_size
-from see_local.scoring.evaluator import Evaluator, Likelihood, Refusals, Scores
-from see_local.scoring.grading import Grading
+from see_local.scoring import Evaluator, Grading, Likelihood, Refusals, Scores, outlier_size
 from see_local.search.budget.pricing import Budget, Sizer
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes, Traces
@@ -65,7 +58,7 @@ class Search:
         assert not self.task.test, "a search gets only the `searched_part` of a task"
         method, settings, (metric, decoding) = self.method, self.settings, self.grading
         self.rng, self.refusals, self.labels = Random(settings.seed), Refusals(self.emit), decoding.labels
-        self.offers_tools = self.task.offers_tools(decoding.tools)
+        self.offers_tools = bool(decoding.tools) or self.task.has_own_tools
         self.baseline = method.program(self.task, decoding)
         self.last = self.baseline.last  # The name of the prompt that writes the answer.
         self.sizer = Sizer(self.journaled, settings, self.baseline, self.task.dev, self.refusals)

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from rich.console import Console, ConsoleDimensions, RenderableType
@@ -97,14 +96,13 @@ class LiveView:
         print_prose(Text(_note_text(note), "yellow" if note.warning else "dim"), self._console)
 
     def _start(self, screen: bool) -> Live:
-        draw = partial(self._draw, screen)
+        def draw() -> RenderableType:
+            with self._lock:
+                return dashboard(self._board, *self._console.size) if screen else status_line(self._board)
+
         live = Live(console=self._console, get_renderable=draw, screen=screen, transient=True, **UNREDIRECTED)
         live.start(refresh=True)
         return live
-
-    def _draw(self, screen: bool) -> RenderableType:
-        with self._lock:
-            return dashboard(self._board, *self._console.size) if screen else status_line(self._board)
 
 
 class PlainView:

@@ -94,3 +94,18 @@ def test_an_unfinished_run_passes_on_its_own_baseline(script, copy_of_run, optim
     baseline = optimize("--from", "run", folder="next")["baseline"]["prompt"]
     assert (baseline["instruction"], baseline["examples"]) == (INSTRUCTION, [])
     assert any(each["operator"] == "earlier run" for each in candidates("next"))
+
+
+def test_an_older_runs_leaked_test_rows_are_left_out_when_it_is_finished(script, copy_of_run, see):
+    copy_of_run(stop_after=150)
+    stored = json.loads((path := Path("run/rows.json")).read_text())
+    splits = {name: stored[name] for name in ("train", "dev", "test")}
+    for test, train in zip(splits["test"][:10], splits["train"], strict=False):
+        test["input"]["input"] = f"Re: {train['input']['input']}"
+    path.write_text(json.dumps(splits))
+    edit_manifest(lambda manifest: manifest["pins"].pop("rows"))
+    script()
+    result = json.loads(see("resume", "run", "--json").out)
+    assert (result["splits"]["test"], result["untested_rows"]) == (50, 0)
+    assert "10 test rows are left out" in result["findings"][-1]
+    assert json.loads(see("eval", "run", "--json").out)["rows"] == 50

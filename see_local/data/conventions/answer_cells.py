@@ -8,10 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from see_local.core.events import Emit, Note
 from see_local.data.vocabulary import are_tags, tag_separator
-from see_local.program import Columns, InputError
+from see_local.program import NONE, Columns, InputError, cell_text, json_object
 from see_local.program.prompts.markup import plain
-from see_local.program.reading.text import NONE, json_object
-from see_local.program.rows.records import cell_text
 
 VOTES = re.compile(r"(?i).*\.responses")  # Argilla's column of each annotator's answer.
 AnswerKind = Literal["tags", "alternatives", "final numbers", "phrases", "calls"]

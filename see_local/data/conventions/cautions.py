@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from see_local.core.events import Emit, Note
 from see_local.data.conventions.answer_cells import lists_in_text
 from see_local.data.table import ID_NAME, Table
-from see_local.program import Columns, Record, Row
+from see_local.program import GOLD_NAMES, INPUT_NAMES, Columns, Record, Row, cell_text, is_conversation
 from see_local.program.prompts.markup import plain
-from see_local.program.rows.chats import is_conversation
-from see_local.program.rows.records import GOLD_NAMES, INPUT_NAMES, cell_text
 
 OPTION_NAMES = {"choices", "options", "endings"}
 INPUT_LIKE = {

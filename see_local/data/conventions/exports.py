@@ -7,9 +7,9 @@ from collections.abc import Callable
 from see_local.core.events import Emit, Note
 from see_local.core.task import SPLITS
 from see_local.data.table import VERDICTS, Table
-from see_local.program import Columns, InputError, Record
+from see_local.program import UNSPLIT, Columns, InputError, Record, cell_text
 from see_local.program.prompts.markup import plain
-from see_local.program.rows.records import UNSPLIT, Parts, cell_text
+from see_local.program.rows.records import Parts
 
 NO_CLASS = "-1"  # In Hugging Face data sets.
 SPLIT_NAMES = {

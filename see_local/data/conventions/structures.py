@@ -11,12 +11,11 @@ from typing import Any
 from see_local.core.events import Emit, Note
 from see_local.data.conventions.cautions import OPTION_NAMES
 from see_local.data.table import Table
-from see_local.program import Columns, InputError, Record, Row
+from see_local.program import Columns, InputError, Record, Row, Transcript, cell_text, is_conversation
 from see_local.program.prompts.markup import plain
 from see_local.program.prompts.tools import NO_CALL, call_of, functions_in, spelled, tools_of
 from see_local.program.rows import chats
-from see_local.program.rows.chats import Transcript, is_conversation
-from see_local.program.rows.records import Parts, as_json, cell_text
+from see_local.program.rows.records import Parts, as_json
 
 NEARLY_ALL = 0.9
 SHORTEST_PASSAGE = 40  # Characters. Shorter items are more likely options or tokens.

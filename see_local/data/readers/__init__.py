@@ -8,8 +8,7 @@ from pathlib import Path
 from see_local.core.events import Emit, ignore
 from see_local.data.readers import json_rows, parquet, tables
 from see_local.data.readers.text import TextFile
-from see_local.program import InputError, Record, limits
-from see_local.program.rows.records import from_values
+from see_local.program import InputError, Record, from_values, limits
 
 TABLES, JSON, WORKBOOKS = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TABLES, *JSON, *WORKBOOKS, ".parquet")

@@ -19,9 +19,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from see_local.core.events import Emit, Note, ignore
 from see_local.data.readers.text import TextFile
-from see_local.program import InputError, Record, limits
+from see_local.program import ANSWER_NAMES, INPUT_NAMES, InputError, Record, limits
 from see_local.program.prompts.markup import plain
-from see_local.program.rows.records import ANSWER_NAMES, INPUT_NAMES
 
 TOP = 20  # The lines among which a header is looked for.
 DELIMITERS = ",;\t"

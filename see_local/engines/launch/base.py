@@ -14,8 +14,8 @@ from see_local.core.events import Activity, Emit, ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.protocol import ModelInfo, RunningEngine, TokenCounter
-from see_local.program import EngineError, Reply, Request, ServerError
-from see_local.program.requests import TASK_MODEL, Call, Watch
+from see_local.program import TASK_MODEL, EngineError, Reply, Request, ServerError, Watch
+from see_local.program.requests import Call
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From settings to a model that is ready: on this machine, in replicas, or behind a server."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +13,10 @@ from see_local.engines.failures import explained_failures
 from see_local.engines.launch.base import Auxiliary, Launch
 from see_local.engines.local import LocalEngine
 from see_local.engines.protocol import ModelInfo, RunningEngine, TokenCounter
-from see_local.engines.replicas.engine import ReplicatedEngine
-from see_local.engines.server.engine import ServerEngine, connect_auxiliary, connect_task_model
+from see_local.engines.replicas import ReplicatedEngine
+from see_local.engines.server import ServerEngine, connect_auxiliary, connect_task_model
 from see_local.engines.text.chat import ChatFormat, load_format
 from see_local.engines.text.counting import LocalCounter, RoughCounter
-from see_local.engines.vllm.options import require_main_guard
 from see_local.models import weights
 from see_local.models.aliases import Model, find_auxiliaries, find_model
 from see_local.models.choosing import choose_dtype, choose_local, choose_server
@@ -41,9 +41,8 @@ def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, e
     chat, context = load_format(folder, trusted), min(CONTEXT, weights.longest_context(folder, trusted))
     info = ModelInfo(name, context, chat.kind, chat.can_think)
     counter, dtype = LocalCounter(chat, context), choose_dtype(settings, folder, hardware)
-    return LocalAuxiliary(
-        info, counter, weights.fingerprints(folder), folder, hardware.device, dtype, trusted
-    )
+    fingerprints = weights.fingerprints(folder)
+    return LocalAuxiliary(info, counter, fingerprints, folder, hardware.device, dtype, trusted)
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class LocalLaunch(Launch):
     def load_here(self) -> LocalEngine:
         chat, context = _format_and_context(self.folder, self.settings)
         if self.settings.engine == "vllm":
-            from see_local.engines.vllm.engine import VllmEngine
+            from see_local.engines.vllm import VllmEngine
 
             engine: LocalEngine = VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
         else:
@@ -147,7 +146,7 @@ def prepare(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()
 def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str] = ()) -> LocalLaunch:
     named = find_auxiliaries(auxiliaries)
     settings, model, hardware = choose_local(settings, emit)
-    require_main_guard(settings)
+    _require_main_guard(settings)
     # These come first, so that a wrong address is reported before a long download.
     names = [name for name in named if named[name] != model]
     others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in names)
@@ -195,3 +194,12 @@ def _load_replica(settings: ModelSettings, expected: dict[str, str]) -> LocalEng
     if launch.fingerprints != expected:
         raise InputError(f"A replica's machine has other files for {settings.model}. Copy this one's there.")
     return launch.load_here()
+
+
+def _require_main_guard(settings: ModelSettings) -> None:
+    """For each further GPU, vLLM starts a process that runs the user's script again."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
+    is_script = script.suffix == ".py" and script.name != "__main__.py" and script.is_file()
+    if settings.tensor_parallel_size > 1 and is_script and b"__main__" not in script.read_bytes():
+        remedy = 'Put its call to see-local under `if __name__ == "__main__":`.'
+        raise InputError(f"With tensor parallelism, vLLM's workers run {script.name} again. {remedy}")

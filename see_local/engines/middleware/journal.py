@@ -15,8 +15,8 @@ from typing import Literal, TypeVar
 from see_local.core.events import Emit, Progress
 from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.protocol import Engine
-from see_local.program import InputError, Reply, Request, SeeLocalError, Usage
-from see_local.program.requests import Call, Watch
+from see_local.program import InputError, Reply, Request, SeeLocalError, Usage, Watch
+from see_local.program.requests import Call
 
 SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from see_local.core.events import Emit, Spent
 from see_local.engines.middleware import Middleware, call_on_some
 from see_local.engines.middleware.journal import Batch, JournaledEngine
-from see_local.program import LimitReached, Reply, Request, Usage
-from see_local.program.requests import Call, Watch, unwatched
+from see_local.program import LimitReached, Reply, Request, Usage, Watch, unwatched
+from see_local.program.requests import Call
 
 
 class Diverged(Exception):

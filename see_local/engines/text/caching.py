@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from see_local.program import Message
-from see_local.program.server.logprobs import common_length
+from see_local.program.server.tokens import common_length
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -33,14 +33,10 @@ class Guide:
     def forbidden(self) -> NDArray[np.bool_]:
         return np.logical_not(np.frombuffer(self.matcher.compute_logit_bias(), np.uint8, self.width))
 
-    @property
-    def is_finished(self) -> bool:
-        return self.matcher.is_stopped()
-
     def take(self, token: int, room: int) -> list[int]:
         """Take the token, and then take and return up to `room` more that the grammar forces."""
         self._consume([token])
-        forced = [] if self.is_finished else self.matcher.compute_ff_tokens()[:room]
+        forced = [] if self.matcher.is_stopped() else self.matcher.compute_ff_tokens()[:room]
         self._consume(forced)
         return forced
 

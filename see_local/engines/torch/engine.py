@@ -15,7 +15,7 @@ from see_local.engines.text.grammars import Guide, guide_factory
 from see_local.engines.torch.model import release_memory
 from see_local.engines.torch.packed_attention import Pack, PrefixTree, Span, packed_attention
 from see_local.program import InputError, Reply, Usage
-from see_local.program.server.logprobs import common_length
+from see_local.program.server.tokens import common_length
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
@@ -23,6 +23,7 @@ GPU_CACHE_SHARE = 0.7  # Of the memory that the weights leave free.
 STEP_TOKENS = {"cpu": 256, "cuda": 2048}
 # A step this small is bound by reading the weights, so speculative tokens (guesses) can fill it for free.
 FREE_TOKENS = {"cpu": 24, "cuda": 128}
+Work = list[tuple["Sequence", int]]  # Each sequence in a step, with how many of its tokens are computed.
 NGRAM_SIZES = (9, 5, 3, 2)  # Of the latest tokens, which are looked up. A longer match allows a longer guess.
 
 
@@ -120,14 +121,12 @@ class TorchEngine(LocalEngine):
         self.tree = PrefixTree(max(self.context, self.tree.capacity // 2))
         return True
 
-    def _schedule(
-        self, running: list[Sequence], waiting: deque[EncodedRequest]
-    ) -> list[tuple[Sequence, int]]:
+    def _schedule(self, running: list[Sequence], waiting: deque[EncodedRequest]) -> Work:
         """Fill a step with the running sequences' next tokens, then with new jobs, and then with guesses."""
         self.tree.begin_step()
         for sequence in running:
             self.tree.pin(sequence.path)
-        work: list[tuple[Sequence, int]] = []
+        work: Work = []
         room = self._step_tokens
         while room and (len(work) < len(running) or (waiting and self._admit(waiting, running))):
             sequence = running[len(work)]
@@ -158,7 +157,7 @@ class TorchEngine(LocalEngine):
         return True
 
     @torch.inference_mode()
-    def _forward(self, work: list[tuple[Sequence, int]]) -> tuple[torch.Tensor, ...]:
+    def _forward(self, work: Work) -> tuple[torch.Tensor, ...]:
         """Compute the step. A sequence gets the logits that predict its continuation, or its next token."""
         tokens: list[int] = []
         positions: list[int] = []
@@ -202,7 +201,7 @@ class TorchEngine(LocalEngine):
             reply = self._reply(job, sequence.tokens[len(job.prompt) :], sequence.cached)
             if sequence.logprobs:
                 reply = replace(reply, logprob=sum(sequence.logprobs))
-            if sequence.guide and sequence.guide.is_finished:
+            if sequence.guide and sequence.guide.matcher.is_stopped():
                 return replace(reply, finish="stop")
             if reply.finish == "stop" or reply.usage.output_tokens == job.request.max_tokens:
                 return reply

@@ -2,18 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ..errors import InputError
 
 # Doubled braces that hold a quote or a colon are a piece of JSON.
 PLACEHOLDER = re.compile(r"""(\\?)\{\{ *([^\s{}"':](?:[^{}"':\n]*[^ {}"':\n])?) *\}\}""")
-
-
-class Parts(NamedTuple):
-    instruction: str
-    kept: tuple[str, ...]  # Passages of the instruction.
-    frame: str  # The rest of the prompt from about its first field on, with the break that precedes it.
 
 
 def plain(column: str) -> str:
@@ -48,7 +41,8 @@ def escape(text: str) -> str:
     return PLACEHOLDER.sub(lambda found: f"{found[1]}\\{found[0].removeprefix(found[1])}", text)
 
 
-def take_apart(written: str) -> Parts:
+def take_apart(written: str) -> tuple[str, tuple[str, ...], str]:
+    """The instruction, its kept passages, and the frame: the rest, from the break before the first field."""
     pieces = re.split("(</?keep>)", written)
     tags, texts = pieces[1::2], pieces[::2]
     if tags != ["<keep>", "</keep>"] * (len(tags) // 2):
@@ -60,7 +54,7 @@ def take_apart(written: str) -> Parts:
         if place % 2 and (passage := unescape(piece[: max(0, room)]).strip()):
             passages.append(passage)
         room -= len(piece)
-    return Parts(unescape(text[:cut]), tuple(passages), text[cut:])
+    return unescape(text[:cut]), tuple(passages), text[cut:]
 
 
 def _frame_start(text: str) -> int:

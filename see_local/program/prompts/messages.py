@@ -39,11 +39,6 @@ class ToolSupport(NamedTuple):
     several_calls: bool = False  # In one turn.
 
 
-class Rendered(NamedTuple):
-    messages: list[dict[str, Any]]
-    tools: list[Any] | None
-
-
 def template_options(thinking: bool = False) -> dict[str, Any]:
     return {"date_string": PINNED_DAY.strftime("%d %b %Y"), "enable_thinking": thinking}
 
@@ -92,20 +87,20 @@ def rendered(
     support: ToolSupport,
     has_system_turn: bool,
     encode: Callable[[Any], Any] = json.dumps,
-) -> Rendered:
-    """`tools` is JSON. `encode` gives a call's arguments the form that their reader wants."""
+) -> tuple[list[dict[str, Any]], list[Any] | None]:
+    """The turns and tools to send. `tools` is JSON. `encode` gives a call's arguments their reader's form."""
     if not has_system_turn and messages[0].role == "system":
         system, user, *rest = messages
         messages = (Message("user", f"{system.content}\n\n{user.content}"), *rest)
     if not uses_tools(messages, tools):
-        return Rendered([{"role": role, "content": content} for role, content in messages], None)
+        return [{"role": role, "content": content} for role, content in messages], None
     offered = json.loads(tools) if tools else None
     if offered and not support.tools:
         messages, offered = _with_listing(messages, offered, has_system_turn), None
     most = max((len(json.loads(content)) for role, content in messages if role == "calls"), default=0)
     if support.calls and (most < 2 or support.several_calls):
-        return Rendered(_with_calls(messages, encode), offered)
-    return Rendered([message._asdict() for message in _alternating(map(_as_text, messages))], offered)
+        return _with_calls(messages, encode), offered
+    return [message._asdict() for message in _alternating(map(_as_text, messages))], offered
 
 
 def _text_of(content: Any) -> str:

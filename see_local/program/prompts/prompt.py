@@ -59,7 +59,8 @@ class Prompt:
     @classmethod
     def written(cls, text: str) -> Self:
         """From a prompt as a user writes it."""
-        return cls(**markup.take_apart(text)._asdict())
+        instruction, kept, frame = markup.take_apart(text)
+        return cls(instruction, frame=frame, kept=kept)
 
     @property
     def wording(self) -> str:

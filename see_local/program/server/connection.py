@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPResponse
@@ -16,6 +17,7 @@ from .http import Http, root_of
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15)  # Between attempts. Together they outlast a short restart.
 LONGEST_RETRY_AFTER = 120
 TRANSIENT = {408, 429, 500, 502, 503, 504}
+Ask = Callable[[str, Any], dict[str, Any]]  # From a route and a body to the server's answer.
 
 
 class Refusal(ServerError):

@@ -13,8 +13,7 @@ from ..prompts.messages import THINK, Message, ToolSupport, rendered, template_o
 from ..prompts.tools import call_of, spelled
 from ..requests import Ability, Reply, Request, Usage
 from ..rows.records import spell
-from .connection import Refusal
-from .tokens import Ask
+from .connection import Ask, Refusal
 
 Body = dict[str, Any]
 Completion = tuple[Reply, str]  # A server's answer, and the thinking that it took out of the text.
@@ -101,10 +100,10 @@ class Dialect:
 
     def conversation(self, messages: tuple[Message, ...], prefill: str, tools: str = "") -> Body:
         encode = json.dumps if self.wants_text else dict
-        chat = rendered(messages, tools, self.tool_support, self.has_system_turn, encode)
-        body: Body = {"model": self.model, "messages": chat.messages}
-        if chat.tools:
-            body |= {"tools": chat.tools, **self.tool_options}
+        turns, offered = rendered(messages, tools, self.tool_support, self.has_system_turn, encode)
+        body: Body = {"model": self.model, "messages": turns}
+        if offered:
+            body |= {"tools": offered, **self.tool_options}
         if prefill and self.takes_prefill:
             body["messages"].append({"role": "assistant", "content": prefill})
             body |= {"continue_final_message": True, "add_generation_prompt": False}

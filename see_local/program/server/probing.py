@@ -13,8 +13,7 @@ from ..prompts.tools import spelled, tools_of
 from ..requests import ABILITIES, PREFILLED, Ability, Constraint, Reply, Request
 from .connection import Connection, Refusal
 from .dialect import NEUTRAL_OPTIONS, SPELLINGS, Dialect, OllamaDialect
-from .logprobs import Logprobs
-from .tokens import Tokenizer
+from .tokens import Logprobs, Tokenizer
 
 ONE_TOKEN = "The"
 USER, ASSISTANT = Message("user", "Hi"), Message("assistant", "Hi")

@@ -1,30 +1,30 @@
-"""A server that has been probed, and answers one request at a time in the form that it obeys."""
+"""A server that has been probed and answers one request at a time, and what a batch's requests share."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import InputError, ServerError
 from ..prompts.messages import Message, ToolSupport, uses_tools
 from ..requests import ABILITIES, TOO_LONG, Ability, Call, Reply, Request
-from .connection import Connection, Refusal
-from .logprobs import Logprobs
-from .prefixes import by_prefix
+from .connection import Ask, Connection, Refusal
 from .probing import Capabilities, served_model, with_tool_support
-from .tokens import Ask, Tokenizer
+from .tokens import Logprobs, Tokenizer
 
 OVER_LONG = re.compile(r"(?i)maximum model length|context.(length|size|window)|`max_new_tokens` must be <=")
 
 Outcome = Reply | Exception
 
 FEW_ROWS, FEW_SHARE = 4, 0.1  # A batch may have this many refused rows, or this share of its rows.
+Prefix = tuple[str, ...]
+"""The texts that come before a request's row."""
+
+TURN_CHARACTERS = 30  # A turn's markers take about as long to read as this much text.
 
 
 class Server:
-    def __init__(
-        self, connection: Connection, names: Sequence[str], how_to_name: str = "with --model"
-    ) -> None:
-        model = served_model(connection, names, how_to_name)
+    def __init__(self, connection: Connection, names: Sequence[str], naming: str = "with --model") -> None:
+        model = served_model(connection, names, naming)
         self.connection, self.tokenizer = connection, Tokenizer(connection.ask, model["id"])
         self.capabilities = Capabilities(connection, model, self.tokenizer)
         self._dialect, self._knows_tools = self.capabilities.dialect, False
@@ -92,3 +92,23 @@ def check_share(refused: int, rows: int, cause: str) -> None:
 
 def _row(request: Request) -> str:
     return request.messages[-1].content[request.lead :]
+
+
+def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix, list[int]]:
+    """The places of each prefix's requests, found without their tokens. Similar prefixes are adjacent."""
+    groups: dict[Prefix, list[int]] = {}
+    for place in places:
+        *earlier, last = requests[place].messages
+        texts = (*(message.content for message in earlier), last.content[: requests[place].lead])
+        prefix = (*filter(None, [requests[place].tools]), *texts)
+        groups.setdefault(prefix, []).append(place)
+    return dict(sorted(groups.items()))
+
+
+def shared_work(prefix: Prefix) -> int:
+    """Work is measured in characters."""
+    return sum(len(text) + TURN_CHARACTERS for text in prefix)
+
+
+def own_work(request: Request) -> int:
+    return len(request.messages[-1].content) - request.lead + TURN_CHARACTERS + request.max_tokens

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from see_local.core.settings import MetricOptions
-from see_local.engines.protocol import Engine
-from see_local.program import Row
-from see_local.program.reading.decoding import Status, Validity
+from see_local.engines import Engine
+from see_local.program import Row, Status, Validity
 from see_local.program.reading.extraction import CONCLUSION, WHOLE, Extraction, forms_of
 
 Statistics = NDArray[np.float64]

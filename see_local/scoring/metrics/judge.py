@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from see_local.engines.protocol import Engine
-from see_local.program import Constraint, Message, Reply, Request
-from see_local.program.requests import TASK_MODEL
+from see_local.engines import Engine
+from see_local.program import TASK_MODEL, Constraint, Message, Reply, Request
 from see_local.scoring.metrics.base import Case, Grade, Metric, register
 
 # The rubric comes first, so that it is computed once.

@@ -9,11 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from see_local.program import Row, normalize
-from see_local.program.reading.decoding import Validity
+from see_local.program import Row, Validity, labels_mentioned, normalize, without_emphasis, words_in
 from see_local.program.reading.extraction import FIRST_LINE, Pattern
-from see_local.program.reading.text import labels_mentioned
-from see_local.program.reading.words import without_emphasis, words_in
 from see_local.scoring.metrics.base import Grade, Matching, Metric, RowMetric, Statistics, register
 
 NO_LABEL = 0

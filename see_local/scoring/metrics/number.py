@@ -9,12 +9,10 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from see_local.program import Row, normalize
+from see_local.program import Row, Validity, normalize, unfenced
 from see_local.program.reading import numbers
 from see_local.program.reading.choices import CHOICE
-from see_local.program.reading.decoding import Validity
 from see_local.program.reading.extraction import Extraction, extract
-from see_local.program.reading.text import unfenced
 from see_local.scoring.metrics.base import AnswerForm, Grade, Matching, Metric, RowMetric, register
 
 # Anything longer or larger is not read, since its exact value could take hours to compute.

@@ -12,12 +12,9 @@ from typing import Any, NamedTuple
 
 from scipy.optimize import linear_sum_assignment
 
-from see_local.program import Row, normalize
+from see_local.program import JSON_OBJECT, NONE, Row, Validity, json_object, normalize, unfenced
 from see_local.program.prompts.tools import NO_CALL, ToolCall, calls_in, functions_in
-from see_local.program.reading.decoding import Validity
 from see_local.program.reading.extraction import FIRST_PARAGRAPH, VISIBLE, Extraction
-from see_local.program.reading.json_objects import JSON_OBJECT
-from see_local.program.reading.text import NONE, json_object, unfenced
 from see_local.scoring.metrics.base import AnswerForm, Grade, RowMetric, Statistics, register
 
 OBJECT_FORM = AnswerForm("a JSON object", json_object)

@@ -7,13 +7,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from statistics import fmean
 
-from see_local.engines.middleware import without_functions
-from see_local.engines.protocol import BatchCalls, Engine, TokenCounter
-from see_local.engines.text.counting import reply_length
-from see_local.program import Prediction, Program, Reply, Request, Row, ToolSupport, Usage
-from see_local.program.requests import Call, Watch
-from see_local.scoring.evaluator import Cell, Evaluator, ProgramAndRow, Refusals
-from see_local.scoring.metrics.base import Case, Grade, Metric
+from see_local.engines import BatchCalls, Engine, TokenCounter, reply_length, without_functions
+from see_local.program import Prediction, Program, Reply, Request, Row, Usage, Watch
+from see_local.program.requests import Call
+from see_local.scoring import Case, Cell, Evaluator, Grade, Metric, ProgramAndRow, Refusals
 from see_local.search.methods.ape import TYPICAL_WORDS
 
 Work = Counter[str]  # Candidates, calls and tokens.
@@ -25,8 +22,6 @@ NOISE = 0.3  # How much programs differ on one row.
 class CountingEngine(BatchCalls):
     """Adds each request and its tokens to `work`. The reply is filler text of a typical length."""
 
-    has_system_turn = True
-
     def __init__(self, counter: TokenCounter, baseline: Program, train: Sequence[Row], work: Work) -> None:
         self.context, self.reply_lead, self.lacks = counter.context, counter.reply_lead, counter.lacks
         self.count, self._length = without_functions(counter.count), cache(partial(reply_length, counter))
@@ -36,9 +31,6 @@ class CountingEngine(BatchCalls):
         self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
-
-    def tool_support(self) -> ToolSupport:
-        return ToolSupport()
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         replies = list(map(self._reply, requests))

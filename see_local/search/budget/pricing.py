@@ -11,12 +11,10 @@ from statistics import fmean
 import numpy as np
 
 from see_local.core.settings import SearchSettings
-from see_local.engines.middleware.journal import Batch
-from see_local.engines.middleware.meter import MeteredEngine
-from see_local.engines.protocol import TokenCounter
+from see_local.engines import Batch, MeteredEngine, TokenCounter
 from see_local.program import Program, Reasoning, Request, Row
 from see_local.program.reading.reasoning import FOLLOW_UP_TOKENS
-from see_local.scoring.evaluator import Evaluator, Refusals
+from see_local.scoring import Evaluator, Refusals
 from see_local.search.ledger import Draft
 from see_local.search.pool import Filter, Pool
 

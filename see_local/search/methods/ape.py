@@ -12,14 +12,14 @@ from see_local.core.events import SpeedMeasured
 from see_local.core.settings import ApeSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.data.splits import stratified
-from see_local.engines.protocol import ModelInfo
+from see_local.engines import ModelInfo
 from see_local.program import Decoding, Program, Request, Row
 from see_local.program.requests import Ability
-from see_local.scoring.evaluator import Likelihood
+from see_local.scoring import Likelihood
 from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.moves.operators import reworded
 from see_local.search.pool import FINALISTS, NO_FILTER, Filter, Halving, Ucb
-from see_local.search.proposing.metaprompt import ask, clip
+from see_local.search.proposing.proposers import ask, clip
 from see_local.search.proposing.templates import TEMPERATURE, check_models, from_pairs
 from see_local.search.recipe import Method, Step, Stop, as_written
 from see_local.search.state import Search

@@ -10,9 +10,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from see_local.data.splits import stratified
-from see_local.program import Program, Row, normalize
-from see_local.program.reading.text import labels_mentioned
-from see_local.scoring.evaluator import Cell
+from see_local.program import Program, Row, labels_mentioned, normalize
+from see_local.scoring import Cell
 from see_local.search.budget.pricing import NO_ROW
 from see_local.search.ledger import Candidate, Draft
 from see_local.search.pool import FIRST_RUNG

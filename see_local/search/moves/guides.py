@@ -9,14 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from see_local.program import Prompt, Request, Row, normalize
+from see_local.program import Prompt, Request, Row, normalize, tags_in
 from see_local.program.prompts.tools import calls_in, described, functions_in
-from see_local.program.reading.text import tags_in
 from see_local.scoring.metrics.structured import MISSING, NEEDLESS, compared
 from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import as_text, option_named
-from see_local.search.proposing.metaprompt import ask, clip
-from see_local.search.proposing.proposers import SENTENCE_TOKENS
+from see_local.search.proposing.proposers import SENTENCE_TOKENS, ask, clip
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from see_local.program import Request
 from see_local.search.ledger import Candidate, Draft, Edit, NextTurn
-from see_local.search.proposing.metaprompt import ask, clipped_fields, clipped_pairs
+from see_local.search.proposing.proposers import ask, clipped_fields, clipped_pairs
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
 

@@ -9,14 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from see_local.program import Message, Prompt, Request, normalize
+from see_local.program import Message, Prompt, Request, normalize, words_in
 from see_local.program.prompts.tools import functions_in
-from see_local.program.reading.words import words_in
 from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.mistakes import Mistake, option_named
 from see_local.search.moves.guides import with_line
-from see_local.search.proposing.metaprompt import ask, clipped_fields
-from see_local.search.proposing.proposers import SENTENCE_TOKENS, sentences
+from see_local.search.proposing.proposers import SENTENCE_TOKENS, ask, clipped_fields, sentences
 from see_local.search.recipe import move
 from see_local.search.state import Search
 

@@ -1,24 +1,25 @@
-"""The models that write instructions: their requests' seeds and sizes, and the screening of their replies."""
+"""The models that write instructions: their meta-prompts, their requests' sizes, and screening replies."""
 
 import hashlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING
 
-from see_local.engines.middleware.sharing import BatchWork
-from see_local.engines.protocol import Auxiliaries, ModelInfo
-from see_local.program import Prompt, Reply, Request, Row, normalize
-from see_local.program.requests import TASK_MODEL
+from see_local.engines import Auxiliaries, BatchWork, ModelInfo
+from see_local.program import TASK_MODEL, Message, Prompt, Reply, Request, Row, normalize
 from see_local.search.budget.pricing import NO_ROW
 from see_local.search.ledger import Draft, Edit
-from see_local.search.proposing.metaprompt import worked_instructions
 
 if TYPE_CHECKING:
     from see_local.search.state import Search
 
+TEMPERATURE = 0.5
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
 PROPOSAL_SHARE = 0.03  # Of the budget, for the rows in one meta-prompt.
 FEWEST_TOKENS, MOST_TOKENS = 384, 6144  # Fewer can't show a pattern, and more are no longer read closely.
@@ -33,6 +34,45 @@ NAME = re.compile(r"`[^`\n]+`|\w+_\w+")
 SENTENCE_END = re.compile(r"""(?<!e\.g)(?<!i\.e)(?:[.!?]["'”)]*+(?= +[A-Z])|。)""")
 WRAPPED = re.compile(r'\A(\*\*|")([^"*]+)\1\Z')
 QUOTE_LENGTH = 24  # Characters. A shorter input may turn up in an instruction by chance.
+
+
+@cache
+def sources() -> dict[str, str]:
+    """Each meta-prompt is chat turns, in which `$name` marks a value. The last turn is the prefill."""
+    paths = sorted(Path(__file__).with_name("metaprompts").iterdir())
+    return {path.name.removesuffix(".txt"): path.read_text(encoding="utf-8") for path in paths}
+
+
+def ask(name: str, max_tokens: int, seed: int, temperature: float = TEMPERATURE, /, **values: str) -> Request:
+    """Values are put in once, after the file is split into turns, so nothing in them is read as markup.
+
+    A reply that opens with a tag ends where that is closed. Any other ends with its line.
+    """
+    _, *parts = re.split(r"(?m)^=== (\w+)\n", sources()[name])
+    *turns, (_, prefill) = (
+        Message(role, Template(text.strip()).substitute(values))
+        for role, text in zip(parts[::2], parts[1::2], strict=True)
+    )
+    stop = prefill.replace("<", "</") if parts[-1].startswith("<") else "\n"
+    return Request(tuple(turns), prefill, max_tokens, temperature, seed, (stop,), purpose="propose")
+
+
+@cache
+def worked_instructions() -> list[str]:
+    """The instructions in the meta-prompts' own worked examples, which a weak model may copy."""
+    return [text for source in sources().values() for text in re.findall(r"<instruction>([^$<]+)</", source)]
+
+
+def clipped_fields(cases: Iterable[Mapping[str, str]], width: int) -> str:
+    return "\n\n".join("\n".join(f"{key}: {clip(case[key], width)}" for key in case) for case in cases)
+
+
+def clipped_pairs(rows: Iterable[Row], width: int) -> str:
+    return clipped_fields(({"Input": row.text, "Output": row.answer} for row in rows), width)
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[:width] + "…"
 
 
 class ProposalLimits:

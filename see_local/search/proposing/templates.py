@@ -8,10 +8,10 @@ from pathlib import Path
 
 from see_local.core.files import read_text
 from see_local.core.settings import ApeSettings
-from see_local.engines.protocol import Auxiliaries, ModelInfo
+from see_local.engines import Auxiliaries, ModelInfo
 from see_local.program import InputError, Prompt, Request, Row
 from see_local.search.ledger import Draft, Edit
-from see_local.search.proposing.metaprompt import ask, clip, clipped_pairs, sources
+from see_local.search.proposing.proposers import ask, clip, clipped_pairs, sources
 from see_local.search.state import MOST_PAIRS, Search
 
 BUILT_IN = ("forward", "reverse", "operation")

@@ -9,10 +9,8 @@ from statistics import fmean
 
 import numpy as np
 
-from see_local.program import Program, Row
-from see_local.program.prompts.prompt import ReasoningMode
-from see_local.scoring.evaluator import Evaluator
-from see_local.scoring.metrics.base import Statistics
+from see_local.program import Program, ReasoningMode, Row
+from see_local.scoring import Evaluator, Statistics
 from see_local.search.budget.pricing import REASONED_SHARE
 from see_local.search.ledger import Candidate, Draft, ReasoningTrial
 from see_local.search.state import Search

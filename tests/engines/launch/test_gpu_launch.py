@@ -9,9 +9,9 @@ import torch
 from tiny import save_tiny_model
 
 from see_local.core.settings import ModelSettings
+from see_local.engines import vllm as vllm_engine
 from see_local.engines.launch import prepare
-from see_local.engines.vllm import engine as vllm_engine
-from see_local.engines.vllm.options import ENVIRONMENT, arguments_for, check_options
+from see_local.engines.vllm import ENVIRONMENT, arguments_for, check_options
 from see_local.models import choosing, weights
 from see_local.models.choosing import missing_build_tool
 from see_local.models.hardware import Hardware

@@ -14,7 +14,7 @@ import pytest
 from tiny import save_tiny_model
 
 from see_local.core.events import ignore
-from see_local.engines.replicas import engine
+from see_local.engines import replicas as engine
 from see_local.program import EngineError, InputError, Message, Reply, Request
 
 MEASURE = SimpleNamespace(

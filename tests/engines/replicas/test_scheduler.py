@@ -5,7 +5,7 @@ from collections import defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from see_local.engines.replicas.engine import Scheduler
+from see_local.engines.replicas import Scheduler
 from see_local.program import Message, Request
 
 

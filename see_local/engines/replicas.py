@@ -20,8 +20,8 @@ from see_local.engines.protocol import POLL_SECONDS, Engine, SteppedEngine, Step
 from see_local.engines.text.counting import LocalCounter
 from see_local.program import EngineError, InputError, Reply, Request
 from see_local.program.requests import Call
-from see_local.program.server.logprobs import common_length
-from see_local.program.server.prefixes import Prefix, by_prefix, own_work, shared_work
+from see_local.program.server.server import Prefix, by_prefix, own_work, shared_work
+from see_local.program.server.tokens import common_length
 
 RESTARTS = 3
 REMEMBERED = 32  # Of a replica's latest prefixes.
@@ -67,7 +67,8 @@ class Scheduler:
         size = min(self._largest_chunk, max(SMALLEST_CHUNK, left // (2 * (len(others) + 1))))
         chunk: list[int] = []
         for lost, prefix in sorted((extra_work(prefix), prefix) for prefix in self._waiting):
-            if len(chunk) == size or (lost > 0 and lost > self._backlog()):
+            backlog = (self._requests[place] for group in self._waiting.values() for place in group)
+            if len(chunk) == size or (lost > 0 and lost > sum(map(own_work, backlog))):
                 break
             group, room = self._waiting.pop(prefix), size - len(chunk)
             chunk += group[:room]
@@ -80,9 +81,6 @@ class Scheduler:
 
     def _unread(self, replica: int, prefix: Prefix) -> int:
         return min((_beyond(held, prefix) for held in self._cached[replica]), default=shared_work(prefix))
-
-    def _backlog(self) -> int:
-        return sum(own_work(self._requests[place]) for group in self._waiting.values() for place in group)
 
 
 @lru_cache(maxsize=2**14)

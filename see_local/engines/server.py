@@ -1,4 +1,4 @@
-"""The server engine: a batch goes out as concurrent requests, in an order that suits the server's cache."""
+"""A model behind an OpenAI-compatible server. Concurrent requests go in an order that suits its cache."""
 
 import hashlib
 import json
@@ -17,14 +17,12 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.protocol import POLL_SECONDS, SteppedEngine, Steps
 from see_local.models.aliases import hub_id_of
 from see_local.models.weights import DEFAULT_CONTEXT
-from see_local.program import InputError, Reply, Request, ServerError, Usage
+from see_local.program import InputError, Reply, Request, ServerError, Usage, root_of
 from see_local.program.requests import ABILITIES, PREFILLED, TOO_LONG, Call
-from see_local.program.server.connection import Connection, Refusal
+from see_local.program.server.connection import Ask, Connection, Refusal
 from see_local.program.server.dialect import OllamaDialect
-from see_local.program.server.http import KEY, PROPOSER_KEY, root_of
-from see_local.program.server.prefixes import by_prefix, own_work, shared_work
-from see_local.program.server.server import Outcome, Server, settle
-from see_local.program.server.tokens import Ask
+from see_local.program.server.http import KEY, PROPOSER_KEY
+from see_local.program.server.server import Outcome, Server, by_prefix, own_work, settle, shared_work
 
 CONCURRENCY = 64
 UNSTATED_CONTEXT = 4096
@@ -157,7 +155,7 @@ def _shared_texts(request: Request) -> list[str]:
 
 def connect_task_model(settings: ModelSettings, emit: Emit) -> ServerEngine:
     names = [*filter(None, [settings.model, hub_id_of(settings.model)])]
-    server = _probed(str(settings.base_url), KEY, names, settings, emit)
+    server = _probed(str(settings.base_url), KEY, names, settings, emit, "with --model")
     engine = ServerEngine(server, settings.max_model_len, settings.concurrency, emit)
     if not (engine.capabilities.context or settings.max_model_len):
         emit(Note(f"The server doesn't state its context, so it is taken to be {engine.context:,} tokens."))
@@ -179,11 +177,8 @@ def connect_auxiliary(address: str, settings: ModelSettings, emit: Emit) -> Serv
     return ServerEngine(server, None, settings.concurrency, emit)
 
 
-def _probed(
-    address: str, key: str, names: list[str], settings: ModelSettings, emit: Emit, how: str = "with --model"
-) -> Server:
-    is_given = root_of(address) in settings.key_for
-    connection = Connection(address, key, settings.request_timeout, is_given=is_given)
+def _probed(url: str, key: str, names: list[str], settings: ModelSettings, emit: Emit, how: str) -> Server:
+    connection = Connection(url, key, settings.request_timeout, is_given=root_of(url) in settings.key_for)
     emit(Activity(f"Asking {connection.root} what it can do"))
     with closing(connection):
         return Server(connection, names, how)

@@ -1,1 +1,0 @@
-"""Several copies of one engine, each in a Ray actor."""
