@@ -78,7 +78,7 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
     job = Run(path, model, emit)
     program, run = job.chosen(which), job.folder.manifest()
     own = Export(program, job.columns, run.model.model, run.metric, hub_id=hub_id_of(run.model.model))
-    own = replace(own, seen=job.task.seen)
+    own = replace(own, seen="" if form == "vllm" else job.task.seen)  # `eval` can't open a script.
     warn_of_rows(program, str(output or "This export"), emit)
     if form == "text":
         return export_text(own) + "\n"
@@ -100,8 +100,7 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
     own = replace(own, functions=functions, embedder_prefix=files.model.prefix if files else None)
     export_python(own, job.folder.path, files.folder if files else None, output)
     if len(program.steps) > len(program.prompts):
-        folder = output / "functions"
-        emit(Note(f"The steps' functions are in {folder}. Add any file that they import or read."))
+        emit(Note(f"The steps' functions are in {output / 'functions'}. Add any file that they need."))
     return str(output / "program.py")
 
 

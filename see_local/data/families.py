@@ -34,7 +34,9 @@ _REPLY_MARKS = r"\A(?:\s*+(?:re|fwd?|aw|wg|sv|tr|回复|转发) ?(?:\[\d+\])?:)+
 _ADDRESS = r"(?<![\w.+*-])[\w.+*-]++@[\w.*-]++|[\[<](?:redacted|masked|e-?mail)[\w -]{0,12}[\]>]"
 _NOISE = re.compile(f"{_REPLY_MARKS}|{_ADDRESS}", re.MULTILINE)
 _SIGN_OFF = r"(?:(?:many )?thanks|thank you|(?:\w+ )?regards|best(?: wishes)?|cheers|sincerely)(?:[,!.]|\s*$)"
-_SIGNATURE = re.compile(rf"(?m)(?<=\S)(?:\s+--\s|\s+sent from my |(?:(?<=[.!?])\s|\s*\n)\s*{_SIGN_OFF})")
+_SIGNATURE_START = rf"(?<=\S)(?:\s+--\s|\s+sent from my |(?:(?<=[.!?])\s|\s*\n)\s*{_SIGN_OFF})"
+_SIGNATURE = re.compile(rf"(?ms){_SIGNATURE_START}.*?(?=\n>|wrote:|original message|\Z)")  # Up to any quote.
+_SPEAKER = re.compile(r"(?im)^(?:user|assistant|system|tool|customer|agent|human|ai|bot) ?: ")
 
 Hashes = NDArray[np.uint32]
 
@@ -185,8 +187,7 @@ def _words(text: str, is_trimmed: bool = True) -> Hashes:
     """Without case and punctuation. Trimming drops a reply's marks, email addresses and a signature."""
     text = unicodedata.normalize("NFKC", text).casefold()
     if is_trimmed:
-        signature = _SIGNATURE.search(text, max(0, len(text) - LONGEST_SIGNATURE))
-        text = _NOISE.sub("", text[: signature.start()] if signature else text)
+        text = _NOISE.sub("", text[:-LONGEST_SIGNATURE] + _SIGNATURE.sub(" ", text[-LONGEST_SIGNATURE:]))
     return np.fromiter(map(crc32, map(str.encode, _WORD.findall(text))), np.uint32)
 
 
@@ -197,9 +198,11 @@ def _group_keys(row: Row) -> list[int]:
 def _openings(row: Row) -> dict[int, int]:
     """A hash of a chat up to each of its turns, with the number of words so far."""
     openings, key, count = dict[int, int](), crc32(b"chat"), 0
-    if row.history:
-        question = [text for column, text in row.inputs if column != row.history.column][-1:]
-        for words in filter(len, map(_words, [*(turn.content for turn in row.history.turns), *question])):
+    texts = [text for _, text in row.inputs if text.strip()]
+    logs = list(filter(_SPEAKER.match, texts))
+    if logs or row.history or len(texts) == 1 < len(row.inputs):  # A first turn has an empty history.
+        turns = _SPEAKER.split("\nuser: ".join(logs + [text for text in texts if text not in logs][-1:]))
+        for words in filter(len, map(_words, turns)):
             key, count = crc32(words.tobytes() + b"|", key), count + len(words)
             openings[key] = count
     return openings

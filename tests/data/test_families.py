@@ -19,6 +19,7 @@ COPIES = {
     "a signature with no sign-off": "{} Jo Reed | Acme Ltd | 555 0100".format,
     "a greeting": "Hello team, {} Please help.".format,
     "a quote": "Any news?\n\n> {}".format,
+    "a quote under a signature": "Any news?\n\nThanks,\nSam\n\n> {}".format,
     "an address": lambda text: f"{text} {text[:3]}@example.org",
 }
 
@@ -135,3 +136,16 @@ def test_rows_are_kept_apart_from_others_whichever_holds_the_other():
 def test_damaged_hashes_are_reported():
     with pytest.raises(InputError, match="hashes under `seen` are damaged"):
         unseen(rows_of(texts(3)), "not hashes")
+
+
+@pytest.mark.parametrize("is_one_field", [True, False])
+def test_a_chat_that_is_logged_as_text_is_one_family(is_one_field):
+    def logged(chat, turn):
+        history = "".join(f"Customer: case {chat} {each}\nAgent: go on\n" for each in range(turn))
+        fields = {"history": history, "message": f"case {chat} {turn}"}
+        fields = {"log": f"{history}Customer: {fields['message']}"} if is_one_field else fields
+        return Row(tuple(fields.items()), (QUEUES[turn % 4],))
+
+    assert numbers([logged(chat, turn) for chat in range(20) for turn in range(12)]) == sorted(
+        [*range(20)] * 12
+    )
