@@ -16,8 +16,8 @@ from see_local.scoring import with_answers
 
 
 def audit(source: Source | None, data: DataSettings, model: ModelSettings, emit: Emit) -> dict[str, Any]:
-    dataset = dataset_of(source, data, emit)
-    task = with_answers(replace(task_of(dataset, emit), train=tuple(dataset.rows), dev=(), test=()))
+    task = task_of(dataset_of(source, data, emit), emit)
+    task = with_answers(replace(task, train=task.rows + task.leaked, dev=(), test=()))
     if len(task.answers.vocabulary) < 2:
         fault = "`audit` is for labels or tags that recur, and these answers are neither."
         remedy = "If they are labels, pass --constraint labels."

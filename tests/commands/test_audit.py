@@ -29,6 +29,14 @@ def test_wrong_labels_come_first_with_their_places(see):
     assert "line 8, id T-7" in see("audit", "rows.jsonl", "--embedder", "none").out
 
 
+def test_copies_of_a_wrong_label_do_not_vouch_for_each_other():
+    rows = [row | {"input": f"{row['input']} of case {n}x"} for n, row in enumerate(map(worded, range(120)))]
+    rows[7]["output"] = QUEUES[0]
+    rows += [rows[7] | {"input": f"{mark} {rows[7]['input']}"} for mark in ("Re:", "Fwd:", "Re: Re:")]
+    first = see_local.audit(rows, embedder="none")["suspects"][:4]
+    assert [(each["id"], each["is_strong"]) for each in first] == [("T-7", True)] * 4
+
+
 def test_a_row_is_not_listed_while_its_own_label_is_the_likeliest():
     rows = [
         {
