@@ -28,8 +28,7 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
         if data.metric:
             if not (OWN_METRIC.fullmatch(task.metric) and OWN_METRIC.fullmatch(data.metric)):
                 raise InputError(f"The run's metric, {task.metric}, can't be changed. Leave out --metric.")
-            options = task.options.edit(function=data.function)
-            job.task = replace(task, metric=data.metric, options=options)
+            job.task = replace(task, metric=data.metric, options=task.options.edit(function=data.function))
         leaked = len(task.test) - len(outside(task.train + task.dev, task.test))
         if leaked and leaked == len(task.test):
             raise InputError("Every test row is a near copy of a searched one. Run `optimize` on one file.")

@@ -30,11 +30,11 @@ MOST_USUAL = 2000  # Rows.
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Scripts in which a character stands for a word.
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[^\s!?.,;:'\"_‘’“”。、¡¿]")
-_REPLY_MARKS = r"\A(?:\s*+(?:re|fwd?|aw|wg|sv|tr|回复|转发) ?(?:\[\d+\])?:)++|^(?:> ?)++"
+_REPLY_MARKS = r"\A(?:\s*+(?:re|fwd?|aw|wg|sv|tr|回复|转发) ?(?:\[\d+\])?:|\s*+\[ext\w*\])++|^(?:> ?)++"
 _ADDRESS = r"(?<![\w.+*-])[\w.+*-]++@[\w.*-]++|[\[<](?:redacted|masked|e-?mail)[\w -]{0,12}[\]>]"
 _NOISE = re.compile(f"{_REPLY_MARKS}|{_ADDRESS}", re.MULTILINE)
 _SIGN_OFF = r"(?:(?:many )?thanks|thank you|(?:\w+ )?regards|best(?: wishes)?|cheers|sincerely)(?:[,!.]|\s*$)"
-_SIGNATURE_START = rf"(?<=\S)(?:\s+--\s|\s+sent from my |(?:(?<=[.!?])\s|\s*\n)\s*{_SIGN_OFF})"
+_SIGNATURE_START = rf"(?<=\S)(?:\s+(?:--\s|sent from my |cheers,)|(?:(?<=[.!?])\s|\s*\n)\s*{_SIGN_OFF})"
 _SIGNATURE = re.compile(rf"(?ms){_SIGNATURE_START}.*?(?=\n>|wrote:|original message|\Z)")  # Up to any quote.
 _SPEAKER = re.compile(r"(?im)^(?:user|assistant|system|tool|customer|agent|human|ai|bot) ?: ")
 
@@ -124,12 +124,11 @@ def unseen(rows: Sequence[Row], seen: str) -> tuple[Row, ...]:
 
 
 def with_families(rows: Sequence[Row]) -> list[Row]:
-    """A family is named by a hash of its first row's input."""
+    """A family is named by a hash of its last row's input."""
     pairs = np.fromiter(matches(rows), np.dtype((int, 2)))
     graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(rows), len(rows)))
     parts = csgraph.connected_components(graph, directed=False)[1].tolist()
-    firsts = dict(zip(parts[::-1], rows[::-1], strict=True))
-    names = {part: 1 + crc32(ascii(row.inputs).encode()) for part, row in firsts.items()}
+    names = {part: 1 + crc32(ascii(rows[at].inputs).encode()) for at, part in enumerate(parts)}
     return [replace(row, family=names[part]) for row, part in zip(rows, parts, strict=True)]
 
 

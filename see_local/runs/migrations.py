@@ -24,6 +24,8 @@ def manifest_1(stored: Stored) -> Stored:
         extraction = decoding.pop("rule")
         decoding = Decoding().to_json() | decoding | {"extraction": extraction, "validity": validity}
     stored["columns"].pop("class_names", None)
+    for name in () if "created" in stored else ("server", "proposers"):
+        stored["pins"].pop(name, None)  # The first release hashed other facts of a server.
     named = (each.get("steps", {MAIN: each}) for each in stored["earlier_prompts"])
     return stored | {
         "format": 2,

@@ -18,7 +18,7 @@ MODES = {"steps": "Reasoning in steps", "thinking": "The model's thinking mode"}
 EARLY_STOPS = {
     "perfect_dev": "a prompt got every dev row right. More or harder rows would let it go further.",
     "converged": "its method had nothing new to try.",
-    "no_usable_proposal": "every proposal was discarded. Try a larger model as --proposer.",
+    "no_usable_proposal": "every proposed text was discarded. Try a larger model as --proposer.",
 }
 
 

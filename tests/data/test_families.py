@@ -13,6 +13,8 @@ WORDS = [f"{first}{last}" for first in ("ba", "ke", "lo", "mu", "ni", "ro") for 
 COPIES = {
     "a reply": "Re: {}".format,
     "a forward of a reply": "FW: RE[2]: {}".format,
+    "a mail gateway's mark": "[EXTERNAL] Re: {}".format,
+    "a sign-off on the same line": lambda text: f"{text} Cheers, B{len(text)}{text[-2:]}",
     "capitals": lambda text: f"{text.upper()}!!",
     "a sign-off": lambda text: f"{text}\n\nBest regards,\nAgent {len(text)}{text[:2]}",
     "a phone's signature": "{} Sent from my phone".format,

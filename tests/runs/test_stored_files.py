@@ -10,6 +10,7 @@ from scripted import INSTRUCTION, candidates, program_in
 import see_local
 from see_local.engines.middleware.journal import Batch, Journal
 from see_local.program.server.http import KEY, PROPOSER_KEY
+from see_local.runs.migrations import upgrade
 
 MARKING = 'open("ran", "w").close()\nscore = find = lambda *given: 1'
 
@@ -109,3 +110,11 @@ def test_an_older_runs_leaked_test_rows_are_left_out_when_it_is_finished(script,
     assert (result["splits"]["test"], result["untested_rows"]) == (50, 0)
     assert "10 test rows are left out" in result["findings"][-1]
     assert json.loads(see("eval", "run", "--json").out)["rows"] == 50
+
+
+def test_a_server_run_of_the_first_release_is_not_refused_for_its_fingerprint():
+    stored = json.loads(
+        (Path(__file__).parents[1] / "released/format-1/stopped-run/manifest.json").read_text()
+    )
+    stored["pins"]["server"] = "as that release hashed it"
+    assert upgrade(stored, "manifest.json", Path())["pins"].keys() & {"rows", "server"} == {"rows"}
