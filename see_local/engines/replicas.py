@@ -33,6 +33,7 @@ PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is what keeps Ray to loopback.
     "RAY_AUTH_MODE": "token",  # Otherwise any user of this machine could run code through it.
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Ray reads it once, so a process's clusters share it.
 }
 
 
@@ -200,8 +201,7 @@ def joined() -> Iterator[None]:
         yield
         return
     address = os.environ.get("RAY_ADDRESS") or "local"
-    private = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)} if address == "local" else {}
-    with mock.patch.dict(os.environ, private), ExitStack() as stack:
+    with mock.patch.dict(os.environ, private := PRIVATE if address == "local" else {}), ExitStack() as stack:
         import ray
 
         stack.callback(ray.shutdown)
