@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import kinds
 import pytest
 from exported import predicted_both_ways
 from scripted import QUEUES, ScriptedEngine, load, numbers_in, text_of, ticket, write_rows
@@ -22,17 +23,7 @@ from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
 from see_local.search.mistakes import Traces
 
-STEPS = """
-data = "rows.jsonl"
-[[steps]]
-name = "key"
-instruction = "Give the number.\\n\\n{{input}}"
-[[steps]]
-name = "lookup"
-[[steps]]
-name = "queue"
-instruction = "Name the queue.\\n\\nRecord: {{lookup}}"
-"""
+STEPS = f'\ndata = "rows.jsonl"{kinds.STEPS}'
 TOOLS = f"""
 def find(fields):
     open("calls.log", "a").write(fields["input"] + " " + fields["key"] + "\\n")
