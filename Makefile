@@ -6,6 +6,9 @@ BENCH_MODEL ?= smollm2-360m
 BENCH_OUT ?= see-bench
 BENCH_TASK ?= --task demo
 TEST_WORKERS ?= 2
+GPU_PYTHON ?= $(firstword $(wildcard .venv/bin/python) $(PYTHON))
+GPU_FLAGS ?= --again
+RANDOM_MODEL = $(BENCH_OUT)/llama-8b-shape
 
 # Packages are installed without bytecode. With this set, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -35,12 +38,17 @@ bench: .venv/.installed $(VLLM_ENV)/.installed
 	.venv/bin/python -m benchmarks.speed.overhead --model $(BENCH_MODEL) $(BENCH_TASK)
 	.venv/bin/python -m benchmarks.quality.filters
 
-# With real weights, name them instead: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150 --whole'
-bench-gpu: $(BENCH_OUT)/random/llama-8b-shape/tokenizer.json
-	$(MAKE) bench BENCH_MODEL=$(BENCH_OUT)/random/llama-8b-shape BENCH_FLAGS='--sample 150 --whole'
+# Needs no network, vLLM or weights. Without .venv, it uses the packages that $(PYTHON) has.
+# With real weights: make bench BENCH_MODEL=llama3-8b BENCH_FLAGS='--sample 150 --whole'
+bench-gpu: export HF_HUB_OFFLINE = 1
+bench-gpu: $(RANDOM_MODEL)/tokenizer.json
+	$(GPU_PYTHON) -m pytest --quiet tests/engines/torch/test_decoders.py tests/engines/torch/test_torch_engine.py
+	$(GPU_PYTHON) -m see_local doctor --run --engine torch --model $(RANDOM_MODEL)
+	$(GPU_PYTHON) -m benchmarks.speed.engines --model $(RANDOM_MODEL) --out $(BENCH_OUT)/gpu --sample 32 $(GPU_FLAGS)
+	$(GPU_PYTHON) -m benchmarks.speed.limits --model $(RANDOM_MODEL) $(GPU_FLAGS)
 
-$(BENCH_OUT)/random/llama-8b-shape/tokenizer.json: | .venv/.installed
-	.venv/bin/python -m benchmarks.speed.random_model $(@D)
+$(RANDOM_MODEL)/tokenizer.json:
+	$(GPU_PYTHON) -m benchmarks.speed.random_model $(@D)
 
 # A worker takes tests in order, so that neighbours share fixtures, and one that runs out takes from another.
 test: .venv/.installed

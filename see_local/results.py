@@ -150,6 +150,7 @@ class _Scored(TypedDict):
     metric: str
     model: str
     engine: str
+    quantization: str | None
     max_output_tokens: int
     constraint: Literal["labels", "schema"] | None
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import hypothesis
 import pytest
+from huggingface_hub import is_offline_mode
 from mock_server import MockServer
 from scripted import ScriptedEngine, learner, write_tickets, write_worded_tickets
 
@@ -14,7 +15,7 @@ from see_local.engines.launch import prepare
 from see_local.job import searching
 from see_local.models import embedders
 from see_local.models.aliases import find_model
-from see_local.models.weights import fetch_weights
+from see_local.models.weights import fetch_weights, local_weights
 from see_local.program import ToolSupport
 from see_local.program.server import connection
 from see_local.program.server.http import KEY, PROPOSER_KEY
@@ -167,6 +168,8 @@ def finished(copy_of_run):
 @pytest.fixture(scope="session")
 def real_model():
     """SmolLM2-135M, which is downloaded on first use."""
+    if is_offline_mode() and not local_weights(find_model("smollm2-135m")):
+        pytest.skip("SmolLM2-135M is not on this machine, and downloads are off")
     return fetch_weights(find_model("smollm2-135m"), offline=False, emit=ignore)
 
 

@@ -13,8 +13,7 @@ from see_local.core.events import Activity, Emit, Event, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source
 from see_local.engines.launch.base import Auxiliary, Router
-from see_local.engines.launch.prepare import LocalAuxiliary, LocalLaunch, prepare_local
-from see_local.engines.local import LocalEngine
+from see_local.engines.launch.prepare import LocalLaunch, prepare_local
 from see_local.engines.middleware.journal import Journal, JournaledEngine
 from see_local.engines.protocol import RunningEngine
 from see_local.program import Reply, Request
@@ -36,7 +35,10 @@ class LoadedModel:
         self, name: str, replies: Path | None = None, int8: bool = False, proposer: str | None = None
     ) -> None:
         self._proposers = [proposer] if proposer else []
-        self._settings, self._replies, self._int8 = ModelSettings(model=name), replies, int8
+        self._settings, self._replies = (
+            ModelSettings(model=name, quantization="int8" if int8 else None),
+            replies,
+        )
 
     def optimize(
         self, task: Source, search: SearchSettings, folder: Path, data: DataSettings | None = None
@@ -55,15 +57,11 @@ class LoadedModel:
 
     @cached_property
     def engine(self) -> "Remembering":
-        return Remembering(lambda: self._bare, Journal(self._replies or ":memory:"), self._auxiliaries())
+        return Remembering(lambda: self._bare, Journal(self._replies or ":memory:"), self._launch.auxiliaries)
 
     def close(self) -> None:
         if engine := vars(self).pop("engine", None):
             engine.close()
-
-    def _auxiliaries(self) -> Sequence[Auxiliary]:
-        own = self._launch.auxiliaries
-        return [In8Bits(**vars(each)) for each in own] if self._int8 else own
 
     @cached_property
     def _launch(self) -> LocalLaunch:
@@ -71,21 +69,7 @@ class LoadedModel:
 
     @cached_property
     def _bare(self) -> "TorchEngine | VllmEngine":
-        if not self._int8:
-            return cast("TorchEngine | VllmEngine", self._launch.load_here())
-        from benchmarks.common.int8 import load_in_8_bits
-
-        return load_in_8_bits(self._launch.folder)
-
-
-class In8Bits(LocalAuxiliary):
-    def fits(self) -> bool:
-        return True
-
-    def load(self) -> LocalEngine:
-        from benchmarks.common.int8 import load_in_8_bits
-
-        return load_in_8_bits(self.folder)
+        return cast("TorchEngine | VllmEngine", self._launch.load_here())
 
 
 @dataclass(frozen=True, kw_only=True)

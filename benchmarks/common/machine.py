@@ -4,9 +4,14 @@ import os
 import platform
 import subprocess
 import sys
-import time
+import timeit
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from see_local.models.hardware import detect_hardware
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def describe_machine(int8: bool) -> str:
@@ -21,25 +26,38 @@ def describe_machine(int8: bool) -> str:
 
 
 def multiply_rate(device: str, dtype: str) -> float:
-    """The best FLOP/s of some large matrix multiplications."""
+    """The best FLOP/s of some large matrix multiplications, by torch's plain operator or by our layers'."""
     import torch
+
+    from see_local.engines.torch.linear import fastest_linear
 
     size = 8192 if device == "cuda" else 2048
     matrix = torch.randn(size, size, device=device, dtype=getattr(torch, dtype))
+    ours = fastest_linear(matrix, None, matrix.dtype, int8=False)
+    return 2 * size**3 / min(_least_seconds(lambda: matrix @ matrix), _least_seconds(lambda: ours(matrix)))
 
-    def seconds() -> float:
-        began = time.perf_counter()
-        float((matrix @ matrix)[0, 0])  # Reading it waits for a GPU.
-        return time.perf_counter() - began
 
-    return 2 * size**3 / min(seconds() for _ in range(5))
+def reading_rate(device: str) -> float:
+    """The best bytes a second at which the device reads its memory."""
+    import torch
+
+    values = torch.rand(2**30 if device == "cuda" else 2**27, device=device)
+    return values.nbytes / _least_seconds(values.sum)
+
+
+def _least_seconds(compute: Callable[[], "Tensor"]) -> float:
+    """Reading a value waits for a GPU."""
+    return min(timeit.repeat(lambda: float(compute().flatten()[0]), number=1, repeat=5))
 
 
 def main() -> None:
     import torch
 
-    found, cpu = detect_hardware(), torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    print(found.name if found.device == "cuda" else f"{os.cpu_count()} cores of {cpu}", "in", found.dtype)
+    if (found := detect_hardware()).has_gpu:
+        print(found.name, "in", found.dtype)
+    else:
+        cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        print(f"{os.cpu_count()} cores of {cpu} in {found.dtype}")
 
 
 if __name__ == "__main__":

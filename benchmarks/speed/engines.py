@@ -9,11 +9,9 @@ run again.
 import argparse
 import json
 import math
-import shutil
 import sys
 from collections.abc import Sequence
 from functools import partial
-from importlib.metadata import version
 from operator import truediv
 from pathlib import Path
 from statistics import median
@@ -24,23 +22,17 @@ from benchmarks.common.tables import Cells, by_row, markdown
 from benchmarks.speed.timing import BESIDE, CACHED, EMBEDDED, OUR_VLLM, PLAIN, PROCESSES, UNCACHED
 from benchmarks.speed.workloads import (
     CANDIDATES,
-    EXAMPLES,
     GREEDY,
     LABELS,
     LONG,
-    NEW_TOKENS,
     SCORING,
     TASK_OPTIONS,
     add_task_options,
-    prompt_with,
+    stored_run,
     task_from,
     workloads,
 )
-from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Task
-from see_local.program import Columns, Decoding, Static
-from see_local.runs.folder import RunFolder
-from see_local.runs.manifest import Manifest
 
 LOGPROB_TOLERANCE = {"float32": 1e-3}  # Relative. In 16 bits it is 0.05.
 OPTIONS = (*TASK_OPTIONS, "repeats", "sample")
@@ -87,27 +79,8 @@ def measure(process: str, python: str, task: Task, results: Results, arguments: 
 
 
 def time_eval(task: Task, arguments: argparse.Namespace) -> Values:
-    """A whole `see-local eval` process, on a run whose only prompt is the Short labels one."""
-    folder = RunFolder(arguments.out / "run")
-    shutil.rmtree(folder.path, ignore_errors=True)
-    manifest = Manifest(
-        version=version("see-local"),
-        task=task.name,
-        metric=task.metric,
-        options=MetricOptions(constraint="none"),
-        instruction=task.instruction,
-        columns=Columns(inputs=task.columns, answer="answer"),
-        earlier_prompts=[],
-        model=ModelSettings(model=arguments.model, engine="torch"),
-        search=SearchSettings(max_output_tokens=NEW_TOKENS),
-        data_files={},
-        pins={},
-        findings=(),
-        baseline=Static.of(prompt_with(task, EXAMPLES), Decoding()).to_json(),
-    )
-    with folder.begun(manifest, task):
-        pass
-    return {"seconds": run_measured([*SEE_LOCAL, "eval", str(folder.path)])[0]}
+    run = stored_run(task, arguments.model, arguments.out / "run")
+    return {"seconds": run_measured([*SEE_LOCAL, "eval", str(run)])[0]}
 
 
 def agreement(cells: Values, answers: Values, dtype: str) -> str:

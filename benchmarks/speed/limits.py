@@ -7,21 +7,33 @@ import random
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import sub
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, cast
 
 from benchmarks.common.loaded_model import Loaded
-from benchmarks.common.machine import multiply_rate
+from benchmarks.common.machine import multiply_rate, reading_rate
 from benchmarks.common.results import Results, Values, parser_for, spread
 from benchmarks.common.tables import markdown, model_title, ranged
-from benchmarks.speed.workloads import GREETING, TASK_OPTIONS, add_task_options, grid, seconds, task_from
+from benchmarks.speed.workloads import (
+    GREETING,
+    LONG,
+    TASK_OPTIONS,
+    add_task_options,
+    grid,
+    seconds,
+    task_from,
+    workloads,
+)
 from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Event, SearchStarted, ignore
 from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.base import Router
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
+from see_local.models.weights import load_config, weight_bytes
 from see_local.program import Message, Reply, Request
 from see_local.program.requests import Watch, unwatched
 from see_local.views import progress_view
@@ -29,12 +41,15 @@ from see_local.views import progress_view
 if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine
 
-PROMPT_TOKENS, REPEATS = 512, 3
+PROMPT_TOKENS, REPEATS = 512, 5
 ROWS = {  # For each part of the benchmark.
     "prefill": {
         f"Prefill of {PROMPT_TOKENS} tokens on {{model}}": "{rate:,.0f} tokens/s, which is "
         + ranged("share", "median", ".0%", ".0%")
         + " of a matrix-multiply rate of {gflops:,.0f} GFLOP/s"
+    },
+    "decode": {
+        "A step of 8 sampled replies": "{step_ms:.1f} ms, where reading the weights takes {reading_ms:.1f} ms"
     },
     "growth": {
         "Ten times the rows (8 to 80)": "{rows:.1f} times as long",
@@ -42,21 +57,22 @@ ROWS = {  # For each part of the benchmark.
     },
     "search_share": {
         "Share of a 60-second search that is spent in the engine": "{in_engine:.1%}",
+        "Tokens computed in that search": "{rate:,.0f} a second, or {share:.0%} of the matrix-multiply rate",
         "Tokens in the cache after that search": "{cached:,}, of a maximum of {capacity:,}",
     },
 }
 
 
-def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
+def token_flops(launch: LocalLaunch) -> int:
     """Counts the layers' weights alone: attention and the output head are time spent, and not work done."""
-    from transformers import AutoConfig
-
-    config = AutoConfig.from_pretrained(launch.folder)
+    config = load_config(launch.folder, trusted=False)
     head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    widths = (
-        2 * head * (config.num_attention_heads + config.num_key_value_heads) + 3 * config.intermediate_size
-    )
-    flops = 2 * config.num_hidden_layers * config.hidden_size * widths
+    attention = 2 * head * (config.num_attention_heads + config.num_key_value_heads)
+    return int(2 * config.num_hidden_layers * config.hidden_size * (attention + 3 * config.intermediate_size))
+
+
+def prefill(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
+    flops = token_flops(launch)
     words, rates, limits = " ".join(row.text for row in task.train).split(), [], []
     for repeat in range(REPEATS):
         requests = [
@@ -81,6 +97,15 @@ def _prompt_of(engine: "TorchEngine", words: list[str], seed: object) -> Request
     return next(request for request in requests if engine.count(request) <= PROMPT_TOKENS)
 
 
+def decode(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
+    """The replies are sampled, so that few drafts are right, even where the weights are random."""
+    requests = [replace(each, temperature=1, seed=n) for n, each in enumerate(workloads(task)[LONG].requests)]
+    ends: list[float] = []
+    engine.generate(requests, lambda _: ends.append(time.perf_counter()))
+    reading = weight_bytes(launch.folder, launch.settings.dtype) / reading_rate(launch.device)
+    return {"step_ms": 1e3 * median(map(sub, ends[1:], ends)), "reading_ms": 1e3 * reading}
+
+
 def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
     def ratio(*shapes: tuple[int, int, int]) -> float:
         few, many = (seconds(engine, grid(task, *shape).requests, engine.forget) for shape in shapes)
@@ -92,11 +117,12 @@ def growth(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
 class Timed(Router):
     """Adds up the time in the engine, less what its watchers take: the journal, the meter and the view."""
 
-    inside = 0.0
+    inside, computed = 0.0, 0
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         def timed_watch(finished: Mapping[int, Reply]) -> None:
             self.inside += time.perf_counter()
+            self.computed += sum(reply.usage.computed for reply in finished.values())
             try:
                 watch(finished)
             finally:
@@ -111,7 +137,8 @@ class Timed(Router):
 
 def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Values:
     router = Timed(lambda: engine, (), ignore)
-    marks: list[tuple[float, float]] = []  # When the search began, and when each part of the test pass did.
+    # When the search began, and when each part of the test pass did.
+    marks: list[tuple[float, float, int]] = []
     rows = {
         split: [dict(r.inputs) | {"answer": r.answer} for r in rows] for split, rows in task.splits.items()
     }
@@ -121,7 +148,7 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Valu
 
         def emit(event: Event) -> None:
             if isinstance(event, SearchStarted | Activity):
-                marks.append((time.perf_counter(), router.inside))
+                marks.append((time.perf_counter(), router.inside, router.computed))
             view(event)
 
         data, search = (
@@ -130,9 +157,10 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Valu
         )
         kept = Loaded(**vars(launch), engine=router)
         optimize(rows, data, launch.settings, search, Path(folder, "run"), None, emit, kept)
-    (began, _), (ended, inside) = marks[:2]
-    cached, capacity = len(engine.tree), engine.tree.capacity
-    return {"in_engine": inside / (ended - began), "cached": cached, "capacity": capacity}
+    (began, *_), (ended, inside, computed) = marks[:2]
+    rate, limit = computed / (ended - began), multiply_rate(launch.device, launch.settings.dtype)
+    shares = {"in_engine": inside / (ended - began), "share": rate * token_flops(launch) / limit}
+    return shares | {"rate": rate, "cached": len(engine.tree), "capacity": engine.tree.capacity}
 
 
 def table(records: Sequence[Values]) -> str:
@@ -145,14 +173,14 @@ def table(records: Sequence[Values]) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (prefill, growth, search_share)}
+    parts = {part.__name__: part for part in (prefill, decode, growth, search_share)}
     parser = parser_for(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     add_task_options(parser)
     arguments = parser.parse_args()
     task, launch = (
         task_from(arguments),
-        prepare_local(ModelSettings(model=arguments.model, engine="torch"), ignore),
+        prepare_local(ModelSettings(model=arguments.model, engine="torch", embedder="none"), ignore),
     )
     engine = cast("TorchEngine", launch.load_here())
     engine.generate([GREETING])

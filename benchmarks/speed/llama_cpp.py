@@ -1,6 +1,6 @@
 """Times the embedded engine beside llama.cpp's server, in turns, since a shared machine's speed drifts.
 
-    python -m benchmarks.speed.llama_cpp --gguf FILE [--llama-server PROGRAM] [--model M] [--task TASK]
+    python -m benchmarks.speed.llama_cpp --gguf FILE [--llama-server PROGRAM] [--model M] [--int8]
 
 The file holds the same model as --model. The server gets its own defaults, and is asked as a search asks it.
 """
@@ -12,6 +12,7 @@ from dataclasses import replace
 from operator import truediv
 from pathlib import Path
 from statistics import median
+from typing import TYPE_CHECKING, cast
 
 from benchmarks.common.processes import listening
 from benchmarks.common.results import Results, Values, parser_for
@@ -32,6 +33,9 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
 from see_local.engines.protocol import Engine
 from see_local.program import Message, Request
+
+if TYPE_CHECKING:
+    from see_local.engines.torch.engine import TorchEngine
 
 REPEATS = 3
 
@@ -61,18 +65,19 @@ def main() -> None:
     add_task_options(parser)
     parser.add_argument("--gguf", required=True)
     parser.add_argument("--llama-server", default="llama-server")
+    parser.add_argument("--int8", action="store_true", help="for the embedded engine")
     arguments = parser.parse_args()
-    work, launch = (
-        workloads(task_from(arguments)),
-        prepare(ModelSettings(model=arguments.model, engine="torch"), ignore),
-    )
+    quantization = "int8" if arguments.int8 else None
+    settings = ModelSettings(model=arguments.model, engine="torch", quantization=quantization)
+    work, embedded = workloads(task_from(arguments)), cast("TorchEngine", prepare(settings, ignore).load())
     results, records = Results("speed.llama_cpp", arguments, *TASK_OPTIONS), []
-    with closing(launch.load()) as embedded, served(arguments.llama_server, arguments.gguf) as server:
+    with closing(embedded), served(arguments.llama_server, arguments.gguf) as server:
         embedded.generate([GREETING])
         for name in (LABELS, CANDIDATES, LONG):
             batches = ([uncached(each, repeat) for each in work[name].requests] for repeat in range(REPEATS))
             ours, theirs = zip(
-                *((seconds(embedded, batch), seconds(server, batch)) for batch in batches), strict=True
+                *((seconds(embedded, batch, embedded.forget), seconds(server, batch)) for batch in batches),
+                strict=True,
             )
             figures = {"embedded": median(ours), "llama_cpp": median(theirs)}
             figures["ratio"] = median(map(truediv, ours, theirs))

@@ -2,17 +2,22 @@
 
 import argparse
 import random
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 from benchmarks.quality.suite import named
 from see_local.core.files import read_instruction
+from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.protocol import Engine
-from see_local.program import Message, Prompt, Request
+from see_local.program import Columns, Decoding, Message, Prompt, Request, Static
+from see_local.runs.folder import RunFolder
+from see_local.runs.manifest import Manifest
 
 EXAMPLES, ROWS, NEW_TOKENS = 20, 150, 8
 FEW_ROWS = 24
@@ -87,3 +92,27 @@ def workloads(task: Task) -> dict[str, Workload]:
         GREEDY: Workload(few, warm),
         SCORING: Workload(scored, warm),
     }
+
+
+def stored_run(task: Task, model: str, path: Path) -> Path:
+    """A run for `see-local eval`, whose only prompt is the Short labels one."""
+    folder = RunFolder(path)
+    shutil.rmtree(folder.path, ignore_errors=True)
+    manifest = Manifest(
+        version=version("see-local"),
+        task=task.name,
+        metric=task.metric,
+        options=MetricOptions(constraint="none"),
+        instruction=task.instruction,
+        columns=Columns(inputs=task.columns, answer="answer"),
+        earlier_prompts=[],
+        model=ModelSettings(model=model, engine="torch"),
+        search=SearchSettings(max_output_tokens=NEW_TOKENS),
+        data_files={},
+        pins={},
+        findings=(),
+        baseline=Static.of(prompt_with(task, EXAMPLES), Decoding()).to_json(),
+    )
+    with folder.begun(manifest, task):
+        pass
+    return path

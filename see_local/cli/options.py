@@ -145,6 +145,6 @@ model = together(
     option("--engine", "[default: auto, which is vllm where it can run]", one_of(settings.EngineName)),
     option("--dtype", "[default: auto, the fastest here]", one_of(settings.DataType)),
     max_model_len,
-    option("--quantization Q", "vLLM: quantization method, such as fp8_per_tensor."),
+    option("--quantization Q", "int8 on a CPU, a method of vLLM's such as fp8_per_tensor, or none."),
     placement,
 )

@@ -31,7 +31,9 @@ FIELDS = {"is_city": {"type": "boolean"}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
 VALID_OBJECTS = ({"is_city": True}, {"is_city": False})
 LEAST_CACHED = 0.7
-TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}  # In 16 bits, the order of a sum matters.
+# Of a token's log-probability, which is far below zero for most of these. In 16 bits, a sum's order matters.
+TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3, "int8": 1.5}
+LABEL_TOLERANCE = 0.3  # Of a label's probability, at most.
 TIMED_SECONDS, LARGEST_BATCH = 2, 1024
 TIMED: dict[str, tuple[str, int, Callable[[Reply], int]]] = {
     "prompt_tokens": ("{}. " + QUIZ, 1, lambda reply: reply.usage.computed),
@@ -50,7 +52,7 @@ def self_test(model: ModelSettings, emit: Emit) -> dict[str, Any]:
     with started(launch, emit) as engine:
         seconds = time.monotonic() - began
         emit(Activity("Checking the engine"))
-        checks = _checks(engine, expected, settings.dtype, settings.is_served)
+        checks = _checks(engine, expected, "int8" if settings.is_int8 else settings.dtype, settings.is_served)
         found = [{"name": name, "state": STATES[passed], "detail": detail} for name, passed, detail in checks]
         emit(Activity("Measuring its speed"))
         speed = {name: round(_rate(engine, *trial), 1) for name, trial in TIMED.items()}
@@ -72,7 +74,7 @@ def _expected_logprobs(launch: Launch, emit: Emit) -> Logprobs | str:
     settings = launch.settings
     if not isinstance(launch, LocalLaunch):
         return "a server's weights are not here to compare with"
-    if settings.quantization:
+    if settings.quantization and not settings.is_int8:
         return "a quantized model differs from its weights"
     if weight_bytes(launch.folder, settings.dtype) > free_bytes(launch.device):
         return "the weights don't fit one device"
@@ -80,8 +82,9 @@ def _expected_logprobs(launch: Launch, emit: Emit) -> Logprobs | str:
     with output_sent_to():
         from see_local.engines.torch.model import plain_logprobs
 
-        trusted = settings.trust_remote_code
-        return plain_logprobs(launch.folder, launch.device, settings.dtype, trusted, SCORED)
+        return plain_logprobs(
+            launch.folder, launch.device, settings.dtype, settings.trust_remote_code, launch.context, SCORED
+        )
 
 
 def _checks(engine: Engine, expected: Logprobs | str, dtype: str, is_served: bool) -> Iterator[Check]:
@@ -89,12 +92,17 @@ def _checks(engine: Engine, expected: Logprobs | str, dtype: str, is_served: boo
     yield _cache(engine, is_served)
     yield from _constraints(engine)
     yield _sampling(engine)
-    for name, compare in {"Log-probabilities": _logprobs, "Label scores": _label_scores}.items():
+    tolerance = TOLERANCE.get(dtype, 0)  # A server has no type, and nothing to compare with.
+    comparisons = (
+        ("Log-probabilities", _logprobs, tolerance),
+        ("Label scores", _label_scores, min(tolerance, LABEL_TOLERANCE)),
+    )
+    for name, compare, most in comparisons:
         if isinstance(expected, str):
             yield name, None, expected
         else:
             error = compare(engine, expected)
-            yield name, error <= TOLERANCE[dtype], f"{error:.4f} from a plain forward pass"
+            yield name, error <= most, f"{error:.4f} from a plain forward pass"
 
 
 def _rate(engine: Engine, template: str, max_tokens: int, work: Callable[[Reply], int]) -> float:
@@ -110,9 +118,9 @@ def _rate(engine: Engine, template: str, max_tokens: int, work: Callable[[Reply]
 
 
 def _cache(engine: Engine, is_served: bool) -> Check:
-    first, *others = (replace(question, prefill="", max_tokens=1) for question in QUESTIONS)
-    engine.generate([first])
-    usage = sum((reply.usage for reply in engine.generate(others)), Usage())
+    questions = [replace(question, prefill="", max_tokens=1) for question in QUESTIONS]
+    engine.generate(questions[:2])  # A hybrid model caches a prefix only once two rows have shared it.
+    usage = sum((reply.usage for reply in engine.generate(questions[2:])), Usage())
     if is_served and not usage.cached_tokens:
         return "Prefix cache", None, "the server reports no cached tokens"
     share = usage.cached_tokens / max(1, usage.prompt_tokens)

@@ -22,7 +22,7 @@ ReasoningName = Literal["auto", "on", "off"]
 FilterName = Literal["staged", "ucb", "threshold", "none"]
 
 DEFAULT_SECONDS = 300.0
-VLLM_ONLY = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
+VLLM_SETTINGS = ("gpu_memory_utilization", "tensor_parallel_size", "quantization")
 OWN_METRIC = re.compile(r"(.+\.py|function):([^:]+)")
 
 
@@ -107,7 +107,7 @@ class ModelSettings(Strict):
     max_model_len: PositiveInt | None = None
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = None
     tensor_parallel_size: PositiveInt = 1
-    quantization: str | None = None
+    quantization: Annotated[str | None, BeforeValidator(lambda name: None if name == "none" else name)] = None
     replicas: PositiveInt = 1
     base_url: str | None = None
     concurrency: PositiveInt | None = None
@@ -120,6 +120,11 @@ class ModelSettings(Strict):
     @property
     def is_served(self) -> bool:
         return self.engine == "server" or self.base_url is not None
+
+    @property
+    def is_int8(self) -> bool:
+        """The one quantization that is the embedded engine's, and not vLLM's."""
+        return self.quantization == "int8"
 
     @property
     def key_flags(self) -> list[str]:

@@ -14,11 +14,13 @@ from typing import Any
 
 import torch
 
-from see_local.core.settings import VLLM_ONLY, ModelSettings
+from see_local.core.settings import VLLM_SETTINGS, ModelSettings
+from see_local.engines.hybrids import is_hybrid, with_prefixes_first
 from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
 from see_local.models.hardware import Hardware
+from see_local.models.weights import load_config
 from see_local.program import EngineError, InputError, Reply, Usage, did_you_mean
 
 ENVIRONMENT = {
@@ -50,7 +52,7 @@ DEVICE_OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 BLACKWELL = 10  # There vLLM prefers FlashInfer, whose kernels must be downloaded or built with nvcc.
-OWN_FLAGS = (*VLLM_ONLY, "model", "dtype", "max_model_len", "trust_remote_code")
+OWN_FLAGS = (*VLLM_SETTINGS, "model", "dtype", "max_model_len", "trust_remote_code")
 RUN_LENGTH = 8  # Of a continuation's tokens that one request reads.
 
 
@@ -60,7 +62,8 @@ def set_environment() -> None:
     os.environ.update(ENVIRONMENT, PATH=os.pathsep.join(dict.fromkeys([*path, programs])))
 
 
-def arguments_for(settings: ModelSettings, context: int, hardware: Hardware) -> dict[str, Any]:
+def arguments_for(settings: ModelSettings, context: int, hardware: Hardware, config: Any) -> dict[str, Any]:
+    """`config` is the text model's, from transformers."""
     arguments = {
         "dtype": settings.dtype,
         "max_model_len": context,
@@ -76,10 +79,13 @@ def arguments_for(settings: ModelSettings, context: int, hardware: Hardware) -> 
         # The embedded engine's library, so that a constraint allows the same tokens on both.
         "structured_outputs_config": {"backend": "guidance"},
         **DEVICE_OPTIONS[hardware.device],
-        **settings.model_dump(include=set(VLLM_ONLY), exclude_none=True),
+        **settings.model_dump(include=set(VLLM_SETTINGS), exclude_none=True),
     }
+    if is_hybrid(config):  # Its blocks hold over 500 tokens, whatever size is asked for.
+        arguments["prefix_match_unit"] = arguments["block_size"]
     if hardware.has_gpu:
-        backend = {"backend": "TRITON_ATTN"} if hardware.generation == BLACKWELL else {}
+        triton = "TRITON_MLA" if getattr(config, "kv_lora_rank", None) else "TRITON_ATTN"
+        backend = {"backend": triton} if hardware.generation == BLACKWELL else {}
         arguments["attention_config"] = {"use_trtllm_attention": False, **backend}
     for key, value in settings.vllm_options.items():
         outer, dot, inner = key.partition(".")
@@ -125,8 +131,10 @@ class VllmEngine(LocalEngine):
 
         check_options(settings, [each.name for each in fields(EngineArgs)])
         self._tokenizer_folder = _saved_for_vllm(chat)
-        arguments = {"tokenizer": self._tokenizer_folder.name} | arguments_for(settings, context, hardware)
-        self.llm = LLM(str(folder), **arguments)
+        config = load_config(folder, settings.trust_remote_code).get_text_config()
+        arguments = arguments_for(settings, context, hardware, config)
+        self.llm = LLM(str(folder), **{"tokenizer": self._tokenizer_folder.name} | arguments)
+        self._is_hybrid = is_hybrid(config)
         self._engine = self.llm.llm_engine
         self._ids = map(str, itertools.count())
         # On a CPU, vLLM fails on a request that has its own seed and is read over several steps.
@@ -145,6 +153,9 @@ class VllmEngine(LocalEngine):
         self.llm.reset_prefix_cache()
 
     def _steps(self, jobs: list[EncodedRequest]) -> Steps:
+        return with_prefixes_first(self._run, jobs) if self._is_hybrid else self._run(jobs)
+
+    def _run(self, jobs: list[EncodedRequest]) -> Steps:
         if not self._seeds_each_request:
             torch.manual_seed(sum(job.request.seed for job in jobs))
         pending: dict[str, tuple[EncodedRequest, range]] = {}

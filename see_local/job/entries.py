@@ -223,6 +223,7 @@ class Scored:
             "metric": self.task.metric,
             "model": self._model.model,
             "engine": self._model.engine,
+            "quantization": self._model.quantization,
             "max_output_tokens": program.decoding.max_output_tokens,
             "constraint": program.decoding.constrained_to,
             "failures": evaluator.failures(program, rows),

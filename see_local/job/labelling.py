@@ -90,7 +90,11 @@ class Labeller:
         job, program = self._job, self.entry.program
         assert job.folder, "only a run has labelled rows"
         rows, launch = confidence.held_out(task, program, self._settings.max_error), job.launch
-        models = job.indexer and job.indexer.facts.weights, launch and [launch.pins, launch.settings.engine]
+        how = launch and [
+            launch.pins,
+            launch.settings.model_dump(include={"engine", "dtype", "quantization"}),
+        ]
+        models = job.indexer and job.indexer.facts.weights, how
         metric = Grading.restore(task, program.decoding).metric
         key, stored = self.digest(len(rows), *models), {}
         with suppress(InputError), job.folder.opened(CONFIDENCE) as content:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from see_local.core.files import BUNDLED, INSTALLED, read_toml
-from see_local.core.settings import VLLM_ONLY, Strict, validating
+from see_local.core.settings import VLLM_SETTINGS, Strict, validating
 from see_local.program import InputError, did_you_mean, is_address, root_of
 
 
@@ -29,7 +29,7 @@ class Model(Strict):
 
     @property
     def presets(self) -> dict[str, Any]:
-        return self.model_dump(include=set(VLLM_ONLY), exclude_none=True)
+        return self.model_dump(include=set(VLLM_SETTINGS), exclude_none=True)
 
 
 class ModelsFile(Strict):

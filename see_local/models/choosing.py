@@ -3,14 +3,23 @@
 import os
 import shutil
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import metadata, util
 from pathlib import Path
 
 from see_local.core.events import Emit, Note
-from see_local.core.settings import VLLM_ONLY, ModelSettings
+from see_local.core.settings import VLLM_SETTINGS, ModelSettings
 from see_local.models.aliases import Model, find_model, known_models, language_models, stored_name
-from see_local.models.hardware import Hardware, Problem, detect_hardware, nvidia_driver, size_in, unused_gpu
+from see_local.models.hardware import (
+    IS_X86,
+    Hardware,
+    Problem,
+    detect_cpu,
+    detect_hardware,
+    nvidia_driver,
+    size_in,
+    unused_gpu,
+)
 from see_local.models.weights import load_config, local_weights
 from see_local.program import InputError, root_of
 
@@ -25,22 +34,56 @@ def choose_local(settings: ModelSettings, emit: Emit) -> tuple[ModelSettings, Mo
         raise InputError(f"{settings.model} is an embedder. Give it as --embedder, and name a chat model.")
     if settings.replicas > 1 and not util.find_spec("ray"):
         raise InputError(f"--replicas needs Ray. {INSTALL_RAY}")
-    hardware = detect_hardware()
-    if not hardware.has_gpu and (driver := nvidia_driver()):
-        emit(Note(f"This runs on the CPU. {' '.join(unused_gpu(driver))}", warning=True))
-    engine = _choose_engine(settings, hardware, emit)
+    presets = named.presets if isinstance(named, Model) else {}
+    presets = {key: value for key, value in presets.items() if key not in settings.model_fields_set}
+    hardware = _choose_hardware(settings := settings.edit(**presets), emit)
+    settings = settings.edit(engine=_choose_engine(settings, hardware, emit))
+    if settings.engine == "torch":
+        _check_embedded(settings, presets, hardware, emit)
     name = settings.model or _choose_model(hardware, settings.offline, emit)
     model = named or known_models()[name]
-    presets = {key: value for key, value in model.presets.items() if key not in settings.model_fields_set}
-    if presets and engine != "vllm":
-        raise InputError(f"{name} sets {' and '.join(presets)}, which only vLLM takes. Use --engine vllm.")
-    settings = settings.edit(engine=engine, **presets)
+    _check_room(name, model, settings, hardware, emit)
+    return settings.edit(model=stored_name(name)), model, hardware
+
+
+def _choose_hardware(settings: ModelSettings, emit: Emit) -> Hardware:
+    hardware = detect_hardware()
+    if hardware.has_gpu and settings.is_int8:
+        remedy = "To use the GPU, pass --quantization none, or fp8_per_tensor with vLLM."
+        emit(Note(f"This runs on the CPU, as int8 always does. {remedy}", warning=True))
+        return detect_cpu()
+    if not hardware.has_gpu and (driver := nvidia_driver()):
+        emit(Note(f"This runs on the CPU. {' '.join(unused_gpu(driver))}", warning=True))
+    return hardware
+
+
+def _check_embedded(
+    settings: ModelSettings, presets: Collection[str], hardware: Hardware, emit: Emit
+) -> None:
+    others = [name for name in VLLM_SETTINGS if not (name == "quantization" and settings.is_int8)]
+    if preset := " and ".join(name for name in others if name in presets):
+        raise InputError(f"{settings.model} sets {preset}, which only vLLM takes. Use --engine vllm.")
+    if flags := _given(settings, others):
+        hint = " The embedded engine's own is --quantization int8." * ("--quantization" in flags)
+        raise InputError(f"Only vLLM takes {flags}. Leave that out, or use --engine vllm.{hint}")
+    if settings.is_int8 and settings.dtype == "float16":
+        raise InputError("--quantization int8 doesn't work in float16. Leave out --dtype.")
+    is_slow = IS_X86 and not hardware.has_gpu and hardware.dtype == "float32"
+    if is_slow and settings.dtype == "auto" and not settings.is_int8:
+        emit(Note("This CPU has no bfloat16. --quantization int8 is faster, but changes a few answers."))
+
+
+def _check_room(name: str, model: Model, settings: ModelSettings, hardware: Hardware, emit: Emit) -> None:
+    gpus = settings.tensor_parallel_size
+    may_be_elsewhere = settings.replicas > 1 or "distributed_executor_backend" in settings.vllm_options
+    if hardware.has_gpu and gpus > hardware.gpus and not may_be_elsewhere:
+        cause = f"{name} is set to run on {gpus} GPUs, and this machine has {hardware.gpus}."
+        raise InputError(f"{cause} Lower --tensor-parallel-size, or choose a smaller --model.")
     dtype = hardware.dtype if settings.dtype == "auto" else settings.dtype
-    needed, room = size_in(dtype, model.memory_gb or 0), hardware.memory_gb * settings.tensor_parallel_size
+    needed, room = size_in(dtype, model.memory_gb or 0), hardware.memory_gb * gpus
     if needed > room and not settings.quantization:
         message = f"{name} needs about {needed:g} GB in {dtype}, and {hardware.name} has {room:.0f}."
-        emit(Note(message, warning=True))
-    return settings.edit(model=stored_name(name)), model, hardware
+        emit(Note(message + " --quantization int8 needs less." * (not hardware.has_gpu), warning=True))
 
 
 def choose_dtype(settings: ModelSettings, folder: Path, hardware: Hardware) -> str:
@@ -56,7 +99,7 @@ def choose_server(settings: ModelSettings) -> ModelSettings:
         raise InputError("--engine server needs its address, such as --base-url http://127.0.0.1:8000.")
     if settings.engine not in {"auto", "server"}:
         raise InputError(f"--engine {settings.engine} runs on this machine. Leave it out, or --base-url.")
-    if flags := _given(settings, (*VLLM_ONLY, "replicas")):
+    if flags := _given(settings, (*VLLM_SETTINGS, "replicas")):
         raise InputError(f"A server runs its model as it was started. Leave out {flags}.")
     return settings.edit(engine="server", base_url=root_of(settings.base_url))
 
@@ -68,16 +111,15 @@ def _given(settings: ModelSettings, names: Sequence[str]) -> str:
 
 
 def _choose_engine(settings: ModelSettings, hardware: Hardware, emit: Emit) -> str:
-    obstacle = vllm_obstacle(hardware)
-    engine = settings.engine
+    obstacle, engine = vllm_obstacle(hardware), settings.engine
+    if settings.is_int8:
+        obstacle = Problem("int8 is the embedded engine's quantization", "Pass --quantization none.")
     if engine == "vllm" and obstacle:
         raise InputError(f"Can't use vLLM: {obstacle.problem}. {obstacle.remedy} Or use --engine torch.")
     if engine == "auto":
         engine = "torch" if obstacle else "vllm"
         cause = obstacle.problem if obstacle else "vLLM can run here"
         emit(Note(f"Engine: {engine} on {hardware.name}, because {cause}."))
-    if engine == "torch" and (flags := _given(settings, VLLM_ONLY)):
-        raise InputError(f"Only vLLM takes {flags}. Leave that out, or use --engine vllm.")
     return engine
 
 

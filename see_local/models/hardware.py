@@ -1,6 +1,8 @@
 """What this machine can run, and what keeps its NVIDIA GPU from being used."""
 
+import gc
 import os
+import platform
 import subprocess
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 import psutil
 
 BFLOAT16_FEATURES = ("avx512_bf16", "amx_bf16")
+IS_X86 = platform.machine() in {"x86_64", "AMD64"}
 LEAST_DRIVER = {"11": 450, "12": 525, "13": 580}  # For each major version of CUDA.
 
 
@@ -18,6 +21,7 @@ class Hardware:
     memory_gb: float
     dtype: str  # The data type that runs fastest here.
     generation: int = 0  # A GPU's major compute capability.
+    gpus: int = 1  # Of a machine that has any.
 
     @property
     def has_gpu(self) -> bool:
@@ -36,6 +40,13 @@ def fit_threads_to_quota() -> None:
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
 
 
+def release_memory() -> None:
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 def free_bytes(device: str) -> int:
     import torch
 
@@ -50,7 +61,13 @@ def detect_hardware() -> Hardware:
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
         dtype = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-        return Hardware("cuda", gpu.name, gpu.total_memory / 1e9, dtype, gpu.major)
+        return Hardware("cuda", gpu.name, gpu.total_memory / 1e9, dtype, gpu.major, torch.cuda.device_count())
+    return detect_cpu()
+
+
+def detect_cpu() -> Hardware:
+    import torch
+
     # Without these instructions bfloat16 is emulated, at a quarter of float32's speed.
     features = torch.cpu.get_capabilities()
     dtype = "bfloat16" if any(map(features.get, BFLOAT16_FEATURES)) else "float32"

@@ -21,7 +21,7 @@ POOLING = "1_Pooling/config.json"
 # Llama and Mistral repositories hold their weights twice. Only transformers' copy is wanted.
 FILES = ["model*.safetensors*", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja"]
 FILES += [PROCESSOR_TEMPLATE, POOLING, "config_sentence_transformers.json"]  # The last two are an embedder's.
-CODE, WEIGHTS = "*.py", "model.safetensors"
+CODE, WEIGHTS, INDEX = "*.py", "model.safetensors", "model.safetensors.index.json"
 SAMPLED_BYTES = 2**20
 DEFAULT_CONTEXT = 8192
 
@@ -86,9 +86,14 @@ def fetch_weights(
     return folder
 
 
-def weight_bytes(folder: Path, dtype: str) -> float:
-    """In memory, for weights that are stored in 16 bits."""
-    return size_in(dtype, sum(path.stat().st_size for path in folder.glob("model*.safetensors")))
+def weight_bytes(folder: Path, dtype: str, is_quantized: bool = False) -> float:
+    """In memory, for weights that are stored in 16 bits. Quantizing halves all but the embeddings."""
+    stored = sum(path.stat().st_size for path in folder.glob("model*.safetensors"))
+    config = json.loads((folder / "config.json").read_bytes())
+    if not is_quantized or "quantization_config" in config:
+        return size_in(dtype, stored)
+    text = config.get("text_config", config)
+    return float(stored / 2 + 2 * text.get("vocab_size", 0) * text.get("hidden_size", 0))
 
 
 def load_config(folder: Path, trusted: bool) -> Any:
@@ -130,7 +135,7 @@ def fingerprints(folder: Path) -> dict[str, str]:
 
 
 def missing_files(folder: Path) -> list[str]:
-    index = folder / "model.safetensors.index.json"
+    index = folder / INDEX
     try:
         shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [WEIGHTS]
     except (ValueError, LookupError):

@@ -62,7 +62,7 @@ def prompt_1(stored: Stored) -> Stored:
 
 def result_1(stored: Stored) -> Stored:
     unknown = ("ship", "constant", "gain_over_constant", "classifier", "gain_over_classifier", "seconds")
-    later = ("context_needed", "reference_gain")
+    later = ("context_needed", "reference_gain", "quantization")
     # The first release tested every test row, and could not reason or use unlabelled rows.
     known: Stored = {"is_estimate": False, "continues": False, "untested_rows": 0, "unlabelled": None}
     known |= {"tries": 1, "proof_level": 0.05, "is_often_unread": False}

@@ -106,6 +106,7 @@ def result_record(
         "method": manifest.search.method,
         "extensions": manifest.search.extensions,
         "engine": manifest.model.engine,
+        "quantization": manifest.model.quantization,
         "model": manifest.model.model,
         "proposers": manifest.search.proposers,
         "metric": task.metric,

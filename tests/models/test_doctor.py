@@ -68,8 +68,9 @@ def quick(monkeypatch):
     monkeypatch.setattr("see_local.commands.doctor.TIMED_SECONDS", 0)
 
 
-def test_the_self_test_passes_on_a_real_model(see, real_model, quick):
-    ran = see("doctor", "--run", "--model", real_model, "--engine", "torch", "--json")
+@pytest.mark.parametrize("flags", [[], ["--quantization", "int8"]])
+def test_the_self_test_passes_on_a_real_model(see, real_model, quick, flags):
+    ran = see("doctor", "--run", "--model", real_model, "--engine", "torch", "--json", *flags)
     test = json.loads(ran.out)["self_test"]
     assert [check["state"] for check in test["checks"]] == ["passed"] * 6
     assert (ran.status, min(test["speed"].values()) > 0) == (0, True)

@@ -24,7 +24,7 @@ from see_local.models.hardware import Hardware
 from see_local.program import EngineError, InputError
 
 LAPTOP = Hardware("cpu", "CPU", 16, "float32")
-GPU = Hardware("cuda", "RTX 4090", 24, "bfloat16")
+GPU = Hardware("cuda", "RTX 4090", 24, "bfloat16", gpus=2)
 
 
 @pytest.fixture

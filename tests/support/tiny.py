@@ -2,7 +2,7 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoModelForCausalLM, LlamaConfig, MistralConfig, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
 MARKERS = ["<s>", "</s>", "<|head|>", "<|eot_id|>", "[INST]", "[/INST]"]
 CORPUS = ["Send the ticket to its queue: billing, shipping, returns or accounts. It needs some help."]
@@ -31,7 +31,8 @@ TEMPLATES = {
 }
 
 
-def save_tiny_model(folder, template):
+def save_tiny_model(folder, template, kind=None, **settings):
+    """`kind` is a type of model, if it is not the template's own."""
     tokenizer = _tokenizer(TEMPLATES[template])
     shape = {
         "vocab_size": len(tokenizer),
@@ -45,9 +46,14 @@ def save_tiny_model(folder, template):
         "bos_token_id": tokenizer.bos_token_id,
         "eos_token_id": tokenizer.eos_token_id,
     }
-    config = LlamaConfig(**shape) if "llama" in template else MistralConfig(**shape, sliding_window=48)
+    if not kind:
+        kind, settings = ("llama", {}) if "llama" in template else ("mistral", {"sliding_window": 48})
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **shape | settings))
+    for name, values in model.named_parameters():  # They start as zeros and ones, which would hide a mistake.
+        if settings.keys() - {"sliding_window"} and ("bias" in name or "norm" in name):
+            values.data += 0.2 * torch.randn_like(values)
+    model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 

@@ -20,13 +20,14 @@ from see_local.engines.text.counting import LocalCounter, RoughCounter
 from see_local.models import weights
 from see_local.models.aliases import Model, find_auxiliaries, find_model
 from see_local.models.choosing import choose_dtype, choose_local, choose_server
-from see_local.models.hardware import Hardware, detect_hardware, free_bytes
+from see_local.models.hardware import Hardware, detect_cpu, detect_hardware, free_bytes
 from see_local.models.weights import DEFAULT_CONTEXT
 from see_local.program import InputError
 
 CONTEXT = 4096
 WORKING_BYTES = 2**30  # For keys, values and activations.
 SPARE_BYTES = 2 * 2**30  # Of a GPU, for CUDA itself and an embedder.
+LEAST_SPARE_BYTES = 2**30  # Where the model would not fit otherwise.
 LEAST_CACHE_BYTES = 3 * 2**30  # With vLLM's working memory.
 
 
@@ -36,13 +37,13 @@ def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, e
         engine = connect_auxiliary(name, settings, emit)
         info = ModelInfo(name, engine.context, can_think=engine.can_think)
         return Auxiliary(info, engine, engine.fingerprints)
-    trusted, hardware = settings.trust_remote_code, detect_hardware()
+    trusted, hardware = settings.trust_remote_code, detect_cpu() if settings.is_int8 else detect_hardware()
     folder = weights.fetch_weights(model, settings.offline, emit, trusted)
     chat, context = load_format(folder, trusted), min(CONTEXT, weights.longest_context(folder, trusted))
     info = ModelInfo(name, context, chat.kind, chat.can_think)
     counter, dtype = LocalCounter(chat, context), choose_dtype(settings, folder, hardware)
-    fingerprints = weights.fingerprints(folder)
-    return LocalAuxiliary(info, counter, fingerprints, folder, hardware.device, dtype, trusted)
+    fingerprints, int8 = weights.fingerprints(folder), settings.is_int8 and chat.kind == "chat"
+    return LocalAuxiliary(info, counter, fingerprints, folder, hardware.device, dtype, trusted, int8)
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,11 @@ class LocalAuxiliary(Auxiliary):
     device: str
     dtype: str
     trusted: bool
+    int8: bool
 
     @property
     def needed_bytes(self) -> float:
-        return weights.weight_bytes(self.folder, self.dtype) + WORKING_BYTES
+        return weights.weight_bytes(self.folder, self.dtype, self.int8) + WORKING_BYTES
 
     def fits(self) -> bool:
         return self.needed_bytes <= free_bytes(self.device)
@@ -65,13 +67,15 @@ class LocalAuxiliary(Auxiliary):
     @explained_failures()
     def load(self) -> LocalEngine:
         """Always on torch, since vLLM would claim the GPU that the task model is using."""
+        from see_local.engines.torch.decoders import load_decoder
         from see_local.engines.torch.engine import TorchEngine
-        from see_local.engines.torch.model import InfillingEngine, load_model, load_prepacked
 
         chat, context = self.counter.chat, self.counter.context
-        stored = self.folder, self.device, self.dtype, self.trusted
+        stored = self.folder, self.device, self.dtype, self.trusted, context
         if isinstance(chat, ChatFormat):
-            return TorchEngine(load_prepacked(*stored), chat, context, capacity=context)
+            return TorchEngine(load_decoder(*stored, self.int8), chat, context, capacity=context)
+        from see_local.engines.torch.model import InfillingEngine, load_model
+
         return InfillingEngine(load_model(*stored), chat, context)
 
 
@@ -85,6 +89,10 @@ class LocalLaunch(Launch):
     @property
     def device(self) -> str:
         return self.hardware.device
+
+    @property
+    def context(self) -> int:
+        return _format_and_context(self.folder, self.settings)[1]
 
     def load(self, emit: Emit = ignore) -> RunningEngine:
         if self.settings.replicas == 1:
@@ -103,25 +111,27 @@ class LocalLaunch(Launch):
 
             engine: LocalEngine = VllmEngine(self.folder, chat, context, self.hardware, self._leaving_room())
         else:
+            from see_local.engines.torch.decoders import load_decoder
             from see_local.engines.torch.engine import TorchEngine
-            from see_local.engines.torch.model import load_prepacked
 
             dtype, trusted = self.settings.dtype, self.settings.trust_remote_code
-            engine = TorchEngine(load_prepacked(self.folder, self.device, dtype, trusted), chat, context)
+            model = load_decoder(self.folder, self.device, dtype, trusted, context, self.settings.is_int8)
+            engine = TorchEngine(model, chat, context)
         if self.hardware.has_gpu:
             engine.warm_up()
         return engine
 
     def _leaving_room(self) -> ModelSettings:
-        """vLLM would take the whole GPU. If the auxiliary models fit beside it, it gets only the rest."""
-        settings, memory = self.settings, self.hardware.memory_gb * 1e9
-        others = sum(model.needed_bytes for model in self.auxiliaries if isinstance(model, LocalAuxiliary))
-        own = weights.weight_bytes(self.folder, settings.dtype) / settings.tensor_parallel_size
-        left = memory - others - SPARE_BYTES
-        fit_together = self.hardware.has_gpu and others and left >= own + LEAST_CACHE_BYTES
-        if settings.gpu_memory_utilization or not fit_together:
+        """vLLM would fill the GPU. It leaves a margin, and room for the auxiliary models if they all fit."""
+        settings = self.settings
+        if settings.gpu_memory_utilization or not self.hardware.has_gpu:
             return settings
-        return settings.edit(gpu_memory_utilization=left / memory)
+        own = weights.weight_bytes(self.folder, settings.dtype, bool(settings.quantization))
+        least, free = own / settings.tensor_parallel_size + LEAST_CACHE_BYTES, free_bytes(self.device)
+        others = sum(model.needed_bytes for model in self.auxiliaries if isinstance(model, LocalAuxiliary))
+        margins = (SPARE_BYTES + others, SPARE_BYTES)
+        margin = next((each for each in margins if free - each >= least), LEAST_SPARE_BYTES)
+        return settings.edit(gpu_memory_utilization=max(free - margin, 1) / (self.hardware.memory_gb * 1e9))
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,10 @@ def prepare_local(settings: ModelSettings, emit: Emit, auxiliaries: Sequence[str
     named = find_auxiliaries(auxiliaries)
     settings, model, hardware = choose_local(settings, emit)
     _require_main_guard(settings)
+    if settings.is_int8:
+        from see_local.engines.torch.linear import require_int8
+
+        require_int8()
     # These come first, so that a wrong address is reported before a long download.
     names = [name for name in named if named[name] != model]
     others = tuple(prepare_auxiliary(name, named[name], settings, emit) for name in names)

@@ -30,8 +30,8 @@ class Guide:
     matcher: LLMatcher
     width: int
 
-    def forbidden(self) -> NDArray[np.bool_]:
-        return np.logical_not(np.frombuffer(self.matcher.compute_logit_bias(), np.uint8, self.width))
+    def allowed(self) -> NDArray[np.bool_]:
+        return np.frombuffer(self.matcher.compute_logit_bias(), np.uint8, self.width).astype(np.bool_)
 
     def take(self, token: int, room: int) -> list[int]:
         """Take the token, and then take and return up to `room` more that the grammar forces."""

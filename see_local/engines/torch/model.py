@@ -1,29 +1,28 @@
-"""A transformers model: loading it, laying out its weights for a CPU, running it plainly, releasing it."""
+"""A model as transformers builds it: loading it, running it on a packed step, and running it plainly."""
 
-import gc
-import platform
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
-from transformers import GenerationConfig, PreTrainedModel
+from torch import Tensor, nn
+from transformers import AttentionInterface, GenerationConfig, PreTrainedModel
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat, Format
-from see_local.models.hardware import fit_threads_to_quota
+from see_local.engines.torch.linear import Linear, fastest_linear
+from see_local.engines.torch.packed_attention import Pack
+from see_local.models.hardware import fit_threads_to_quota, release_memory
 from see_local.models.weights import from_folder, load_config
-from see_local.program import Reply, Request
+from see_local.program import InputError, Reply, Request
 
-TYPICAL_TOKENS = 64
 JOBS_PER_STEP = 8
 
 
-def load_model(folder: Path, device: str, dtype: str, trusted: bool) -> PreTrainedModel:
+def load_model(folder: Path, device: str, dtype: str, trusted: bool, context: int) -> PreTrainedModel:
     fit_threads_to_quota()
     config = load_config(folder, trusted)
     kind: type = transformers.AutoModelForCausalLM
@@ -33,36 +32,82 @@ def load_model(folder: Path, device: str, dtype: str, trusted: bool) -> PreTrain
     elif hasattr(config, "vision_config") and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         # Some chat models, such as Mistral Small 3.1, exist only inside a multimodal one.
         kind = transformers.AutoModelForImageTextToText
-    model: PreTrainedModel = from_folder(kind, folder, trusted, dtype=dtype, use_safetensors=True).to(device)
+    _fix_long_rope(getattr(config.get_text_config(), "rope_parameters", None) or {}, context)
+    options = {"config": config, "dtype": dtype, "use_safetensors": True}
+    model: PreTrainedModel = from_folder(kind, folder, trusted, **options).to(device)
     return model
 
 
-def load_prepacked(folder: Path, device: str, dtype: str, trusted: bool) -> PreTrainedModel:
-    """On an x86 CPU, the weights are laid out for oneDNN once, and not on every call.
+def _fix_long_rope(rope: dict[str, Any], context: int) -> None:
+    """transformers picks long RoPE's factors by a step's longest row. Like vLLM, we go by the context."""
+    if rope.get("rope_type") == "longrope" and context > rope["original_max_position_embeddings"]:
+        rope.update({key.replace("long_", "short_"): rope[key] for key in rope if key.startswith("long_")})
 
-    This about halves the time of a step that holds only a few tokens, as every decoding step does.
-    """
-    model = load_model(folder, device, dtype, trusted)
-    if device == "cpu" and platform.machine() in {"x86_64", "AMD64"} and torch.backends.mkldnn.is_available():
+
+class TransformersDecoder:
+    """transformers' own layers, with our attention and our linear layers."""
+
+    def __init__(self, model: PreTrainedModel, dtype: torch.dtype, int8: bool) -> None:
+        self.config, self.device, self.dtype = model.config.get_text_config(), model.device, dtype
+        kinds = set(getattr(self.config, "layer_types", None) or ())
+        has_other_layers = kinds - {"full_attention", "sliding_attention"} or model.config.is_encoder_decoder
+        if has_other_layers or not model.is_backend_compatible():
+            raise InputError(f"The embedded engine can't run {type(model).__name__}. Use --engine vllm.")
+        AttentionInterface.register("see_local_packed", _packed_attention)
+        model.set_attn_implementation("see_local_packed")
         for parent in model.modules():  # Swapped one at a time, so weights are never held twice.
             for name, child in parent.named_children():
-                if type(child) is nn.Linear:
-                    setattr(parent, name, PrepackedLinear(child))
-    return model
+                if type(child) is nn.Linear and child.weight.is_cpu:
+                    linear = fastest_linear(child.weight.detach(), child.bias, dtype, int8)
+                    setattr(parent, name, LinearModule(linear, child.out_features))
+        for parameter in model.parameters() if int8 else ():  # Those that are left, in their stored type.
+            parameter.data = parameter.data.to(dtype)
+        self._model = model
+
+    def __call__(self, tokens: Tensor, positions: Tensor, read: Tensor, pack: Pack) -> Tensor:
+        inputs = {"input_ids": tokens[None], "position_ids": positions[None], "logits_to_keep": read}
+        logits: Tensor = self._model(**inputs, use_cache=False, pack=pack).logits[0]
+        return logits
 
 
-def release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
+class LinearModule(nn.Module):
+    def __init__(self, linear: Linear, outputs: int) -> None:
+        super().__init__()
+        self._linear, self._outputs = linear, outputs
+
+    def forward(self, states: Tensor) -> Tensor:
+        if not states.numel():  # The output head, in a step that only reads prompts.
+            return states.new_empty(*states.shape[:-1], self._outputs)
+        return self._linear(states)
+
+
+def _packed_attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: object,
+    *,
+    pack: Pack,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    """An attention function in the form that transformers calls: (1, heads, tokens, width) in."""
+    if options.get("softcap") or options.get("s_aux") is not None:
+        raise InputError("The embedded engine can't run this model's kind of attention. Use --engine vllm.")
+    queries, keys, values = (each[0].transpose(0, 1) for each in (query, key, value))
+    entries = torch.cat([keys.flatten(1), values.flatten(1)], 1)
+    scale, window = options.get("scaling"), options.get("sliding_window")
+    return pack.attend(module.layer_idx, queries, entries, keys.shape[1], scale, window)[None], None
 
 
 @explained_failures()
 @torch.inference_mode()
 def plain_logprobs(
-    folder: Path, device: str, dtype: str, trusted: bool, requests: Sequence[Request]
+    folder: Path, device: str, dtype: str, trusted: bool, context: int, requests: Sequence[Request]
 ) -> list[list[float]]:
     """Of each token of each continuation, with no cache and no batches. The model is then released."""
-    chat, model, found = ChatFormat.load(folder, trusted), load_model(folder, device, dtype, trusted), []
+    chat, found = ChatFormat.load(folder, trusted), []
+    model = load_model(folder, device, dtype, trusted, context)
     for request in requests:
         prompt, continuation = chat.encode(request), chat.encode_continuation(request)
         tokens = torch.tensor([prompt + continuation], device=device)
@@ -71,20 +116,6 @@ def plain_logprobs(
     del model
     release_memory()
     return found
-
-
-class PrepackedLinear(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), TYPICAL_TOKENS)
-        self.bias = linear.bias
-
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        if not states.numel():  # The output head, in a step that only reads prompts.
-            return states.new_empty(*states.shape[:-1], self.packed.shape[0])
-        linear = torch.ops.mkldnn._linear_pointwise
-        result: torch.Tensor = linear(states, self.packed, self.bias, "none", [], "")
-        return result
 
 
 class InfillingEngine(LocalEngine):

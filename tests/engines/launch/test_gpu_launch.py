@@ -2,11 +2,13 @@
 
 import json
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 from tiny import save_tiny_model
+from transformers import LlamaConfig, Mistral4Config
 
 from see_local.core.settings import ModelSettings
 from see_local.engines import vllm as vllm_engine
@@ -18,7 +20,7 @@ from see_local.models.hardware import Hardware
 from see_local.program import InputError
 
 CPU, T4 = Hardware("cpu", "CPU", 16, "float32"), Hardware("cuda", "T4", 16, "float16", 7)
-H100, B200 = Hardware("cuda", "H100", 80, "bfloat16", 9), Hardware("cuda", "B200", 180, "bfloat16", 10)
+H100, B200 = Hardware("cuda", "H100", 80, "bfloat16", 9, 2), Hardware("cuda", "B200", 180, "bfloat16", 10)
 
 
 @pytest.fixture
@@ -57,19 +59,75 @@ def test_a_driver_that_is_too_old_is_named_with_the_one_that_is_needed(launch, m
     assert launch.notes[0].warning
 
 
-@pytest.mark.parametrize(
-    ("gigabytes", "given", "share"), [(16, None, 0.76), (16, 0.5, 0.5), (40, None, None)]
-)
-def test_vllm_leaves_room_for_a_proposer_if_both_fit(launch, monkeypatch, tmp_path, gigabytes, given, share):
-    monkeypatch.setattr(weights, "weight_bytes", lambda *_: gigabytes * 1e9)
+@pytest.fixture
+def given_to_vllm(launch, monkeypatch):
+    """The GB that vLLM may use of an H100, for models of one size in 16 bits."""
+
+    def gigabytes(size, others=(), free=80, **settings):
+        monkeypatch.setattr(prepare, "free_bytes", lambda device: free * 1e9)
+        monkeypatch.setattr(weights, "weight_bytes", lambda _, __, is_halved: size * 1e9 / (1 + is_halved))
+        return round(80 * launch(H100, others, **settings).load().gpu_memory_utilization)
+
     monkeypatch.setattr(
         vllm_engine, "VllmEngine", lambda *given: SimpleNamespace(**vars(given[-1]), warm_up=list)
     )
-    proposer = str(save_tiny_model(tmp_path / "proposer", "llama"))
-    assert launch(
-        H100, [proposer], gpu_memory_utilization=given
-    ).load().gpu_memory_utilization == pytest.approx(share, abs=0.01)
-    assert launch(H100).load().gpu_memory_utilization is None
+    return gigabytes
+
+
+def test_vllm_leaves_room_for_a_proposer_if_both_fit(given_to_vllm, tmp_path):
+    proposer = [str(save_tiny_model(tmp_path / "proposer", "llama"))]
+    assert [given_to_vllm(size, proposer) for size in (16, 40)] == [61, 78]
+    assert given_to_vllm(40, proposer, quantization="fp8_per_tensor") == 37
+    assert given_to_vllm(16, proposer, gpu_memory_utilization=0.5) == 40
+
+
+def test_vllm_always_leaves_a_margin_of_what_is_free(given_to_vllm):
+    assert [given_to_vllm(16), given_to_vllm(16, free=70), given_to_vllm(75)] == [78, 68, 79]
+
+
+def test_quantizing_halves_all_but_the_embeddings(launch):
+    config = json.loads((launch.folder / "config.json").read_text())
+    whole, embeddings = weights.weight_bytes(launch.folder, "bfloat16"), 4 * config["vocab_size"] * 128
+    assert weights.weight_bytes(launch.folder, "float32", True) == (whole - embeddings) / 2 + embeddings
+    (launch.folder / "config.json").write_text(json.dumps(config | {"quantization_config": {}}))
+    assert weights.weight_bytes(launch.folder, "bfloat16", True) == whole
+
+
+def test_too_few_gpus_are_refused_before_any_download(launch, monkeypatch):
+    launch(H100)
+    monkeypatch.setattr(weights, "fetch_weights", None)
+    with pytest.raises(InputError, match=r"run on 4 GPUs, and this machine has 2\."):
+        prepare.prepare(ModelSettings(model="llama3.3-70b-tp4"), launch.notes.append)
+
+
+def test_int8_runs_on_the_cpu_and_says_so(launch, tmp_path):
+    chosen = launch(H100, [str(save_tiny_model(tmp_path / "proposer", "llama"))], quantization="int8")
+    assert (chosen.settings.engine, chosen.device) == ("torch", "cpu")
+    assert (chosen.auxiliaries[0].device, chosen.auxiliaries[0].int8) == ("cpu", True)
+    assert (launch.notes[0].warning, "runs on the CPU" in launch.notes[0].text) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ({"quantization": "int8", "engine": "vllm"}, "Or use --engine torch"),
+        ({"quantization": "int8", "dtype": "float16"}, "Leave out --dtype"),
+        ({"quantization": "int4", "engine": "torch"}, "--quantization int8"),
+    ],
+)
+def test_a_quantization_that_cannot_run_gets_its_remedy(launch, settings, remedy):
+    with pytest.raises(InputError, match=remedy):
+        launch(CPU, **settings)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "settings", "is_named"),
+    [(CPU, {}, True), (replace(CPU, dtype="bfloat16"), {}, False), (CPU, {"dtype": "float32"}, False)],
+)
+def test_int8_is_named_on_a_cpu_without_bfloat16(launch, monkeypatch, hardware, settings, is_named):
+    monkeypatch.setattr(choosing, "IS_X86", True)
+    launch(hardware, **settings)
+    assert any("--quantization int8" in note.text for note in launch.notes) == is_named
 
 
 def test_gemma_gets_float32_on_a_gpu_without_bfloat16(launch):
@@ -96,16 +154,17 @@ def test_a_script_without_a_main_guard_is_told_of_it(launch, monkeypatch, tmp_pa
 
 
 def test_blackwell_gets_a_back_end_that_needs_no_download():
+    cases = (H100, Mistral4Config()), (B200, LlamaConfig()), (B200, Mistral4Config())
     backends = [
-        arguments_for(ModelSettings(), 512, gpu)["attention_config"].get("backend") for gpu in (H100, B200)
+        arguments_for(ModelSettings(), 512, *case)["attention_config"].get("backend") for case in cases
     ]
-    assert backends == [None, "TRITON_ATTN"]
+    assert backends == [None, "TRITON_ATTN", "TRITON_MLA"]
     assert "VLLM_HAS_FLASHINFER_CUBIN" not in ENVIRONMENT
 
 
 def test_a_vllm_option_overrides_ours_and_keeps_the_rest_of_its_group():
     settings = ModelSettings(vllm_options={"attention_config.backend": "FLASHINFER", "block_size": 64})
-    arguments = arguments_for(settings, 512, B200)
+    arguments = arguments_for(settings, 512, B200, LlamaConfig())
     assert arguments["attention_config"] == {"use_trtllm_attention": False, "backend": "FLASHINFER"}
     assert (arguments["block_size"], arguments["language_model_only"]) == (64, True)
 

@@ -29,7 +29,7 @@ def test_a_text_model_inside_a_multimodal_one_runs_with_its_processors_template(
     template = folder / "chat_template.jinja"
     (folder / "chat_template.json").write_text(json.dumps({"chat_template": template.read_text()}))
     template.unlink()
-    [expected] = plain_logprobs(folder, "cpu", "float32", False, [QUESTION])
+    [expected] = plain_logprobs(folder, "cpu", "float32", False, 1024, [QUESTION])
     with closing(
         prepare(ModelSettings(model=str(folder), engine="torch", dtype="float32"), ignore).load()
     ) as engine:

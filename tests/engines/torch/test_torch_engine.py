@@ -2,54 +2,23 @@
 
 import itertools
 import json
-import random
 from dataclasses import replace
 
 import pytest
 import torch
+from embedded import DEVICE, WORDS, assert_agrees, embedded, mixed_batch
 from hypothesis import given
 from hypothesis import strategies as st
 from plain_transformers import PlainTransformers
 from tiny import save_tiny_model
-from transformers import AutoModelForCausalLM
 
-from see_local.engines.text.chat import ChatFormat
 from see_local.engines.text.grammars import Guide
 from see_local.engines.torch import engine as torch_engine
 from see_local.engines.torch import packed_attention
-from see_local.engines.torch.engine import TorchEngine
-from see_local.engines.torch.model import load_prepacked
-from see_local.engines.torch.packed_attention import PrefixTree
+from see_local.engines.torch.prefix_tree import PrefixTree, shared_length
 from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
+from see_local.program.server.tokens import common_length
 from see_local.scoring.grading import spaced_like
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-WORDS = ["the", "card", "parcel", "was", "late", "lost", "charged", "twice", "my", "refund", "é", "42"]
-
-
-def mixed_batch(size):
-    """Prompts that share much, little or nothing, in every layout, with repeats and unequal lengths."""
-    rng = random.Random(0)
-
-    def words(most):
-        return " ".join(rng.choices(WORDS, k=rng.randint(1, most)))
-
-    def row():
-        return Row((("input", words(10)),), (words(2),))
-
-    examples = tuple(row() for _ in range(8))
-    prompts = [
-        Prompt(),
-        Prompt("Name the queue.", examples),
-        Prompt("Name the queue.", examples[:3]),
-        Prompt("Say which team.", examples[:5], "Answer:"),
-        Prompt("Say which team.", examples, "Output:", "message"),
-    ]
-    requests = [
-        Request(prompt.messages(row()), prompt.prefill, rng.randint(1, 10), continuation=words(4))
-        for prompt in itertools.islice(itertools.cycle(prompts), size)
-    ]
-    return requests + requests[:2]
 
 
 @pytest.fixture(scope="module", params=["llama", "mistral that moves the system turn"])
@@ -64,7 +33,7 @@ def plain(tiny_model):
 
 @pytest.fixture(scope="module")
 def real_engine(real_model):
-    return TorchEngine(load_prepacked(real_model, "cpu", "float32", False), ChatFormat.load(real_model), 256)
+    return embedded(real_model, 256)
 
 
 def replies_and_steps(engine, requests):
@@ -73,76 +42,84 @@ def replies_and_steps(engine, requests):
     return [(reply.text, reply.finish, reply.usage.output_tokens) for reply in replies], len(steps)
 
 
-def assert_agrees(engine, plain, requests, monkeypatch):
-    monkeypatch.setattr(engine.chat, "decode", lambda tokens: str(tokens))
-    tokens = [str(plain.generate(request)) for request in requests]
-    logprobs = [plain.score(request) for request in requests]
-    for _cold_then_warm in range(2):
-        assert [reply.text for reply in engine.generate(requests)] == tokens
-        assert [reply.logprob for reply in engine.score(requests)] == pytest.approx(logprobs, abs=1e-3)
-
-
 def test_tiny_models_agree_with_transformers(tiny_model, plain, monkeypatch):
-    engine = TorchEngine(load_prepacked(tiny_model, DEVICE, "float32", False), plain.chat, 1024)
+    engine = embedded(tiny_model)
     assert_agrees(engine, plain, mixed_batch(40), monkeypatch)
 
 
 def test_a_real_model_agrees_with_transformers(real_model, monkeypatch):
     plain = PlainTransformers(real_model)
-    engine = TorchEngine(load_prepacked(real_model, DEVICE, "float32", False), plain.chat, 1024)
+    engine = embedded(real_model)
     assert_agrees(engine, plain, mixed_batch(7), monkeypatch)
 
 
 def test_a_cache_that_barely_holds_one_request_changes_nothing(tiny_model, plain, monkeypatch):
     requests = mixed_batch(40)
     context = max(len(plain.chat.encode(request)) for request in requests) + 32
-    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
-    engine = TorchEngine(model, plain.chat, context, context)
-    assert_agrees(engine, plain, requests, monkeypatch)
+    assert_agrees(embedded(tiny_model, context, context), plain, requests, monkeypatch)
 
 
 def test_a_failed_step_leaves_nothing_half_written_in_the_cache(tiny_model, plain, monkeypatch):
-    requests = mixed_batch(10)
-    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
-    engine = TorchEngine(model, plain.chat, 1024, 4096)
-    hook = model.model.layers[0].register_forward_hook(lambda *_: 1 / 0)
+    requests, divisors = mixed_batch(10), itertools.count()
+    engine = embedded(tiny_model, before_step=lambda _: 1 / next(divisors))
     with pytest.raises(EngineError, match="ZeroDivisionError"):
         engine.generate(requests)
-    hook.remove()
     assert_agrees(engine, plain, requests, monkeypatch)
 
 
 def test_memory_that_no_batch_fits_in_is_explained(tiny_model):
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
-    model.model.layers[0].register_forward_hook(lambda *_: bytearray(2**62))
     with pytest.raises(EngineError, match=r"Out of memory.*--max-model-len"):
-        TorchEngine(model, ChatFormat.load(tiny_model), 1024).generate(mixed_batch(10))
+        embedded(tiny_model, before_step=lambda _: bytearray(2**62)).generate(mixed_batch(10))
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_changes_no_reply(tiny_model, plain, monkeypatch):
-    model, refused = AutoModelForCausalLM.from_pretrained(tiny_model), []
+    refused = []
 
-    def refuse_large_steps(layer, inputs, output):
-        if inputs[0].shape[1] > 40:
-            refused.append(inputs[0].shape[1])
+    def refuse_large_steps(tokens):
+        if len(tokens) > 40:
+            refused.append(len(tokens))
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    model.model.layers[1].mlp.register_forward_hook(refuse_large_steps)
-    engine = TorchEngine(model, plain.chat, 1024, 4096)
+    monkeypatch.setitem(torch_engine.STEP_TOKENS, DEVICE, 256)
+    engine = embedded(tiny_model, before_step=refuse_large_steps)
     assert_agrees(engine, plain, mixed_batch(20), monkeypatch)
     assert refused == [256, 128, 64]
     assert len(engine.tree) <= engine.tree.capacity == 1024
 
 
-def test_guessing_ahead_saves_steps_and_changes_no_reply(real_engine, monkeypatch):
+def test_a_draft_from_the_prompt_saves_steps_and_changes_no_reply(real_engine, monkeypatch):
     text = "Classify the message as one of: card_arrival, card_not_working, exchange_rate, pin_blocked."
     copying = Request((Message("user", f"Repeat this exactly: {text}"),), "Classify the", max_tokens=24)
     requests = [copying, replace(copying, temperature=0.5, seed=1)]
-    guessing, few_steps = replies_and_steps(real_engine, requests)
-    monkeypatch.setitem(torch_engine.FREE_TOKENS, "cpu", 0)
+    drafted, few_steps = replies_and_steps(real_engine, requests)
+    monkeypatch.setitem(torch_engine.STEP_COST, DEVICE, 0)
     plodding, steps = replies_and_steps(real_engine, requests)
-    assert guessing == plodding
+    assert drafted == plodding
     assert few_steps < 0.8 * steps
+
+
+def test_a_draft_from_an_earlier_reply_saves_steps_and_changes_no_reply(tiny_model, plain):
+    engine, row = embedded(tiny_model), Row((("input", "my parcel was lost"),), ())
+    parent, child = (Request(Prompt(text).messages(row), max_tokens=30) for text in ("Route it.", "Sort it."))
+    first, steps = replies_and_steps(engine, [parent])
+    again, few_steps = replies_and_steps(engine, [parent])
+    assert (again, few_steps < steps / 3) == (first, True)
+    # This one's draft is wrong.
+    assert first[0][0] != engine.generate([child])[0].text == plain.chat.decode(plain.generate(child))
+    engine.generate([parent])
+    engine.forget()
+    assert replies_and_steps(engine, [parent])[1] == steps
+
+
+def test_a_constrained_reply_is_the_same_with_drafts_and_with_its_probability(tiny_model, monkeypatch):
+    pattern = Constraint("regex", json.dumps('(\\{"queue": "(billing|returns)", "n": [0-9]{1,4}\\} ){3}'))
+    requests = [replace(each, constraint=pattern, max_tokens=200) for each in mixed_batch(6)]
+    engine = embedded(tiny_model)
+    drafted = [replies_and_steps(engine, requests)[0] for _cold_then_warm in range(2)]
+    monkeypatch.setitem(torch_engine.STEP_COST, DEVICE, 0)
+    plodding, _ = replies_and_steps(engine, [replace(each, wants_logprob=True) for each in requests])
+    assert drafted == [plodding, plodding]
+    assert {(text.count("queue"), finish) for text, finish, _ in plodding} == {(3, "stop")}
 
 
 def test_a_label_takes_no_step_once_it_is_decided(real_engine):
@@ -153,10 +130,8 @@ def test_a_label_takes_no_step_once_it_is_decided(real_engine):
 
 
 def test_a_shared_prefix_goes_through_the_model_once(tiny_model):
-    model = AutoModelForCausalLM.from_pretrained(tiny_model).to(DEVICE)
-    engine = TorchEngine(model, ChatFormat.load(tiny_model), 1024, 4096)
     computed = []
-    model.model.embed_tokens.register_forward_hook(lambda _, ids, __: computed.append(ids[0].numel()))
+    engine = embedded(tiny_model, before_step=lambda tokens: computed.append(len(tokens)))
     prompt = Prompt("Name the queue. " * 30)
     requests = [Request(prompt.messages(Row((("input", word),), ())), max_tokens=1) for word in WORDS]
     usage = [reply.usage for reply in engine.generate(requests)]
@@ -173,8 +148,13 @@ def test_the_tree_never_hands_out_a_slot_that_holds_something_else(sequences):
         assert [contents[slot] for slot in path] == [tokens[: end + 1] for end in range(len(path))]
         tree.pin(path)
         tree.extend(path, tokens[len(path) :])
-        assert len(set(path)) == len(tokens)
+        assert len(set(path)) == len(tokens) == tree.capacity - tree.unpinned
         contents |= {slot: tokens[: place + 1] for place, slot in enumerate(path)}
+
+
+@given(*[st.lists(st.integers(0, 2), max_size=12).map(tuple)] * 3)
+def test_a_shared_length_is_that_of_the_common_prefix(shared, one, other):
+    assert shared_length(shared + one, shared + other) == len(shared) + common_length(one, other)
 
 
 def test_computing_forced_tokens_at_once_changes_no_reply(real_engine, monkeypatch):
@@ -188,6 +168,7 @@ def test_computing_forced_tokens_at_once_changes_no_reply(real_engine, monkeypat
         Request((Message("user", text),), max_tokens=limit, constraint=constraint)
         for text, limit in (("Help, now!", 40), ("No rush. I am calm.", 40), ("Hello", 5))
     ]
+    monkeypatch.setitem(torch_engine.STEP_COST, DEVICE, 0)
     at_once, few_steps = replies_and_steps(real_engine, requests)
     take = Guide.take
     monkeypatch.setattr(Guide, "take", lambda guide, token, room: take(guide, token, 0))
