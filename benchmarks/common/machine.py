@@ -6,6 +6,7 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from see_local.models.hardware import detect_hardware
@@ -57,6 +58,8 @@ def main() -> None:
         print(found.name, "in", found.dtype)
     else:
         cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+            cpu, found = f"{cpu} limited to {limit}", replace(found, dtype="float32")
         print(f"{os.cpu_count()} cores of {cpu} in {found.dtype}")
 
 

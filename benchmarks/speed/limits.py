@@ -176,15 +176,16 @@ def main() -> None:
     parts = {part.__name__: part for part in (prefill, decode, growth, search_share)}
     parser = parser_for(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--dtype")
     add_task_options(parser)
     arguments = parser.parse_args()
-    task, launch = (
-        task_from(arguments),
-        prepare_local(ModelSettings(model=arguments.model, engine="torch", embedder="none"), ignore),
+    settings = ModelSettings(
+        model=arguments.model, engine="torch", embedder="none", dtype=arguments.dtype or "auto"
     )
+    task, launch = task_from(arguments), prepare_local(settings, ignore)
     engine = cast("TorchEngine", launch.load_here())
     engine.generate([GREETING])
-    results = Results("speed.limits", arguments, *TASK_OPTIONS)
+    results = Results("speed.limits", arguments, *TASK_OPTIONS, "dtype")
     print(table([results.add(parts[name](engine, launch, task), part=name) for name in arguments.only]))
 
 
