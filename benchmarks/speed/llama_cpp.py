@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, cast
 
 from benchmarks.common.processes import listening
 from benchmarks.common.results import Results, Values, parser_for
-from benchmarks.common.tables import by_column
+from benchmarks.common.tables import by_row
 from benchmarks.speed.workloads import (
     CANDIDATES,
     GREETING,
@@ -37,8 +37,6 @@ from see_local.program import Message, Request
 if TYPE_CHECKING:
     from see_local.engines.torch.engine import TorchEngine
 
-REPEATS = 3
-
 
 def served(program: str, gguf: str) -> AbstractContextManager[Engine]:
     def connect(url: str) -> Engine:
@@ -56,8 +54,8 @@ def uncached(request: Request, repeat: int) -> Request:
 
 
 def table(records: Sequence[Values]) -> str:
-    columns = {"System": "{workload}", "Embedded engine": "{embedded:.1f}", "llama.cpp": "{llama_cpp:.1f}"}
-    return by_column(columns | {"Median ratio over pairs": "{ratio:.2f}"}, records)
+    columns = {"Build of llama.cpp": "{build}", "Workload": "{workload}", "Its seconds": "{llama_cpp:.1f}"}
+    return by_row(columns | {"Embedded engine": "{embedded:.1f}", "Ratio": "{ratio:.2f}"}, records)
 
 
 def main() -> None:
@@ -65,16 +63,21 @@ def main() -> None:
     add_task_options(parser)
     parser.add_argument("--gguf", required=True)
     parser.add_argument("--llama-server", default="llama-server")
+    parser.add_argument("--build", default="conda-forge", help="a name for it, in the records")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--int8", action="store_true", help="for the embedded engine")
     arguments = parser.parse_args()
     quantization = "int8" if arguments.int8 else None
     settings = ModelSettings(model=arguments.model, engine="torch", quantization=quantization)
     work, embedded = workloads(task_from(arguments)), cast("TorchEngine", prepare(settings, ignore).load())
-    results, records = Results("speed.llama_cpp", arguments, *TASK_OPTIONS), []
+    results, records = Results("speed.llama_cpp", arguments, *TASK_OPTIONS, "build"), []
     with closing(embedded), served(arguments.llama_server, arguments.gguf) as server:
         embedded.generate([GREETING])
         for name in (LABELS, CANDIDATES, LONG):
-            batches = ([uncached(each, repeat) for each in work[name].requests] for repeat in range(REPEATS))
+            batches = (
+                [uncached(each, repeat) for each in work[name].requests]
+                for repeat in range(arguments.repeats)
+            )
             ours, theirs = zip(
                 *((seconds(embedded, batch, embedded.forget), seconds(server, batch)) for batch in batches),
                 strict=True,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from see_local.engines.local import EncodedRequest
 
-NGRAM_SIZES = (24, 12, 8, 5, 3, 2)  # Of the latest tokens, which are looked up.
+NGRAM_SIZES = (24, 12, 8, 5, 3)  # Of the latest tokens, which are looked up.
 LEAD_IN = 12  # Of a prompt's last tokens, which count as matched when its reply begins.
 KEPT_REPLIES = 8192
 

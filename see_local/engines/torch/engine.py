@@ -55,7 +55,7 @@ class TorchEngine(LocalEngine):
             try:
                 work = self._schedule(running, waiting)
                 logits, read = self._forward(work)
-                likeliest = logits.argmax(-1).tolist()
+                likeliest = logits.max(-1).indices.tolist()  # On a CPU, argmax takes five times as long.
             except BaseException as error:
                 self.tree.clear()  # It names slots that were never written.
                 if not (is_out_of_memory(error) and self._shrink()):

@@ -55,8 +55,8 @@ class Layer:
         if self._rotates:
             partners = rotating.roll(heads.shape[2] // 2, 2)
             rotating.mul_(cos).addcmul_(partners, sin)
-        queries, entries = heads[:, : self._heads], heads[:, self._heads :].flatten(1)
-        return pack.attend(self._number, queries, entries, self._key_heads, None, self._window).flatten(1)
+        queries, entries = heads[:, : self._heads], heads[:, self._heads :]
+        return pack.attend(self._number, queries, entries, heads.shape[2] ** -0.5, self._window).flatten(1)
 
     def feed_forward(self, states: Tensor, attended: Tensor) -> Tensor:
         states = self._output(attended).add_(states)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers import AttentionInterface, GenerationConfig, PreTrainedModel
 
 from see_local.engines.failures import explained_failures
@@ -94,10 +95,15 @@ def _packed_attention(
     """An attention function in the form that transformers calls: (1, heads, tokens, width) in."""
     if options.get("softcap") or options.get("s_aux") is not None:
         raise InputError("The embedded engine can't run this model's kind of attention. Use --engine vllm.")
-    queries, keys, values = (each[0].transpose(0, 1) for each in (query, key, value))
-    entries = torch.cat([keys.flatten(1), values.flatten(1)], 1)
-    scale, window = options.get("scaling"), options.get("sliding_window")
-    return pack.attend(module.layer_idx, queries, entries, keys.shape[1], scale, window)[None], None
+    width = query.shape[-1]
+    entries = torch.cat(
+        [key, pad(value, (0, width - value.shape[-1]))], 1
+    )  # Latent attention's are narrower.
+    scale, window = options.get("scaling") or width**-0.5, options.get("sliding_window")
+    attended = pack.attend(
+        module.layer_idx, query[0].transpose(0, 1), entries[0].transpose(0, 1), scale, window
+    )
+    return attended[None, ..., : value.shape[-1]], None
 
 
 @explained_failures()
@@ -138,8 +144,8 @@ class InfillingEngine(LocalEngine):
     @torch.inference_mode()
     def _write(self, jobs: list[EncodedRequest]) -> dict[int, Reply]:
         temperature, max_tokens = _sampling(jobs[0])
-        width, pad = max(len(job.prompt) for job in jobs), min(self.chat.end_tokens)
-        padded = [(pad,) * (width - len(job.prompt)) + job.prompt for job in jobs]
+        width, padding = max(len(job.prompt) for job in jobs), min(self.chat.end_tokens)
+        padded = [(padding,) * (width - len(job.prompt)) + job.prompt for job in jobs]
         mask = [[0] * (width - len(job.prompt)) + [1] * len(job.prompt) for job in jobs]
         torch.manual_seed(sum(job.request.seed for job in jobs))
         options = GenerationConfig(
@@ -147,7 +153,7 @@ class InfillingEngine(LocalEngine):
             do_sample=bool(temperature),
             temperature=temperature or None,
             eos_token_id=sorted(self.chat.end_tokens),
-            pad_token_id=pad,
+            pad_token_id=padding,
             decoder_start_token_id=self._model.generation_config.decoder_start_token_id,
         )
         inputs, attended = torch.tensor([padded, mask], device=self._model.device)

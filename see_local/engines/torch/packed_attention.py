@@ -13,6 +13,7 @@ from see_local.engines.torch.prefix_tree import PrefixTree, Slots, shared_length
 # What it costs to start another group, in units of one token attending to one slot.
 COPY_COST = 8  # For each slot that the group reads.
 CALL_COST = {"cpu": 1_000, "cuda": 500_000}
+ALIGNMENT = 32  # Of a group's slots. A GPU needs that for its mask, and oneDNN compiles each new shape.
 LARGE_MASK = 50_000  # In the same units. Under it, a call for each head costs more than it saves.
 
 
@@ -31,6 +32,7 @@ class Group:
         tails = np.concatenate([span.path[trunk:] for span in spans])
         branches, columns = np.unique(tails, return_inverse=True)
         slots = np.concatenate([spans[0].path[:trunk], branches])
+        slots = np.pad(slots, (0, -len(slots) % ALIGNMENT), mode="edge")
         foreign = np.ones((len(spans), len(slots)), dtype=bool)
         foreign[:, :trunk] = False
         numbers = np.arange(len(spans))
@@ -38,11 +40,20 @@ class Group:
         owners = torch.from_numpy(numbers.repeat([span.new for span in spans])).to(device)
         queries = np.concatenate([span.path[-span.new :] for span in spans])
         self.size = len(queries)
-        self.slots = torch.from_numpy(slots).to(device)
+        self._slots = torch.from_numpy(slots).to(device)
         self._queries = torch.from_numpy(tree.positions[queries]).to(device)[:, None]
         self._keys = torch.from_numpy(tree.positions[slots]).to(device)
         self._foreign = torch.from_numpy(foreign).to(device)[owners]
         self._masks: dict[tuple[int | None, int], Tensor] = {}
+        self._rows: dict[int, Tensor] = {}
+
+    def read(self, stored: Tensor) -> Tensor:
+        """Its own slots of a layer, with each head's in one block, which matrix products need to be fast."""
+        heads, capacity, width = stored.shape
+        if heads not in self._rows:
+            starts = torch.arange(heads, device=stored.device)[:, None] * capacity
+            self._rows[heads] = (starts + self._slots).flatten()
+        return stored.view(-1, width).index_select(0, self._rows[heads]).view(heads, -1, width)
 
     def mask(self, window: int | None, repeats: int, dtype: torch.dtype) -> Tensor:
         """A token sees its own sequence up to itself, and no further back than the layer's window."""
@@ -50,11 +61,8 @@ class Group:
             hidden = self._foreign | (self._keys > self._queries)
             if window:
                 hidden |= self._keys <= self._queries - window
-            # A GPU's kernel would copy the mask in every layer, unless its rows are aligned.
-            width = hidden.shape[1]
-            bias = hidden.new_zeros(self.size, repeats, width + -width % 16 * hidden.is_cuda, dtype=dtype)
-            bias[..., :width].masked_fill_(hidden[:, None], -torch.inf)
-            self._masks[window, repeats] = bias.flatten(0, 1)[:, :width]
+            bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            self._masks[window, repeats] = bias[:, None].expand(-1, repeats, -1).flatten(0, 1)
         return self._masks[window, repeats]
 
 
@@ -67,28 +75,20 @@ class Pack:
         self._groups = [Group(each, tree, device) for each in _neighbours(spans, CALL_COST[device.type])]
 
     def attend(
-        self,
-        layer: int,
-        queries: Tensor,
-        entries: Tensor,
-        key_heads: int,
-        scale: float | None,
-        window: int | None,
+        self, layer: int, queries: Tensor, entries: Tensor, scale: float, window: int | None
     ) -> Tensor:
-        """Queries and the result are (tokens, heads, width). An entry has a token's keys, then values."""
+        """All are (tokens, heads, width). `entries` has the key heads, and then the value heads."""
         stored = self._tree.write(layer, self._new_slots, entries)
-        tokens, heads, width = queries.shape
+        (tokens, heads, width), key_heads = queries.shape, len(stored) // 2
         repeats = heads // key_heads
         # Query heads that share a key head are stacked as more tokens, so no key is copied for them.
         stacked = queries.reshape(tokens, key_heads, repeats, width).transpose(0, 1).flatten(1, 2)
-        outputs, start = [], 0
-        for group in self._groups:
-            read = stored.index_select(0, group.slots)
-            keys = read[:, : key_heads * width].view(len(read), key_heads, -1).transpose(0, 1)
-            values = read[:, key_heads * width :].view(len(read), key_heads, -1).transpose(0, 1)
-            own, start = stacked[:, start : start + group.size * repeats], start + group.size * repeats
-            mask = group.mask(window, repeats, queries.dtype)
-            outputs.append(_attend(own, keys, values, mask, scale or width**-0.5))
+        outputs = [
+            _attend(own, group.read(stored), group.mask(window, repeats, queries.dtype), scale)
+            for group, own in zip(
+                self._groups, stacked.split([g.size * repeats for g in self._groups], 1), strict=True
+            )
+        ]
         joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
         return joined.view(key_heads, tokens, repeats, -1).transpose(0, 1).reshape(tokens, heads, -1)
 
@@ -107,9 +107,12 @@ def _neighbours(spans: Sequence[Span], call_cost: int) -> Iterator[list[Span]]:
     yield members
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+def _attend(queries: Tensor, entries: Tensor, mask: Tensor, scale: float) -> Tensor:
     """On a CPU, torch's fused kernel gains nothing from bfloat16, and plain products of matrices do."""
-    if queries.is_cpu and queries.dtype == torch.bfloat16 and mask.numel() >= LARGE_MASK:
-        heads = zip(queries * scale, keys, values, strict=True)
-        return torch.stack([(query @ key.T).add_(mask).softmax(-1) @ value for query, key, value in heads])
-    return scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)[0]
+    keys, values = entries.chunk(2)
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+        return scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)[0]
+    if mask.numel() < LARGE_MASK:
+        return torch.baddbmm(mask, queries, keys.mT, alpha=scale).softmax(-1) @ values
+    heads = zip(queries * scale, keys, values, strict=True)
+    return torch.stack([(query @ key.T).add_(mask).softmax(-1) @ value for query, key, value in heads])

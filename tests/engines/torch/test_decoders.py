@@ -31,6 +31,7 @@ OTHERS = [
     ("llama", {"hidden_act": "gelu"}),
     ("gemma3_text", SLIDING | {"head_dim": 32}),
     ("phi3", {"pad_token_id": 0}),
+    ("deepseek_v3", {"num_key_value_heads": 4, "q_lora_rank": 32, "kv_lora_rank": 32, "v_head_dim": 64}),
 ]
 
 

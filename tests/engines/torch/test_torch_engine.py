@@ -177,11 +177,12 @@ def test_computing_forced_tokens_at_once_changes_no_reply(real_engine, monkeypat
     assert few_steps < steps / 2
 
 
-def test_attention_by_plain_products_agrees_with_the_fused_kernel():
+@pytest.mark.parametrize("tokens", [10, 100])
+def test_attention_by_plain_products_agrees_with_the_fused_kernel(tokens):
     torch.manual_seed(0)
-    queries, keys, values = torch.randn(2, 100, 16), torch.randn(2, 600, 16), torch.randn(2, 600, 16)
-    mask = torch.full((100, 600), -torch.inf).triu(501)
-    assert mask.numel() >= packed_attention.LARGE_MASK
-    exact = packed_attention._attend(queries, keys, values, mask, 0.25)
-    rounded = packed_attention._attend(*(each.bfloat16() for each in (queries, keys, values, mask)), 0.25)
+    queries, entries = torch.randn(2, tokens, 16), torch.randn(4, 600, 16)
+    mask = torch.full((tokens, 600), -torch.inf).triu(501)
+    assert (mask.numel() >= packed_attention.LARGE_MASK) == (tokens == 100)
+    exact = packed_attention._attend(queries, entries, mask, 0.25)
+    rounded = packed_attention._attend(*(each.bfloat16() for each in (queries, entries, mask)), 0.25)
     torch.testing.assert_close(rounded.float(), exact, atol=0.01, rtol=0)
