@@ -10,6 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -19,7 +20,8 @@ from scipy.sparse import coo_array, csgraph, csr_array
 
 from see_local.program import InputError, Row
 
-MOST_SHARING = 10  # Different rows. What more of them have, or more than a quarter, is a template.
+# What more rows have is a template: ten, or one in twenty up to a hundred, but never over a quarter of them.
+MOST_SHARING, SHARING_SHARE = (10, 100), 1 / 20
 MOST_MARKS, FEWEST_SHARED, MOST_MISSING = 16, 5, 3  # One changed word changes three phrases.
 AMPLE_SHARED, MOST_ADDED = 10, 4  # Two people may write one short sentence, and go on differently.
 FEWEST_WORDS = 4  # Of a row that is found whole inside another.
@@ -46,7 +48,9 @@ class Fingerprint(NamedTuple):
 
     answer: int  # 0 if it has none, or a long one.
     words: int  # How many its longest field has.
-    keys: tuple[int, ...]  # Of its text, and then of any group and chat.
+    keys: tuple[
+        int, ...
+    ]  # Of its text, and then of any group and chat, and of a field that decides its answer.
     marks: tuple[int, ...]  # A sample of the rare phrases in its longest field.
 
 
@@ -73,7 +77,8 @@ class _Text(NamedTuple):
 
 def fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text] = ()) -> list[Fingerprint]:
     """What is rare is judged among these rows. `trimmed` has their texts, if those are already read."""
-    texts, most = list(trimmed or map(_Text.of, rows)), min(MOST_SHARING, max(2, len(rows) // 4))
+    texts = list(trimmed or map(_Text.of, rows))
+    most = min(int(np.clip(SHARING_SHARE * len(rows), *MOST_SHARING)), max(2, len(rows) // 4))
     keys = [text.key() for text in texts]
     variants = Counter(key for key, _ in set(zip(keys, (row.input_key for row in rows), strict=True)))
     for place, key in enumerate(keys):
@@ -82,11 +87,12 @@ def fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text] = ()) -> list[Fin
     phrases = np.concatenate([_words(""), *(text.phrases() for text in {t.key(): t for t in texts}.values())])
     phrases.sort()
     common = np.unique(phrases[most:][phrases[most:] == phrases[:-most]])
+    is_decisive = _decides_answer(rows, texts, most)
 
     def fingerprint(row: Row, text: _Text, chat: list[int]) -> Fingerprint:
         own = text.phrases()
         marks = own[_places(own, common) < 0][:MOST_MARKS] ^ text.others
-        keys = text.key(), *_group_keys(row), *chat
+        keys = text.key(), *_group_keys(row), *chat, *(_answer_keys(row, text) if is_decisive else ())
         words = row.answer.casefold().split()
         answer = crc32(" ".join(words).encode()) if len(words) <= SHORT_ANSWER else 0
         return Fingerprint(answer, len(text.words), keys, tuple(marks.tolist()))
@@ -104,7 +110,9 @@ def matches(rows: Sequence[Row], known: Sequence[Fingerprint] | None = None) -> 
         distinct.setdefault((each.keys[0], each.answer), place)
     for place, (row, text) in enumerate(zip(rows, texts, strict=True)):
         keys = text.key(), _Text.of(row, is_trimmed=False).key(), *_group_keys(row), *_openings(row)
-        yield from ((place, by_key[key]) for key in keys if key in by_key)
+        yield from ((place, by_key[key]) for key in (*keys, *_answer_keys(row, text)) if key in by_key)
+        ends = ((key, own[place].answer) for key in _short_ends(text, len(own[place].marks)))
+        yield from ((place, distinct[end]) for end in ends if end in distinct)
     places = list(distinct.values())
     marks = [np.array(known[place].marks, np.uint32) for place in places]
     every = np.unique(np.concatenate([_words(""), *marks]))
@@ -188,6 +196,31 @@ def _words(text: str, is_trimmed: bool = True) -> Hashes:
     if is_trimmed:
         text = _NOISE.sub("", text[:-LONGEST_SIGNATURE] + _SIGNATURE.sub(" ", text[-LONGEST_SIGNATURE:]))
     return np.fromiter(map(crc32, map(str.encode, _WORD.findall(text))), np.uint32)
+
+
+def _short_ends(text: _Text, marks: int) -> Iterator[int]:
+    """The keys of its first and last few words, if all the rest is a template, such as a footer."""
+    for size in range(max(1, marks), min(FEWEST_WORDS, len(text.words) - 2)):
+        yield from (text.key(0, size), text.key(-size))
+
+
+def _decides_answer(rows: Sequence[Row], texts: Sequence[_Text], most: int) -> bool:
+    """Whether rows that share their longest field mostly share their answer, whatever their other fields.
+
+    Tickets with other subject lines do. Questions about one passage agree only by chance.
+    """
+    by_field: dict[bytes, dict[int, str]] = {}
+    for row, text in zip(rows, texts, strict=True):
+        if len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS:
+            by_field.setdefault(text.words.tobytes(), {})[text.others] = row.answer
+    pairs = [pair for own in by_field.values() if len(own) <= most for pair in pairwise(own.values())]
+    chance = sum((count / len(rows)) ** 2 for count in Counter(row.answer for row in rows).values())
+    return sum(one == other for one, other in pairs) > len(pairs) * (1 + chance) / 2
+
+
+def _answer_keys(row: Row, text: _Text) -> list[int]:
+    is_long = len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS
+    return [crc32(text.words.tobytes(), crc32(ascii(row.answer).encode()))] if is_long else []
 
 
 def _group_keys(row: Row) -> list[int]:

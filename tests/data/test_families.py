@@ -151,3 +151,28 @@ def test_a_chat_that_is_logged_as_text_is_one_family(is_one_field):
     assert numbers([logged(chat, turn) for chat in range(20) for turn in range(12)]) == sorted(
         [*range(20)] * 12
     )
+
+
+@pytest.mark.parametrize(("count", "copies"), [(40, 15), (25, 60)])
+def test_many_copies_that_each_add_other_words_are_one_family(count, copies):
+    own = [f"{text} (ref {number})" for number, text in enumerate(texts(count) * copies)]
+    assert numbers(rows_of(own)) == [*range(count)] * copies
+
+
+def test_copies_that_differ_in_a_shorter_field_are_joined_if_it_never_changes_the_answer():
+    def tickets(answer):
+        cells = ((f"Case {n}", body, answer(n)) for n, body in enumerate(texts(40) * 3))
+        return [Row((("subject", subject), ("body", body)), (own,)) for subject, body, own in cells]
+
+    copies = tickets(lambda number: QUEUES[number % 4])
+    assert numbers(copies) == [*range(40)] * 3
+    assert unseen(with_families(copies[80:]), packed(copies[:20], copies[20:])) == tuple(copies[100:])
+    assert numbers(tickets(lambda number: random.Random(number).choice(QUEUES))) == [*range(120)]
+
+
+@pytest.mark.parametrize("form", ["{} Jo Reed | Acme Ltd | 555 0100", "Sent through the web form: {}"])
+@pytest.mark.parametrize("words", [1, 2, 3])
+def test_a_very_short_text_joins_its_copy_with_a_footer_or_a_header(form, words):
+    own = [" ".join(WORDS[number : number + words]) for number in range(0, 72, 3)]
+    assert numbers(rows_of(own) + rows_of(map(form.format, own))) == [*range(24)] * 2
+    assert numbers(rows_of(own) + rows_of(map(form.format, own), "returns")) == [*range(48)]
