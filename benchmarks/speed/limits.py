@@ -147,7 +147,7 @@ def search_share(engine: "TorchEngine", launch: LocalLaunch, task: Task) -> Valu
     with progress_view() as view, tempfile.TemporaryDirectory() as folder:
 
         def emit(event: Event) -> None:
-            if isinstance(event, SearchStarted | Activity):
+            if isinstance(event, SearchStarted) or (marks and isinstance(event, Activity)):
                 marks.append((time.perf_counter(), router.inside, router.computed))
             view(event)
 

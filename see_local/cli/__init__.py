@@ -99,6 +99,7 @@ def main() -> None:
     except OSError as error:  # While the help or the version is printed.
         sys.exit(explain(error)[0])
     finally:
+        gc.freeze()  # Or Python's exit spends a second on the objects of torch and transformers.
         try:
             sys.stdout.flush()
         except OSError:  # It has been reported. Python would try again as it exits, and print a traceback.

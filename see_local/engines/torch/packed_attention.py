@@ -49,10 +49,11 @@ class Group:
 
     def read(self, stored: Tensor) -> Tensor:
         """Its own slots of a layer, with each head's in one block, which matrix products need to be fast."""
-        heads, capacity, width = stored.shape
+        _, heads, width = stored.shape
         if heads not in self._rows:
-            starts = torch.arange(heads, device=stored.device)[:, None] * capacity
-            self._rows[heads] = (starts + self._slots).flatten()
+            self._rows[heads] = (
+                self._slots * heads + torch.arange(heads, device=stored.device)[:, None]
+            ).flatten()
         return stored.view(-1, width).index_select(0, self._rows[heads]).view(heads, -1, width)
 
     def mask(self, window: int | None, repeats: int, dtype: torch.dtype) -> Tensor:
@@ -79,7 +80,7 @@ class Pack:
     ) -> Tensor:
         """All are (tokens, heads, width). `entries` has the key heads, and then the value heads."""
         stored = self._tree.write(layer, self._new_slots, entries)
-        (tokens, heads, width), key_heads = queries.shape, len(stored) // 2
+        (tokens, heads, width), key_heads = queries.shape, entries.shape[1] // 2
         repeats = heads // key_heads
         # Query heads that share a key head are stacked as more tokens, so no key is copied for them.
         stacked = queries.reshape(tokens, key_heads, repeats, width).transpose(0, 1).flatten(1, 2)

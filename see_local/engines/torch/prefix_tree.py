@@ -82,13 +82,10 @@ class PrefixTree:
                 self._pinned += 1
 
     def write(self, layer: int, slots: torch.Tensor, entries: torch.Tensor) -> torch.Tensor:
-        """Store (tokens, heads, width), and return the whole layer as (heads, slots, width).
-
-        Memory is touched only as slots fill.
-        """
+        """Store a layer's keys and values, and return all that it has. Memory is touched as slots fill."""
         if layer not in self._layers:
-            self._layers[layer] = entries.new_empty(entries.shape[1], self.capacity, entries.shape[2])
-        return self._layers[layer].index_copy_(1, slots, entries.transpose(0, 1))
+            self._layers[layer] = entries.new_empty(self.capacity, *entries.shape[1:])
+        return self._layers[layer].index_copy_(0, slots, entries)
 
     def _evict(self) -> None:
         # A slot is used whenever its descendants are, so this order never takes a parent before its child.

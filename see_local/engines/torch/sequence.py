@@ -1,6 +1,8 @@
 """A job in progress on the embedded engine, and how its next token is chosen."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from random import Random
 
 import torch
 
@@ -22,7 +24,6 @@ class Sequence:
     drafter: Drafter
     logprobs: list[float] = field(default_factory=list)
     draft: list[int] = field(default_factory=list)
-    _generator: torch.Generator | None = None
 
     def choose(self, logits: torch.Tensor, likeliest: int) -> None:
         """Greedy decoding seldom needs the logits, which are slow to read from a GPU."""
@@ -46,8 +47,10 @@ class Sequence:
         return self.drafter.draft(self.tokens, reach)[:most]
 
     def _sampled(self, logits: torch.Tensor) -> int:
-        request = self.job.request
-        self._generator = self._generator or torch.Generator(logits.device).manual_seed(request.seed)
-        return int(
-            torch.multinomial((logits / request.temperature).softmax(-1), 1, generator=self._generator)
-        )
+        """On a CPU, torch's multinomial takes ten times as long."""
+        cumulative = (logits / self.job.request.temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
+        return int(torch.searchsorted(cumulative, cumulative[-1] * self._rng.random(), right=True))
+
+    @cached_property
+    def _rng(self) -> Random:
+        return Random(self.job.request.seed)

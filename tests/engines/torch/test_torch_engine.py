@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from plain_transformers import PlainTransformers
 from tiny import save_tiny_model
 
+from see_local.engines.local import EncodedRequest
 from see_local.engines.text.grammars import Guide
 from see_local.engines.torch import engine as torch_engine
 from see_local.engines.torch import packed_attention
 from see_local.engines.torch.prefix_tree import PrefixTree, shared_length
+from see_local.engines.torch.sequence import Sequence
 from see_local.program import Constraint, EngineError, Message, Prompt, Request, Row
 from see_local.program.server.tokens import common_length
 from see_local.scoring.grading import spaced_like
@@ -186,3 +188,14 @@ def test_attention_by_plain_products_agrees_with_the_fused_kernel(tokens):
     exact = packed_attention._attend(queries, entries, mask, 0.25)
     rounded = packed_attention._attend(*(each.bfloat16() for each in (queries, entries, mask)), 0.25)
     torch.testing.assert_close(rounded.float(), exact, atol=0.01, rtol=0)
+
+
+def test_sampling_follows_the_tempered_probabilities_and_never_takes_a_forbidden_token():
+    job = EncodedRequest(0, Request((), temperature=0.5), ())
+    sequence, logits = (
+        Sequence(job, [], [], 0, None, None),
+        torch.tensor([0, 1, 0, 2, 0], device=DEVICE).log(),
+    )
+    for _ in range(2000):
+        sequence.choose(logits, likeliest=3)
+    assert (set(sequence.tokens), sequence.tokens.count(3)) == ({1, 3}, pytest.approx(1600, abs=60))
