@@ -112,6 +112,7 @@ class OptimizeOptions(EvaluateOptions, total=False):
     max_time: float | str | None
     max_test_time: float | str | None
     max_tokens: int | None
+    max_computed_tokens: int | None
     seed: int
     max_examples: int
     max_prompt_tokens: int

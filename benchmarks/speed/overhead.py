@@ -17,7 +17,7 @@ from benchmarks.common.results import Results, parser_for, spread
 from benchmarks.common.tables import Cells, by_row
 from benchmarks.speed.workloads import TASK_OPTIONS, add_task_options, prompt_with, task_from
 from see_local.core.events import ignore
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import Limits, ModelSettings
 from see_local.core.task import Task
 from see_local.engines.launch.prepare import prepare_local
 from see_local.engines.local import EncodedRequest, LocalEngine
@@ -78,7 +78,7 @@ def seconds(loaded: ChatFormat, task: Task, repeat: int, shape: tuple[int, int, 
         closing(Journal(Path(folder, "journal"))) as journal,
         rare_collections(),
     ):
-        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), 3600, None, ignore)
+        metered = MeteredEngine(JournaledEngine(engine, journal, ignore), Limits(3600), ignore)
         grading = Grading.infer(task, engine, None)
         evaluator = Evaluator(metered, grading.metric)
         began = time.perf_counter()

@@ -63,6 +63,7 @@ class MethodChoice(click.Choice[str]):
 @option("--adaptive", "Give each row its own examples, and calibrate labels. It ships as a program.")
 @option("--reasoning auto|on|off", REASONING, one_of(settings.ReasoningName))
 @option("--max-time T", "Limit on the search, like 90s or 10m. [default: 5m]", duration)
+@option("--max-computed-tokens N", "Limit on the search's tokens that are not cached.", POSITIVE)
 @option("--max-tokens N", "Limit on the search's tokens, cached or not.", POSITIVE)
 @option("--max-test-time T", "Test a random sample of rows that fits this time. [default: all]", duration)
 @options.model

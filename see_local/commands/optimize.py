@@ -39,7 +39,7 @@ from see_local.search.state import Search, searched_part
 FEWEST_SECONDS, FEWEST_TOKENS = 5, 1000
 FEW_TEST_ROWS = 20
 MOST_RANKED, SUGGESTED = 2000, 50  # Of the unlabelled rows.
-FIGURES = ("candidates", "calls", "prompt_tokens", "output_tokens")
+FIGURES = ("candidates", "calls", "prompt_tokens", "cached_tokens", "output_tokens")
 
 Unlabelled = Sequence[tuple[Record, Row]]
 
@@ -63,8 +63,8 @@ def read_inputs(
     earlier = Inheritance(Run(from_run, model, emit), data) if from_run else None
     if earlier:
         model, search = earlier.model(model), earlier.search(search)
-    if (search.max_time or FEWEST_SECONDS) < FEWEST_SECONDS or 0 < (search.max_tokens or 0) < FEWEST_TOKENS:
-        least = f"The least is --max-time {FEWEST_SECONDS}s or --max-tokens {FEWEST_TOKENS}"
+    if search.limits.share(FEWEST_SECONDS, FEWEST_TOKENS, FEWEST_TOKENS) > 1:
+        least = f"The least is --max-time {FEWEST_SECONDS}s, or {FEWEST_TOKENS} for --max-tokens and the like"
         remedy = "a useful search needs far more: try --max-time 2m."
         raise InputError(f"That budget can't compare any prompts. {least}, and {remedy}")
     method_for(search)  # Refuses an unknown one.
@@ -212,9 +212,10 @@ def dry_run(
     model, counter = prepare_counter(job.model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
     *phases, test = _forecast(replace(method, between_cycles=()), search, task, counter)
-    if method.between_cycles and search.max_tokens:  # Further cycles use up the rest of the limit.
-        first, *later = (work["prompt_tokens"] + work["output_tokens"] for work in phases)
-        cycles = (search.max_tokens - first) / max(1, sum(later))
+    limits = search.limits._replace(max_time=None)
+    if method.between_cycles and any(limits):  # Further cycles use up the rest of the limit.
+        first, *later = (limits.share(0, *_tokens(work)) for work in phases)
+        cycles = (1 - first) / (sum(later) or 1)
         phases[1:] = [Work({name: int(cycles * work[name]) for name in work}) for work in phases[1:]]
     return {
         "format": FORMAT,
@@ -226,8 +227,7 @@ def dry_run(
         "proposers": search.proposers,
         "metric": task.metric,
         "splits": task.sizes,
-        "max_time": search.seconds,
-        "max_tokens": search.max_tokens,
+        **search.limits._asdict(),
         "repeats": bool(method.between_cycles),
         "phases": [{"name": name, **_figures(phases[place])} for place, name in enumerate(method.phases)],
         "search": _figures(sum(phases, Work())),
@@ -258,6 +258,12 @@ def _forecast(method: Method, settings: SearchSettings, task: Task, counter: Tok
     test.score_main(ignore)
     test.score_extras(ignore)
     return [*phases, engine.work]
+
+
+def _tokens(work: Work) -> tuple[int, int]:
+    """All of them, and those that are computed."""
+    total = work["prompt_tokens"] + work["output_tokens"]
+    return total, total - work["cached_tokens"]
 
 
 def _figures(work: Work) -> dict[str, int]:

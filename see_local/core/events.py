@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from see_local.core.settings import Limits
 from see_local.program import Prompt
 
 
@@ -45,8 +46,7 @@ class SearchStarted:
     task: str
     model: str
     engine: str
-    max_seconds: float | None
-    max_tokens: int | None
+    limits: Limits
     phases: tuple[str, ...]
 
 

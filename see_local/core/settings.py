@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
 
@@ -144,6 +144,19 @@ class ApeSettings(Strict):
     chain_of_thought: bool = False
 
 
+class Limits(NamedTuple):
+    """A search's budget. It ends at whichever of these it reaches first."""
+
+    max_time: float | None = None
+    max_tokens: int | None = None
+    max_computed_tokens: int | None = None
+
+    def share(self, seconds: float, tokens: float, computed: float) -> float:
+        """The part of the budget that this much work takes, by whichever limit is tightest."""
+        work = seconds, tokens, computed
+        return max(amount / (limit or math.inf) for amount, limit in zip(work, self, strict=True))
+
+
 class SearchSettings(Strict):
     method: str = "see"
     proposers: tuple[str, ...] = ()
@@ -154,15 +167,17 @@ class SearchSettings(Strict):
     max_time: Seconds | None = None
     max_test_time: Seconds | None = None
     max_tokens: PositiveInt | None = None
+    max_computed_tokens: PositiveInt | None = None
     seed: NonNegativeInt = 0
     max_examples: NonNegativeInt = 100
     max_prompt_tokens: PositiveInt = 4096
     max_output_tokens: PositiveInt | None = None
 
     @property
-    def seconds(self) -> float | None:
-        """The time limit. A search that was given no limit of either kind gets the default one."""
-        return self.max_time or (None if self.max_tokens else DEFAULT_SECONDS)
+    def limits(self) -> Limits:
+        """A search that was given no limit of any kind gets the default time."""
+        given = Limits(self.max_time, self.max_tokens, self.max_computed_tokens)
+        return given if any(given) else Limits(DEFAULT_SECONDS)
 
     @property
     def auxiliaries(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 from see_local.engines.local import EncodedRequest
 from see_local.engines.protocol import Steps
 from see_local.program import Request
+from see_local.program.requests import prefix_of
 from see_local.program.server.tokens import common_length
 
 RECURRENT_LAYERS = {"linear_attention", "mamba", "conv", "hybrid"}
@@ -40,13 +41,8 @@ def with_prefixes_first(run: Callable[[list[EncodedRequest]], Steps], jobs: list
 
 def _prefixes(jobs: list[EncodedRequest]) -> Iterator[EncodedRequest]:
     """Jobs are sorted, so the first and last of a prompt's rows have least in common."""
-    for _, group in itertools.groupby(jobs, key=_opening):
+    for _, group in itertools.groupby(jobs, key=lambda job: prefix_of(job.request)):
         first, *others = group
         if others:  # The last token of a prompt is never cached, so one more is sent.
             prefix = first.prompt[: common_length(first.prompt, others[-1].prompt) + 1]
             yield EncodedRequest(first.place, Request((), max_tokens=1), prefix)
-
-
-def _opening(job: EncodedRequest) -> object:
-    request = job.request
-    return request.tools, request.messages[:-1], request.messages[-1].content[: request.lead]

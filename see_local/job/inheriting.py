@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from see_local.core.events import Emit, Note
-from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, SearchSettings
+from see_local.core.settings import DataSettings, Limits, MetricOptions, ModelSettings, SearchSettings
 from see_local.core.task import Source, Task
 from see_local.data.dataset import Dataset
 from see_local.job.job import Run
@@ -17,7 +17,7 @@ from see_local.program.prompts import markup
 from see_local.program.reading.text import tags_named
 
 # A flag that sets one of a group's settings replaces them all.
-GROUPS = ({"max_time", "max_tokens"}, {"method", "extensions"})
+GROUPS = (set(Limits._fields), {"method", "extensions"})
 FOLLOW_THE_METHOD = {"ape", "adaptive", "reasoning"}
 
 

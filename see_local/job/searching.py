@@ -94,8 +94,11 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
             search = replace(search, task=rows, journaled=journaled, emit=save_and_emit)
             if manifest.baseline:
                 search.continue_from(manifest.baseline)
-            limits = settings.seconds, settings.max_tokens
-            emit(SearchStarted(task.name, str(model.model), model.engine, *limits, tuple(method.phases)))
+            emit(
+                SearchStarted(
+                    task.name, str(model.model), model.engine, settings.limits, tuple(method.phases)
+                )
+            )
             seconds = {"load": time.monotonic() - began}
             stop_reason = search.run(manifest.earlier_prompts)
             seconds["search"], began = search.engine.seconds, time.monotonic()

@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 from see_local.core.events import Activity, Note, TestPriced, VerdictSaved, ignore
+from see_local.core.settings import Limits
 from see_local.core.task import Task
 from see_local.data.families import outside
 from see_local.data.splits import folds, split_off_dev, stratified
@@ -149,9 +150,9 @@ class OutOfFold(Program):
 
 def _cross_validated(test: TestPass, search: Search, task: Task) -> TestPass:
     """The folds share one more budget. With less of it and fewer rows each, they tend to underestimate."""
-    seconds, tokens, seed = search.settings.seconds, search.settings.max_tokens, search.settings.seed
-    limits = {"max_time": seconds and seconds / FOLDS, "max_tokens": tokens and tokens // FOLDS}
-    settings = search.settings.edit(**limits)
+    (seconds, *tokens), seed = search.settings.limits, search.settings.seed
+    limits = Limits(seconds and seconds / FOLDS, *(each and each // FOLDS for each in tokens))
+    settings = search.settings.edit(**limits._asdict())
     found: dict[Row, Contenders] = {}
     for number, fold in enumerate(folds(task.rows, FOLDS, seed), start=1):
         search.emit(Activity(f"Cross-validating: search {number} of {FOLDS}"))

@@ -75,6 +75,16 @@ class Request:
         return [*constraints, "prefill", *(PREFILLED[kind] for kind in constraints)]
 
 
+def prefix_of(request: Request) -> Request | None:
+    """The part of a request that comes before its row, and that a cache may hold."""
+    if not request.messages:
+        return None
+    *earlier, (role, content) = request.messages
+    return Request(
+        (*earlier, Message(role, content[: request.lead])), model=request.model, tools=request.tools
+    )
+
+
 @dataclass(frozen=True)
 class Usage:
     prompt_tokens: int = 0

@@ -71,8 +71,7 @@ class Search:
         self.calibrates = bool(calibration)
         self._choose_rows()
 
-        limits = settings.seconds, settings.max_tokens
-        self.engine = MeteredEngine(self.journaled, *limits, self.emit, self.clock, self.first_batch)
+        self.engine = MeteredEngine(self.journaled, settings.limits, self.emit, self.clock, self.first_batch)
         self._shared = SharedBatches(self.engine)
         self.evaluator = evaluator = self.evaluator_type(self._shared, metric, self.refusals)
         self.ledger = Ledger(self.sizer.length, lambda: self.engine.seconds)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from see_local.core.settings import Limits
 from see_local.program import Prompt
 from see_local.views.terminal import counted
 
@@ -222,7 +223,7 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
     yield from rivals_ahead(result)
     # An adaptive search tries every kind of move in its first phase.
     rounds = result["rounds"][:1] if "adaptive" in result["best"] else result["rounds"]
-    if result["stop_reason"] in {"max_time", "max_tokens"} and not all(rounds):
+    if result["stop_reason"] in Limits._fields and not all(rounds):
         yield "The budget ran out before every phase had finished a round. Give `optimize` a larger one."
     cause, spent = EARLY_STOPS.get(result["stop_reason"]), result["usage"]["budget_share"]
     if cause and spent is not None and spent < 0.5:

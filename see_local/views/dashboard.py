@@ -144,11 +144,13 @@ def _test_pass(board: Board) -> Text:
 
 
 def _budget_left(search: events.SearchStarted, spent: events.Spent) -> str:
-    left = []
-    if search.max_seconds:
-        left.append(clock(max(0, search.max_seconds - spent.seconds)))
-    if search.max_tokens:
-        left.append(f"{search.max_tokens - spent.prompt_tokens - spent.output_tokens:,} tokens")
+    (seconds, tokens, computed), total, left = search.limits, spent.prompt_tokens + spent.output_tokens, []
+    if seconds:
+        left.append(clock(max(0, seconds - spent.seconds)))
+    if tokens:
+        left.append(f"{tokens - total:,} tokens")
+    if computed:
+        left.append(f"{max(0, computed - total + spent.cached_tokens):,} computed")
     return f"{', '.join(left)} left"
 
 

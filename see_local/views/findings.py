@@ -13,7 +13,7 @@ from see_local.views.terminal import counted, figures, one_line, plain_table, pr
 LABELS_SHOWN, ROWS_SHOWN, CHANGES_SHOWN = 20, 20, 5
 CELL = 80  # Characters.
 HEADLINES = {"improved": "B is better", "no_proven_gain": "No proven difference", "worse": "B is worse"}
-WORK = ("candidates", "calls", "prompt_tokens", "output_tokens")
+WORK = ("candidates", "calls", "prompt_tokens", "cached_tokens", "output_tokens")
 REPLIES = {"labels": "constrained to the labels", "schema": "constrained to a JSON Schema", None: "free text"}
 ALL_CLEAR = {
     "duplicates": "duplicates",
@@ -90,7 +90,7 @@ def print_plan(plan: dict[str, Any], console: Console) -> None:
     for name, work in [*lines, ("Search", plan["search"]), ("Test pass", plan["test"])]:
         table.add_row(name, *(f"{work[key]:,}" for key in WORK))
     console.print(table)
-    console.print("\nA call is one request. Most prompt tokens are read from the prefix cache.", style="dim")
+    console.print("\nA call is one request. Prompt tokens include the cached ones.", style="dim")
     if plan["max_time"]:
         again = " With time to spare, it repeats all phases but the first." if plan["repeats"] else ""
         limit = terminal.clock(plan["max_time"])

@@ -21,7 +21,7 @@ from rich.console import Console
 
 from see_local.commands.optimize import optimize
 from see_local.core.events import Leader, Note, Progress, RoundEnded, RoundStarted, SearchStarted
-from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
+from see_local.core.settings import DataSettings, Limits, ModelSettings, SearchSettings
 from see_local.program import Prompt
 from see_local.runs.folder import RunFolder
 from see_local.views import LiveView
@@ -83,7 +83,7 @@ def test_a_small_terminal_shows_everything(events):
 
 def test_a_users_text_stays_text():
     leader, result = Leader(0, Prompt(AWKWARD), "baseline", 0.5), RunFolder(STORED).result()
-    started = SearchStarted("t", "m", "torch", 60, None, ("Initialise",))
+    started = SearchStarted("t", "m", "torch", Limits(60), ("Initialise",))
     *_, board = boards([started, RoundStarted(0, 1, 1), RoundEnded((leader,), (), 10)])
     result["best"]["prompt"]["instruction"] = AWKWARD
     for screen in (screen_of(board, 200, 50), drawn(lambda console: print_summary(result, console))):
@@ -142,7 +142,10 @@ def test_a_warning_in_mid_search_shows_until_work_goes_on_and_outlasts_the_scree
     monkeypatch.setenv("TERM", "xterm")
     board, console = Board(), Console(file=io.StringIO(), force_terminal=True)
     view, shown = LiveView(console), []
-    started, warning = SearchStarted("t", "m", "server", 60, None, ()), Note("Waiting for it.", warning=True)
+    started, warning = (
+        SearchStarted("t", "m", "server", Limits(60), ()),
+        Note("Waiting for it.", warning=True),
+    )
     for event in (started, Progress(1, 8), warning, Progress(1, 8), Progress(2, 8)):
         view(event)
         board.update(event)

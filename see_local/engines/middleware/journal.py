@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY, batch TEXT NOT N
 
 UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 
+BatchState = Literal["running", "done", "out_of_time", "out_of_tokens"]
 Stored = TypeVar("Stored", Reply, "Batch")
 
 _OPTIONS = attrgetter(*(part.name for part in fields(Request) if part.compare and part.name != "messages"))
@@ -38,7 +39,7 @@ class Batch:
     """One call of the search. Its seconds run from the end of the call before it."""
 
     digest: str
-    state: Literal["running", "done", "out_of_time"] = "running"
+    state: BatchState = "running"
     seconds: float = 0.0
     usage: Usage = Usage()
     attended: int = 0  # Each computed token, times the length of its prompt.
@@ -46,7 +47,7 @@ class Batch:
     longest_reply: int = 0
     # Proposals are "writing" on the task model and "proposer" on another. Each kind has its own speed.
     work: Literal["scoring", "writing", "proposer"] = "scoring"
-    answered: Sequence[int] = ()  # If time ran out, the requests that had their replies by then.
+    answered: Sequence[int] = ()  # If a limit cut it off, the requests that had their replies by then.
 
 
 class Journal:

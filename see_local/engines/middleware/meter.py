@@ -1,5 +1,6 @@
 """Enforces a search's limits. Each batch's time is logged, so that a resumed search sees the same times."""
 
+import itertools
 import math
 import time
 from collections import deque
@@ -7,10 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from see_local.core.events import Emit, Spent
+from see_local.core.settings import Limits
 from see_local.engines.middleware import Middleware, call_on_some
-from see_local.engines.middleware.journal import Batch, JournaledEngine
+from see_local.engines.middleware.journal import Batch, BatchState, JournaledEngine
 from see_local.program import LimitReached, Reply, Request, Usage, Watch, unwatched
-from see_local.program.requests import Call
+from see_local.program.requests import Call, prefix_of
+
+STOP_REASONS = {"out_of_time": "max_time", "out_of_tokens": "max_computed_tokens"}
 
 
 class Diverged(Exception):
@@ -22,8 +26,7 @@ class MeteredEngine(Middleware):
     """An engine that logs what each batch costs, and stops before it would pass a limit."""
 
     journaled: JournaledEngine
-    max_seconds: float | None
-    max_tokens: int | None
+    limits: Limits
     emit: Emit
     clock: Callable[[], float] = time.monotonic
     first_batch: int = 0  # Searches that share a journal number their batches from far apart.
@@ -34,6 +37,7 @@ class MeteredEngine(Middleware):
         self._earlier = Batch("")  # The total cost of all batches but the latest.
         self._last_read = self.clock()
         self._steps: deque[float] = deque(maxlen=32)  # Seconds for each of the latest steps.
+        self._prefixes: set[int] = set()  # Hashes of those that were sent.
 
     @property
     def seconds(self) -> float:
@@ -43,20 +47,28 @@ class MeteredEngine(Middleware):
     def usage(self) -> Usage:
         return sum((batch.usage for batch in self.batches[-1:]), self._earlier.usage)
 
-    def share(self, seconds: float, tokens: float) -> float:
-        """The part of the budget that this much work takes, by whichever limit is tighter."""
-        return max(seconds / (self.max_seconds or math.inf), tokens / (self.max_tokens or math.inf))
+    @property
+    def spent(self) -> float:
+        """As a share of the budget."""
+        usage = self.usage
+        return self.limits.share(self.seconds, usage.total, usage.computed)
+
+    @property
+    def caches(self) -> bool:
+        """A server may have no prefix cache, or may not say what it cached."""
+        return not self.usage.prompt_tokens or self.usage.cached_tokens > 0
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         self._begin(call, requests)
 
         def charge(finished: Mapping[int, Reply]) -> None:
             self._steps.append(self._charge(list(finished.values())))
+            seconds, _, computed = self.limits
             # A step can't be interrupted, so stop while there is still time for a slow one.
-            if self.max_seconds and self.seconds + 1.25 * max(self._steps) > self.max_seconds:
-                answered = self.journaled.answered(call, requests)
-                self._log(replace(self.batches[-1], state="out_of_time", answered=answered))
-                raise self._out_of_time(call, requests)
+            if seconds and self.seconds + 1.25 * max(self._steps) > seconds:
+                raise self._cut_off("out_of_time", call, requests)
+            if computed and self.usage.computed >= computed:  # The cache lost a prefix that was counted on.
+                raise self._cut_off("out_of_tokens", call, requests)
             watch(finished)
 
         replies = super()._call(call, requests, charge)
@@ -72,18 +84,37 @@ class MeteredEngine(Middleware):
         logged = self.journaled.journal.batch(self.first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
             raise Diverged
-        if self.max_tokens and not logged:
-            worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
-            if self.usage.total + worst > self.max_tokens:
-                raise LimitReached("max_tokens")
+        cached = self._expected_in_cache(requests) if self.limits.max_computed_tokens else 0
+        if not logged and (self.limits.max_tokens or self.limits.max_computed_tokens):
+            self._check_room(call, requests, cached)
         self._earlier = Batch("", seconds=self.seconds, usage=self.usage)
         self.batches.append(logged or fresh)
-        if logged and logged.state == "out_of_time":
-            raise self._out_of_time(call, requests)
+        if logged and logged.state in STOP_REASONS:
+            raise self._limit_reached(call, requests)
 
-    def _out_of_time(self, call: Call, requests: Sequence[Request]) -> LimitReached:
+    def _check_room(self, call: Call, requests: Sequence[Request], cached: int) -> None:
+        worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
+        if self.usage.total + worst > (self.limits.max_tokens or math.inf):
+            raise LimitReached("max_tokens")
+        if self.usage.computed + worst - cached > (self.limits.max_computed_tokens or math.inf):
+            raise LimitReached("max_computed_tokens")
+
+    def _expected_in_cache(self, requests: Sequence[Request]) -> int:
+        """The tokens of each prefix, for every request but the first that has it."""
+        cached = 0
+        for prefix, alike in itertools.groupby(map(prefix_of, requests)):
+            uses = len(list(alike)) - (hash(prefix) not in self._prefixes)
+            self._prefixes.add(hash(prefix))
+            cached += uses * self.count(prefix) if prefix and uses else 0
+        return cached * self.caches
+
+    def _cut_off(self, state: BatchState, call: Call, requests: Sequence[Request]) -> LimitReached:
+        self._log(replace(self.batches[-1], state=state, answered=self.journaled.answered(call, requests)))
+        return self._limit_reached(call, requests)
+
+    def _limit_reached(self, call: Call, requests: Sequence[Request]) -> LimitReached:
         replies = call_on_some(self.journaled, call, requests, self.batches[-1].answered, unwatched)
-        return LimitReached("max_time", replies)
+        return LimitReached(STOP_REASONS[self.batches[-1].state], replies)
 
     def _charge(self, replies: list[Reply]) -> float:
         batch, now = self.batches[-1], self.clock()
@@ -101,5 +132,4 @@ class MeteredEngine(Middleware):
     def _log(self, batch: Batch) -> None:
         self.batches[-1] = batch
         self.journaled.journal.set_batch(self.first_batch + len(self.batches) - 1, batch)
-        seconds, usage = self.seconds, self.usage
-        self.emit(Spent(seconds, self.share(seconds, usage.total), **vars(usage)))
+        self.emit(Spent(self.seconds, self.spent, **vars(self.usage)))

@@ -9,8 +9,9 @@ from statistics import fmean
 
 from see_local.engines import BatchCalls, Engine, TokenCounter, reply_length, without_functions
 from see_local.program import Prediction, Program, Reply, Request, Row, Usage, Watch
-from see_local.program.requests import Call
+from see_local.program.requests import Call, prefix_of
 from see_local.scoring import Case, Cell, Evaluator, Grade, Metric, ProgramAndRow, Refusals
+from see_local.search.budget.pricing import TURN_TOKENS
 from see_local.search.methods.ape import TYPICAL_WORDS
 
 Work = Counter[str]  # Candidates, calls and tokens.
@@ -31,6 +32,8 @@ class CountingEngine(BatchCalls):
         self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
+        self._prefixes: set[Request] = set()
+        self._prefix_length = cache(self.count)
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         replies = list(map(self._reply, requests))
@@ -43,10 +46,10 @@ class CountingEngine(BatchCalls):
         if request.purpose == "function":
             return Reply(self._filler)
         if request.continuation:
-            return Reply(usage=Usage(self.count(request)), logprob=-1.0)
+            return Reply(usage=self._usage(request, 0), logprob=-1.0)
         if request.labels:
             logprobs = [-self._rng.random() for _ in request.labels]
-            return Reply(usage=Usage(self.count(request), output_tokens=1), logprobs=logprobs)
+            return Reply(usage=self._usage(request, 1), logprobs=logprobs)
         chain, answer = "word " * (request.max_tokens // 2), next(self._answers).answer or self._filler
         text = {
             "answer": chain if self._reasoning else answer,
@@ -55,7 +58,16 @@ class CountingEngine(BatchCalls):
             "propose": f"{self._filler} {request.seed}",
         }[request.purpose]
         length = min(self._length(text) + 1, request.max_tokens)
-        return Reply(text, usage=Usage(self.count(request), output_tokens=length))
+        return Reply(text, usage=self._usage(request, length))
+
+    def _usage(self, request: Request, output: int) -> Usage:
+        """A prefix is cached from its second use on."""
+        prefix, cached = prefix_of(request), 0
+        if prefix in self._prefixes:
+            cached = max(0, self._prefix_length(prefix) - TURN_TOKENS)
+        elif prefix:
+            self._prefixes.add(prefix)
+        return Usage(self.count(request), cached, output)
 
 
 class AssumedEvaluator(Evaluator):

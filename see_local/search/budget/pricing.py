@@ -123,7 +123,7 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        return self._meter.share(self._meter.seconds, self._meter.usage.total)
+        return self._meter.spent
 
     def after(self, share: float) -> float:
         """How much will be spent once this share of the remainder is."""
@@ -140,12 +140,12 @@ class Budget:
 
     def tokens(self, share: float) -> float:
         """How many a proposer can read for this share of the budget."""
-        price = self._meter.share(self._proposer_rate or self._scoring_rate, 1)
+        price = self._share(self._proposer_rate or self._scoring_rate, 1)
         return share / price if price else math.inf
 
     def decoding_steps(self, count: float) -> float:
         """The fixed cost of that many decoding steps, however few replies they write."""
-        return self._meter.share(count * self._step_seconds, 0)
+        return self._share(count * self._step_seconds, 0)
 
     def calibrate(self) -> None:
         """Fit the prices to the latest batches."""
@@ -186,7 +186,7 @@ class Budget:
         """Scoring `count` rows with a program whose prefix is cached."""
         own = self._own_tokens(program, reply)
         seconds = self._seconds(own + TURN_TOKENS, program) or self._request_seconds
-        each = self._meter.share(seconds, self._sizer.tokens(program) + own)
+        each = self._share(seconds, self._sizer.tokens(program) + own, own + TURN_TOKENS)
         return count * self._evaluator.metric.calls * each
 
     def pool(self, pool: Pool, count: int) -> float:
@@ -203,9 +203,10 @@ class Budget:
         return max(by_tokens, rows * self._evaluator.metric.calls * self._request_seconds)
 
     def prefix(self, program: Program, cached: Iterable[Program] = ()) -> float:
-        """The extra cost of a prompt's first use. Under a token limit there is none."""
+        """The extra cost of a prompt's first use. A limit on all tokens counts it for every row instead."""
         shared = max((_shared_part(program, other) for other in cached), default=0)
-        return self._meter.share(self._seconds(self._sizer.tokens(program) * (1 - shared), program), 0)
+        tokens = self._sizer.tokens(program) * (1 - shared)
+        return self._share(self._seconds(tokens, program), 0, tokens)
 
     def writing(self, drafts: Sequence[Draft]) -> float:
         edits = [edit for draft in drafts for edit in draft.edits]
@@ -223,10 +224,17 @@ class Budget:
         continued = {messages[:-2] for messages in whole} & {request.messages for request in earlier}
         for turns in filter(None, continued):
             cached += sum(messages[:-2] == turns for messages in whole) * self._meter.count(Request(turns))
+        computed = tokens - cached
         if self._proposer_rate and any(request.model for request in requests):
-            return self._meter.share((tokens - cached) * self._proposer_rate, tokens)
+            return self._share(computed * self._proposer_rate, tokens, computed)
         steps = max(lengths, default=0)
-        return self._meter.share((tokens - cached) * self._token_seconds + steps * self._step_seconds, tokens)
+        return self._share(computed * self._token_seconds + steps * self._step_seconds, tokens, computed)
+
+    def _share(self, seconds: float, tokens: float, computed: float | None = None) -> float:
+        """Unless `computed` is given and the engine caches, all the tokens are computed."""
+        if computed is None or not self._meter.caches:
+            computed = tokens
+        return self._meter.limits.share(seconds, tokens, computed)
 
     def _own_tokens(self, program: Program, reply: float | None) -> float:
         """What is computed for each row: its own examples, itself and its reply."""

@@ -74,6 +74,11 @@ def refuse_impossible(search: Search) -> None:
     if (tokens := sizer.tokens(search.baseline)) > settings.max_prompt_tokens:
         fault = f"The starting prompt has {tokens} tokens with its template, and --max-prompt-tokens is"
         raise InputError(f"{fault} {settings.max_prompt_tokens}. Shorten the prompt, or raise the limit.")
-    least = round(FEWEST_CELLS * (tokens + sizer.typical_row)) + search.baseline.decoding.max_output_tokens
-    if settings.max_tokens and settings.max_tokens < least:
-        raise InputError(f"--max-tokens is too low to compare even a few prompts. Give {least} or more.")
+    reply, row = search.baseline.decoding.max_output_tokens, sizer.typical_row
+    needs = {
+        "--max-tokens": (settings.max_tokens, FEWEST_CELLS * (tokens + row) + reply),
+        "--max-computed-tokens": (settings.max_computed_tokens, FEWEST_CELLS * (row + reply) + 2 * tokens),
+    }
+    for flag, (limit, least) in needs.items():
+        if limit and limit < round(least):
+            raise InputError(f"{flag} is too low to compare even a few prompts. Give {round(least)} or more.")
