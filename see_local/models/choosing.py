@@ -70,7 +70,7 @@ def _check_embedded(
         raise InputError("--quantization int8 doesn't work in float16. Leave out --dtype.")
     is_slow = IS_X86 and not hardware.has_gpu and hardware.dtype == "float32"
     if is_slow and settings.dtype == "auto" and not settings.is_int8:
-        emit(Note("This CPU has no bfloat16. --quantization int8 is faster, but changes a few answers."))
+        emit(Note("This CPU has no bfloat16. --quantization int8 is faster, but changes some answers."))
 
 
 def _check_room(name: str, model: Model, settings: ModelSettings, hardware: Hardware, emit: Emit) -> None:

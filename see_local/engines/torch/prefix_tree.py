@@ -89,7 +89,8 @@ class PrefixTree:
 
     def _evict(self) -> None:
         # A slot is used whenever its descendants are, so this order never takes a parent before its child.
-        oldest = np.lexsort((-self.positions, self._last_used))[: max(1, self.capacity // 32)]
+        count = max(1, self.capacity // 32)
+        oldest = np.argpartition(self._last_used * self.capacity - self.positions, count - 1)[:count]
         for slot in oldest[self._last_used[oldest] != self._step].tolist():
             del self._slot_of[self._edge_of.pop(slot)]
             self._last_used[slot] = NEVER
