@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
@@ -20,8 +20,9 @@ from scipy.sparse import coo_array, csgraph, csr_array
 
 from see_local.program import InputError, Row
 
-# What more rows have is a template: ten, or one in twenty up to a hundred, but never over a quarter of them.
-MOST_SHARING, SHARING_SHARE = (10, 100), 1 / 20
+MOST_SHARING = 10  # Different rows. What more of them have, or more than a quarter, is a template.
+# Unless nearly all of them have one answer, and they are this few. They are then taken for copies.
+AGREEING, MOST_COPIES, MOST_COPIED_SHARE = 0.8, 100, 1 / 20
 MOST_MARKS, FEWEST_SHARED, MOST_MISSING = 16, 5, 3  # One changed word changes three phrases.
 AMPLE_SHARED, MOST_ADDED = 10, 4  # Two people may write one short sentence, and go on differently.
 FEWEST_WORDS = 4  # Of a row that is found whole inside another.
@@ -77,17 +78,13 @@ class _Text(NamedTuple):
 
 def fingerprints(rows: Sequence[Row], trimmed: Sequence[_Text] = ()) -> list[Fingerprint]:
     """What is rare is judged among these rows. `trimmed` has their texts, if those are already read."""
-    texts = list(trimmed or map(_Text.of, rows))
-    most = min(int(np.clip(SHARING_SHARE * len(rows), *MOST_SHARING)), max(2, len(rows) // 4))
+    texts, most = list(trimmed or map(_Text.of, rows)), min(MOST_SHARING, max(2, len(rows) // 4))
     keys = [text.key() for text in texts]
     variants = Counter(key for key, _ in set(zip(keys, (row.input_key for row in rows), strict=True)))
     for place, key in enumerate(keys):
         if variants[key] > max(most, len(rows) / 10):  # What was trimmed is all that tells these rows apart.
             texts[place] = _Text.of(rows[place], is_trimmed=False)
-    phrases = np.concatenate([_words(""), *(text.phrases() for text in {t.key(): t for t in texts}.values())])
-    phrases.sort()
-    common = np.unique(phrases[most:][phrases[most:] == phrases[:-most]])
-    is_decisive = _decides_answer(rows, texts, most)
+    common, is_decisive = _template_phrases(rows, texts, most), _decides_answer(rows, texts, most)
 
     def fingerprint(row: Row, text: _Text, chat: list[int]) -> Fingerprint:
         own = text.phrases()
@@ -198,6 +195,25 @@ def _words(text: str, is_trimmed: bool = True) -> Hashes:
     return np.fromiter(map(crc32, map(str.encode, _WORD.findall(text))), np.uint32)
 
 
+def _template_phrases(rows: Sequence[Row], texts: Sequence[_Text], most: int) -> Hashes:
+    """In order."""
+    distinct = {text.key(): (text, _answer_hash(row)) for row, text in zip(rows, texts, strict=True)}
+    pairs = (text.phrases().astype(np.uint64) << 32 | answer for text, answer in distinct.values())
+    ordered = np.sort(np.concatenate([np.zeros(0, np.uint64), *pairs]))
+
+    def shared_by_over(count: int, values: NDArray[Any]) -> NDArray[Any]:
+        return np.unique(values[count:][values[count:] == values[:-count]])
+
+    phrases, agreed = (ordered >> 32).astype(np.uint32), shared_by_over(most, ordered)
+    own = (agreed >> 32).astype(np.uint32)
+    agreeing = ordered.searchsorted(agreed, "right") - ordered.searchsorted(agreed)
+    sharing = phrases.searchsorted(own, "right") - phrases.searchsorted(own)
+    is_copied = (agreeing >= AGREEING * sharing) & (
+        sharing <= min(MOST_COPIES, MOST_COPIED_SHARE * len(rows))
+    )
+    return np.setdiff1d(shared_by_over(most, phrases), own[is_copied])
+
+
 def _short_ends(text: _Text, marks: int) -> Iterator[int]:
     """The keys of its first and last few words, if all the rest is a template, such as a footer."""
     for size in range(max(1, marks), min(FEWEST_WORDS, len(text.words) - 2)):
@@ -220,7 +236,11 @@ def _decides_answer(rows: Sequence[Row], texts: Sequence[_Text], most: int) -> b
 
 def _answer_keys(row: Row, text: _Text) -> list[int]:
     is_long = len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS
-    return [crc32(text.words.tobytes(), crc32(ascii(row.answer).encode()))] if is_long else []
+    return [crc32(text.words.tobytes(), _answer_hash(row))] if is_long else []
+
+
+def _answer_hash(row: Row) -> int:
+    return crc32(ascii(row.answer.casefold()).encode())
 
 
 def _group_keys(row: Row) -> list[int]:
