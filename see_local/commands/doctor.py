@@ -18,6 +18,7 @@ from see_local.models.hardware import free_bytes
 from see_local.models.weights import weight_bytes
 from see_local.program import Constraint, Message, Reply, Request, Usage, json_object
 from see_local.program.server.probing import TRIALS, UNLIKELY
+from see_local.scoring.grading import spaced_like
 
 QUIZ = "This is a quiz on geography, and the answer to every question is a city. " * 12
 CAPITALS = {"France": " Paris", "Italy": " Rome", "Japan": " Tokyo", "Peru": " Lima"}
@@ -130,7 +131,7 @@ def _cache(engine: Engine, is_served: bool) -> Check:
 def _constraints(engine: Engine) -> Iterator[Check]:
     question = replace(QUESTIONS[0], prefill="")
     label = replace(question, constraint=TRIALS["choice"])
-    schema = replace(question, max_tokens=48, constraint=Constraint.to_schema(SCHEMA))
+    schema = replace(question, max_tokens=48, constraint=Constraint.to_schema(spaced_like([], SCHEMA)))
     for name, kind, request in (("Label constraint", "choice", label), ("Schema constraint", "json", schema)):
         if kind in engine.lacks:
             yield name, None, "the server has none"
