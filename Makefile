@@ -43,9 +43,9 @@ bench: .venv/.installed $(VLLM_ENV)/.installed
 bench-gpu: export HF_HUB_OFFLINE = 1
 bench-gpu: $(RANDOM_MODEL)/tokenizer.json
 	$(GPU_PYTHON) -m pytest --quiet tests/engines/torch/test_decoders.py tests/engines/torch/test_torch_engine.py
-	$(GPU_PYTHON) -m see_local doctor --run --engine torch --model $(RANDOM_MODEL)
 	$(GPU_PYTHON) -m benchmarks.speed.engines --model $(RANDOM_MODEL) --out $(BENCH_OUT)/gpu --sample 32 $(GPU_FLAGS)
 	$(GPU_PYTHON) -m benchmarks.speed.limits --model $(RANDOM_MODEL) $(GPU_FLAGS)
+	$(GPU_PYTHON) -m see_local doctor --run --engine torch --model $(RANDOM_MODEL)
 
 $(RANDOM_MODEL)/tokenizer.json:
 	$(GPU_PYTHON) -m benchmarks.speed.random_model $(@D)
