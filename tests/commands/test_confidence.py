@@ -88,6 +88,15 @@ def test_the_fit_uses_no_test_row_or_example_and_is_kept_for_next_time(run_of, p
     assert predict([worded_ticket(4001)], "--confidence", "--prompt", "reference")[0] == first
 
 
+@pytest.mark.parametrize("flags", [("--quantization", "int8"), ("--dtype", "float16")])
+def test_the_fit_is_made_again_for_another_precision(run_of, predict, worded, flags):
+    engine = run_of("static", worded)
+    predict([worded_ticket(4001)], "--confidence")
+    first = len(engine.requests)
+    predict([worded_ticket(4001)], "--confidence", *flags)
+    assert len(engine.requests) == 2 * first > 2
+
+
 def test_a_column_named_confidence_is_kept(run_of, predict, worded):
     run_of("static", worded)
     [row], _ = predict([worded_ticket(4001) | {"confidence": "mine"}], "--confidence")

@@ -114,10 +114,8 @@ class TorchEngine(LocalEngine):
         if promised + job.length - len(path) > self.tree.unpinned:
             return False
         guide = self._new_guide(job.request.constraint) if job.request.constraint else None
-        tokens = [*job.prompt, *job.continuation[:-1]]
-        running.append(
-            Sequence(waiting.popleft(), tokens, path, len(path), guide, self._earlier.drafter(job))
-        )
+        tokens, drafter = [*job.prompt, *job.continuation[:-1]], self._earlier.drafter(job)
+        running.append(Sequence(waiting.popleft(), tokens, path, len(path), guide, drafter))
         return True
 
     @torch.inference_mode()
@@ -136,9 +134,8 @@ class TorchEngine(LocalEngine):
             ends.append(len(read))
         device = self._model.device
         pack = Pack([Span(sequence.path, new) for sequence, new in work], self.tree, device)
-        ids, places, rows = torch.tensor(tokens + positions + read, device=device).split(
-            [len(tokens), len(tokens), len(read)]
-        )
+        inputs = torch.tensor(tokens + positions + read, device=device)  # One copy to a GPU, and not three.
+        ids, places, rows = inputs.split([len(tokens), len(tokens), len(read)])
         with sdpa_kernel(ATTENTION_KERNELS):
             logits = self._model(ids, places, rows, pack)
         return logits, list(itertools.starmap(slice, itertools.pairwise(ends)))

@@ -62,9 +62,8 @@ class Int8Linear:
         # torch converts to signed bytes far faster than to unsigned ones.
         integers = rotated.div_(scales).round_().to(torch.int8).view(torch.uint8).add_(self._zero)
         inputs = integers, 1.0, self._zero, self._packed, self._scales, self._zeros, None
-        result: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-            *inputs, 1.0, 0, states.dtype, "none", [], ""
-        )
+        outputs = 1.0, 0, states.dtype, "none", (), ""  # Not quantized, and with no activation function.
+        result: Tensor = torch.ops.onednn.qlinear_pointwise.default(*inputs, *outputs)
         return result.mul_(scales) if self._bias is None else torch.addcmul(self._bias, result, scales)
 
     def _rotated(self, values: Tensor) -> Tensor:
@@ -89,9 +88,8 @@ def require_int8() -> None:
         quantized, plain = (min(timeit.repeat(partial(each, states), number=1, repeat=10)) for each in layers)
         if quantized < SLOWEST * plain and torch.allclose(layers[0](states), states, atol=0.05):
             return
-    raise InputError(
-        f"torch {torch.__version__} has no fast int8 kernels for this CPU. Pass --quantization none."
-    )
+    cause = f"torch {torch.__version__} has no fast int8 kernels for this CPU."
+    raise InputError(f"{cause} Pass --quantization none.")
 
 
 @cache

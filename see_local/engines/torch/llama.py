@@ -60,9 +60,8 @@ class Layer:
 
     def feed_forward(self, states: Tensor, attended: Tensor) -> Tensor:
         states = self._output(attended).add_(states)
-        gate, up = self._gate_up(rms_norm(states, states.shape[1:], self._second_norm, self._epsilon)).chunk(
-            2, 1
-        )
+        normed = rms_norm(states, states.shape[1:], self._second_norm, self._epsilon)
+        gate, up = self._gate_up(normed).chunk(2, 1)
         return self._down(silu(gate).mul_(up)).add_(states)
 
 

@@ -13,8 +13,8 @@ from see_local.engines.torch.prefix_tree import PrefixTree, Slots, shared_length
 # What it costs to start another group, in units of one token attending to one slot.
 COPY_COST = 8  # For each slot that the group reads.
 CALL_COST = {"cpu": 1_000, "cuda": 500_000}
-ALIGNMENT = 32  # Of a group's slots. A GPU needs that for its mask, and oneDNN compiles each new shape.
 LARGE_MASK = 50_000  # In the same units. Under it, a call for each head costs more than it saves.
+ALIGNMENT = 32  # Of a group's slots. A GPU needs that for its mask, and oneDNN compiles each new shape.
 
 
 class Span(NamedTuple):
@@ -51,9 +51,8 @@ class Group:
         """Its own slots of a layer, with each head's in one block, which matrix products need to be fast."""
         _, heads, width = stored.shape
         if heads not in self._rows:
-            self._rows[heads] = (
-                self._slots * heads + torch.arange(heads, device=stored.device)[:, None]
-            ).flatten()
+            each_head = torch.arange(heads, device=stored.device)[:, None]
+            self._rows[heads] = (self._slots * heads + each_head).flatten()
         return stored.view(-1, width).index_select(0, self._rows[heads]).view(heads, -1, width)
 
     def mask(self, window: int | None, repeats: int, dtype: torch.dtype) -> Tensor:
@@ -84,11 +83,10 @@ class Pack:
         repeats = heads // key_heads
         # Query heads that share a key head are stacked as more tokens, so no key is copied for them.
         stacked = queries.reshape(tokens, key_heads, repeats, width).transpose(0, 1).flatten(1, 2)
+        parts = stacked.split([group.size * repeats for group in self._groups], 1)
         outputs = [
             _attend(own, group.read(stored), group.mask(window, repeats, queries.dtype), scale)
-            for group, own in zip(
-                self._groups, stacked.split([g.size * repeats for g in self._groups], 1), strict=True
-            )
+            for group, own in zip(self._groups, parts, strict=True)
         ]
         joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
         return joined.view(key_heads, tokens, repeats, -1).transpose(0, 1).reshape(tokens, heads, -1)
