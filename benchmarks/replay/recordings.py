@@ -8,7 +8,6 @@ holds no text.
 """
 
 import argparse
-import itertools
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -21,7 +20,7 @@ from benchmarks.quality.suite import GENERAL, load
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.core.task import Task
-from see_local.data.splits import by_answer
+from see_local.data.splits import covering_order
 from see_local.engines import Engine
 from see_local.engines.launch.prepare import prepare_local
 from see_local.program import MAIN, Decoding, Prompt, Static, normalize
@@ -56,8 +55,7 @@ def candidates(task: Task, decoding: Decoding) -> list[Static]:
     rng, start = Random(0), Prompt.written(task.instruction)
     prompts = [replace(start, examples=tuple(rng.sample(task.train, len(task.train))))]
     for number in range(1, CANDIDATES):
-        layers = itertools.zip_longest(*by_answer(task.train, rng))
-        rows = [row for layer in layers for row in rng.sample(layer, len(layer)) if row]
+        rows = covering_order(task.train, rng)
         prompt = start.reworded(without_list(start.wording, decoding.labels)) if number % 2 else start
         prompts.append(replace(prompt, examples=tuple(rows[: SIZES[number // 2 % len(SIZES)]])))
     return [Static.of(prompt, decoding) for prompt in prompts]

@@ -33,7 +33,7 @@ from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Task
 from see_local.engines.launch.base import Router
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
-from see_local.models.weights import load_config, weight_bytes
+from see_local.models.weights import head_width, load_config, weight_bytes
 from see_local.program import Message, Reply, Request
 from see_local.program.requests import Watch, unwatched
 from see_local.views import progress_view
@@ -66,7 +66,7 @@ ROWS = {  # For each part of the benchmark.
 def token_flops(launch: LocalLaunch) -> int:
     """Counts the layers' weights alone: attention and the output head are time spent, and not work done."""
     config = load_config(launch.folder, trusted=False)
-    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    head = head_width(config)
     attention = 2 * head * (config.num_attention_heads + config.num_key_value_heads)
     return int(2 * config.num_hidden_layers * config.hidden_size * (attention + 3 * config.intermediate_size))
 

@@ -49,9 +49,7 @@ class Fingerprint(NamedTuple):
 
     answer: int  # 0 if it has none, or a long one.
     words: int  # How many its longest field has.
-    keys: tuple[
-        int, ...
-    ]  # Of its text, and then of any group and chat, and of a field that decides its answer.
+    keys: tuple[int, ...]  # Of its text, and then of any group, chat, and field that decides its answer.
     marks: tuple[int, ...]  # A sample of the rare phrases in its longest field.
 
 
@@ -227,7 +225,7 @@ def _decides_answer(rows: Sequence[Row], texts: Sequence[_Text], most: int) -> b
     """
     by_field: dict[bytes, dict[int, str]] = {}
     for row, text in zip(rows, texts, strict=True):
-        if len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS:
+        if _has_long_field(row, text):
             by_field.setdefault(text.words.tobytes(), {})[text.others] = row.answer
     pairs = [pair for own in by_field.values() if len(own) <= most for pair in pairwise(own.values())]
     chance = sum((count / len(rows)) ** 2 for count in Counter(row.answer for row in rows).values())
@@ -235,8 +233,12 @@ def _decides_answer(rows: Sequence[Row], texts: Sequence[_Text], most: int) -> b
 
 
 def _answer_keys(row: Row, text: _Text) -> list[int]:
-    is_long = len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS
-    return [crc32(text.words.tobytes(), _answer_hash(row))] if is_long else []
+    return [crc32(text.words.tobytes(), _answer_hash(row))] if _has_long_field(row, text) else []
+
+
+def _has_long_field(row: Row, text: _Text) -> bool:
+    """Whether it has several fields, and the longest is enough to tell a row by."""
+    return len(row.inputs) > 1 and len(text.words) >= FEWEST_WORDS
 
 
 def _answer_hash(row: Row) -> int:

@@ -27,6 +27,12 @@ def by_answer(rows: Sequence[Row], rng: random.Random) -> list[list[Row]]:
     return list(grouped((row.answer, row) for row in rng.sample(rows, len(rows))).values())
 
 
+def covering_order(rows: Sequence[Row], rng: random.Random) -> list[Row]:
+    """A random order that shows every answer before any twice."""
+    layers = itertools.zip_longest(*by_answer(rows, rng))
+    return [row for layer in layers for row in rng.sample(layer, len(layer)) if row]
+
+
 def stratified(rows: Sequence[Row], rng: random.Random) -> list[Row]:
     """A random order in which every prefix has about the same mix of answers as the whole."""
     groups = by_answer(rows, rng)

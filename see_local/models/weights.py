@@ -102,6 +102,10 @@ def load_config(folder: Path, trusted: bool) -> Any:
     return from_folder(AutoConfig, folder, trusted)
 
 
+def head_width(config: Any) -> int:
+    return int(getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
+
+
 def longest_context(folder: Path, trusted: bool) -> int:
     config = load_config(folder, trusted).get_text_config()
     lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "n_positions"))

@@ -75,6 +75,11 @@ class Request:
         return [*constraints, "prefill", *(PREFILLED[kind] for kind in constraints)]
 
 
+def row_text(request: Request) -> str:
+    """The part of the last message that other requests don't share."""
+    return request.messages[-1].content[request.lead :]
+
+
 def prefix_of(request: Request) -> Request | None:
     """The part of a request that comes before its row, and that a cache may hold."""
     if not request.messages:

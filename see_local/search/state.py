@@ -12,7 +12,7 @@ from typing import Any
 from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted, ignore
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
-from see_local.data.splits import by_answer, sample_by_answer, stratified
+from see_local.data.splits import covering_order, sample_by_answer, stratified
 from see_local.engines import Auxiliaries, JournaledEngine, MeteredEngine, SharedBatches
 from see_local.fitting.calibration import CalibratedScores, split_by_doubt
 from see_local.program import REASONING_TOKENS, LimitReached, Program, Prompt, Reasoning, ReasoningMode, Row
@@ -99,8 +99,7 @@ class Search:
 
     def covering_order(self, rows: Sequence[Row] | None = None) -> list[Row]:
         """The rows, or else the train rows, in a random order that shows every answer before any twice."""
-        layers = itertools.zip_longest(*by_answer(self.train if rows is None else rows, self.rng))
-        return [row for layer in layers for row in self.rng.sample(layer, len(layer)) if row]
+        return covering_order(self.train if rows is None else rows, self.rng)
 
     def pairs(self) -> list[Row]:
         """A few train rows, or one for each label if there are more labels than that."""

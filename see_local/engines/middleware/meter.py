@@ -56,7 +56,8 @@ class MeteredEngine(Middleware):
     @property
     def caches(self) -> bool:
         """A server may have no prefix cache, or may not say what it cached."""
-        return not self.usage.prompt_tokens or self.usage.cached_tokens > 0
+        usage = self.usage
+        return not usage.prompt_tokens or usage.cached_tokens > 0
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         self._begin(call, requests)

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from see_local.engines.local import EncodedRequest
+from see_local.program.requests import row_text
 
 NGRAM_SIZES = (24, 12, 8, 5, 3)  # Of the latest tokens, which are looked up.
 LEAD_IN = 12  # Of a prompt's last tokens, which count as matched when its reply begins.
@@ -50,5 +51,4 @@ class EarlierReplies:
 
 
 def _row(job: EncodedRequest) -> int:
-    request = job.request
-    return hash((request.purpose, request.messages[-1].content[request.lead :]))
+    return hash((job.request.purpose, row_text(job.request)))

@@ -18,6 +18,7 @@ from see_local.engines.torch.packed_attention import Pack, Span
 from see_local.engines.torch.prefix_tree import PrefixTree, shared_length
 from see_local.engines.torch.sequence import Sequence
 from see_local.models.hardware import release_memory
+from see_local.models.weights import head_width
 from see_local.program import Reply, Usage
 
 CPU_CACHE_BYTES = 2**30
@@ -172,7 +173,7 @@ class TorchEngine(LocalEngine):
 
 def _affordable_slots(model: Decoder) -> int:
     config = model.config
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    width = head_width(config)
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     slot_bytes = 2 * config.num_hidden_layers * heads * width * model.dtype.itemsize
     on_gpu = model.device.type == "cuda"

@@ -12,6 +12,7 @@ from torch.nn.functional import rms_norm, silu
 from see_local.engines.torch.checkpoint import Checkpoint
 from see_local.engines.torch.linear import fastest_linear
 from see_local.engines.torch.packed_attention import Pack
+from see_local.models.weights import head_width
 
 MODEL_TYPES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
 ROPE_TYPES = {"default", "linear", "llama3", "yarn"}
@@ -99,5 +100,5 @@ def _rope(config: Any) -> tuple[Tensor, float]:
 
     if (kind := config.rope_parameters["rope_type"]) != "default":
         return ROPE_INIT_FUNCTIONS[kind](config)
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    width = head_width(config)
     return 1 / config.rope_parameters["rope_theta"] ** (torch.arange(0, width, 2) / width), 1.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..errors import InputError, ServerError
 from ..prompts.messages import Message, ToolSupport, uses_tools
-from ..requests import ABILITIES, TOO_LONG, Ability, Call, Reply, Request
+from ..requests import ABILITIES, TOO_LONG, Ability, Call, Reply, Request, row_text
 from .connection import Ask, Connection, Refusal
 from .probing import Capabilities, served_model, with_tool_support
 from .tokens import Logprobs, Tokenizer
@@ -74,12 +74,12 @@ def settle(
     first, rows = min(refusals), set[str]()
     if is_refused(requests[first], "Hi"):
         raise ServerError(f"{refusals[first]} It does that to any request. Check the server's log.")
-    total = len(set(map(_row, requests)))
+    total = len(set(map(row_text, requests)))
     for places in by_prefix(requests, sorted(refusals)).values():
-        for request in (requests[place] for place in places if _row(requests[place]) not in rows):
-            if not is_refused(request, _row(request)):
+        for request in (requests[place] for place in places if row_text(requests[place]) not in rows):
+            if not is_refused(request, row_text(request)):
                 break  # The cause is in the prompt that these requests share.
-            rows.add(_row(request))
+            rows.add(row_text(request))
             check_share(len(rows), total, str(refusals[first]))
     return {place: Reply(str(refusal), "refused") for place, refusal in refusals.items()}
 
@@ -88,10 +88,6 @@ def check_share(refused: int, rows: int, cause: str) -> None:
     if refused > (most := max(FEW_ROWS, FEW_SHARE * rows)):
         excess = f"That happened to over {most:.0f} rows in one batch, which is too many to skip."
         raise ServerError(f"{cause} {excess} Check the server's log and its content filter.")
-
-
-def _row(request: Request) -> str:
-    return request.messages[-1].content[request.lead :]
 
 
 def by_prefix(requests: Sequence[Request], places: Iterable[int]) -> dict[Prefix, list[int]]:

@@ -140,12 +140,12 @@ class Budget:
 
     def tokens(self, share: float) -> float:
         """How many a proposer can read for this share of the budget."""
-        price = self._share(self._proposer_rate or self._scoring_rate, 1)
+        price = self._share(self._proposer_rate or self._scoring_rate, 1, 1)
         return share / price if price else math.inf
 
     def decoding_steps(self, count: float) -> float:
         """The fixed cost of that many decoding steps, however few replies they write."""
-        return self._share(count * self._step_seconds, 0)
+        return self._share(count * self._step_seconds, 0, 0)
 
     def calibrate(self) -> None:
         """Fit the prices to the latest batches."""
@@ -230,11 +230,9 @@ class Budget:
         steps = max(lengths, default=0)
         return self._share(computed * self._token_seconds + steps * self._step_seconds, tokens, computed)
 
-    def _share(self, seconds: float, tokens: float, computed: float | None = None) -> float:
-        """Unless `computed` is given and the engine caches, all the tokens are computed."""
-        if computed is None or not self._meter.caches:
-            computed = tokens
-        return self._meter.limits.share(seconds, tokens, computed)
+    def _share(self, seconds: float, tokens: float, computed: float) -> float:
+        """An engine with no cache computes all the tokens."""
+        return self._meter.limits.share(seconds, tokens, computed if self._meter.caches else tokens)
 
     def _own_tokens(self, program: Program, reply: float | None) -> float:
         """What is computed for each row: its own examples, itself and its reply."""
