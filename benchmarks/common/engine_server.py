@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import astuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from benchmarks.quality.peers.setup import MODEL, THREADS
+from benchmarks.quality.peers.setup import COUNTERS, MODEL, THREADS
 from see_local.engines.protocol import Engine
 from see_local.program import Constraint, Message, Reply, Request, Usage
 
@@ -49,8 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
     server: EngineServer
 
     def do_GET(self) -> None:
-        read, written = self.server.usage.prompt_tokens, self.server.usage.output_tokens
-        self._send(f"vllm:prompt_tokens_total {read}\nvllm:generation_tokens_total {written}")
+        counts = zip(COUNTERS, astuple(self.server.usage), strict=True)
+        self._send("\n".join(f"{name} {count}" for name, count in counts))
 
     def do_POST(self) -> None:
         body, answer = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), {}

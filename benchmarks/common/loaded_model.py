@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from see_local.commands.optimize import optimize
 from see_local.core.events import Activity, Emit, Event, ignore
-from see_local.core.settings import DataSettings, Limits, ModelSettings, SearchSettings
+from see_local.core.settings import DataSettings, ModelSettings, SearchSettings
 from see_local.core.task import Source
 from see_local.engines.launch.base import Auxiliary, Router
 from see_local.engines.launch.prepare import LocalLaunch, prepare_local
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class LoadedModel:
     """Each search starts with an empty prefix cache.
 
-    Test passes share replies, and so do searches with only --max-tokens. The file `replies` keeps them.
+    Test passes share replies. The file `replies` keeps them.
     """
 
     def __init__(
@@ -44,8 +44,7 @@ class LoadedModel:
         self, task: Source, search: SearchSettings, folder: Path, data: DataSettings | None = None
     ) -> dict[str, Any]:
         shutil.rmtree(folder, ignore_errors=True)
-        self._bare.forget()
-        self.engine.remembers = search.limits == Limits(max_tokens=search.max_tokens)
+        self.begin()
         with progress_view() as view:
 
             def emit(event: Event) -> None:
@@ -54,6 +53,11 @@ class LoadedModel:
 
             launch = Loaded(**vars(self._launch), engine=self.engine)
             return optimize(task, data or DataSettings(), self._settings, search, folder, None, emit, launch)
+
+    def begin(self) -> None:
+        """A search pays for every token, since what is cached depends on all that it asked before."""
+        self._bare.forget()
+        self.engine.remembers = False
 
     @cached_property
     def engine(self) -> "Remembering":

@@ -1,4 +1,4 @@
-"""Compares optimizers on the same model, rows and budget, and prints the tables.
+"""Compares optimizers on the same model, rows and computed tokens, and prints the tables.
 
     see-local tasks pull
     python -m benchmarks.quality.compare --out DIR --model M --vllm-python PY --peer-python PY [--final]
@@ -30,39 +30,25 @@ from see_local.engines.launch.prepare import counter_for, prepare_local
 from see_local.scoring.grading import Grading
 
 PEERS = ("mipro", "gepa", "capo", "knn")
-USUAL = ["default", "adaptive", "a-fifth", "published", "ape", *PEERS]
+USUAL = ["default", "adaptive", "published", "ape", *PEERS]
 PEER_EXAMPLES = 24
 
 
-def trial_of(task: str, method: str, seed: int, arguments: argparse.Namespace) -> Values:
+def trial_of(task: str, method: str, seed: int, tokens: int, arguments: argparse.Namespace) -> Values:
     """The settings of one search's record."""
-    return {
-        **{"task": task, "method": method, "seed": seed},
-        **{"max_tokens": arguments.tokens, "max_time": None if arguments.tokens else arguments.seconds},
-        "tokens_of": None if arguments.tokens_of == method else arguments.tokens_of,
-        "max_examples": 0 if method in {"mipro", "capo"} and "rewording" in arguments.methods else None,
-    }
-
-
-def tokens_for(trial: Values, results: Results) -> int | None:
-    """With --tokens-of, what that method's search spent on the same task and seed."""
-    if not trial["tokens_of"]:
-        return trial["max_tokens"] and int(trial["max_tokens"])
-    if spender := results.find(
-        **trial | {"method": trial["tokens_of"], "tokens_of": None, "max_examples": None}
-    ):
-        return int(spender["search_tokens"])
-    sys.exit(f"{trial['tokens_of']} has not run on {trial['task']}. Name it first in --methods.")
+    has_no_examples = method in {"mipro", "capo"} and "rewording" in arguments.methods
+    limits = {"max_computed_tokens": tokens, "max_examples": 0 if has_no_examples else None}
+    return {"task": task, "method": method, "seed": seed, **limits}
 
 
 def run_path(trial: Values, out: Path) -> Path:
-    return out / "runs" / "{task}-{method}-{seed}".format_map(trial)
+    return out / "runs" / "{task}-{method}-{max_computed_tokens}-{seed}".format_map(trial)
 
 
 def run_ours(trials: list[Values], model: LoadedModel, results: Results, out: Path) -> None:
     for trial in trials:
         (folder, data), method = prepared(trial["task"], out / "tasks"), trial["method"]
-        search = settings_for(method, trial["max_time"], tokens_for(trial, results), trial["seed"])
+        search = settings_for(method, trial["max_computed_tokens"], trial["seed"])
         figures = _figures(model.optimize(str(folder), search, run_path(trial, out), data_for(method, data)))
         if method == "rewording":
             figures["without"] = scores_without(run_path(trial, out), model.engine)
@@ -82,7 +68,7 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
     usage = result["usage"]
     return tested("best") | {
         "seconds": usage["search_seconds"],
-        "search_tokens": usage["prompt_tokens"] + usage["output_tokens"],
+        "search_tokens": usage["prompt_tokens"] - usage["cached_tokens"] + usage["output_tokens"],
         "verdict": result["verdict"],
         "reasoning": result["reasoning"]["trials"],
         **others,
@@ -103,10 +89,9 @@ def run_peers(
     ):
         for trial in trials:
             print("{method} on {task}, seed {seed}".format_map(trial), file=sys.stderr)
-            tokens, figures = tokens_for(trial, results), run_path(trial, arguments.out).with_suffix(".json")
+            figures = run_path(trial, arguments.out).with_suffix(".json")
             order = {
-                **{name: trial[name] for name in ("method", "task", "seed")},
-                **{"tokens": tokens, "seconds": None if tokens else arguments.seconds},
+                **{name: trial[name] for name in ("method", "task", "seed", "max_computed_tokens")},
                 **{"url": server.url, "tasks": str(tasks), "figures": str(figures)},
                 "most_examples": 0 if "rewording" in arguments.methods else PEER_EXAMPLES,
                 "is_small": arguments.model.startswith("smollm2"),
@@ -118,7 +103,7 @@ def run_peers(
                 subprocess.Popen(command, stdout=file, stderr=file) as peer,
             ):
                 if isinstance(server, EngineServer):
-                    model.engine.remembers = bool(tokens)
+                    model.begin()
                     server.answer_while(lambda: peer.poll() is None)
             if peer.returncode:
                 print(f"It failed, and is left out of the tables. See {file.name}.", file=sys.stderr)
@@ -137,13 +122,9 @@ def print_tables(records: list[Values]) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="a folder for one model and one limit")
+    parser.add_argument("--out", type=Path, required=True, help="a folder for one model")
     parser.add_argument("--model", default="smollm2-360m")
-    parser.add_argument("--seconds", type=float, default=150)
-    parser.add_argument("--tokens", type=int, help="a limit on tokens, in place of the one on time")
-    parser.add_argument(
-        "--tokens-of", choices=VARIANTS, help="give the others the tokens that this one spent"
-    )
+    parser.add_argument("--tokens", type=int, nargs="+", default=[40_000], help="computed, in each search")
     parser.add_argument("--int8", action="store_true", help="for a CPU without bfloat16; not with vLLM")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", choices=SUITE)
@@ -155,8 +136,8 @@ def main() -> None:
     tasks = [name for name in arguments.tasks or GENERAL if arguments.final or not SUITE[name].set_aside]
     (arguments.out / "runs").mkdir(parents=True, exist_ok=True)
     results = Results("quality.compare", arguments, "model")
-    every = itertools.product(tasks, arguments.methods, range(arguments.seeds))
-    trials = [trial_of(task, method, seed, arguments) for task, method, seed in every]
+    every = itertools.product(tasks, arguments.methods, range(arguments.seeds), arguments.tokens)
+    trials = [trial_of(*each, arguments) for each in every]
     for seed in range(arguments.seeds):  # A benchmark that is cut short still has whole seeds.
         left = [trial for trial in trials if trial["seed"] == seed and not results.find(**trial)]
         with closing(LoadedModel(arguments.model, arguments.out / "replies.sqlite", arguments.int8)) as model:

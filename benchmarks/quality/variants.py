@@ -15,14 +15,11 @@ from see_local.search.steps.rounds import Round
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "adaptive": {"adaptive": True},
-    "a-fifth": {},
-    "a-quarter": {"max_examples": 0},
     "published": {"extensions": False},
     "ape": {"method": "ape"},
     "rewording": {"max_examples": 0},
     "last-step": {},
 }
-SHARES = {"a-fifth": 1 / 5, "a-quarter": 1 / 4}  # Of the budget.
 
 
 def _with_rounds(edit: Callable[[Round], Round]) -> Method:
@@ -61,10 +58,7 @@ def data_for(method: str, data: DataSettings) -> DataSettings:
     return data.edit(steps=(*(step.edit(frozen=True) for step in data.steps[:-1]), data.steps[-1]))
 
 
-def settings_for(method: str, seconds: float, tokens: int | None, seed: int) -> SearchSettings:
-    """A limit on tokens takes the place of the one on time."""
+def settings_for(method: str, tokens: int, seed: int) -> SearchSettings:
     if method in ABLATIONS:
         RECIPES[method] = lambda settings: ABLATIONS[method]
-    options, share = VARIANTS.get(method, {"method": method}), SHARES.get(method, 1)
-    limit = {"max_tokens": round(share * tokens)} if tokens else {"max_time": share * seconds}
-    return SearchSettings(seed=seed, **limit, **options)
+    return SearchSettings(seed=seed, max_computed_tokens=tokens, **VARIANTS.get(method, {"method": method}))

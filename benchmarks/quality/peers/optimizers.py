@@ -197,7 +197,7 @@ def run_mipro(setup: Setup) -> Winner:
 def compiled_by_mipro(
     setup: Setup, task: DspyTask, program: Any, bootstrapped: int, candidates: int = 3
 ) -> Any:
-    """With proposers that fit the clock."""
+    """With proposers that fit the budget."""
     import dspy
     import optuna
 

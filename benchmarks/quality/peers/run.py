@@ -1,7 +1,6 @@
 """One run of one peer, from a cold prefix cache. `compare.py` starts this in the peers' own environment."""
 
 import json
-import math
 import os
 import sys
 import tempfile
@@ -35,9 +34,10 @@ def main() -> None:
     server.post("/reset_prefix_cache")
     began, first_token = time.monotonic(), server.tokens()
     grading = Grading.restore(task, Decoding.from_json(order["decoding"]))
-    limits = began + (order["seconds"] or math.inf), first_token + (order["tokens"] or math.inf)
     given = server, task.instruction, task.train, task.dev, grading, order["seed"]
-    setup = Setup(*given, *limits, order["most_examples"], order["is_small"])
+    setup = Setup(
+        *given, first_token + order["max_computed_tokens"], order["most_examples"], order["is_small"]
+    )
     winner = run_mipro_on_steps(setup, task.steps) if task.steps else PEERS[order["method"]](setup)
     seconds, spent = time.monotonic() - began, server.tokens() - first_token
     figures = {

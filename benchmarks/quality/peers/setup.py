@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 import urllib.request
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from see_local.scoring.metrics.base import RowMetric
 MODEL, THREADS = "m", 64
 PROPOSAL_TEMPERATURE = 0.7
 WRAPPING_TOKENS = 20  # For a peer's tags or JSON around an answer.
+COUNTERS = ("vllm:prompt_tokens_total", "vllm:prefix_cache_hits_total", "vllm:generation_tokens_total")
 
 Messages = list[dict[str, str]]
 
@@ -43,11 +43,11 @@ class Server:
         return json.loads(_read(request) or "{}")
 
     def tokens(self) -> float:
-        """All that it has read and written, cached or not."""
-        counters = re.findall(
-            r"(?m)^vllm:(?:prompt|generation)_tokens_total\S* (\S+)", _read(f"{self.url}/metrics")
-        )
-        return sum(map(float, counters))
+        """Those that it has computed."""
+        metrics = _read(f"{self.url}/metrics")
+        found = (re.findall(rf"(?m)^{name}\S* (\S+)", metrics) for name in COUNTERS)
+        read, cached, written = (sum(map(float, counts)) for counts in found)
+        return read - cached + written
 
     def chat(self, conversations: Sequence[Messages], **options: Any) -> list[str]:
         def one(messages: Messages) -> str:
@@ -70,14 +70,13 @@ class Setup:
     dev: Sequence[Row]
     grading: Grading
     seed: int
-    deadline: float
     last_token: float  # By the server's count.
     most_examples: int
     is_small: bool  # Whether the model is too small for a peer's own meta-prompts.
 
     @property
     def is_spent(self) -> bool:
-        return time.monotonic() > self.deadline or self.server.tokens() >= self.last_token
+        return self.server.tokens() >= self.last_token
 
     @property
     def proposal_tokens(self) -> int:
