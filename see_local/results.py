@@ -57,6 +57,7 @@ class Tested(TypedDict):
 
     kind: str  # Such as `static`, `adaptive` or `pipeline`.
     prompt: Prompt
+    bias: dict[str, float] | None  # What is added to each label's log-probability.
     adaptive: NotRequired[Adaptive]
     steps: NotRequired[dict[str, Prompt | None]]
     step_settings: NotRequired[dict[str, dict[str, Any]]]

@@ -9,10 +9,11 @@ from scripted import INSTRUCTION, candidates
 
 import see_local
 from see_local.scoring import metrics
+from see_local.search.filters import Halving
 from see_local.search.methods import RECIPES
-from see_local.search.pool import Halving
 from see_local.search.recipe import Method, move
-from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round
+from see_local.search.steps.rounds import Evolve, Round
+from see_local.search.steps.rows import ChooseDevRows, MeasureSpeed
 
 FIRST_LETTER = """
 from see_local.program.reading.extraction import FIRST_LINE

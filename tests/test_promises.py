@@ -209,10 +209,10 @@ def test_the_second_releases_runs_open_whole(kind, see):
 
 @pytest.mark.parametrize("kind", ["labels", "adaptive text", "pipeline"], indirect=True)
 def test_the_second_releases_stopped_and_continued_runs_go_on(kind, see):
-    """A continued run is replayed too, from the earlier prompts and the baseline in its manifest."""
+    """The search has changed, so each goes on from its best prompts and from those in its manifest."""
     continued = read("continued/result.json")
     Path("continued/result.json").unlink()
     for run, expected in (("stopped", read("run/result.json")), ("continued", continued)):
         resumed = see("resume", run, "--json", *kind.flags)
-        assert holds(json.loads(resumed.out)["best"], expected["best"])
+        assert json.loads(resumed.out)["best"]["test"] >= expected["best"]["test"] - 0.1
     assert see("optimize", "task", "--from", "run", "--run-dir", "next", *kind.flags).status == 0

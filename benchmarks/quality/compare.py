@@ -21,7 +21,7 @@ from benchmarks.common.loaded_model import LoadedModel
 from benchmarks.common.results import Results, Values, parser_for
 from benchmarks.common.vllm_server import serving
 from benchmarks.quality import tables
-from benchmarks.quality.attribution import scores_without
+from benchmarks.quality.attribution import biased_reference, scores_without
 from benchmarks.quality.suite import GENERAL, SUITE, load, prepared
 from benchmarks.quality.variants import ABLATIONS, VARIANTS, data_for, settings_for
 from see_local.core.events import ignore
@@ -50,6 +50,9 @@ def run_ours(trials: list[Values], model: LoadedModel, results: Results, out: Pa
         (folder, data), method = prepared(trial["task"], out / "tasks"), trial["method"]
         search = settings_for(method, trial["max_computed_tokens"], trial["seed"])
         figures = _figures(model.optimize(str(folder), search, run_path(trial, out), data_for(method, data)))
+        if method == "default" and not data.steps:
+            figures["biased"] = {"test": biased_reference(run_path(trial, out), model.engine)}
+            figures["biased"]["tokens"] = figures["reference"]["tokens"]
         if method == "rewording":
             figures["without"] = scores_without(run_path(trial, out), model.engine)
         results.add(figures, **trial)
@@ -70,6 +73,8 @@ def _figures(result: dict[str, Any]) -> dict[str, Any]:
         "seconds": usage["search_seconds"],
         "search_tokens": usage["prompt_tokens"] - usage["cached_tokens"] + usage["output_tokens"],
         "verdict": result["verdict"],
+        "has_bias": bool(result["best"]["bias"]),
+        "moves": {each["operator"]: [each["proposed"], each["improved"]] for each in result["operators"]},
         "reasoning": result["reasoning"]["trials"],
         **others,
     }
@@ -137,7 +142,7 @@ def main() -> None:
     (arguments.out / "runs").mkdir(parents=True, exist_ok=True)
     results = Results("quality.compare", arguments, "model")
     every = itertools.product(tasks, arguments.methods, range(arguments.seeds), arguments.tokens)
-    trials = [trial_of(*each, arguments) for each in every]
+    trials = [trial_of(task, method, seed, tokens, arguments) for task, method, seed, tokens in every]
     for seed in range(arguments.seeds):  # A benchmark that is cut short still has whole seeds.
         left = [trial for trial in trials if trial["seed"] == seed and not results.find(**trial)]
         with closing(LoadedModel(arguments.model, arguments.out / "replies.sqlite", arguments.int8)) as model:

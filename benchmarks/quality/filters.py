@@ -17,6 +17,8 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from benchmarks.common.results import Results, Values, parser_for
 from benchmarks.common.tables import by_row
 from see_local.core.events import ignore
@@ -24,10 +26,9 @@ from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare_local
 from see_local.program import Decoding, Program, Prompt, Row, Static
 from see_local.runs.folder import CANDIDATES, RunFolder
-from see_local.scoring.evaluator import Evaluator, ProgramAndRow, Scores
-from see_local.scoring.grading import Grading
+from see_local.scoring import Evaluator, Grading, ProgramAndRow, Scores, Statistics
+from see_local.search.filters import Halving, Race, Ucb
 from see_local.search.methods import method_for
-from see_local.search.pool import Halving, Race, Ucb
 
 MATRICES = Path(__file__).with_name("matrices")
 PROMPTS, ROWS, SEEDS = 32, 64, 200
@@ -56,7 +57,10 @@ class Recorded(Scores):
             self.cells[program][row] = int(self.programs[program][self.rows[row]])
 
     def score(self, program: Program, rows: Iterable[Row]) -> float:
-        return fmean(self.cells[program][row] for row in rows)
+        return float(self.vector(program, rows).mean())
+
+    def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
+        return np.array([self.cells[program][row] for row in rows], float)
 
 
 def replay(matrix: list[str], kind: str, seed: int) -> tuple[float, float]:

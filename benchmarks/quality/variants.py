@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from see_local.core.settings import DataSettings, SearchSettings
+from see_local.search.filters import NO_FILTER
 from see_local.search.methods import RECIPES
 from see_local.search.methods.extended import EXTENDED
-from see_local.search.moves import examples, guides, rules
-from see_local.search.pool import NO_FILTER
+from see_local.search.moves import examples, formats, guides, rules
 from see_local.search.recipe import Method, Move
 from see_local.search.steps.rounds import Round
 
@@ -39,15 +39,12 @@ def _without(*moves: Move[[]]) -> Method:
 
 
 ABLATIONS = {
+    "no-bias": replace(EXTENDED, fits_bias=False),
+    "no-format": _without(formats.reformat),
     "no-growth": _without(examples.grow),
-    "no-format": _without(examples.reformat),
-    "no-balance": _without(examples.unlist, examples.rebalance),
-    "no-missed-rows": _without(examples.add_missed, examples.swap_missed),
-    "no-remixing": _without(examples.cross, examples.reorder, examples.prune),
-    "no-guide": _without(guides.write, guides.sharpen),
-    "no-rules": _without(rules.add, rules.revise, rules.think, rules.merge),
+    "no-guide": _without(guides.write),
+    "no-rules": _without(rules.add, rules.revise),
     "no-racing": replace(EXTENDED, filter=NO_FILTER),
-    "no-thrift": _with_rounds(lambda step: replace(step, rewording_limit=1)),
 }
 
 

@@ -26,8 +26,8 @@ from see_local.engines.launch.prepare import prepare_local
 from see_local.program import MAIN, Decoding, Prompt, Static, normalize
 from see_local.program.retrieval.bank import Floats, Integers
 from see_local.scoring import Evaluator, Grading
-from see_local.search.budget.pricing import NO_ROW
-from see_local.search.moves.examples import without_list
+from see_local.search.budget.sizer import NO_ROW
+from see_local.search.moves.formats import without_list
 
 FOLDER = Path(__file__).with_name("recorded")
 TASKS = ("banking10", "help-desk", "sentiment", "sports_understanding", "larger_animal")

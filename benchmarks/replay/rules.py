@@ -1,118 +1,111 @@
-"""Rules that choose a winner from a trial's candidates."""
+"""Rules that choose a winner from a trial's candidates. They use the search's own filters and pool."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
+from typing import Any
 
-from benchmarks.replay.trials import REFERENCE, OutOfBudget, Rule, Signal, Trial
-from see_local.program import Decoding, Program, Prompt, Row, Static
-from see_local.scoring.evaluator import ProgramAndRow, Scores
-from see_local.search.methods.extended import choose_dev_rows
-from see_local.search.pool import FIRST_RUNG, Race
+import numpy as np
 
-ROUND, FINALISTS = 5, 2  # Challengers in a round of the default method's race, and those that may survive.
+from benchmarks.replay.recordings import Recording
+from benchmarks.replay.trials import REFERENCE, Trial
+from see_local.program import LimitReached
+from see_local.search.filters import FEW_ROWS, NO_FILTER, Filter, Halving, Race
+from see_local.search.ledger import Candidate
+from see_local.search.methods.extended import SHARE, choose_dev_rows
+from see_local.search.pool import FINALISTS, Pool
+from see_local.search.steps.final import RACED_SHARE
+
+RIDGE = 10
 
 
-def no_search(trial: Trial, candidate: int | None = None) -> int:
-    """The candidate, or else a random one. Rows are read only for its bias."""
-    winner = trial.challengers[0] if candidate is None else candidate
-    trial.run(
-        [winner], max(rows for rows in range(trial.rows + 1) if trial.price(winner, rows) <= trial.left)
+def in_given_order(trial: Trial, rows: list[Any]) -> list[Any]:
+    return [each for each in trial.challengers if not trial.cells[each]]
+
+
+def by_regression(trial: Trial, rows: list[Any]) -> list[Any]:
+    """First the sets whose examples were in the best of those scored so far."""
+    known, shown = [each for each in trial.cells if trial.cells[each]], trial.recording.shown.astype(float)
+    shared = [row for row in rows if row in trial.cells[REFERENCE]]
+    own = {each: trial.scored(each, shared) for each in known}
+    gains = np.array([trial.merit(each, own[each]) - trial.merit(REFERENCE, own[each]) for each in known])
+    centred = shown[known] - shown[known].mean(0)
+    values = centred.T @ np.linalg.solve(
+        centred @ centred.T + RIDGE * np.eye(len(known)), gains - gains.mean()
     )
-    return winner
+    return sorted(in_given_order(trial, rows), key=lambda each: -shown[each] @ values)
 
 
-class Replayed(Scores):
-    """A trial as the product's filters see a search."""
-
-    def __init__(self, trial: Trial) -> None:
-        self._trial, self.rows = trial, [Row((("", str(place)),), ()) for place in range(trial.rows)]
-        self.programs = [
-            Static.of(Prompt(str(place), (self.rows[0],) * int(count)), Decoding())
-            for place, count in enumerate(trial.recording.shown.sum(1))
-        ]
-        self.cells: dict[Program, set[Row]] = defaultdict(set)
-
-    @staticmethod
-    def number(program: Program) -> int:
-        return int(program.prompts[program.last].instruction)
-
-    def _compute(self, jobs: list[ProgramAndRow]) -> None:
-        for program, row in jobs:
-            self.cells[program].add(row)
-            self._trial.run([self.number(program)], len(self.cells[program]))
-
-    def score(self, program: Program, rows: Iterable[Row]) -> float:
-        return float(self._trial.scores(self.number(program), len(list(rows))).mean())
+def stratified(trial: Trial, rows: list[Any]) -> list[Any]:
+    return trial.stratified(rows)
 
 
-def default_race(trial: Trial) -> int:
-    """The default method's own filter, in rounds. The reference enters the second, as it does there."""
-    scores, affordable = (
-        Replayed(trial),
-        trial.left / (choose_dev_rows.programs * trial.recording.row_tokens[1]),
-    )
-    rows, waiting = scores.rows[: max(FIRST_RUNG, int(affordable))], trial.challengers
-    rounds = [waiting[start : start + ROUND] for start in range(0, len(waiting), ROUND)]
-    pool: list[Program] = []
-    with suppress(OutOfBudget):
-        for numbers in [rounds[0][:FINALISTS], [REFERENCE], rounds[0][FINALISTS:], *rounds[1:]]:
-            race = Race(finalists=FINALISTS, leader=pool[0] if pool else None)
-            scores.run(passed := race.run(scores, [scores.programs[n] for n in numbers], rows), rows)
-            pool = sorted([*pool, *passed], key=lambda each: (-scores.score(each, rows), len(each.examples)))
-    return scores.number(pool[0])
+def by_disagreement(trial: Trial, rows: list[Any]) -> list[Any]:
+    """First the rows on which the candidates that have met all of them differ most."""
+    known = [trial.signal(each, rows) for each in list(trial.cells) if not trial.unscored(each, rows)]
+    spread = dict(zip(rows, np.var(known, axis=0), strict=True))
+    return sorted(trial.stratified(rows), key=lambda row: -spread[row])
 
 
-def paired_race(trial: Trial, signal: Signal, to_drop: float, to_win: float) -> int:
-    """Each challenger meets the incumbent, which starts as the reference, on twice the rows each time.
+@dataclass(frozen=True)
+class Rule:
+    """As the default method races, with recorded sets of examples in place of its moves."""
 
-    The two margins are in standard errors of their difference, as measured on those rows.
-    """
-    incumbent = no_search(trial, REFERENCE)
-    rows = int(trial.seen[incumbent])
-    with suppress(OutOfBudget):
-        for challenger in trial.challengers:
-            for rung in [*(2 * FIRST_RUNG << n for n in range(rows) if 3 * FIRST_RUNG << n < rows), rows]:
-                trial.run([challenger], rung)
-                gains = signal(trial, challenger, rung) - signal(trial, incumbent, rung)
-                noise = gains.std() / math.sqrt(rung - 1)
-                if gains.mean() <= (to_win if rung == rows else -to_drop) * noise:
-                    break
-            else:
-                incumbent = challenger
-    return incumbent
+    fits_bias: bool = True
+    by_probability: bool = True
+    searches: bool = True
+    filter: Filter = Race()  # noqa: RUF009
+    raced_share: float = RACED_SHARE
+    has_incumbent: bool = True
+    challengers: Callable[[Trial, list[Any]], list[Any]] = in_given_order
+    rows: Callable[[Trial, list[Any]], list[Any]] = stratified
+
+    def trial(self, recording: Recording, seed: int, tokens: float) -> Trial:
+        return Trial(recording, seed, tokens, self.fits_bias, self.by_probability)
+
+    def winner(self, trial: Trial) -> int:
+        pool: Any = Pool(None, trial)  # type: ignore[arg-type]
+        tokens, row_tokens = trial.recording.prompt_tokens, trial.recording.row_tokens.mean()
+        candidates = [Candidate(n, n, size, "", (), 0, 0) for n, size in enumerate(tokens)]  # type: ignore[arg-type]
+        affordable = max(FEW_ROWS, int(trial.left / choose_dev_rows.programs / row_tokens))
+        pool.rows = trial.rows[: min(affordable, math.ceil(self.raced_share * len(trial.rows)))]
+        pool.admit([incumbent := candidates[REFERENCE]])
+        reserve = (FINALISTS + 1) * row_tokens * min(len(trial.rows) - len(pool.rows), len(pool.rows) // 2)
+        with suppress(LimitReached):
+            while self.searches and (programs := self._round(trial, pool.rows, trial.left - reserve)):
+                filter = self.filter.against(pool.best.program if len(pool.members) == pool.size else None)
+                passed: Any = filter.run(trial, programs, self.rows(trial, pool.rows))
+                pool.admit([candidates[each] for each in passed])
+            pool.members = list(dict.fromkeys([*pool.members[:FINALISTS], incumbent]))
+            pool.widen(trial.rows[: len(pool.rows) + int(trial.left / row_tokens / len(pool.members))])
+        may_win = (
+            c for c in pool.members if not self.has_incumbent or c is incumbent or pool.beats(c, incumbent)
+        )
+        return int(next(may_win, incumbent).id)
+
+    def _round(self, trial: Trial, rows: list[Any], left: float) -> list[Any]:
+        def price(count: int) -> float:
+            return sum(
+                trial.price(each, self.filter.expected_rows(count, len(rows))) for each in waiting[:count]
+            )
+
+        waiting, count = self.challengers(trial, rows), 1
+        while count < len(waiting) and price(count + 1) <= SHARE * left:
+            count += 1
+        return waiting[:count] if price(count) <= left else []
 
 
-def halving(trial: Trial, signal: Signal, first_rung: int) -> int:
-    """As many candidates as the budget pays for start together, with the reference among them."""
-    rungs = [
-        *(first_rung << n for n in range(trial.rows) if 1.5 * (first_rung << n) < trial.rows),
-        trial.rows,
-    ]
-    row_tokens = trial.recording.row_tokens.max()
-
-    def price(alive: list[int]) -> float:
-        added = (end - start for start, end in zip([0, *rungs], rungs, strict=False))
-        rows = sum(count * math.ceil(len(alive) / 2**n) for n, count in enumerate(added))
-        return float(trial.recording.prompt_tokens[alive].sum() + rows * row_tokens)
-
-    alive = [REFERENCE, *trial.challengers]
-    while len(alive) > 1 and price(alive) > trial.left:
-        alive.pop()
-    for rung in rungs:
-        trial.run(alive, rung)
-        alive = sorted(alive, key=lambda each: -signal(trial, each, rung).mean())[: math.ceil(len(alive) / 2)]
-    return alive[0]
-
-
-RULES: dict[str, Rule] = {
-    "The reference": partial(no_search, candidate=REFERENCE),
-    "A random set": no_search,
-    "The default method's race": default_race,
-    "Paired race": partial(paired_race, signal=Trial.scores, to_drop=0.5, to_win=0.5),
-    "Paired race, by probability": partial(paired_race, signal=Trial.probabilities, to_drop=0.5, to_win=0.5),
-    "Halving": partial(halving, signal=Trial.scores, first_rung=16),
-    "Halving, by probability": partial(halving, signal=Trial.probabilities, first_rung=16),
+RULES = {
+    "The reference": Rule(searches=False, fits_bias=False),
+    "The reference, with a bias": Rule(searches=False),
+    "The default": Rule(),
+    "Without the bias": Rule(fits_bias=False),
+    "Without probabilities": Rule(by_probability=False),
+    "Without the paired comparison": Rule(filter=Halving()),
+    "Without a race": Rule(filter=NO_FILTER),
+    "Without a final round": Rule(raced_share=1),
+    "Without an incumbent": Rule(has_incumbent=False),
+    "Disputed rows first": Rule(rows=by_disagreement),
+    "Examples valued by regression": Rule(challengers=by_regression),
 }

@@ -1,75 +1,81 @@
 """One simulated search on a recording. It pays for each result that it reads, as a real one would."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from benchmarks.replay.recordings import Recording
-from see_local.program.retrieval.bank import Floats, Integers, log_softmax
+from see_local.fitting.bias import fit_bias, is_biased
+from see_local.program import LimitReached
+from see_local.program.retrieval.bank import Floats, log_softmax
+from see_local.scoring import Scores, Statistics
 
-REFERENCE = 0
-SEARCHED_SHARE = 0.6  # Of the rows. The others give the winner's score.
+REFERENCE: Any = 0
+SEARCHED_SHARE = 0.7  # Of the rows. The others give the winner's score.
 
 
-class OutOfBudget(Exception):
-    pass
+class Trial(Scores):
+    """Its programs and rows are their numbers in the recording. The seed orders both."""
 
-
-class Trial:
-    """The seed orders the candidates and the rows. Every candidate meets the rows in the same order."""
-
-    def __init__(self, recording: Recording, seed: int, budget: float, fits_bias: bool) -> None:
-        rng, (candidates, rows) = np.random.default_rng(seed), recording.scores.shape
+    def __init__(
+        self, recording: Recording, seed: int, budget: float, fits_bias: bool, by_probability: bool = True
+    ) -> None:
+        self.rng, (candidates, rows) = np.random.default_rng(seed), recording.scores.shape
         self.recording, self.left = recording, budget
-        self.fits_bias = fits_bias and recording.logprobs.size > 0
-        self.challengers: list[int] = (1 + rng.permutation(candidates - 1)).tolist()
-        self._rows, self._held_out = np.split(rng.permutation(rows), [round(SEARCHED_SHARE * rows)])
-        self.rows, self.seen = len(self._rows), np.zeros(candidates, int)
-        # A search knows how common each label is from its train rows.
-        self._prior = np.log(np.bincount(recording.answers) / rows)
+        self._fits_bias, self._by_probability = fits_bias and recording.logprobs.size > 0, by_probability
+        self.challengers: list[Any] = (1 + self.rng.permutation(candidates - 1)).tolist()
+        self.rows: list[Any] = self.stratified(range(rows))
+        self.rows, self.held_out = self.rows[: (end := round(SEARCHED_SHARE * rows))], self.rows[end:]
+        self.cells: dict[Any, set[Any]] = defaultdict(set)
+        self._scores, self._chances = recording.scores.copy(), recording.scores.copy()
 
-    def price(self, candidate: int, rows: int) -> float:
-        seen, recording = self.seen[candidate], self.recording
-        prompt = 0 if seen else recording.prompt_tokens[candidate]
-        return float(prompt + max(0, rows - seen) * recording.row_tokens[candidate])
+    def stratified(self, rows: Iterable[int]) -> list[Any]:
+        """In a random order whose every prefix has the same mix of answers."""
+        order = self.rng.permutation(list(rows))
+        alike = self.recording.answers[order] == self.recording.answers[order, None]
+        places = (np.tril(alike, -1).sum(1) + self.rng.random(len(order))) / alike.sum(1)
+        return list(order[np.argsort(places)].tolist())
 
-    def run(self, candidates: Sequence[int], rows: int) -> None:
-        if (price := sum(self.price(each, rows) for each in candidates)) > self.left:
-            raise OutOfBudget
+    def price(self, program: int, rows: float) -> float:
+        prompt = 0 if self.cells[program] else self.recording.prompt_tokens[program]
+        return float(prompt + rows * self.recording.row_tokens[program])
+
+    def run_each(self, rows: Any) -> None:
+        new = {program: self.unscored(program, own) for program, own in rows.items()}
+        if (price := sum(self.price(program, len(own)) for program, own in new.items() if own)) > self.left:
+            raise LimitReached("max_computed_tokens")
         self.left -= price
-        self.seen[list(candidates)] = np.maximum(self.seen[list(candidates)], rows)
+        self._compute([(program, row) for program, own in new.items() for row in own])
 
-    def scores(self, candidate: int, rows: int) -> Floats:
-        """By the task's metric, on the first rows."""
-        assert rows <= self.seen[candidate]
-        return self._scores(candidate, self._rows[:rows])
+    def _compute(self, jobs: list[Any]) -> None:
+        for program, row in jobs:
+            self.cells[program].add(row)
+        for program in {program for program, _ in jobs} if self._fits_bias else ():
+            logprobs, answers = self.recording.logprobs[program], self.recording.answers
+            seen, right = list(self.cells[program]), np.eye(logprobs.shape[1], dtype=bool)[answers]
+            corrected = log_softmax(logprobs + fit_bias(logprobs[seen], right[seen]))
+            plain, biased = self.recording.scores[program], corrected.argmax(1) == answers
+            pays = is_biased(logprobs[seen], right[seen]) and biased[seen].sum() > plain[seen].sum()
+            self._scores[program] = biased if pays else plain
+            self._chances[program] = np.exp(corrected[right])
 
-    def probabilities(self, candidate: int, rows: int) -> Floats:
-        """Of the right label. A task without labels has only its scores."""
-        if not self.recording.logprobs.size:
-            return self.scores(candidate, rows)
-        assert rows <= self.seen[candidate]
-        own = self._rows[:rows]
-        return np.exp(self._logprobs(candidate, own)[np.arange(rows), self.recording.answers[own]])
+    def vector(self, program: Any, rows: Iterable[Any]) -> Statistics:
+        rows = list(rows)
+        assert self.cells[program].issuperset(rows)
+        return np.asarray(self._scores[program, rows], float)
 
-    def held_out_score(self, candidate: int) -> float:
-        return float(self._scores(candidate, self._held_out).mean())
+    def score(self, program: Any, rows: Iterable[Any]) -> float:
+        return float(self.vector(program, rows).mean())
 
-    def _scores(self, candidate: int, rows: Integers) -> Floats:
-        if not self.fits_bias:
-            return np.asarray(self.recording.scores[candidate, rows])
-        return np.asarray(self._logprobs(candidate, rows).argmax(1) == self.recording.answers[rows], float)
+    def values(self, program: Any, rows: Sequence[Any]) -> Statistics:
+        return self.vector(program, rows)
 
-    def _logprobs(self, candidate: int, rows: Integers) -> Floats:
-        logprobs, seen = self.recording.logprobs[candidate], self._rows[: self.seen[candidate]]
-        bias = label_bias(logprobs[seen], self._prior) if self.fits_bias and len(seen) else 0
-        return log_softmax(logprobs[rows] + bias)
+    def signal(self, program: Any, rows: Sequence[Any]) -> Statistics:
+        values = self.vector(program, rows)
+        return (values + self._chances[program, rows]) / 2 if self._by_probability else values
 
-
-def label_bias(logprobs: Floats, prior: Floats) -> Floats:
-    """Divides each label's probability by its mean. That needs no answers, so it can't overfit them."""
-    return np.asarray(prior - np.log(np.exp(logprobs).mean(0)))
-
-
-Signal = Callable[[Trial, int, int], Floats]
-Rule = Callable[[Trial], int]  # Gives the winner.
+    def held_out_score(self, program: int) -> float:
+        scores: Floats = self._scores[program, self.held_out]
+        return float(scores.mean())

@@ -1,19 +1,17 @@
 """What the in-process engines share: requests go in as token ids, and replies come out step by step."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from see_local.engines.failures import explained_failures
 from see_local.engines.protocol import SteppedEngine, Steps
-from see_local.engines.text.chat import Format
 from see_local.engines.text.counting import LocalCounter
 from see_local.program import Constraint, Message, Reply, Request, Usage
+from see_local.program.labels import LabelTree, logit_bias, tree_of
 from see_local.program.prompts.messages import THINK
 from see_local.program.requests import TOO_LONG, Call
-from see_local.program.server.tokens import LabelTree
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class EncodedRequest:
     prompt: tuple[int, ...]
     continuation: tuple[int, ...] = ()
     wanted: tuple[int, ...] = ()  # Tokens whose log-probability of coming next is read.
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def length(self) -> int:
@@ -44,16 +43,12 @@ class LabelScores:
     def reply(self) -> Reply:
         forks = [self.replies[number] for number in range(len(self.tree.forks))]
         cached = min(len(self.job.prompt), *(fork.usage.cached_tokens for fork in forks))
-        usage = Usage(len(self.job.prompt), cached, len(forks))
+        usage = Usage(len(self.job.prompt), cached, self.tree.size)
         return Reply(usage=usage, logprobs=self.tree.logprobs([fork.logprobs for fork in forks]))
 
 
 class LocalEngine(LocalCounter, SteppedEngine):
     """An `Engine` over a model that this process has loaded."""
-
-    def __init__(self, chat: Format, context: int) -> None:
-        super().__init__(chat, context)
-        self._label_ids = cache(lambda label: chat.encode_continuation(Request((), continuation=label)))
 
     def warm_up(self) -> None:
         """A GPU compiles kernels on their first use. A search would take that time for the model's speed."""
@@ -67,7 +62,8 @@ class LocalEngine(LocalCounter, SteppedEngine):
         jobs = []
         for place, request in enumerate(requests):
             continuation = self.chat.encode_continuation(request) if call == "score" else ()
-            jobs.append(EncodedRequest(place, request, self.chat.encode(request), continuation))
+            bias = logit_bias(request.bias, self.label_tokens) if request.bias else {}
+            jobs.append(EncodedRequest(place, request, self.chat.encode(request), continuation, (), bias))
         yield {job.place: TOO_LONG for job in jobs if job.length > self.context}
         runnable = [job for job in jobs if job.length <= self.context]
         # Proposals take the most steps, so they start first. Jobs with one prefix run together.
@@ -83,7 +79,7 @@ class LocalEngine(LocalCounter, SteppedEngine):
             if not job.request.labels:
                 expanded.append(job)
                 continue
-            scores = LabelScores(job, LabelTree(list(map(self._label_ids, job.request.labels))))
+            scores = LabelScores(job, tree_of(job.request.labels, self.label_tokens))
             for number, fork in enumerate(scores.tree.forks):
                 forks[place := first_place + len(forks)] = scores, number
                 prompt = job.prompt + fork.prefix

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from see_local.program import InputError, Reply, Request, ToolSupport, Watch, unwatched
+from see_local.program.labels import Tokens
 from see_local.program.requests import ABILITIES, Ability, Call, Generating
 
 
@@ -17,7 +18,6 @@ class ModelInfo:
     name: str
     context: int
     kind: Literal["chat", "infill", "completion"] = "chat"
-    can_think: bool = False
 
     def require_chat(self, use: str) -> None:
         if self.kind != "chat":
@@ -51,6 +51,9 @@ class Engine(TokenCounter, Generating, Protocol):
     def tool_support(self) -> ToolSupport:
         """The engine writes out as text whatever the chat template has no place for."""
 
+    def label_tokens(self, label: str) -> Tokens:
+        """A label's token ids, where it follows other text."""
+
     def score(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         """Give the log-probability of each request's continuation, summed over its tokens."""
 
@@ -68,6 +71,7 @@ class BatchCalls(ABC):
 
     has_system_turn = True
     tool_support: Callable[[], ToolSupport] = ToolSupport
+    label_tokens: Callable[[str], Tokens] = staticmethod(lambda label: ())
 
     def generate(self, requests: Sequence[Request], watch: Watch = unwatched) -> list[Reply]:
         return self._call("generate", requests, watch)

@@ -208,6 +208,7 @@ class VllmEngine(LocalEngine):
             temperature=request.temperature,
             seed=request.seed if request.temperature and self._seeds_each_request else None,
             stop=list(request.stop),
+            logit_bias=dict(job.logit_bias) or None,
             logprobs=0 if request.wants_logprob else None,
             stop_token_ids=sorted(self.chat.end_tokens),
             structured_outputs=StructuredOutputsParams(**grammar) if grammar else None,

@@ -17,7 +17,7 @@ from see_local.program import MAIN, Decoding, Prediction, Program, Prompt, Row
 from see_local.program.kinds.adaptive import Adaptive
 from see_local.program.retrieval.bank import Bank, Floats
 from see_local.program.retrieval.lookup import ALWAYS, Calibration, Lookup, TagCalibration
-from see_local.scoring import Evaluator, ProgramAndRow, Scores
+from see_local.scoring import Evaluator, ProgramAndRow, Scores, Statistics
 
 FEW_LABELS = 12  # With no more than these, all are scored.
 SHORTEST_LIST, COVERED = 4, 0.98  # A shortlist has the right label for this share of rows.
@@ -34,6 +34,7 @@ FEWEST_ROWS = 32  # To calibrate on, however sure of them the classifier is.
 class Calibrated(NamedTuple):
     calibration: Calibration
     score: float  # The geometric mean of the right answer's probability, less a penalty for the fit.
+    chances: Mapping[Row, float] = {}  # That probability on each row.
 
 
 def classifier_alone(bank: Bank, decoding: Decoding) -> Program:
@@ -104,7 +105,8 @@ def calibrate(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrat
     reach = min(LONGEST_REACH, float(swing / max(1e-3, classifier_weight)))
     weights = float(classifier_weight), float(model_weight)
     calibration = Calibration(labels.shape[1], *weights, tuple(bias.tolist()), reach)
-    return Calibrated(calibration, float(np.exp(-fit.loss / max(1, right.any(axis=1).sum()))))
+    score = float(np.exp(-fit.loss / max(1, right.any(axis=1).sum())))
+    return Calibrated(calibration, score, dict(zip(read, fit.chances, strict=True)))
 
 
 def _calibrate_tags(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Calibrated:
@@ -118,11 +120,12 @@ def _calibrate_tags(lookup: Lookup, predictions: Mapping[Row, Prediction]) -> Ca
     signals = (np.stack([priors, own, np.ones_like(priors)], axis=1) for own in (named, np.zeros_like(named)))
     fit, alone = (fit_logistic(each, right, ASSUMED_FOR_TAGS) for each in signals)
     score = float(np.exp(-fit.loss / len(predictions)))
+    chances = dict(zip(predictions, fit.chances.reshape(right.shape).prod(axis=1), strict=True))
     if alone.loss - fit.loss < LEAST_EVIDENCE:
-        return Calibrated(_without_model(bank), score)
+        return Calibrated(_without_model(bank), score, chances)
     _, weight, bias = fit.weights.tolist()
     threshold = float(bank.fit.threshold)
-    return Calibrated(TagCalibration(len(bank.labels), 1, weight, (bias,), weight, threshold), score)
+    return Calibrated(TagCalibration(len(bank.labels), 1, weight, (bias,), weight, threshold), score, chances)
 
 
 def _without_model(bank: Bank) -> Calibration:
@@ -149,6 +152,10 @@ class CalibratedScores(Scores):
 
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         return self._fit(program, list(rows)).score
+
+    def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
+        chances = self._fit(program, rows := list(rows)).chances
+        return np.array([chances.get(row, 0) for row in rows], float)
 
     def finished(self, program: Program, rows: Iterable[Row]) -> Program:
         """If it was scored on none of the rows, the classifier answers alone."""

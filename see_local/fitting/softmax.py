@@ -21,6 +21,7 @@ class Softmax(NamedTuple):
     weights: Floats
     bias: Floats  # For each label.
     loss: float  # Summed over the rows, with the penalty for departing from what was assumed.
+    chances: Floats  # Of each row's right options.
 
 
 def fit_logistic(signals: Floats, right: NDArray[np.bool_], assumed: list[Weight]) -> Softmax:
@@ -35,7 +36,7 @@ def fit_softmax(
     signals: Floats, labels: Integers, right: NDArray[np.bool_], assumed: list[Weight], bias_deviation: float
 ) -> Softmax:
     """`signals` is (rows, signals, options). `labels` names each row's options, of which some are `right`."""
-    answerable, count = right.any(axis=1), int(labels.max(initial=0)) + 1
+    answerable, count = np.asarray(right.any(axis=1)), int(labels.max(initial=0)) + 1
     signals, labels, right = signals[answerable], labels[answerable], right[answerable]
     bias = Weight(0, bias_deviation, None) if bias_deviation else Weight(0, 1)
     means, deviations, bounds = zip(*assumed, *[bias] * count, strict=True)
@@ -52,4 +53,6 @@ def fit_softmax(
         return value, slope + distance / deviations
 
     found = scipy.optimize.minimize(loss, means, jac=True, bounds=[(least, None) for least in bounds])
-    return Softmax(found.x[: len(assumed)], found.x[len(assumed) :], float(found.fun))
+    (weights, biases), chances = np.split(found.x, [len(assumed)]), np.zeros(len(answerable))
+    chances[answerable] = np.exp(log_softmax(weights @ signals + biases[labels])).sum(axis=1, where=right)
+    return Softmax(weights, biases, float(found.fun), chances)

@@ -89,14 +89,21 @@ class Entry:
             else:
                 tokens = limit or min(REASONING_TOKENS["thinking"], engine.context // 2)
                 program = program.edited(program.last, reasoning=Reasoning("thinking", tokens))
-        if lookup and lookup.calibration and program.needs_model:
-            if "score" in engine.lacks and not lookup.bank.has_tags:
-                fault = "The server can't give each label's probability, which this program needs."
-                remedy = "Use vLLM. Or pass --prompt classifier, which needs no language model."
-                raise InputError(f"{fault} {remedy}")
-            if not self.job.model.is_served and self.job.model.model != self.own_model:
-                caveat = f"This program was calibrated for {self.own_model}, and may suit no other."
-                emit(Note(caveat, warning=True))
+        is_calibrated = lookup and lookup.calibration and program.needs_model
+        if lookup and is_calibrated and "score" in engine.lacks and not lookup.bank.has_tags:
+            fault = "The server can't give each label's probability, which this program needs."
+            remedy = "Use vLLM. Or pass --prompt classifier, which needs no language model."
+            raise InputError(f"{fault} {remedy}")
+        if program.bias and "bias" in engine.lacks and self.job.task.options.constraint != "none":
+            fault = "The server can't apply a label bias, which this prompt was scored with."
+            raise InputError(f"{fault} Use vLLM or llama.cpp, or run `optimize` on this server.")
+        is_other_model = not self.job.model.is_served and self.job.model.model != self.own_model
+        if is_other_model and (is_calibrated or program.bias):
+            emit(
+                Note(
+                    f"This program was calibrated for {self.own_model}, and may suit no other.", warning=True
+                )
+            )
         self.program = program
         return metric
 

@@ -15,6 +15,7 @@ from see_local.core.task import Task
 from see_local.data.splits import split_off_dev, stratified
 from see_local.data.writers import Labelled, Writer
 from see_local.engines import Engine, Journal, JournaledEngine, Middleware, WithFunctions
+from see_local.fitting.bias import label_tokens
 from see_local.job.job import Job
 from see_local.job.testing import announce_price, run_test_pass
 from see_local.program import KEPT_FROM_THINKING, Record, Reply, Request, Row, ToolSupport, Watch
@@ -134,6 +135,7 @@ def _with_engine(manifest: Manifest, task: Task, search: Search) -> Manifest:
         decoding=manifest.decoding or decoding,
         has_system_turn=engine.has_system_turn,
         tool_support=support,
+        label_tokens=label_tokens(decoding, engine) if search.fits_bias else {},
         findings=tuple(dict.fromkeys([*manifest.findings, *too_long])),
     )
 

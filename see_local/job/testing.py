@@ -19,12 +19,11 @@ from see_local.engines import WithLogprobs
 from see_local.fitting.calibration import classifier_alone, model_share
 from see_local.job.inheriting import with_examples_from
 from see_local.program import Exchange, Program, Request, Row
-from see_local.runs.folder import CANDIDATES, VERDICT, RunFolder
-from see_local.runs.records import candidates_record, verdict_record
+from see_local.runs.folder import VERDICT, RunFolder
+from see_local.runs.records import verdict_record
 from see_local.scoring import Contenders, Evaluator, TestPass
-from see_local.search.ledger import Draft
 from see_local.search.state import Search, searched_part
-from see_local.search.steps.costs import shortest
+from see_local.search.steps.shortening import shortest
 
 FEWEST_TEST_ROWS = 20
 MARGIN = 0.9  # Of a limit, since the price is an estimate.
@@ -32,21 +31,10 @@ FOLDS, BATCHES_APART = 3, 10**7
 
 
 def contenders(search: Search) -> Contenders:
-    return Contenders(search.incumbent, search.best.program, shortest(search).program, search.reference())
-
-
-def race_reference(search: Search, evaluator: Evaluator) -> None:
-    """If the budget had no room for the reference, it meets the winner now, on the same dev rows."""
-    reference, pool, ledger = search.reference(), search.pool, search.ledger
-    known = ledger.candidates.get(reference)
-    may_win = search.method.tries_reference and search.settings.reasoning != "on"
-    if may_win and pool.members and (not known or known in ledger.waiting):
-        search.emit(Activity("Scoring the reference on the dev rows"))
-        evaluator.run([reference], [*pool.rows, *pool.must_pass])
-        search.evaluator.cells[reference].update(evaluator.cells[reference])
-        pool.admit([candidate := known or ledger.add(Draft(reference, (search.start,), move="reference"))])
-        if pool.best == candidate:
-            ledger.record_leader(candidate, pool.score(candidate), len(pool.rows), improved=True)
+    best, short = (
+        search.pool.scores.finished(each.program, search.dev) for each in (search.best, shortest(search))
+    )
+    return Contenders(search.current, best, short, search.reference())
 
 
 def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
@@ -73,16 +61,13 @@ def announce_price(search: Search, rows: int, embedding: float) -> None:
 
 
 def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolder) -> TestPass:
-    emit, began = search.emit, search.clock()
+    emit = search.emit
     evaluator = Evaluator(WithLogprobs(search.journaled), search.grading.metric, search.refusals)
-    race_reference(search, evaluator)
-    spent = search.clock() - began
-    folder.write(CANDIDATES, candidates_record(search, task))
     emit(Activity("Testing"))
     test = replace(final_test(search, evaluator, task), tries=folder.manifest().tries)
     if task.is_cross_validated:
         test = _cross_validated(test, search, task)
-    test = _within_limit(test, search, embedding, spent)
+    test = _within_limit(test, search, embedding)
     test.score_main(emit)
     folder.write(VERDICT, record := verdict_record(test))
     emit(VerdictSaved(record))
@@ -97,16 +82,18 @@ def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolde
     return test
 
 
-def _within_limit(test: TestPass, search: Search, embedding: float, spent: float) -> TestPass:
+def _within_limit(test: TestPass, search: Search, embedding: float) -> TestPass:
     """The seed alone fixes the order in which rows are taken, so no reply can affect which are tested."""
     search.budget.calibrate()
     shares, emit = {program: model_share(program) for program in test.programs}, search.emit
 
     def price(rows: int | None) -> float:
         """In seconds, for that many test rows and at most as many dev rows, or else for all."""
-        seconds, tested = spent, len(test.test[:rows])
+        seconds, tested = 0.0, len(test.test[:rows])
         for program, share in shares.items():
-            dev = search.evaluator.unscored(program, test.dev[:rows]) if program in test.programs[:3] else ()
+            dev = test.dev[:rows] if program in test.programs[:3] else ()
+            # The search's own replies serve again, unless they were readings of the labels.
+            dev = dev if search.fits_bias else search.evaluator.unscored(program, dev)
             seconds += search.budget.seconds(program, share * (tested + len(dev)))
         return tested * embedding + seconds
 
@@ -160,8 +147,7 @@ def _cross_validated(test: TestPass, search: Search, task: Task) -> TestPass:
         rest = searched_part(replace(task, train=tuple(train), dev=tuple(dev or train), must_pass=()))
         own = replace(search, settings=settings, task=rest, emit=ignore, first_batch=number * BATCHES_APART)
         own.run()
-        race_reference(own, test.evaluator)
-        baseline = with_examples_from(search.incumbent, others)
+        baseline = with_examples_from(search.current, others)
         found |= dict.fromkeys(fold, contenders(own)._replace(baseline=baseline))
     programs = (
         OutOfFold(final.prompts, final.decoding, final, {row: found[row][role] for row in found})

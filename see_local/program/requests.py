@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, Self, get_args
 
+from .labels import Bias
 from .prompts.messages import Message
 
 TASK_MODEL = ""
 
 ConstraintKind = Literal["choice", "json", "regex"]
 PrefilledKind = Literal["prefilled choice", "prefilled json", "prefilled regex"]
-Ability = ConstraintKind | PrefilledKind | Literal["prefill", "score"]
+Ability = ConstraintKind | PrefilledKind | Literal["prefill", "score", "bias"]
 ABILITIES: dict[Ability, str] = {
     "choice": "constrain a reply to a list of labels",
     "json": "constrain a reply to a schema",
@@ -21,6 +22,7 @@ ABILITIES: dict[Ability, str] = {
     "prefilled json": "constrain a prefilled reply to a schema",
     "prefilled regex": "constrain a prefilled reply to tags",
     "score": "give the probability of an answer or a label",
+    "bias": "apply a label bias",
 }
 PREFILLED: dict[Ability, Ability] = dict(zip(get_args(ConstraintKind), get_args(PrefilledKind), strict=True))
 
@@ -37,6 +39,10 @@ class Constraint(NamedTuple):
     @classmethod
     def to_schema(cls, schema: Mapping[str, Any]) -> Self:
         return cls("json", json.dumps(schema))
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return tuple(json.loads(self.text)) if self.kind == "choice" else ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Request:
     labels: tuple[str, ...] = ()
     thinking: bool = False  # Whether the model's own thinking mode is on.
     tools: str = ""  # That the model is offered, as JSON.
+    bias: Bias = ()  # For the constraint's choices.
     source: str = field(default="", compare=False)  # Of the row that a user's function is called on.
     lead: int = field(default=0, compare=False)  # Characters of the last message that other requests share.
     wants_logprob: bool = field(default=False, compare=False)  # Of the reply, if the engine can give it.
@@ -70,9 +77,10 @@ class Request:
         if self.labels:
             return ["score"]
         constraints: list[Ability] = [self.constraint.kind] if self.constraint else []
+        needs: list[Ability] = [*constraints, "bias"] if self.bias else constraints
         if self.purpose == "propose" or not self.prefill:
-            return constraints
-        return [*constraints, "prefill", *(PREFILLED[kind] for kind in constraints)]
+            return needs
+        return [*needs, "prefill", *(PREFILLED[kind] for kind in constraints)]
 
 
 def row_text(request: Request) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer
+from pydantic import Field, PlainSerializer
 
 from see_local.core.files import sha256
 from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
@@ -58,6 +58,7 @@ class Manifest(Strict):
     decoding: Annotated[Decoding, PlainSerializer(Decoding.to_json)] | None = None
     has_system_turn: bool = True
     tool_support: ToolSupport = ToolSupport()
+    label_tokens: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # For a label bias.
 
     @property
     def code_flags(self) -> list[str]:

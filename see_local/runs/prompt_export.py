@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from see_local.program import MAIN, Columns, Decoding, Message, Prompt, Reasoning, Request, Static, normalize
 from see_local.program.errors import InputError
 from see_local.program.export import Export
+from see_local.program.labels import Bias, LabelTree, logit_bias
 from see_local.program.prompts import markup
 from see_local.program.prompts.messages import read_turns, rendered, template_options
 from see_local.program.prompts.tools import functions_in, tools_of
@@ -48,6 +49,10 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
     follow_up = None
     if prompt.reasoning:  # The turn that gets the answer, if the reasoning doesn't end in a valid one.
         follow_up = {"message": FOLLOW_UP, **_generation(decoding.request(Prompt(), ()), decoding.extraction)}
+    generation = _generation(request, (AFTER_REASONING if prompt.reasoning else ()) + decoding.extraction)
+    if tokens := {label: manifest.label_tokens[label] for label, _ in request.bias}:
+        generation["sampling"]["logit_bias"] = logit_bias(request.bias, tokens.__getitem__)
+        generation["label_tokens"] = tokens
     return {
         "format": FORMAT,
         "model": export.model,
@@ -65,7 +70,7 @@ def export_messages(export: Export, manifest: Manifest, has_own_tools: bool = Fa
         "tools_are_listed": bool(request.tools and not tools),
         "tool_descriptions": dict(prompt.descriptions),
         "prefill": request.prefill,
-        **_generation(request, (AFTER_REASONING if prompt.reasoning else ()) + decoding.extraction),
+        **generation,
         "follow_up": follow_up,
         "seen": export.seen,
     }
@@ -89,7 +94,10 @@ def _generation(request: Request, extraction: Extraction) -> dict[str, Any]:
 
 def export_text(export: Export) -> str:
     """The prompts for reading. One message is shown as it is, and several each under their role."""
-    if (program := export.program).is_one_prompt:
+    if (program := export.program).bias:
+        fault = "This prompt was scored with a label bias, and text can't hold one."
+        raise InputError(f"{fault} Use --format messages, or read it in `see-local report`.")
+    if program.is_one_prompt:
         return _as_text(only_template(export), program.prompts[MAIN], export.columns.history)
     return "\n\n".join(
         f"=== {name}\n{_as_text(request, program.prompts[name], None) if request else '(your function)'}"
@@ -156,7 +164,18 @@ def from_messages(stored: Stored) -> Export:
     # With `tools`, it is those that hold the descriptions, and that a user would edit.
     prompt = prompt.with_descriptions({} if tools else stored.get("tool_descriptions", {}))
     facts = {name: stored[name] for name in ("model", "metric", "seen") if name in stored}
-    return Export(Static.of(prompt, decoding), columns_of(stored, inputs, history), **facts)
+    program = Static({MAIN: prompt}, decoding, bias=_bias(first.get("logit_bias"), stored))
+    return Export(program, columns_of(stored, inputs, history), **facts)
+
+
+def _bias(by_token: Stored | None, stored: Stored) -> Bias:
+    """From what is sent, so that an edit counts."""
+    if not by_token:
+        return ()
+    tokens, values = stored["label_tokens"], {int(token): float(each) for token, each in by_token.items()}
+    if unknown := values.keys() - {token for own in tokens.values() for token in own}:
+        raise ValueError(f"the token {min(unknown)} has a logit_bias, and is not among its label_tokens")
+    return tuple(zip(tokens, LabelTree(list(tokens.values())).label_bias(values), strict=True))
 
 
 def columns_of(stored: Stored, inputs: Sequence[str], history: str | None) -> Columns:

@@ -73,6 +73,7 @@ def result_record(
 
     def tested(program: Program) -> dict[str, Any]:
         stored = program.to_json() | {"prompt": program.prompts[program.last].to_json()}
+        stored["bias"] = dict(program.bias) or None
         if lookup := program.lookup:
             stored["adaptive"] |= banked(lookup.bank) | {
                 "model_share": fmean(cell.prediction.used_model for cell in test.cells(program)),
@@ -89,7 +90,7 @@ def result_record(
         }
 
     def selected(program: Program) -> dict[str, Any]:
-        candidate = search.ledger.candidates.get(program.shipped, search.start)
+        candidate = search.ledger.candidates.get(replace(program.shipped, bias=()), search.start)
         return {"id": candidate.id, **tested(program), "dev": test.evaluator.score(program, test.dev)}
 
     (baseline, best, short, reference), verdict = test.programs, test.verdict()

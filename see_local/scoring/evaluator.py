@@ -14,6 +14,10 @@ from see_local.data.splits import grouped
 from see_local.engines import Engine
 from see_local.program import LimitReached, Prediction, Program, Request, Row, Status, run_together
 from see_local.scoring.metrics.base import Case, Grade, Metric, Statistics
+from see_local.scoring.stats import Gain, paired_gain
+
+# A search acts on far less evidence than a verdict, since a wrong step costs it little.
+SEARCH_ALPHA = 0.5
 
 ProgramAndRow = tuple[Program, Row]
 
@@ -62,6 +66,26 @@ class Scores(ABC):
     def finished(self, program: Program, rows: Iterable[Row]) -> Program:
         """The program as it is shipped, with whatever is fitted to its scores on those rows."""
         return program
+
+    def values(self, program: Program, rows: Sequence[Row]) -> Statistics:
+        """One for each row, whose mean is the score. A score such as F1 takes only its spread from them."""
+        vector = self.vector(program, rows)
+        return vector + (self.score(program, rows) - float(vector.mean()))
+
+    def signal(self, program: Program, rows: Sequence[Row]) -> Statistics:
+        """What a search compares on each row."""
+        return self.values(program, rows)
+
+    def merit(self, program: Program, rows: Sequence[Row]) -> float:
+        """What a search ranks by. Rounding errors break no ties."""
+        return round(float(self.signal(program, rows).mean()), 9)
+
+    def gain(self, new: Program, old: Program, rows: Sequence[Row], alpha: float = SEARCH_ALPHA) -> Gain:
+        return paired_gain(self.signal(old, rows)[:, None], self.signal(new, rows)[:, None], alpha=alpha)
+
+    @abstractmethod
+    def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
+        """Each row's own score. This is SEE's performance vector."""
 
     @abstractmethod
     def _compute(self, jobs: list[ProgramAndRow]) -> None:
@@ -150,7 +174,6 @@ class Evaluator(Scores):
         return self.metric.aggregate(self.statistics(program, rows))
 
     def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
-        """SEE's performance vector."""
         return self.statistics(program, rows)[:, 0]
 
     def output_tokens(self, program: Program, rows: Iterable[Row]) -> float:
@@ -183,6 +206,9 @@ class Likelihood(Scores):
     def score(self, program: Program, rows: Iterable[Row]) -> float:
         values = [value for row in rows if (value := self.cells[program][row]) is not None]
         return fmean(values) if values else float("-inf")
+
+    def vector(self, program: Program, rows: Iterable[Row]) -> Statistics:
+        return np.array([self.cells[program][row] or 0 for row in rows], float)
 
     def _request(self, program: Program, row: Row) -> Request:
         asked = program.requests(row)[0]

@@ -1,6 +1,6 @@
 """The record of a search: each candidate with its parents and its move, and what each move has yielded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -59,6 +59,7 @@ class Draft:
     name: str = ""  # Of the prompt that it changes, if that is one.
     edits: tuple[Edit, ...] = ()
     move: str = ""
+    shown: tuple[Row, ...] = ()  # The train rows that go with its edits.
 
     def asking(self, **changes: Any) -> Self:
         """With these changes to each edit's request."""
@@ -105,7 +106,8 @@ class Ledger:
         self._settled = 0  # How many candidates there were when the last round ended.
         self.phase = 0
         self.candidates: dict[Program, Candidate] = {}
-        self.proposed: Counter[str] = Counter()  # This and the next two are by move.
+        self.proposed: Counter[str] = Counter()  # This and the next three are by move.
+        self.spent: dict[str, float] = defaultdict(float)  # As a share of the budget.
         self.survived: Counter[str] = Counter()
         self.improved: Counter[str] = Counter()
         self.changed: Counter[str] = Counter()  # Drafts in rounds, by the name of their prompt.
@@ -114,6 +116,7 @@ class Ledger:
         self.last_round: list[Candidate] = []
         self.history: list[Standing] = []
         self.trials: list[ReasoningTrial] = []
+        self.has_run_short = False  # Whether a draft has been turned down for its price.
         self.warnings: list[str] = []  # For the summary.
 
     @property
@@ -123,6 +126,11 @@ class Ledger:
 
     def latest(self, count: int) -> list[Candidate]:
         return list(self.candidates.values())[-count:] if count else []
+
+    def plan(self, draft: Draft, price: float) -> None:
+        self.proposed[draft.move] += 1
+        self.spent[draft.move] += price
+        self.changed[draft.name] += 1
 
     def add(self, draft: Draft) -> Candidate:
         number, tokens, seconds = len(self.candidates), self._tokens(draft.program), self._clock()
@@ -140,13 +148,12 @@ class Ledger:
         self.rounds[self.phase] += 1
         self.last_round, self._settled = self.waiting, len(self.candidates)
 
-    def record_leader(self, leader: Candidate, score: float, dev_rows: int, improved: bool) -> None:
-        self.improved[leader.move] += improved
+    def record_leader(self, leader: Candidate, score: float, dev_rows: int) -> None:
         self.history.append(Standing(self._clock(), self.phase, leader.id, score, dev_rows))
 
-    def expected_gain(self, move: str) -> float:
-        """The expected value of one more draft from a move. It falls with each draft that fails."""
-        return (1 + self.survived[move] + 2 * self.improved[move]) / (1 + self.proposed[move])
+    def cost_of_a_gain(self, move: str) -> tuple[float, int]:
+        """Each move starts with one gain to its credit. Where work has no price, its drafts are counted."""
+        return self.spent[move] / (1 + self.improved[move]), self.proposed[move]
 
     def yields(self) -> tuple[Yield, ...]:
         usable = Counter(candidate.move for candidate in self.candidates.values())

@@ -12,8 +12,8 @@ from see_local.engines import Auxiliaries, ModelInfo
 from see_local.program import Decoding, Program, Prompt
 from see_local.program.requests import Ability
 from see_local.program.retrieval.bank import Bank
+from see_local.search.filters import NO_FILTER, Filter
 from see_local.search.ledger import Draft
-from see_local.search.pool import NO_FILTER, Filter
 
 if TYPE_CHECKING:
     from see_local.search.state import Search
@@ -73,13 +73,13 @@ class Method:
     # With any such steps, the phases after the first repeat for as long as they find new candidates.
     between_cycles: Sequence[Step] = ()
     between_rounds: Sequence[Step] = ()
-    last_steps: Sequence[Step] = ()  # They run even when a limit ends the search, so they make no requests.
+    last_steps: Sequence[Step] = ()  # They run even when a limit has ended the search.
     filter: Filter = NO_FILTER  # Drops weak candidates before they are scored on all the dev rows.
     by_likelihood: bool = False  # Whether the right answer's log-probability ranks them, and not the metric.
     # Further reasons to discard a program:
     checks: Mapping[str, Callable[["Search", Program], bool]] = field(default_factory=dict)
     edits_long_wording: bool = False  # A line at a time, and so leaves out the moves that rewrite it whole.
-    tries_reference: bool = False  # Whether the reference may win, even if the budget can't pay for it.
+    fits_bias: bool = False  # Whether each program gets a label bias, where the task and engine allow one.
     recent_parents: int = 0  # How many of the latest candidates outside the pool may be fused with members.
     # Known before the search starts:
     program: Callable[[Task, Decoding], Program] = as_written  # The baseline.

@@ -3,8 +3,8 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
@@ -13,22 +13,25 @@ from see_local.core.events import Emit, Leader, RoundEnded, RoundStarted, ignore
 from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
 from see_local.data.splits import covering_order, sample_by_answer, stratified
-from see_local.engines import Auxiliaries, JournaledEngine, MeteredEngine, SharedBatches
+from see_local.engines import Auxiliaries, JournaledEngine, MeteredEngine
+from see_local.fitting.bias import BiasedEvaluator, ReadingLabels, can_fit_bias
 from see_local.fitting.calibration import CalibratedScores, split_by_doubt
 from see_local.program import REASONING_TOKENS, LimitReached, Program, Prompt, Reasoning, ReasoningMode, Row
 from see_local.program.retrieval.bank import Bank
 from see_local.scoring import Evaluator, Grading, Likelihood, Refusals, Scores, outlier_size
-from see_local.search.budget.pricing import Budget, Sizer
+from see_local.search.budget.pricing import Budget
+from see_local.search.budget.sizer import Sizer
+from see_local.search.filters import FEW_ROWS
 from see_local.search.ledger import Candidate, Draft, Ledger
 from see_local.search.mistakes import Mistakes, Traces
-from see_local.search.pool import FIRST_RUNG, SMALL_SET, Pool
+from see_local.search.pool import Pool
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.recipe import Method, Step, Stop
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
-FEWEST_PAIRS, MOST_PAIRS = 5, 12
-LONGEST_TRIAL = 0.12  # The share of the budget that one program may take to reach a race's first rung.
-AMPLE_SETS = 2  # Beyond this many small sets, more examples add little, and that share is halved.
+SMALL_SET = 8  # The fewest examples that settle a model's format.
+MOST_PAIRS = 12  # That a proposer is shown. APE shows five, and more only serve to show each label.
+LARGEST_SHARE = 1 / 3  # Of the budget, that one program may take.
 
 
 def searched_part(task: Task) -> Task:
@@ -51,7 +54,7 @@ class Search:
     bank: Bank | None = None  # Every task with labels has one.
     auxiliaries: Auxiliaries = field(default_factory=dict)
     clock: Callable[[], float] = time.monotonic
-    evaluator_type: type[Evaluator] = Evaluator
+    evaluator_type: type[Evaluator] | None = None  # In place of the one that suits the task.
     first_batch: int = 0  # Its number in the journal.
 
     def __post_init__(self) -> None:
@@ -65,15 +68,17 @@ class Search:
         self.reasoning = self._ways_to_reason()
         if self.journaled.always_thinks:
             self.baseline = self._adopted(self.baseline, self.baseline.prompts)
-        self.incumbent = self.baseline  # What the winner must beat.
+        self.current = self.baseline  # What the user ships today, and the verdict compares the winner with.
         start = method.with_bank(self, self.bank) if method.with_bank and self.bank else self.baseline
         calibration = start.lookup and start.lookup.calibration
         self.calibrates = bool(calibration)
         self._choose_rows()
 
         self.engine = MeteredEngine(self.journaled, settings.limits, self.emit, self.clock, self.first_batch)
-        self._shared = SharedBatches(self.engine)
-        self.evaluator = evaluator = self.evaluator_type(self._shared, metric, self.refusals)
+        self.fits_bias = method.fits_bias and can_fit_bias(self.baseline, self.engine, self.dev)
+        kind = self.evaluator_type or (BiasedEvaluator if self.fits_bias else Evaluator)
+        engine = ReadingLabels(self.engine) if self.fits_bias else self.engine
+        self.evaluator = evaluator = kind(engine, metric, self.refusals)
         self.ledger = Ledger(self.sizer.length, lambda: self.engine.seconds)
         self.start = self.ledger.add(Draft(self._adopted(start, start.prompts), move="baseline"))
         scores: Scores = CalibratedScores(evaluator) if calibration else evaluator
@@ -103,20 +108,20 @@ class Search:
 
     def pairs(self) -> list[Row]:
         """A few train rows, or one for each label if there are more labels than that."""
-        return self.covering_order()[: min(MOST_PAIRS, max(FEWEST_PAIRS, self._labels_to_show))]
+        return self.covering_order()[: min(MOST_PAIRS, max(5, self._labels_to_show))]
 
-    def grown(self, program: Program, name: str, most: int, rows: Sequence[Row] | None = None) -> Program:
-        """The program with as many examples added to one prompt as the limits and the budget allow."""
-        own = program.prompts[name].examples
-        offered = list(dict.fromkeys([*own, *self.covering_order(rows)]))
-        examples = self.sizer.fitting(program, name, offered, most)
-        while len(examples) > max(2, len(own)):
-            grown = program.edited(name, examples=examples)
-            trial = self.budget.prefix(grown, [program]) + self.budget.rows(grown, FIRST_RUNG)
-            if trial <= LONGEST_TRIAL / (2 if len(examples) > AMPLE_SETS * self.small_set else 1):
-                break
-            examples = examples[: len(examples) * 7 // 8]
-        return program.edited(name, examples=examples)
+    def affordable(self, program: Program, name: str, examples: tuple[Row, ...]) -> Program:
+        """With as many of these examples in one prompt as the budget can pay to score."""
+
+        def price(count: int) -> float:
+            shown = program.edited(name, examples=examples[:count])
+            return self.budget.prefix(shown) + self.budget.rows(shown, max(FEW_ROWS, len(self.pool.rows)))
+
+        fewest = max(2, len(program.prompts[name].examples))
+        count = len(examples)
+        while count > fewest and price(count) > LARGEST_SHARE:
+            count = count * 7 // 8
+        return program.edited(name, examples=examples[: max(fewest, count)])
 
     def continue_from(self, stored: Mapping[str, Any]) -> None:
         """Make an earlier run's program the one to beat, within this run's limits."""
@@ -129,7 +134,7 @@ class Search:
         for name in program.prompts if self.settings.reasoning == "off" else ():
             program = program.with_prompt(name, program.prompts[name].with_reasoning(None))
         fitted = self.sizer.filled(program, program.last, program.prompts[program.last].examples)
-        self.incumbent = program if self.sizer.fits(program) else fitted
+        self.current = program if self.sizer.fits(program) else fitted
 
     def run(self, earlier: Iterable[Mapping[str, Any]] = ()) -> str:
         """Search from the start and from an earlier run's stored prompts, and return the stop reason."""
@@ -139,7 +144,9 @@ class Search:
             if self.sizer.fits(program) and program not in self.ledger.candidates:
                 self.ledger.add(Draft(program, move="earlier run"))
         stop_reason = self._run_cycles()
-        self.take(self.method.last_steps)
+        for step in self.method.last_steps:
+            with suppress(LimitReached):
+                step(self)
         return stop_reason
 
     def take(self, steps: Iterable[Step]) -> None:
@@ -155,65 +162,71 @@ class Search:
         return self.enter(drafts)
 
     def enter(self, drafts: Sequence[Draft]) -> list[Candidate]:
-        with self.writing(drafts) as entered:
-            return entered
-
-    @contextmanager
-    def writing(self, drafts: Sequence[Draft]) -> Iterator[list[Candidate]]:
-        """The drafts are written in whatever batches are scored meanwhile. The list is filled at the end."""
-        written, entered = list[Draft](), list[Candidate]()
-        with self._shared.adding(self.proposers.write(drafts, written, self.ledger.discarded)):
-            yield entered
-        for draft in written:
+        """Have the drafts written. Those that are usable become candidates."""
+        entered = []
+        for draft in self.proposers.write(drafts):
             if flaw := "repeat" if draft.program in self.ledger.candidates else self.flaw(draft.program):
                 self.ledger.discarded[flaw] += 1
             else:
                 entered.append(self.ledger.add(draft))
+        return entered
 
     def flaw(self, program: Program) -> str | None:
         if not self.sizer.fits(program):
             return "too_long"
         return next((name for name, check in self.method.checks.items() if check(self, program)), None)
 
-    def select(self, challengers: Sequence[Candidate], rows: Sequence[Row] = ()) -> bool:
-        """Filter the challengers on the rows in this order or a new one, and end the round with the rest."""
-        programs, rows = [each.program for each in challengers], rows or stratified(self.pool.rows, self.rng)
-        passed = self.method.filter.for_pool(self.pool).run(self.pool.scores, programs, rows)
+    def select(self, challengers: Sequence[Candidate]) -> bool:
+        """Filter the challengers on the rows in a new order, and end the round with the rest."""
+        pool, programs = self.pool, [each.program for each in challengers]
+        # While the pool has room, a weaker candidate may still be the parent of a better one.
+        filter = self.method.filter.against(pool.best.program if len(pool.members) >= pool.size else None)
+        passed = filter.run(pool.scores, programs, stratified(pool.rows, self.rng))
         return self.end_round([self.ledger.candidates[program] for program in passed])
 
     def end_round(self, challengers: Sequence[Candidate]) -> bool:
-        """Pool the challengers with the members, keep the best, and say whether the best score rose."""
-        pool, ledger = self.pool, self.ledger
-        before = pool.score(pool.best) if pool.members else -math.inf
+        """Pool the challengers with the members, keep the best, and say whether one beat the leader."""
+        pool, ledger, leaders = self.pool, self.ledger, self.pool.members[:1]
         pool.admit(challengers)
-        improved = pool.score(pool.best) > before
+        improved = all(pool.beats(pool.best, leader) for leader in leaders)
+        ledger.improved[pool.best.move] += improved
         ledger.end_round([member for member in pool.members if member in challengers])
-        ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows), improved)
+        self.announce_leaders()
+        return improved
+
+    def announce_leaders(self) -> None:
+        pool = self.pool
+        self.ledger.record_leader(pool.best, pool.score(pool.best), len(pool.rows))
         leaders = (
             Leader(each.id, each.prompts[self.last], each.move, pool.score(each), each.program.neighbours)
             for each in pool.members
         )
-        self.emit(RoundEnded(tuple(leaders), ledger.yields(), len(pool.rows)))
-        return improved
+        self.emit(RoundEnded(tuple(leaders), self.ledger.yields(), len(pool.rows)))
 
     def _run_cycles(self) -> str:
-        (first, *later), began = self.method.phases.values(), len(self.ledger.candidates)
+        (first, *later), ledger = self.method.phases.values(), self.ledger
+        began = len(ledger.candidates)
         try:
             self.take(first)
             for self.cycle in itertools.count(1):
-                known = len(self.ledger.candidates)
-                for self.ledger.phase, steps in enumerate(later, start=1):
+                known, ledger.has_run_short = len(ledger.candidates), False
+                for ledger.phase, steps in enumerate(later, start=1):
                     self.take(steps)
-                if not self.method.between_cycles or len(self.ledger.candidates) == known:
+                if not self.method.between_cycles:
                     break
                 self.take(self.method.between_cycles)
+                if len(ledger.candidates) == known:
+                    if ledger.has_run_short:
+                        return self.engine.tightest_limit
+                    break
         except Stop as stop:
             return str(stop)
         except LimitReached as limit:
-            self.pool.promote_unfinished(self.ledger, self.dev)
+            if self.pool.promote_unfinished(ledger.waiting, self.dev):
+                self.announce_leaders()
             return str(limit)
         has_text = self.proposers.written or not self.proposers.asked  # Changes of examples don't count.
-        is_barren = self.ledger.discarded and not (has_text and len(self.ledger.candidates) > began)
+        is_barren = ledger.discarded and not (has_text and len(ledger.candidates) > began)
         return "no_usable_proposal" if is_barren else "converged"
 
     def _choose_rows(self) -> None:

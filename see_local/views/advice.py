@@ -181,7 +181,11 @@ def rivals_ahead(result: dict[str, Any]) -> Iterator[str]:
 
 
 def adaptation(result: dict[str, Any]) -> str:
-    """What an adaptive winner does beyond its prompt."""
+    """What the winner does beyond its prompt."""
+    if bias := result["best"]["bias"]:
+        favoured, neglected = min(bias, key=bias.get), max(bias, key=bias.get)
+        lean = f"The model gives “{favoured}” too often and “{neglected}” too seldom"
+        return f"{lean}, so a label bias corrects it. Ship the two together."
     if not (own := result["best"].get("adaptive")):
         return ""
     count, share = own["neighbours"]["count"], own["model_share"]

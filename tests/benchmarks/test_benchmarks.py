@@ -5,6 +5,7 @@ import shutil
 import sys
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from scripted import INSTRUCTION
@@ -27,7 +28,8 @@ def run(monkeypatch, capsys):
 
     def run(name, *flags):
         monkeypatch.setattr(sys, "argv", [name, f"--results={FILE}", *map(str, flags)])
-        import_module(f"benchmarks.{name}").main()
+        with mock.patch.dict(variants.RECIPES):  # An ablation adds itself.
+            import_module(f"benchmarks.{name}").main()
         return capsys.readouterr().out
 
     return run
@@ -68,8 +70,8 @@ def test_the_comparison_is_recorded_and_not_run_again(run, engine, tickets):
     engine.requests.clear()
     assert run("quality.compare", *flags, "rewording", "no-racing") == printed
     assert not engine.requests
-    run("quality.compare", *flags, "a-quarter", "--tokens-of=default")
-    assert results.read(FILE)[-1].figures["search_tokens"] <= record.figures["search_tokens"] / 4
+    run("quality.compare", *flags, "--tokens=2000")
+    assert results.read(FILE)[-1].figures["search_tokens"] <= 2000 < record.figures["search_tokens"] <= 8000
 
 
 def test_induction_records_each_task_and_the_mean(run, engine, tickets, monkeypatch):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scripted import ScriptedEngine, load
 
+from benchmarks.replay.compare import measure
 from benchmarks.replay.recordings import CANDIDATES, FOLDER, TASKS, Recording, record
 from benchmarks.replay.rules import RULES
-from benchmarks.replay.trials import REFERENCE, Trial
+from benchmarks.replay.trials import REFERENCE
 from see_local.program.retrieval.bank import log_softmax
 
 BEST, SEARCHES = 5, list(RULES)[2:]
@@ -22,24 +23,24 @@ def made_up(favour=0):
 
 @pytest.mark.parametrize("rule", SEARCHES)
 def test_a_rule_finds_a_candidate_that_is_clearly_best_and_pays_for_what_it_reads(rule):
-    trial = Trial(made_up(), seed=0, budget=20_000, fits_bias=False)
-    assert RULES[rule](trial) == BEST
-    assert 0 <= trial.left == 20_000 - (200 * (trial.seen > 0) + 20 * trial.seen).sum()
+    trial = RULES[rule].trial(made_up(), seed=0, tokens=20_000)
+    assert RULES[rule].winner(trial) == BEST
+    assert 0 <= trial.left == 20_000 - sum(200 + 20 * len(own) for own in trial.cells.values() if own)
 
 
 @pytest.mark.parametrize("rule", SEARCHES)
 def test_no_held_out_result_reaches_a_rule(rule):
     recording, hidden = made_up(), made_up()
-    trials = [Trial(each, seed=1, budget=6000, fits_bias=True) for each in (recording, hidden)]
-    hidden.logprobs[:, trials[1]._held_out] = hidden.scores[:, trials[1]._held_out] = np.nan
-    assert RULES[rule](trials[0]) == RULES[rule](trials[1])
-    assert trials[0].left == trials[1].left
+    held_out = RULES[rule].trial(recording, seed=1, tokens=0).held_out
+    hidden.logprobs[:, held_out], hidden.scores[:, held_out] = [0, -9, -9, -9], 0
+    trials = [RULES[rule].trial(each, seed=1, tokens=9000) for each in (recording, hidden)]
+    assert RULES[rule].winner(trials[0]) == RULES[rule].winner(trials[1])
+    assert trials[0].cells == trials[1].cells
 
 
 def test_the_bias_corrects_a_favoured_label():
-    trials = [Trial(made_up(favour=3), 0, 5000, fits_bias) for fits_bias in (False, True)]
-    plain, corrected = (trial.held_out_score(RULES["The reference"](trial)) for trial in trials)
-    assert corrected > plain + 0.15
+    plain, corrected = (measure(rule, made_up(favour=3), 3, 9000)[0] for rule in list(RULES.values())[:2])
+    assert corrected > plain + 15
 
 
 def test_a_recording_has_every_candidate_on_the_dev_rows_alone(tickets):

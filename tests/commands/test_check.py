@@ -88,7 +88,7 @@ def test_facility_support_needs_no_flag(see, public_data):
 
 
 def test_a_search_on_banking77_needs_no_flag(script, optimize, public_data):
-    engine = script(lambda request: json.loads(request.constraint.text)[0], speed=50)
+    engine = script(lambda request: (request.labels or request.constraint.choices)[0], speed=50)
     result = optimize(task=public_data / "banking77" / "train.csv")
     assert (result["splits"]["test"], result["best"]["failures"]["invalid"]) == (1000, 0)
     assert len(json.loads(engine.requests[-1].constraint.text)) == 77

@@ -80,7 +80,7 @@ def test_predict_load_and_the_export_send_the_same_turns(serve, optimize, see, c
     optimize("--base-url", server.url, "--max-tokens", 10_000, *flags, task=chats)
     rows = [{"messages": chat(number)["messages"][:-1]} for number in (300, 301, 302)]
     answers = predicted_both_ways(see, server, rows)
-    assert any(each["messages"][-5:] == rows[2]["messages"][1:] for each in server.chats)
+    assert any(json.dumps(rows[2]["messages"][1:])[1:-1] in json.dumps(each) for each in server.chats)
     as_text = {
         "input": {"history": "user: hello 301\nassistant: How can I help?", "user": ticket(301)["input"]}
     }

@@ -24,7 +24,7 @@ def tokens(work):
         [*APE, "--filter", "none", "--proposals", 10],
         [*APE, "--score", "logprob"],
         ["--method", "ape", "--max-tokens", 50_000, "--resample-rounds", 0],
-        ["--no-extensions", "--max-tokens", 40_000],
+        ["--no-extensions", "--max-tokens", 40_000, "--max-examples", 0],
         ["--max-tokens", 200_000, "--max-examples", 8],
     ],
     ids=lambda flags: " ".join(map(str, flags)),

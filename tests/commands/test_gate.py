@@ -205,7 +205,7 @@ def test_runs_are_listed_and_latest_is_the_newest(script, optimize, see):
     Path("see-runs/broken/manifest.json").write_text("{")
     broken, *listed = json.loads(see("runs", "--json").out)
     assert [(run["run_dir"], run["score"]) for run in listed] == [
-        (r["run_dir"], r["best"]["test"]) for r in results[::-1]
+        (r["run_dir"], r[r["recommended"]]["test"]) for r in results[::-1]
     ]
     assert "damaged" in broken["error"]
     assert "Improved" in see("runs").out

@@ -154,7 +154,7 @@ def test_label_scores_are_the_models_probabilities_among_the_labels(engine, plai
     )
     assert scored.logprobs == pytest.approx(list(map(math.log, wanted)), rel=0.05, abs=0.15)
     assert sum(map(math.exp, scored.logprobs)) == pytest.approx(1)
-    assert (scored.usage.prompt_tokens, scored.usage.output_tokens) == (engine.count(request), 3)
+    assert (scored.usage.prompt_tokens, scored.usage.output_tokens) == (engine.count(request), 4)
     assert "Rome" in free.text
     assert max(other.logprobs) == other.logprobs[-1]
 

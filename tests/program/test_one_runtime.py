@@ -159,7 +159,7 @@ def test_a_constraint_is_sent_in_the_form_that_the_server_obeys(shipped):
 
 
 def test_a_server_that_obeys_no_constraint_has_its_answers_checked(shipped):
-    server = shipped("labels", "--metric", "contains", server="plain")
+    server = shipped("labels", "--metric", "contains", "--no-extensions", server="plain")
     server.model._reply = lambda request: "Sure, I can help with that"
     ran = run_export("--base-url", server.url, rows=NEW[:1])
     assert (json.loads(ran.stdout)["prediction_status"], "can't constrain" in ran.stderr) == ("invalid", True)
@@ -172,15 +172,17 @@ def test_a_rows_own_columns_and_numbers_stay_as_they_were_written(shipped):
     first, second = run_export("--base-url", server.url, text=lines).stdout.splitlines()
     assert first.startswith(f'{{"input": "ticket no1 é", {cells}, "new_prediction": ')
     assert (json.loads(first)["new_prediction_status"], second.startswith('{"input": 19.90,')) == ("ok", True)
-    assert "19.90" in [chat["messages"][-1]["content"] for chat in server.chats]
+    assert {"role": "user", "content": "19.90"} in [
+        turn for chat in server.chats for turn in chat["messages"]
+    ]
 
 
 def test_the_runs_own_chats_are_read_and_a_turn_may_lack_its_content(shipped):
     server, chat = shipped("chats"), KINDS["chats"].row(1)
     rows = [chat, {"messages": [{"role": "system"}, {"role": "user", "content": "ticket no2"}]}]
     assert [status for _, status in outcomes(server, rows)] == ["ok", "ok"]
-    asked = [[turn["content"] for turn in each["messages"]][-3:] for each in server.chats]
-    assert [turn["value"] for turn in chat["conversations"][:3]] in asked
+    asked = ["|".join(turn["content"] for turn in each["messages"]) for each in server.chats]
+    assert any("|".join(turn["value"] for turn in chat["conversations"][:3]) in each for each in asked)
 
 
 def test_an_export_carries_no_column_that_only_the_metric_read(shipped):

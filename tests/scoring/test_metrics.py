@@ -149,10 +149,10 @@ def test_every_prompt_is_constrained_to_the_labels_as_the_template_would_open_th
     engine = script()
     engine.reply_lead = lead
     assert optimize("--max-time", "30s", "--max-examples", 0)["constraint"] == "labels"
-    constraints = {(bool(r.prefill), r.constraint.text) for r in engine.requests if r.purpose == "answer"}
+    asked = (each for each in engine.requests if each.purpose == "answer")
+    constraints = {(bool(each.prefill), each.labels or each.constraint.choices) for each in asked}
     assert constraints == {
-        (opened, json.dumps([space + q for q in sorted(QUEUES)]))
-        for opened, space in ((True, " "), (False, lead))
+        (opened, tuple(space + q for q in sorted(QUEUES))) for opened, space in ((True, " "), (False, lead))
     }
     assert not any(request.constraint for request in engine.requests if request.temperature)
 

@@ -74,10 +74,10 @@ def test_copies_of_a_row_are_no_more_evidence_than_the_row(name):
     assert interval(after, metric, families) == pytest.approx(interval(after[::4], metric), abs=0.01)
 
 
-def test_the_reference_competes_on_the_dev_rows_however_small_the_budget(script, optimize, see):
+def test_the_reference_is_recommended_where_a_small_budget_found_nothing_better(script, optimize, see):
     script(lambda r: answer(r, luck(numbers_in(r)[-1]) < 0.45 + 0.008 * len(numbers_in(r))))
     result = optimize("--max-tokens", 10_000)
     shipped = result[result["recommended"]]
-    assert shipped["prompt"] == result["reference"]["prompt"] == result["best"]["prompt"]
+    assert shipped["prompt"] == result["reference"]["prompt"]
     assert json.loads(see("eval", "run", "--json").out)["score"] == result["reference"]["test"] > 0.8
     assert see("report", "run").status == 0

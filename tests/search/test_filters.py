@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from statistics import fmean
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from scripted import ScriptedEngine, luck
 
 from see_local.program import Decoding, Prompt, Row, Static
 from see_local.scoring.evaluator import Likelihood, Scores
-from see_local.search.pool import Halving, Race, Ucb
+from see_local.search.filters import Halving, Race, Ucb
 
 ROWS = range(100)
 
@@ -35,6 +36,9 @@ class Skills(Scores):
     def score(self, program, rows):
         return fmean(self.cells[program][row] for row in rows)
 
+    def vector(self, program, rows):
+        return np.array([self.cells[program][row] for row in rows], float)
+
     @property
     def cost(self):
         return sum(map(len, self.cells.values()))
@@ -53,19 +57,17 @@ def test_a_filter_keeps_a_clear_winner_for_the_price_it_quotes(filter, shift, se
     scores.run(passed := filter.run(scores, field(seed), ROWS), ROWS)
     assert skilled(0.9)[0] in passed
     assert scores.cells.keys() == set(field(seed))
-    assert scores.cost <= sum(filter.expected_rows(40, 100)) + 1e-6 <= 0.4 * 40 * 100
+    assert scores.cost <= 40 * filter.expected_rows(40, 100) + 1e-6 <= 0.4 * 40 * 100
 
 
 @settings(max_examples=60)
-@given(st.integers(0, 15), st.integers(1, 120), st.integers(1, 3), st.integers(0, 99))
-def test_a_race_keeps_a_program_that_is_never_beaten_and_costs_no_more_than_it_quotes(
-    others, rows, finalists, seed
-):
-    scores, race, rng = Skills(), Race(finalists=finalists), random.Random(seed)
+@given(st.integers(0, 15), st.integers(1, 120), st.integers(0, 99))
+def test_a_race_keeps_a_program_that_is_never_beaten_and_costs_no_more_than_it_quotes(others, rows, seed):
+    scores, race, rng = Skills(), Race(), random.Random(seed)
     programs = skilled(1, *(rng.random() for _ in range(others)))
     scores.run(passed := race.run(scores, programs, range(rows)), range(rows))
     assert programs[0] in passed
-    assert scores.cost <= sum(race.expected_rows(len(programs), rows))
+    assert scores.cost <= len(programs) * race.expected_rows(len(programs), rows) + 1e-6
 
 
 def test_a_race_drops_all_that_trail_the_leader():

@@ -20,7 +20,7 @@ def chatty(request):
 class MockServer(ThreadingHTTPServer):
     """`kind` is vllm, llama, or plain: one that has no tokenizer and silently ignores every extra.
 
-    With `scores`, it gives log-probabilities as vLLM does.
+    With `scores`, it gives log-probabilities and takes a `logit_bias` as vLLM does.
     """
 
     request_queue_size = 256
@@ -59,8 +59,8 @@ class MockServer(ThreadingHTTPServer):
         if route == "/v1/completions" and self.scores:
             return self.interfere(body) or self._next_token(body)
         if route == "/tokenize" and self.kind != "plain":
-            self.tokenized.append(body.get("prompt", ""))
-            return 200, {"tokens": [0] * len(body.get("prompt", "").split())}
+            self.tokenized.append(text := body.get("prompt", ""))
+            return 200, {"tokens": self._ids(text) if self.scores else [0] * len(text.split())}
         if route == "/v1/chat/completions":
             return self.interfere(body) or self._chat(body)
         return 404, {"detail": "Not Found"}
@@ -112,6 +112,9 @@ class MockServer(ThreadingHTTPServer):
             if choices
             else reply.text
         )
+        if choices and self.scores and (bias := body.get("logit_bias")):
+            totals = [3.7 * (each == text) + bias.get(str(self._ids(each)[0]), 0) for each in choices]
+            text = choices[totals.index(max(totals))]
         usage = {
             "prompt_tokens": reply.usage.prompt_tokens + thinks,
             "completion_tokens": reply.usage.output_tokens,

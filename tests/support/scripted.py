@@ -4,7 +4,9 @@ import json
 import math
 import random
 import re
+import zlib
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -149,6 +151,9 @@ class ScriptedEngine:
     def tool_support(self):
         return self.support
 
+    def label_tokens(self, label):
+        return tuple(zlib.crc32(word.encode()) % 50_000 for word in re.findall(r"[^\s_]+|_", label))
+
     def fail_after(self, requests, error):
         def check():
             if len(self.requests) >= requests:
@@ -187,6 +192,12 @@ class ScriptedEngine:
             self.now += usage.computed / self._speed
             each = -0.2 if reply.text.split() == request.continuation.split() else -3.0
             return Reply(usage=usage, logprob=each * len(request.continuation.split()))
+        if (labels := request.constraint and request.constraint.choices) and (request.bias or self.favour):
+            scores = self.label_scores(replace(request, labels=labels), reply.text)
+            totals = [
+                score + dict(request.bias).get(label, 0) for label, score in zip(labels, scores, strict=True)
+            ]
+            reply = Reply(labels[totals.index(max(totals))].strip())
         output = min(request.max_tokens, len(reply.text.split()) + 1)
         usage = Usage(self.count(request), self._cached(request), output)
         self.now += usage.computed / self._speed

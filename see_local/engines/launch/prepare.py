@@ -35,12 +35,12 @@ def prepare_auxiliary(name: str, model: Model | None, settings: ModelSettings, e
     """Without a `model`, the name is a server's address."""
     if not model:
         engine = connect_auxiliary(name, settings, emit)
-        info = ModelInfo(name, engine.context, can_think=engine.can_think)
+        info = ModelInfo(name, engine.context)
         return Auxiliary(info, engine, engine.fingerprints)
     trusted, hardware = settings.trust_remote_code, detect_cpu() if settings.is_int8 else detect_hardware()
     folder = weights.fetch_weights(model, settings.offline, emit, trusted)
     chat, context = load_format(folder, trusted), min(CONTEXT, weights.longest_context(folder, trusted))
-    info = ModelInfo(name, context, chat.kind, chat.can_think)
+    info = ModelInfo(name, context, chat.kind)
     counter, dtype = LocalCounter(chat, context), choose_dtype(settings, folder, hardware)
     fingerprints, int8 = weights.fingerprints(folder), settings.is_int8 and chat.kind == "chat"
     return LocalAuxiliary(info, counter, fingerprints, folder, hardware.device, dtype, trusted, int8)

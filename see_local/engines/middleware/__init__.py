@@ -1,16 +1,12 @@
 """Engines that wrap another engine: their base, and those that only adjust its batches."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from see_local.core.settings import StepSettings
 from see_local.engines.protocol import BatchCalls, Engine
-from see_local.program import LimitReached, Reply, Request, Watch, call_function, unwatched
+from see_local.program import Reply, Request, Watch, call_function
 from see_local.program.requests import Call
-
-BatchWork = Generator[list[Request], list[Reply], None]
-"""Yields each batch of requests that it needs, and receives their replies."""
 
 
 class Middleware(BatchCalls):
@@ -22,7 +18,7 @@ class Middleware(BatchCalls):
         self.count: Callable[..., int] = engine.count
         self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead
         self.can_think, self.always_thinks = engine.can_think, engine.always_thinks
-        self.tool_support = engine.tool_support
+        self.tool_support, self.label_tokens = engine.tool_support, engine.label_tokens
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         return list(getattr(self._engine, call)(requests, watch))
@@ -65,37 +61,3 @@ class WithFunctions(Middleware):
         others = [place for place in range(len(requests)) if place not in replies]
         replies |= call_on_some(self._engine, call, requests, others, watch)
         return [replies[place] for place in range(len(requests))]
-
-
-class SharedBatches(Middleware):
-    """Adds other work to the batches that pass through, so that it needs fewer decoding steps of its own."""
-
-    _work: BatchWork | None = None
-    _waiting: Sequence[Request] = ()  # The added work's.
-
-    @contextmanager
-    def adding(self, work: BatchWork) -> Iterator[None]:
-        """Whatever is left of the work at the end gets batches of its own."""
-        self._work, self._waiting = work, next(work, [])
-        try:
-            yield
-            while self._waiting:
-                self._call("generate", [], unwatched)
-        finally:
-            self._work, self._waiting = None, []
-
-    def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
-        if call != "generate" or not (self._work and self._waiting):
-            return super()._call(call, requests, watch)
-        batch, self._waiting, own = [*requests, *self._waiting], [], len(requests)
-        try:
-            replies = self._engine.generate(batch, lambda finished: watch(_before(own, finished)))
-        except LimitReached as limit:
-            raise LimitReached(str(limit), _before(own, limit.replies)) from None
-        with suppress(StopIteration):
-            self._waiting = self._work.send(replies[own:])
-        return replies[:own]
-
-
-def _before(end: int, replies: Mapping[int, Reply]) -> dict[int, Reply]:
-    return {place: reply for place, reply in replies.items() if place < end}

@@ -31,7 +31,8 @@ UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY
 BatchState = Literal["running", "done", "out_of_time", "out_of_tokens"]
 Stored = TypeVar("Stored", Reply, "Batch")
 
-_OPTIONS = attrgetter(*(part.name for part in fields(Request) if part.compare and part.name != "messages"))
+_NAMES = [part.name for part in fields(Request) if part.compare and part.name not in {"messages", "bias"}]
+_OPTIONS = attrgetter(*_NAMES)
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _keys(call: Call, requests: Sequence[Request]) -> Iterator[str]:
 
 def _shared_parts(request: Request) -> tuple[object, ...]:
     messages = request.messages
-    return messages[:-1], messages[-1].role if messages else "", _OPTIONS(request)
+    return messages[:-1], messages[-1].role if messages else "", _OPTIONS(request), *request.bias
 
 
 @lru_cache(maxsize=256)

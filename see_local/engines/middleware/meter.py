@@ -1,11 +1,11 @@
 """Enforces a search's limits. Each batch's time is logged, so that a resumed search sees the same times."""
 
-import itertools
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from see_local.core.events import Emit, Spent
 from see_local.core.settings import Limits
@@ -54,12 +54,31 @@ class MeteredEngine(Middleware):
         return self.limits.share(self.seconds, usage.total, usage.computed)
 
     @property
+    def tightest_limit(self) -> str:
+        used = zip(
+            Limits._fields, (self.seconds, self.usage.total, self.usage.computed), self.limits, strict=True
+        )
+        return max((amount / limit, name) for name, amount, limit in used if limit)[1]
+
+    @property
     def caches(self) -> bool:
         """A server may have no prefix cache, or may not say what it cached."""
         usage = self.usage
         return not usage.prompt_tokens or usage.cached_tokens > 0
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
+        """Near a limit on tokens, it is sent in parts. Most replies are far shorter than they may be."""
+        replies: dict[int, Reply] = {}
+        while (start := len(replies)) < len(requests):
+            try:
+                part = self._part_that_fits(call, requests[start:])
+                replies.update(enumerate(self._send(call, part, partial(_moved, watch, start)), start))
+            except LimitReached as limit:
+                finished = {start + place: reply for place, reply in limit.replies.items()}
+                raise LimitReached(str(limit), replies | finished) from None
+        return list(replies.values())
+
+    def _send(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         self._begin(call, requests)
 
         def charge(finished: Mapping[int, Reply]) -> None:
@@ -80,34 +99,31 @@ class MeteredEngine(Middleware):
     def _begin(self, call: Call, requests: Sequence[Request]) -> None:
         """Open the next batch, at the cost that is logged for it if this is a replay."""
         fresh = Batch(self.journaled.digest(call, requests))
-        if requests and all(request.purpose == "propose" for request in requests):
+        if all(request.purpose == "propose" for request in requests):
             fresh = replace(fresh, work="proposer" if any(r.model for r in requests) else "writing")
         logged = self.journaled.journal.batch(self.first_batch + len(self.batches))
         if logged and logged.digest != fresh.digest:
             raise Diverged
-        cached = self._expected_in_cache(requests) if self.limits.max_computed_tokens else 0
-        if not logged and (self.limits.max_tokens or self.limits.max_computed_tokens):
-            self._check_room(call, requests, cached)
         self._earlier = Batch("", seconds=self.seconds, usage=self.usage)
         self.batches.append(logged or fresh)
         if logged and logged.state in STOP_REASONS:
             raise self._limit_reached(call, requests)
 
-    def _check_room(self, call: Call, requests: Sequence[Request], cached: int) -> None:
-        worst = sum(self.count(r) + (r.max_tokens if call == "generate" else 0) for r in requests)
-        if self.usage.total + worst > (self.limits.max_tokens or math.inf):
-            raise LimitReached("max_tokens")
-        if self.usage.computed + worst - cached > (self.limits.max_computed_tokens or math.inf):
-            raise LimitReached("max_computed_tokens")
-
-    def _expected_in_cache(self, requests: Sequence[Request]) -> int:
-        """The tokens of each prefix, for every request but the first that has it."""
-        cached = 0
-        for prefix, alike in itertools.groupby(map(prefix_of, requests)):
-            uses = len(list(alike)) - (hash(prefix) not in self._prefixes)
+    def _part_that_fits(self, call: Call, requests: Sequence[Request]) -> Sequence[Request]:
+        """The first requests, which stay within the limits even if every reply is as long as it may be."""
+        _, most, most_computed = self.limits
+        total, computed, caches, count = self.usage.total, self.usage.computed, self.caches, cache(self.count)
+        for place, request in enumerate(requests if most or most_computed else ()):
+            tokens = self.count(request) + (request.max_tokens if call == "generate" else 0)
+            prefix = prefix_of(request) if most_computed and caches else None
+            total += tokens
+            computed += tokens - (count(prefix) if prefix and hash(prefix) in self._prefixes else 0)
+            if (is_over := total > (most or math.inf)) or computed > (most_computed or math.inf):
+                if not place:
+                    raise LimitReached("max_tokens" if is_over else "max_computed_tokens")
+                return requests[:place]
             self._prefixes.add(hash(prefix))
-            cached += uses * self.count(prefix) if prefix and uses else 0
-        return cached * self.caches
+        return requests
 
     def _cut_off(self, state: BatchState, call: Call, requests: Sequence[Request]) -> LimitReached:
         self._log(replace(self.batches[-1], state=state, answered=self.journaled.answered(call, requests)))
@@ -134,3 +150,7 @@ class MeteredEngine(Middleware):
         self.batches[-1] = batch
         self.journaled.journal.set_batch(self.first_batch + len(self.batches) - 1, batch)
         self.emit(Spent(self.seconds, self.spent, **vars(self.usage)))
+
+
+def _moved(watch: Watch, start: int, finished: Mapping[int, Reply]) -> None:
+    watch({start + place: reply for place, reply in finished.items()})

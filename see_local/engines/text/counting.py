@@ -1,10 +1,12 @@
 """Counts a request's tokens without loading any weights."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from see_local.engines.protocol import TokenCounter
 from see_local.engines.text.chat import Format
 from see_local.program import Message, Request, ToolSupport
+from see_local.program.labels import Tokenize
 
 
 class LocalCounter(TokenCounter):
@@ -16,6 +18,9 @@ class LocalCounter(TokenCounter):
         self.reply_lead = chat.reply_lead
         self.has_system_turn = chat.has_system_turn
         self.can_think, self.always_thinks = chat.can_think, chat.always_thinks
+        self.label_tokens: Tokenize = cache(
+            lambda label: chat.encode_continuation(Request((), continuation=label))
+        )
 
     def tool_support(self) -> ToolSupport:
         return self.chat.tool_support

@@ -28,9 +28,11 @@ class Sequence:
     def choose(self, logits: torch.Tensor, likeliest: int) -> None:
         """Greedy decoding seldom needs the logits, which are slow to read from a GPU."""
         request, allowed = self.job.request, self.guide.allowed() if self.guide else None
-        token = likeliest
-        if request.temperature or request.wants_logprob or (allowed is not None and not allowed[token]):
-            logits = logits.float()
+        token, bias = likeliest, self.job.logit_bias
+        if request.temperature or request.wants_logprob or bias or not (allowed is None or allowed[token]):
+            logits = logits.to(torch.float32, copy=True)
+            if bias:
+                logits[list(bias)] += logits.new_tensor(list(bias.values()))
             if allowed is not None:
                 logits = logits.where(torch.from_numpy(allowed).to(logits.device), -torch.inf)
             token = self._sampled(logits) if request.temperature else int(logits.argmax())

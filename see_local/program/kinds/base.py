@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from ..labels import Bias
 from ..prompts import markup
 from ..prompts.prompt import Prompt
 from ..reading.decoding import Decoding, Exchange, Prediction
@@ -35,8 +36,10 @@ class Program(ABC):
     prompts: Mapping[str, Prompt]  # The last one writes the answer.
     decoding: Decoding
     lookup: "Lookup | None" = field(default=None, kw_only=True)  # If each row is looked up in a bank.
+    bias: Bias = field(default=(), kw_only=True)  # It applies wherever replies are constrained to labels.
 
     takes_examples: ClassVar[bool] = True  # Whether a labelled row is an example for its last prompt.
+    takes_bias: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__.lower()] = cls
@@ -52,7 +55,7 @@ class Program(ABC):
     def answer(self, name: str, row: Row) -> Exchange:
         """The exchange in which one prompt answers a row, after reasoning if it asks for that."""
         prompt = self.prompts[name]
-        request = self.decoding.request(prompt, prompt.messages(row), row.tools)
+        request = self.decoding.request(prompt, prompt.messages(row), row.tools, self.bias)
         if prompt.reasoning:
             return (yield from reason_then_answer(request, self.decoding))
         return self.decoding.read((yield request))
@@ -153,6 +156,8 @@ class Program(ABC):
 class Static(Program):
     """The program that gives every row the same prompt."""
 
+    takes_bias = True
+
     @classmethod
     def of(cls, prompt: Prompt, decoding: Decoding) -> Self:
         return cls({MAIN: prompt}, decoding)
@@ -161,7 +166,15 @@ class Static(Program):
         return self.answer(MAIN, row)
 
     def templates(self, columns: Sequence[str]) -> dict[str, Request | None]:
-        return {MAIN: self.decoding.request(self.prompts[MAIN], self.prompts[MAIN].template(columns))}
+        prompt = self.prompts[MAIN]
+        return {MAIN: self.decoding.request(prompt, prompt.template(columns), bias=self.bias)}
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | ({"bias": dict(self.bias)} if self.bias else {})
+
+    @classmethod
+    def fields_from_json(cls, stored: Mapping[str, Any], bank: OpenBank) -> dict[str, Any]:
+        return {"bias": tuple((label, float(value)) for label, value in (stored.get("bias") or {}).items())}
 
 
 def run_together(

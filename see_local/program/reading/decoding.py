@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, Self, cast
 
+from ..labels import Bias
 from ..prompts.messages import Message
 from ..prompts.prompt import Prompt
 from ..prompts.tools import answer_in, described
@@ -105,7 +106,13 @@ class Decoding:
         """What comes before an answer. A word's token includes the space before it."""
         return " " if prompt.prefill else self.reply_lead
 
-    def request(self, prompt: Prompt, messages: tuple[Message, ...], tools: str = "") -> Request:
+    def spelled(self, prompt: Prompt) -> tuple[str, ...]:
+        """The choices, as a reply to this prompt would write them."""
+        return tuple(self.lead(prompt) + choice for choice in self.choices)
+
+    def request(
+        self, prompt: Prompt, messages: tuple[Message, ...], tools: str = "", bias: Bias = ()
+    ) -> Request:
         """Reasoning is free text, so a prompt that asks for it is not constrained."""
         request = partial(Request, messages, lead=prompt.lead)
         if prompt.reasoning:
@@ -113,8 +120,12 @@ class Decoding:
             return request("", tokens, thinking=mode == "thinking", purpose="reason")
         constraint = None if self.is_only_checked else self._constraint(prompt)
         tools = described(tools or self.tools, prompt.descriptions)
+        known, lead = {normalize(label): value for label, value in bias}, self.lead(prompt)
+        bias = tuple((lead + each, known.get(normalize(each), 0)) for each in self.choices) if bias else ()
         tokens = self.max_output_tokens
-        return request(prompt.prefill, tokens, stop=prompt.stop, constraint=constraint, tools=tools)
+        return request(
+            prompt.prefill, tokens, stop=prompt.stop, constraint=constraint, tools=tools, bias=bias
+        )
 
     def read(self, reply: Reply) -> Prediction:
         if reply.finish == "too_long" or reply.finish == "refused":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from ..errors import ServerError
+from ..labels import Tokenize, logit_bias
 from ..prompts.messages import THINK, Message, ToolSupport, rendered, template_options
 from ..prompts.tools import call_of, spelled
 from ..requests import Ability, Reply, Request, Usage
@@ -71,8 +72,10 @@ class Dialect:
     tool_support: ToolSupport = field(default=ToolSupport())
     tool_options: Body = field(default_factory=dict)  # Sent beside any tools.
 
-    def generate(self, ask: Ask, request: Request) -> Reply:
-        reply, thought = self.complete(ask, request)
+    def generate(self, ask: Ask, request: Request, tokenize: Tokenize | None = None) -> Reply:
+        """`tokenize` is needed for a request with a bias."""
+        options = {"logit_bias": logit_bias(request.bias, tokenize)} if request.bias and tokenize else {}
+        reply, thought = self.complete(lambda route, body: ask(route, body | options), request)
         text, finish = reply.text, reply.finish
         if request.thinking and thought:
             text = f"{THINK}{thought}" + (text and f"</think>{text}")

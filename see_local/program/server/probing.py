@@ -78,7 +78,7 @@ class Capabilities:
         self.dialect = dialect = replace(dialect, spellings=_spellings(connection, dialect))
         word = tokenizer.length(USER.content)
         self.context, self.slots = _capacity(connection, model)
-        self.lacks = frozenset(ABILITIES.keys() - _abilities(connection, dialect))
+        self.lacks = frozenset(ABILITIES.keys() - _abilities(connection, dialect, tokenizer))
         is_measurable = dialect.has_system_turn and tokenizer.is_exact
         system = added(instructed) - tokenizer.length(SYSTEM.content) if is_measurable else 0
         opening = max(0, greeted.usage.prompt_tokens - word)
@@ -136,13 +136,22 @@ def _spellings(connection: Connection, dialect: Dialect) -> dict[Ability, str]:
     return found
 
 
-def _abilities(connection: Connection, dialect: Dialect) -> set[Ability]:
+def _abilities(connection: Connection, dialect: Dialect, tokenizer: Tokenizer) -> set[Ability]:
+    def is_swayed(label: str) -> bool:
+        bias = tuple((each, 50.0 * (each == label)) for each in UNLIKELY)
+        request = Request((USER,), constraint=TRIALS["choice"], bias=bias)
+        return dialect.generate(connection.ask, request, tokenizer.label_tokens).text.strip() == label
+
     found = set(dialect.spellings)
+    with suppress(Refusal):
+        if "choice" in found and tokenizer.is_exact and all(map(is_swayed, UNLIKELY)):
+            found.add("bias")
     if dialect.takes_prefill:
         working = (kind for kind in dialect.spellings if _obeys(connection, dialect, kind, ONE_TOKEN))
         found.update(["prefill"], (PREFILLED[kind] for kind in working))
         with suppress(Refusal):
-            Logprobs(dialect).of_continuation(connection.ask, replace(GREETING, continuation=UNLIKELY[0]))
+            request = replace(GREETING, continuation=UNLIKELY[0])
+            Logprobs(dialect, tokenizer).of_continuation(connection.ask, request)
             found.add("score")
     return found
 

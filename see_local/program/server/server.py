@@ -28,13 +28,13 @@ class Server:
         self.connection, self.tokenizer = connection, Tokenizer(connection.ask, model["id"])
         self.capabilities = Capabilities(connection, model, self.tokenizer)
         self._dialect, self._knows_tools = self.capabilities.dialect, False
-        self._logprobs = Logprobs(self._dialect)
+        self._logprobs = Logprobs(self._dialect, self.tokenizer)
 
     def tool_support(self) -> ToolSupport:
         """It is probed only for a task that needs it."""
         if not self._knows_tools:
             self._dialect, self._knows_tools = with_tool_support(self.connection, self._dialect), True
-            self._logprobs = Logprobs(self._dialect)
+            self._logprobs = Logprobs(self._dialect, self.tokenizer)
         return self._dialect.tool_support
 
     def prepare(self, request: Request, call: Call = "generate") -> None:
@@ -55,7 +55,9 @@ class Server:
             request = replace(request, messages=messages, tools=defused(request.tools))
             if call == "score":
                 return self._logprobs.of_continuation(ask, request)
-            return (self._logprobs.of_labels if request.labels else self._dialect.generate)(ask, request)
+            if request.labels:
+                return self._logprobs.of_labels(ask, request)
+            return self._dialect.generate(ask, request, self.tokenizer.label_tokens)
         except Exception as error:
             return TOO_LONG if isinstance(error, Refusal) and OVER_LONG.search(str(error)) else error
 

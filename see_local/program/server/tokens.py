@@ -4,12 +4,12 @@ import itertools
 import math
 import operator
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
 
+from ..labels import Tokens, tree_of
 from ..prompts.messages import Message
 from ..requests import Reply, Request, Usage
 from .connection import Ask, Refusal
@@ -19,11 +19,6 @@ BYTES_PER_TOKEN = 3  # Where there is no tokenizer to ask. It errs on the long s
 REMEMBERED = 2**15  # Texts.
 MARKER_SHAPE = re.compile(r"<\|[^<>\s]{1,40}\|>|</?s>|\[/?[A-Z_]{4,20}\]|<(?:start|end)_of_turn>|<[be]os>")
 ZERO_WIDTH_SPACE = "\u200b"
-MOST_TOKENS = 20  # In one reading. vLLM's server gives no more by default.
-END = -1  # Stands for the end of a label that another label continues.
-
-QUESTION = (Message("user", "?"),)
-STEM = "is"  # A label with a leading space follows this word, since a template may trim a reply.
 
 
 class Tokenizer:
@@ -34,6 +29,7 @@ class Tokenizer:
         with suppress(Refusal):
             self.is_exact = bool(self._tokens("?"))
         self._lengths: dict[str, int] = {"": 0}
+        self.label_tokens = cache(self._label_tokens)
 
     def length(self, text: str) -> int:
         if (length := self._lengths.get(text)) is not None:
@@ -63,50 +59,16 @@ class Tokenizer:
 
         return MARKER_SHAPE.sub(gapped, text)
 
+    def _label_tokens(self, label: str) -> Tokens:
+        """It follows other text, since SentencePiece would open a text with a space of its own."""
+        stem = "is" if label.startswith(" ") else "\n"
+        before, after = self._tokens(stem), self._tokens(stem + label)
+        return tuple(after[len(before) :] if after[: len(before)] == before else self._tokens(label))
+
     def _tokens(self, text: str) -> list[int]:
         # vLLM reads `prompt`, and llama.cpp `content`.
         body = {"model": self._model, "prompt": text, "content": text, "add_special_tokens": False}
         return list(self._ask("/tokenize", body).get("tokens") or ())
-
-
-class Fork(NamedTuple):
-    """A place where labels part: the tokens that they share, and those that may come next."""
-
-    prefix: tuple[int, ...]
-    tokens: tuple[int, ...]
-
-
-class LabelTree:
-    """A token that all remaining labels share is certain, so the model is read only at the forks."""
-
-    def __init__(self, labels: Sequence[tuple[int, ...]]) -> None:
-        self._paths = [(*label, END) for label in labels]
-        following = defaultdict(set)
-        for path in self._paths:
-            for depth, token in enumerate(path):
-                following[path[:depth]].add(token)
-        self._choices = {prefix: tokens for prefix, tokens in sorted(following.items()) if len(tokens) > 1}
-        self.forks = [
-            Fork(prefix, tuple(sorted(tokens - {END})[start : start + MOST_TOKENS]))
-            for prefix, tokens in self._choices.items()
-            for start in range(0, len(tokens - {END}), MOST_TOKENS)
-        ]
-
-    def logprobs(self, readings: Sequence[Sequence[float]]) -> tuple[float, ...]:
-        """`readings` has the model's log-probability for each token of each fork."""
-        read: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
-        for fork, reading in zip(self.forks, readings, strict=True):
-            read[fork.prefix].update(zip(fork.tokens, reading, strict=True))
-        for prefix, values in read.items():
-            if END in self._choices[prefix]:  # The label ends unless the model continues it.
-                values[END] = math.log(max(1e-9, 1 - sum(map(math.exp, values.values()))))
-            top = max(values.values())
-            total = top + math.log(sum(math.exp(each - top) for each in values.values()))
-            read[prefix] = {token: each - total for token, each in values.items()}
-        return tuple(
-            math.fsum(read[path[:depth]][token] for depth, token in enumerate(path) if path[:depth] in read)
-            for path in self._paths
-        )
 
 
 def common_length(one: Iterable[object], other: Iterable[object]) -> int:
@@ -116,9 +78,8 @@ def common_length(one: Iterable[object], other: Iterable[object]) -> int:
 class Logprobs:
     """The probability of each label or of a continuation, from as few readings of the model as possible."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
-        self._label_ids: dict[str, tuple[int, ...]] = {}
+    def __init__(self, dialect: Dialect, tokenizer: Tokenizer) -> None:
+        self._dialect, self._tokenizer = dialect, tokenizer
 
     def of_continuation(self, ask: Ask, request: Request) -> Reply:
         prompt = self._ids(ask, request.messages, request.prefill, request.tools)
@@ -130,17 +91,10 @@ class Logprobs:
 
     def of_labels(self, ask: Ask, request: Request) -> Reply:
         prompt = self._ids(ask, request.messages, request.prefill, request.tools)
-        tree = LabelTree([self._label(ask, label) for label in request.labels])
+        tree = tree_of(request.labels, self._tokenizer.label_tokens)
         read = [self._read(ask, [*prompt, *fork.prefix], fork.tokens) for fork in tree.forks]
-        usage = Usage(len(prompt), min(len(prompt), read[0].usage.cached_tokens), len(read))
+        usage = Usage(len(prompt), min(len(prompt), read[0].usage.cached_tokens), tree.size)
         return Reply(usage=usage, logprobs=tree.logprobs([each.logprobs for each in read]))
-
-    def _label(self, ask: Ask, label: str) -> tuple[int, ...]:
-        if label not in self._label_ids:
-            stem = STEM if label.startswith(" ") else ""
-            before, after = self._ids(ask, QUESTION, stem), self._ids(ask, QUESTION, stem + label)
-            self._label_ids[label] = tuple(after[common_length(before, after) :])
-        return self._label_ids[label]
 
     def _ids(self, ask: Ask, messages: tuple[Message, ...], opening: str, tools: str = "") -> list[int]:
         body = self._dialect.conversation(messages, opening, tools)

@@ -9,15 +9,13 @@ from statistics import fmean
 
 from see_local.engines import BatchCalls, Engine, TokenCounter, reply_length, without_functions
 from see_local.program import Prediction, Program, Reply, Request, Row, Usage, Watch
+from see_local.program.labels import tree_of
 from see_local.program.requests import Call, prefix_of
 from see_local.scoring import Case, Cell, Evaluator, Grade, Metric, ProgramAndRow, Refusals
 from see_local.search.budget.pricing import TURN_TOKENS
-from see_local.search.methods.ape import TYPICAL_WORDS
+from see_local.search.proposing.proposers import TYPICAL_SENTENCE
 
 Work = Counter[str]  # Candidates, calls and tokens.
-
-BASE_SCORE, GAIN_FROM_EXAMPLES, ENOUGH_EXAMPLES = 0.4, 0.3, 32
-NOISE = 0.3  # How much programs differ on one row.
 
 
 class CountingEngine(BatchCalls):
@@ -28,7 +26,8 @@ class CountingEngine(BatchCalls):
         self.count, self._length = without_functions(counter.count), cache(partial(reply_length, counter))
         self.can_think, self.always_thinks, self.work = counter.can_think, counter.always_thinks, work
         words = baseline.prompts[baseline.last].wording.split()
-        self._filler = " ".join(words + ["word"] * (TYPICAL_WORDS - len(words)))
+        self._filler = " ".join(words + TYPICAL_SENTENCE.split()[len(words) :])
+        self.label_tokens = getattr(counter, "label_tokens", lambda label: tuple(map(hash, label.split())))
         self._rng = random.Random(0)
         self._answers = itertools.cycle(train)
         self._reasoning = baseline.decoding.reasoning
@@ -49,7 +48,9 @@ class CountingEngine(BatchCalls):
             return Reply(usage=self._usage(request, 0), logprob=-1.0)
         if request.labels:
             logprobs = [-self._rng.random() for _ in request.labels]
-            return Reply(usage=self._usage(request, 1), logprobs=logprobs)
+            return Reply(
+                usage=self._usage(request, tree_of(request.labels, self.label_tokens).size), logprobs=logprobs
+            )
         chain, answer = "word " * (request.max_tokens // 2), next(self._answers).answer or self._filler
         text = {
             "answer": chain if self._reasoning else answer,
@@ -86,7 +87,6 @@ class AssumedEvaluator(Evaluator):
             self.metric.grade([Case(row, row.answer or "?") for _, row in jobs], self.engine)
         for place, prediction in predictions.items():
             program, row = jobs[place]
-            examples = program.prompts[program.last].examples
-            skill = BASE_SCORE + GAIN_FROM_EXAMPLES * min(1, len(examples) / ENOUGH_EXAMPLES)
-            is_right = self._difficulty[row] + NOISE * (self._rng.random() - 0.5) < skill
+            skill = 0.4 + min(0.3, len(program.prompts[program.last].examples) / 100)
+            is_right = self._difficulty[row] + self._rng.uniform(-0.15, 0.15) < skill
             self.cells[program][row] = Cell(prediction, Grade(is_right))

@@ -4,107 +4,28 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property, partial
 from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
 
-from see_local.core.settings import SearchSettings
-from see_local.engines import Batch, MeteredEngine, TokenCounter
-from see_local.program import Program, Reasoning, Request, Row
-from see_local.program.reading.reasoning import FOLLOW_UP_TOKENS
-from see_local.scoring import Evaluator, Refusals
+from see_local.engines import Batch, MeteredEngine
+from see_local.program import Program, Reasoning, Request
+from see_local.scoring import Evaluator
+from see_local.search.budget.sizer import Sizer
+from see_local.search.filters import Filter
 from see_local.search.ledger import Draft
-from see_local.search.pool import Filter, Pool
+from see_local.search.pool import Pool
 
-NO_ROW = Row((("input", ""),), ())
-MEASURED_ROWS = 4  # The longest rows, by their bytes, whose tokens are counted.
-TYPICAL_ROWS = 12
-MOST_SKIPPED = 20  # Rows that don't fit, before a prompt is taken to be full.
 TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
-TOKENS_PER_STEP = (8, 16, 32, 64, 128, 256)  # A decoding step's fixed cost is fitted from these.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
-WRITTEN_SHARE = 0.6  # The expected length of a proposal, as a share of its token limit.
-REASONED_SHARE = 0.35  # The same for reasoning, until it has been measured.
+WRITTEN_SHARE = (
+    0.5  # Of its token limit, that a proposal or a reasoning is taken to use until it is measured.
+)
 ROUND_SHARE = 0.75  # Of the remaining budget, at most. If a limit cuts a round off, it is mostly lost.
 _HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
 
-Rows = Sequence[Row]
 ReplyKind = tuple[bool, Reasoning | None]  # Whether the prompt has examples, which shorten a reply.
-
-
-class Sizer:
-    """A program fits if it keeps to the user's limits and leaves room for a row and its reply.
-
-    Each count may be a request to a server, so few rows are counted.
-    """
-
-    def __init__(
-        self, model: TokenCounter, limits: SearchSettings, baseline: Program, rows: Rows, refusals: Refusals
-    ) -> None:
-        self._count = cache(lambda program, row: sum(map(model.count, program.requests(row))))
-        self._window = model.context - baseline.decoding.max_output_tokens
-        # An example makes sense only beside its own tools, and a request has one set of them.
-        self._max_examples = 0 if any(row.tools for row in rows) else limits.max_examples
-        self._baseline, self._refused = baseline, refusals.causes
-        rows, bare = sorted(rows, key=lambda row: row.size), self.tokens(baseline)
-        rows = rows[: bisect_right(rows, self._window, key=partial(self._count, baseline))]
-        self.has_room = bool(rows)
-        longest = max((self._count(baseline, row) - bare for row in rows[-MEASURED_ROWS:]), default=0)
-        self._room = min(limits.max_prompt_tokens, self._window - longest)
-        self._beside_a_row = self._window - longest - FOLLOW_UP_TOKENS
-        self.reasoning_room = self._beside_a_row - bare  # With the starting prompt.
-        self._sample = tuple(rows[len(rows) // (2 * TYPICAL_ROWS) :: max(1, len(rows) // TYPICAL_ROWS)])
-        self.typical_row = fmean([self._count(baseline, row) - bare for row in self._sample] or [0])
-
-    def tokens(self, program: Program) -> int:
-        """The program's prompt as templated, without a row."""
-        return self._count(program, NO_ROW)
-
-    def length(self, program: Program) -> int:
-        """The same, with the examples that a typical row gets for itself."""
-        own = program.neighbours and round(program.neighbours * self._typical_example)
-        return self.tokens(program) + own
-
-    @cached_property
-    def _typical_example(self) -> float:
-        shown = self._baseline.edited(self._baseline.last, examples=self._sample)
-        return (self.tokens(shown) - self.tokens(self._baseline)) / max(1, len(self._sample))
-
-    def fits(self, program: Program) -> bool:
-        for prompt in program.prompts.values():
-            has_too_many = len(prompt.examples) + program.neighbours > self._max_examples
-            if has_too_many or (prompt.reasoning and not prompt.suits_reasoning):
-                return False
-            if prompt.reasoning and self.length(program) + prompt.reasoning.tokens > self._beside_a_row:
-                return False
-        is_refused = any(row in self._refused for row in program.examples)
-        return not is_refused and self.length(program) <= self._room
-
-    def filled(self, program: Program, name: str, rows: Rows) -> Program:
-        return program.edited(name, examples=self.fitting(program, name, rows))
-
-    def fitting(self, program: Program, name: str, rows: Rows, most: int = 0) -> tuple[Row, ...]:
-        """As many of the rows as fit in place of one prompt's examples. Oversized ones are skipped."""
-        most = max(0, min(self._max_examples - program.neighbours, most or self._max_examples))
-        rows = [row for row in rows[: 2 * most + MOST_SKIPPED] if row.answers and row not in self._refused]
-        if self.fits(program.edited(name, examples=(examples := tuple(rows[:most])))):
-            return examples
-        bare = self.length(program.edited(name, examples=()))
-        examples, room, skipped = (), self._room - bare, 0
-        for row in rows:
-            length = self.length(program.edited(name, examples=(row,))) - bare
-            if length <= room:
-                examples, room = (*examples, row), room - length
-            else:
-                skipped += 1
-            if len(examples) >= most or skipped > MOST_SKIPPED:
-                break
-        # Tokens can merge differently across examples, so the sum is only an estimate.
-        while examples and not self.fits(program.edited(name, examples=examples)):
-            examples = examples[:-1]
-        return examples
 
 
 class Budget:
@@ -116,6 +37,7 @@ class Budget:
         self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
         self._request_seconds = 0.0  # The least that was measured. A server's token counts may mislead.
         self._reply_tokens: dict[ReplyKind, float] = {}
+        self.reserve = 0.0  # The share that is kept for the final round.
 
     @property
     def is_timed(self) -> bool:
@@ -125,13 +47,17 @@ class Budget:
     def spent(self) -> float:
         return self._meter.spent
 
+    @property
+    def left(self) -> float:
+        return 1 - self.reserve - self.spent
+
     def after(self, share: float) -> float:
         """How much will be spent once this share of the remainder is."""
-        return self.spent + share * (1 - self.spent)
+        return self.spent + share * self.left
 
     def allowance(self, until: float, share: float = ROUND_SHARE) -> float:
         """What the next piece of work may cost, if the total is to stay within `until`."""
-        return min(until - self.spent, share * (1 - self.spent))
+        return min(until - self.spent, share * self.left)
 
     def most(self, top: int, price: Callable[[int], float], until: float, share: float = ROUND_SHARE) -> int:
         """The largest number, up to `top`, whose price is within the allowance."""
@@ -167,7 +93,7 @@ class Budget:
             work = tokens + overhead * steps
             return round(float(np.abs(work * seconds.sum() / work.sum() - seconds).sum()), 6)
 
-        overhead = min(TOKENS_PER_STEP, key=error)
+        overhead = min((2**power for power in range(3, 9)), key=error)  # A step's fixed cost, in tokens.
         self._token_seconds = float(seconds.sum() / (tokens + overhead * steps).sum())
         self._step_seconds = overhead * self._token_seconds
 
@@ -176,11 +102,11 @@ class Budget:
     ) -> float:
         """Writing the drafts and filtering them. With `cached`, prefixes that they share are priced once."""
         price, programs = self.writing(drafts), [draft.program for draft in drafts]
+        each = filter.expected_rows(len(drafts), rows)
         for place, draft in enumerate(drafts):
             known = () if draft.edits or cached is None else [*cached, *programs[:place]]
-            price += self.prefix(draft.program, known)
-        programs.sort(key=self._sizer.length, reverse=True)
-        return price + sum(map(self.rows, programs, filter.expected_rows(len(drafts), rows)))
+            price += self.prefix(draft.program, known) + self.rows(draft.program, each)
+        return price
 
     def rows(self, program: Program, count: float, reply: float | None = None) -> float:
         """Scoring `count` rows with a program whose prefix is cached."""
@@ -239,7 +165,7 @@ class Budget:
         examples = self._sizer.length(program) - self._sizer.tokens(program)
         _, reasoning = kind = _reply_kind(program)
         usual = min(24, program.decoding.max_output_tokens)
-        assumed = REASONED_SHARE * reasoning.tokens if reasoning else usual
+        assumed = WRITTEN_SHARE * reasoning.tokens if reasoning else usual
         return examples + self._sizer.typical_row + (reply or self._reply_tokens.get(kind, assumed))
 
     def _seconds(self, tokens: float, program: Program) -> float:

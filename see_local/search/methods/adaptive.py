@@ -1,6 +1,6 @@
 """The method of `--adaptive`: the default one, with a move on each row's neighbours, and calibration.
 
-For labels, calibration takes the place of the moves that correct a model's bias. Candidates are uncalibrated
+For labels, calibration takes the place of the label bias. Candidates are uncalibrated
 until the last step. In a search that generates its answers, the steps for calibration change nothing.
 """
 
@@ -15,18 +15,21 @@ from see_local.program.retrieval.bank import Bank
 from see_local.program.retrieval.lookup import RIVALS, Lookup, Neighbours
 from see_local.search.ledger import Draft
 from see_local.search.methods import extended
-from see_local.search.methods.extended import choose_dev_rows, size_pool
-from see_local.search.moves import examples, rules
-from see_local.search.pool import Race
+from see_local.search.methods.extended import SHARE, evolve
+from see_local.search.moves import examples, formats, operators, rules
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
-from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round, widen_if_perfect
+from see_local.search.steps.rounds import Round
+from see_local.search.steps.rows import (
+    ChooseDevRows,
+    MeasureSpeed,
+    find_mistakes,
+    stop_if_perfect,
+    widen_if_perfect,
+)
 
-FIRST_COUNTS = (8, 4, 2)  # Of neighbours. The search starts with the most that it can afford.
-MOST_NEIGHBOURS = 32
-MOST_FOR_ONE = 0.5  # Of the remaining budget. Neighbours aren't cached, so every row pays for them.
-FEWEST_ROWS, AMPLE_ROWS = 48, 96  # To fit a calibration on.
-MOST_TO_CALIBRATE = 0.9  # Of the remaining budget. Rows scored before a limit cuts a batch off still count.
+MOST_NEIGHBOURS = 32  # They aren't cached, so every row pays for them.
+AMPLE_ROWS = 96  # To fit a calibration on. The search keeps budget for half as many.
 
 
 def with_bank(search: Search, bank: Bank) -> Program:
@@ -52,10 +55,10 @@ def vary_neighbours(search: Search, name: str) -> Iterator[Draft]:
 
     def is_usable(program: Program) -> bool:
         price = search.budget.rows(program, len(search.pool.rows))
-        return search.sizer.fits(program) and price <= MOST_FOR_ONE * (1 - search.budget.spent)
+        return search.sizer.fits(program) and price <= search.budget.left / 2
 
     rivals = min(RIVALS, len(best.lookup.bank.labels))
-    firsts = (varied(best, count=count, labels=min(count, rivals)) for count in FIRST_COUNTS)
+    firsts = (varied(best, count=count, labels=min(count, rivals)) for count in (8, 4, 2))
     base = best if best.neighbours else next(filter(is_usable, firsts), None)
     if not (base and base.lookup):
         return
@@ -76,27 +79,23 @@ def measure_speed(search: Search) -> None:
     """A prompt with no examples may get long replies, which would make all work seem slow. Labels don't."""
     if search.calibrates:
         search.emit(Note("Dev scores are the right label's probability, on the classifier's hardest rows."))
-    MeasureSpeed(until=0.6, example_sets=0 if search.calibrates else 1)(search)
+    MeasureSpeed(example_sets=0 if search.calibrates else 1)(search)
 
 
-def leaves_enough(search: Search) -> bool:
-    """Whether another candidate can be tried, with enough budget left to calibrate the winner."""
-    if not (search.calibrates and search.pool.members):
-        return True
-    rows = max(len(search.pool.rows), min(len(search.dev), FEWEST_ROWS))
-    return search.budget.rows(search.best.program, rows) <= MOST_TO_CALIBRATE * (1 - search.budget.spent)
+def keep_reserve(search: Search) -> None:
+    """Enough of the budget to calibrate the winner."""
+    best, budget = search.best.program, search.budget
+    rows = search.evaluator.unscored(best, search.dev[: AMPLE_ROWS // 2]) if search.calibrates else ()
+    budget.reserve = budget.rows(best, len(rows))
 
 
 def score_best(search: Search) -> None:
-    """Score the pool on more rows and its leader on still more, since a calibration needs many."""
-    if search.calibrates:
-        search.start_round(max(MOST_TO_CALIBRATE, search.budget.spent))
-        ChooseDevRows(programs=5)(search)
-        search.end_round([])
-        best, budget = search.best.program, search.budget
-        rows = search.evaluator.unscored(best, search.dev[:AMPLE_ROWS])
-        count = budget.most(len(rows), lambda count: budget.rows(best, count), 1, MOST_TO_CALIBRATE)
-        search.evaluator.run([best], rows[:count])
+    """Score the leader on more rows, since a calibration needs many."""
+    best, budget = search.best.program, search.budget
+    rows = search.evaluator.unscored(best, search.dev[:AMPLE_ROWS]) if search.calibrates else []
+    budget.reserve = 0
+    count = budget.most(len(rows), lambda count: budget.rows(best, count), until=1, share=0.95)
+    search.evaluator.run([best], rows[:count])
 
 
 def calibrate_best(search: Search) -> None:
@@ -105,35 +104,30 @@ def calibrate_best(search: Search) -> None:
         search.pool.members = [search.ledger.add(Draft(finished, (search.best,), move="calibrate"))]
 
 
-FEEDBACK = [*extended.FEEDBACK, rules.add, rules.revise]
+choose_dev_rows = replace(extended.choose_dev_rows, share=1)
 
 ADAPTIVE = replace(
     extended.EXTENDED,
-    tries_reference=False,  # It has no bank.
     phases={
         "Initialise": [
             measure_speed,
             choose_dev_rows,
-            size_pool,
             Round([], when=lambda search: search.start.program.neighbours > 0),
             # Shared examples come first. They are cached, and tell the model what the classifier doesn't.
-            Round([examples.sample], until=0.25, when=leaves_enough),
-            Round([examples.reformat, examples.grow], until=0.4, when=leaves_enough),
-            Round([examples.reference.given(most=0.1)], when=leaves_enough),
-            Round([vary_neighbours], when=leaves_enough),
-            Round(extended.INITIAL, when=leaves_enough),
+            Round([formats.reformat], SHARE),
+            Round([examples.grow], SHARE / 2),
+            Round([vary_neighbours], SHARE),
+            Round(extended.INITIAL, SHARE / 3, is_optional=True),
         ],
-        "Adapt": [
-            score_best,
-            Evolve([vary_neighbours, examples.sample], share=0.3, tolerance=2, before=[size_pool]),
-        ],
-        "Feedback": [Evolve(FEEDBACK, share=0.42, tolerance=1, before=extended.PROBE)],
+        "Adapt": [ChooseDevRows(programs=8), evolve([vary_neighbours, examples.sample], tolerance=2)],
+        "Feedback": [evolve([*extended.FEEDBACK, rules.add, rules.revise], before=[find_mistakes])],
         "Fusion": extended.EXTENDED.phases["Fusion"],
-        "Semantic": [Evolve(extended.SEMANTIC, share=1, tolerance=1, before=[size_pool])],
+        "Semantic": [evolve([operators.semantic, examples.sample])],
     },
-    between_rounds=[widen_if_perfect],
-    last_steps=[calibrate_best],
-    filter=Race(bonus=0.25),
+    between_rounds=[widen_if_perfect, keep_reserve],
+    between_cycles=[stop_if_perfect, choose_dev_rows],
+    last_steps=[score_best, calibrate_best],
+    fits_bias=False,
     checks={},
     with_bank=with_bank,
     may_reason=False,

@@ -16,27 +16,20 @@ from see_local.engines import ModelInfo
 from see_local.program import Decoding, Program, Request, Row
 from see_local.program.requests import Ability
 from see_local.scoring import Likelihood
+from see_local.search.filters import FEW_ROWS, NO_FILTER, SURVIVORS, Filter, Halving, Ucb
 from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.moves.operators import reworded
-from see_local.search.pool import FINALISTS, NO_FILTER, Filter, Halving, Ucb
-from see_local.search.proposing.proposers import ask, clip
-from see_local.search.proposing.templates import TEMPERATURE, check_models, from_pairs
+from see_local.search.pool import FINALISTS
+from see_local.search.proposing.proposers import DRAWS, SENTENCE_TOKENS, TYPICAL_SENTENCE, VARIED, ask, clip
+from see_local.search.proposing.templates import check_models, from_pairs
 from see_local.search.recipe import Method, Step, Stop, as_written
 from see_local.search.state import Search
-from see_local.search.steps.rounds import FEWEST_DEV_ROWS, MeasureSpeed
+from see_local.search.steps.rows import MeasureSpeed
 
-SMALL_WAVE = 4  # Proposals.
-TRIAL_ROWS = 12  # A proposal is only asked for if the budget can filter it on this many.
-TYPICAL_WORDS = 16  # In a proposal.
-PARENTS = 3  # The survivors that are reworded. With fewer above the threshold, resampling tries for more.
-ROUNDS_FOR_TOO_FEW = 3
-VARIANTS = 16  # In each round of resampling.
-EXAMPLE_SETS, EXAMPLES = 8, 5
-# For the words that open a chain of thought:
-REASONED, WRITTEN, RANKED = 0.3, 0.4, 0.55  # The share of the budget that is spent by then.
+VARIANTS = 16  # In a round of resampling. Half as many sets of examples are tried.
+EXAMPLES = 5  # In a set, as in the paper.
 PLAIN_OPENER = "Let us work through this step by step."
-CHAINS, ROWS_AT_ONCE = 32, 8
-OPENER_TOKENS = 32
+CHAINS = 32  # That rank the openers. Each must first be written, and end right.
 SCORED_WORDS = 40  # An opener affects the start of a chain most, and every scored token costs a request.
 
 Proposals = Callable[[Search, ModelInfo], Iterator[Draft]]
@@ -91,14 +84,14 @@ def propose(search: Search, resampling_share: float) -> None:
 
     `resampling_share` of the budget is spent here instead, if it can't pay for a small round.
     """
-    budget, until, trial = search.budget, search.until, _rewordings(search, [search.start], SMALL_WAVE)
+    budget, until, trial = search.budget, search.until, _rewordings(search, [search.start], DRAWS)
     budget.calibrate()
-    if _price(search, list(map(_as_if_written, trial)), TRIAL_ROWS) > resampling_share:
+    if _price(search, list(map(_as_if_written, trial)), 2 * FEW_ROWS) > resampling_share:
         until += resampling_share
     search.ledger.withdraw_baseline()
-    if not (found := search.ledger.waiting + _written(search, from_pairs, until, TRIAL_ROWS)):
+    if not (found := search.ledger.waiting + _written(search, from_pairs, until, 2 * FEW_ROWS)):
         raise Stop("no_usable_proposal")
-    drafts, fewest = [Draft(each.program) for each in found], min(FEWEST_DEV_ROWS, len(search.dev))
+    drafts, fewest = [Draft(each.program) for each in found], min(FEW_ROWS, len(search.dev))
     rows = budget.most(len(search.dev), partial(_price, search, drafts), until)
     search.pool.widen(search.dev[: max(fewest, rows)])
     search.select(found[: max(1, len(_affordable(search, drafts, until)))] if rows < fewest else found)
@@ -107,16 +100,16 @@ def propose(search: Search, resampling_share: float) -> None:
 def resample(search: Search, share: float) -> None:
     """Iterative Monte Carlo search: reword the survivors while that helps, or while too few pass."""
     pool, until, own = search.pool, search.budget.after(share), search.settings.ape
-    wanted = 0 if own.threshold is None else PARENTS
+    wanted = 0 if own.threshold is None else FINALISTS
     for number in itertools.count(1):
         parents = [each for each in _passing(search) or pool.members if each.prompts[search.last].wording]
         if not parents or (pool.score(pool.best) == 1 and len(_passing(search)) >= wanted):
             return
-        if not (drafts := _affordable(search, _rewordings(search, parents[:PARENTS], VARIANTS), until)):
+        if not (drafts := _affordable(search, _rewordings(search, parents[:FINALISTS], VARIANTS), until)):
             return
         search.start_round(until)
         improved = search.select(search.propose(drafts))
-        needs_more = len(_passing(search)) < wanted and number < ROUNDS_FOR_TOO_FEW
+        needs_more = len(_passing(search)) < wanted and number < wanted
         if number == own.resample_rounds or not (improved or needs_more):
             return
 
@@ -125,7 +118,7 @@ def add_examples(search: Search, share: float) -> None:
     """Try the best instruction with a few sets of examples. It stays alone if that scores no worse."""
     search.start_round(search.budget.after(share))
     best, name = search.best, search.last
-    drawn = (search.covering_order()[: 4 * EXAMPLES] for _ in range(EXAMPLE_SETS))
+    drawn = (search.covering_order()[: 4 * EXAMPLES] for _ in range(VARIANTS // 2))
     sets = dict.fromkeys(search.sizer.fitting(best.program, name, rows, EXAMPLES) for rows in drawn)
     drafts = [replace(best.with_examples(name, rows), move="examples") for rows in sets if rows]
     search.select(search.propose(_affordable(search, drafts, search.until) or drafts[:1]))
@@ -135,7 +128,7 @@ def confirm(search: Search) -> None:
     """Score the finalists on all the dev rows, or on as many as the remaining budget allows."""
     pool, budget = search.pool, search.budget
     search.start_round(budget.after(1))
-    pool.size = PARENTS
+    pool.size = FINALISTS
     pool.admit([])
     if len(pool.members) > 1:
         more = budget.most(len(search.dev) - len(pool.rows), partial(budget.pool, pool), search.until)
@@ -155,19 +148,19 @@ class Openers:
 
     def reason(self, search: Search) -> None:
         """Run the plain opener on train rows, and keep each chain that ends in the right answer."""
-        search.start_round(REASONED)
+        search.start_round(until := search.budget.after(0.3))
         ledger, budget = search.ledger, search.budget
         self._chains = {}  # Those of another fold's search came from rows that this one must not see.
         plain = search.start.program.edited(search.last, prefill=PLAIN_OPENER)
         self._finalists = [ledger.add(Draft(plain, (search.start,), search.last, move="plain opener"))]
         rows, cells = iter(stratified(search.train, search.rng)), search.evaluator.cells[plain]
-        while len(self._chains) < CHAINS and (batch := list(itertools.islice(rows, ROWS_AT_ONCE))):
+        while len(self._chains) < CHAINS and (batch := list(itertools.islice(rows, FEW_ROWS))):
             began = budget.spent
             search.evaluator.run([plain], batch)
             search.emit(SpeedMeasured())
             right = {row: cells[row].prediction.reply.text.strip() for row in batch if cells[row].score == 1}
             self._chains |= {row: " ".join(text.split(" ")[:SCORED_WORDS]) for row, text in right.items()}
-            if 2 * budget.spent - began > (REASONED if self._chains else 1):
+            if 2 * budget.spent - began > (until if self._chains else 1):
                 break
         ledger.rounds[ledger.phase] += 1
         if not self._chains:
@@ -180,19 +173,19 @@ class Openers:
 
     def rank(self, search: Search) -> None:
         """Have other openers written, and keep those after which the chains are most likely."""
-        search.start_round(RANKED)
+        search.start_round(until := search.budget.after(0.35))
         ledger, budget = search.ledger, search.budget
-        programs = [each.program for each in _written(search, self._drafts, WRITTEN, rows=0)]
+        programs = [each.program for each in _written(search, self._drafts, budget.after(0.15), rows=0)]
         likelihood, filter = Likelihood(search.engine, self._chains.__getitem__), search.method.filter
 
         def price(rows: int) -> float:
-            counts = filter.expected_rows(len(programs), rows)
-            return sum(map(partial(budget.rows, reply=2 * SCORED_WORDS), programs, counts))
+            count = filter.expected_rows(len(programs), rows)
+            return sum(budget.rows(program, count, reply=2 * SCORED_WORDS) for program in programs)
 
-        rows = list(self._chains)[: max(1, budget.most(len(self._chains), price, RANKED))]
+        rows = list(self._chains)[: max(1, budget.most(len(self._chains), price, until))]
         likelihood.run(passed := filter.run(likelihood, programs, rows), rows)
         passed.sort(key=lambda program: -likelihood.score(program, rows))
-        self._finalists += [ledger.candidates[program] for program in passed[:FINALISTS]]
+        self._finalists += [ledger.candidates[program] for program in passed[:SURVIVORS]]
         ledger.rounds[ledger.phase] += 1
 
     def confirm(self, search: Search) -> None:
@@ -206,7 +199,7 @@ class Openers:
     def _drafts(self, search: Search, proposer: ModelInfo) -> Iterator[Draft]:
         def request_at(row: Row, seed: int, width: int) -> Request:
             text = f"Question: {clip(row.text, width)}\nAnswer: ____ {clip(self._chains[row], width)}"
-            return replace(ask("opener", OPENER_TOKENS, seed, TEMPERATURE, text=text), model=proposer.name)
+            return replace(ask("opener", SENTENCE_TOKENS // 2, seed, VARIED, text=text), model=proposer.name)
 
         for row in itertools.cycle(self._chains):
             request = search.proposers.fitted(partial(request_at, row, search.proposers.seed("opener")))
@@ -235,8 +228,8 @@ def _written(search: Search, drafts: Proposals, until: float, rows: int) -> list
         while left:
             size = budget.most(len(left), price, end, share=1)
             if len(left) == wanted:  # An auxiliary model's speed is not known yet, so it starts small.
-                size = SMALL_WAVE if proposer.name else max(SMALL_WAVE, size)
-            elif size < min(SMALL_WAVE, len(left)):
+                size = DRAWS if proposer.name else max(DRAWS, size)
+            elif size < min(DRAWS, len(left)):
                 break
             found += search.propose(left[:size])
             left = left[size:]
@@ -246,7 +239,7 @@ def _written(search: Search, drafts: Proposals, until: float, rows: int) -> list
 def _rewordings(search: Search, parents: list[Candidate], count: int) -> list[Draft]:
     model = search.proposers.chat_model(search.settings.ape.resampler)
     drafts = (reworded(search, parents[place % len(parents)], search.last) for place in range(count))
-    return [replace(each, move="resample").asking(model=model, temperature=TEMPERATURE) for each in drafts]
+    return [replace(each, move="resample").asking(model=model, temperature=VARIED) for each in drafts]
 
 
 def _price(search: Search, drafts: Sequence[Draft], rows: int) -> float:
@@ -259,7 +252,7 @@ def _affordable(search: Search, drafts: list[Draft], until: float) -> list[Draft
 
 
 def _as_if_written(draft: Draft) -> Draft:
-    prompt = draft.program.prompts[draft.name].reworded("word " * TYPICAL_WORDS)
+    prompt = draft.program.prompts[draft.name].reworded(TYPICAL_SENTENCE)
     return replace(draft, program=draft.program.with_prompt(draft.name, prompt))
 
 

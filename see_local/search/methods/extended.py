@@ -1,61 +1,60 @@
-"""The default method: SEE, with moves on examples, format and single lines, reasoning, racing and cycles."""
+"""The default method: SEE's phases and operators, with examples, formats, single lines and reasoning.
 
+What needs no search is scored first. Every round is a race, and the last is on rows that selected nothing.
+"""
+
+from functools import partial
+
+from see_local.search.filters import Race
 from see_local.search.methods import see
-from see_local.search.moves import examples, guides, operators, rules
-from see_local.search.moves.examples import shows_labels
-from see_local.search.pool import Race
-from see_local.search.recipe import Method, Moves, Step
-from see_local.search.steps import rounds
-from see_local.search.steps.costs import TryReasoning, shorten
-from see_local.search.steps.rounds import Evolve, Round, has_cheap_examples, has_wording, last_round_was_empty
+from see_local.search.moves import examples, formats, guides, operators, rules
+from see_local.search.recipe import Method, Moves
+from see_local.search.steps import final, rows
+from see_local.search.steps.reasoning import TryReasoning
+from see_local.search.steps.rounds import Evolve, Round
+from see_local.search.steps.shortening import shorten
 
-choose_dev_rows = rounds.ChooseDevRows(programs=16, example_sets=4)
-size_pool = rounds.SizePool(5, programs_each=6, grows=True)
-PROBE: list[Step] = [rounds.find_mistakes, size_pool]
+WIDTH = (
+    64  # Drafts in a round, at most. That fills a GPU's batches, and leaves rounds to build on each other.
+)
+SHARE = 1 / 3  # Of the budget that is left, for each step. So every step gets some, and the first get most.
+
+choose_dev_rows = rows.ChooseDevRows(programs=16, example_sets=2, share=final.RACED_SHARE)
+evolve = partial(Evolve, share=SHARE, width=WIDTH, tolerance=1)
+
 INITIAL: Moves = [operators.semantic_of_best, operators.lamarckian]
-TOOL_LINES = [guides.when_to_call, guides.describe]
-LINES: Moves = [*TOOL_LINES, guides.sharpen, rules.add, rules.merge, guides.write, rules.revise, rules.think]
-OWN_REPLIES = [examples.worked, examples.own_replies]
-FEEDBACK = [*OWN_REPLIES, examples.add_missed, operators.feedback, examples.grow, examples.swap_missed]
-FUSION: Moves = [rules.merge, examples.cross, see.FUSION[0], examples.sample, *see.FUSION[1:]]
-SEMANTIC = [rules.drop, examples.reorder, operators.semantic, examples.prune]
+LINES: Moves = [guides.when_to_call, guides.describe, rules.add, guides.write, rules.revise]
+FEEDBACK: Moves = [examples.worked, examples.own_replies, operators.feedback, examples.grow]
+FUSION: Moves = [examples.sample, *see.CROSSOVER, *see.EDA]
 
 EXTENDED = Method(
     phases={
         "Initialise": [
-            rounds.MeasureSpeed(until=0.5, example_sets=1),
+            rows.MeasureSpeed(example_sets=1),
             choose_dev_rows,
-            size_pool,
-            # Examples and format come first, because without them every instruction may score 0.
-            Round([examples.sample.given(vary_prefill=False)], until=0.2),
-            Round([examples.grow, examples.reformat.given(unless_labels_are_shown=True)], until=0.375),
             Round([examples.reference]),
-            Round([guides.when_to_call], when=lambda search: search.offers_tools),
-            Round([examples.unlist], when=examples.lists_labels),
-            Round(INITIAL, when=lambda search: not has_wording(search)),
-            Round([guides.write.given(also_for_start=True)]),
-            TryReasoning("steps", share=0.4),
-            TryReasoning("thinking", share=0.3),
-            Round(INITIAL, most=0.06, when=has_wording),
-            Round(see.INITIAL, most=0.06, when=last_round_was_empty),
+            final.set_incumbent,
+            # Examples and format come first, because without them every instruction may score 0.
+            Round([formats.reformat], SHARE),
+            evolve([examples.grow], share=1 / 2),
+            Round(INITIAL, SHARE / 2, when=lambda search: not search.start.prompts[search.last].wording),
+            # Examples already show much of what a line would say.
+            Round([guides.when_to_call, guides.write], SHARE, when=lambda s: not s.best.program.examples),
+            TryReasoning("steps", SHARE),
+            TryReasoning("thinking", SHARE),
+            Round(INITIAL, SHARE / 3, is_optional=True),
         ],
-        "Feedback": [
-            # Rebalancing has rounds of its own, because each correction builds on the last.
-            Evolve([examples.rebalance], share=0.5, tolerance=2, before=[size_pool], when=shows_labels),
-            # Examples already show much of what a line would say, so with them it gets less of the budget.
-            Evolve(LINES, share=0.25, tolerance=2, before=PROBE, when=has_cheap_examples),
-            Evolve(LINES, share=0.6, tolerance=2, before=PROBE, when=lambda s: not s.best.program.examples),
-            Evolve(FEEDBACK, share=0.42, tolerance=1, before=PROBE),
-        ],
-        "Fusion": [Evolve(FUSION, share=0.52, tolerance=4, before=[size_pool])],
-        "Semantic": [Evolve(SEMANTIC, share=1, tolerance=1, before=[size_pool]), shorten],
+        "Feedback": [evolve([*LINES, *FEEDBACK], tolerance=2, before=[rows.find_mistakes])],
+        "Fusion": [evolve(FUSION)],
+        "Semantic": [evolve([operators.semantic, examples.sample]), shorten],
     },
-    between_rounds=[rounds.show_missed_rows, rounds.widen_if_perfect],
-    between_cycles=[rounds.stop_if_perfect, choose_dev_rows],
+    between_rounds=[rows.show_missed_rows, rows.widen_if_perfect, final.keep_reserve],
+    between_cycles=[rows.stop_if_perfect, choose_dev_rows],
+    last_steps=[final.final_round, final.defend_incumbent],
     filter=Race(),
-    checks={"hides_a_label": examples.hides_a_label},
+    checks={"hides_a_label": formats.hides_a_label},
     edits_long_wording=True,
-    recent_parents=50,  # Members may differ only in their examples.
+    recent_parents=WIDTH,  # Members may differ only in their examples.
     may_reason=True,
-    tries_reference=True,
+    fits_bias=True,
 )

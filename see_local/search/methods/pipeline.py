@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from see_local.data.splits import stratified
 from see_local.program import Program, Row
+from see_local.search.filters import Race
 from see_local.search.ledger import Draft
-from see_local.search.methods.extended import size_pool
 from see_local.search.mistakes import Mistake
 from see_local.search.moves import operators, rules
-from see_local.search.pool import SMALL_SET, Race
 from see_local.search.recipe import Method, Step, move
-from see_local.search.state import Search
-from see_local.search.steps import rounds
-from see_local.search.steps.rounds import ChooseDevRows, Evolve, MeasureSpeed, Round
+from see_local.search.state import SMALL_SET, Search
+from see_local.search.steps import rows
+from see_local.search.steps.rounds import Evolve, Round
+from see_local.search.steps.rows import ChooseDevRows, MeasureSpeed
 
 ROWS_A_TRY, MOST_TRIES = 16, 3
 EXPLORING_SHARE = 0.1  # Of the budget that is left.
@@ -91,17 +91,17 @@ def _with_examples(search: Search, program: Program, name: str, rows: Sequence[R
 
 
 choose_dev_rows = ChooseDevRows(programs=12, example_sets=4)
-TRACE: list[Step] = [rounds.find_mistakes, explore, size_pool]
+TRACE: list[Step] = [rows.find_mistakes, explore]
 
 PIPELINE = Method(
     phases={
-        "Initialise": [MeasureSpeed(until=0.3), choose_dev_rows, size_pool, Round([])],
+        "Initialise": [MeasureSpeed(), choose_dev_rows, Round([])],
         # Examples come first. They fix a step's format, without which the next step can't use its output.
         "Bootstrap": [Evolve([grow], share=0.7, tolerance=2, before=TRACE)],
         "Feedback": [Evolve([resample, add_rule, reword], share=0.5, tolerance=1, before=TRACE)],
-        "Fusion": [Evolve([cross], share=0.5, tolerance=1, before=[size_pool])],
+        "Fusion": [Evolve([cross], share=0.5, tolerance=1)],
     },
-    between_rounds=[rounds.widen_if_perfect],
-    between_cycles=[rounds.stop_if_perfect, choose_dev_rows],
+    between_rounds=[rows.widen_if_perfect],
+    between_cycles=[rows.stop_if_perfect, choose_dev_rows],
     filter=Race(),
 )

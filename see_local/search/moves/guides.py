@@ -14,13 +14,9 @@ from see_local.program.prompts.tools import calls_in, described, functions_in
 from see_local.scoring.metrics.structured import MISSING, NEEDLESS, compared
 from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import as_text, option_named
-from see_local.search.proposing.proposers import SENTENCE_TOKENS, ask, clip
+from see_local.search.proposing.proposers import SENTENCE_TOKENS, TYPICAL_SENTENCE, ask, clip
 from see_local.search.recipe import answering, move
-from see_local.search.state import Search
-
-LINE_TOKENS = 48
-TYPICAL_LINE = "word " * 14
-GUIDE_SHARE, ROWS_SHARE = 0.35, 0.1  # Of the budget, at most: for a whole guide, and for the rows it shows.
+from see_local.search.state import LARGEST_SHARE, Search
 
 # A model leans one way or the other on any task with tools, so these need no proposer.
 CORRECTIONS = {
@@ -36,14 +32,13 @@ CORRECTIONS = {
         "Take a tool's arguments from the request, and leave out optional ones. Don't ask for more details.",
     ),
 }
-FEWEST_OFFERS = 3  # Rows that offer a tool, for a new description of it to be worth scoring.
 
 Shown = tuple[Row, str]  # A row and its value, which is left out where all the rows have the same one.
 Subjects = dict[str, list[Shown]]  # Labels or fields.
 
 
 @move("guide", answering)
-def write(search: Search, name: str, also_for_start: bool = False) -> Iterator[Draft]:
+def write(search: Search, name: str) -> Iterator[Draft]:
     """The lines that a guide lacks. If not all are affordable, those with the most mistakes are written."""
     best, prompt = search.best, search.best.prompts[name]
     guide, has_fields = dict(prompt.guide), search.evaluator.metric.has_fields
@@ -53,7 +48,8 @@ def write(search: Search, name: str, also_for_start: bool = False) -> Iterator[D
     counts = {subject: wrong[subject if has_fields else normalize(subject)] for subject in subjects}
     # Labels compete, so each needs a line. A field that is always right needs none.
     lacking = [each for each in subjects if (counts[each] or not has_fields) and each not in guide]
-    affordable = search.budget.tokens(ROWS_SHARE) / (len(lacking) or 1)
+    share = min(LARGEST_SHARE, search.budget.left / 2)
+    affordable = search.budget.tokens(share / 3) / (len(lacking) or 1)
     evidence = max(limits.evidence // 8, int(min(limits.evidence, affordable)))
     # A heading suits labels that are topics. If that has failed, a line says what calls for the label.
     has_failed = search.ledger.proposed[write.name] and not guide
@@ -61,31 +57,17 @@ def write(search: Search, name: str, also_for_start: bool = False) -> Iterator[D
     filled, edits = prompt, list[Edit]()
     for subject in sorted(lacking, key=lambda each: -counts[each]) if any(counts.values()) else ():
         values = {"subject": subject, "instruction": prompt.wording}
-        request = partial(ask, style, LINE_TOKENS, search.proposers.seed("guide"), **values)
-        edit = _line(search, subject, request, {"cases": subjects[subject]}, evidence)
-        filled = with_line(subject, filled, TYPICAL_LINE)
+        request = partial(ask, style, SENTENCE_TOKENS, search.proposers.seed("guide"), **values)
+        edit = _line(search, subject, request, subjects[subject], evidence)
+        filled = with_line(subject, filled, TYPICAL_SENTENCE)
         fits = search.sizer.fits(search.start.program.edited(name, instruction=filled.instruction))
-        if not fits or search.budget.writing([best.with_edits(name, *edits, edit)]) > GUIDE_SHARE:
+        if not fits or search.budget.writing([best.with_edits(name, *edits, edit)]) > share:
             break
         edits.append(edit)
-    for parent in dict.fromkeys([search.start, best] if also_for_start else [best]) if edits else ():
+    # A format that helped without a guide may hinder with one, so the first guide is also tried on the start.
+    is_first = not (search.ledger.proposed[write.name] or prompt.examples)
+    for parent in dict.fromkeys([search.start, best] if is_first else [best]) if edits else ():
         yield parent.with_edits(name, *edits)
-
-
-@move("sharpen", answering)
-def sharpen(search: Search, name: str) -> Iterator[Draft]:
-    """New lines for two labels that are mixed up, written from the rows of both, the missed ones first."""
-    best, subjects, missed = search.best, _labels(search), search.mistakes.of(search.best)
-    guided = {normalize(label): label for label, _ in best.prompts[name].guide if label in subjects}
-    cases = {key: sorted(subjects[guided[key]], key=lambda shown: shown[0] not in missed) for key in guided}
-    pairs = ({normalize(m.wanted), normalize(m.given)} for m in search.mistakes.everywhere(best.program))
-    confused = Counter(tuple(sorted(pair)) for pair in pairs if len(pair & guided.keys()) == 2)
-    for pair, _ in confused.most_common():
-        edits = []
-        for own, other in (pair, pair[::-1]):
-            request = partial(ask, "sharpen", LINE_TOKENS, search.proposers.seed("sharpen"))
-            edits.append(_line(search, guided[own], request, {"cases": cases[own], "others": cases[other]}))
-        yield best.with_edits(name, *edits)
 
 
 def with_line(subject: str, prompt: Prompt, line: str) -> Prompt:
@@ -118,15 +100,14 @@ def _fields(search: Search) -> Subjects:
     return {path: [shown for layer in own for shown in layer if shown] for path, own in layers.items()}
 
 
-def _line(search: Search, subject: str, request: partial[Request], lists: Subjects, tokens: int = 0) -> Edit:
-    """The request gets the first few rows of each list, under that list's name, within `tokens` if given."""
+def _line(search: Search, subject: str, request: partial[Request], cases: list[Shown], tokens: int) -> Edit:
+    """The request gets the first few cases, within that many tokens."""
 
     def shown(row: Row, value: str, width: int) -> str:
         return f"- {clip(row.text, width)}" + (value and f"\nValue: {clip(value, width)}\n")
 
     def request_at(width: int) -> Request:
-        lines = {key: [shown(*each, width) for each in rows[:most]] for key, rows in lists.items()}
-        return request(**{key: "\n".join(own).rstrip() for key, own in lines.items()})
+        return request(cases="\n".join(shown(*each, width) for each in cases[:most]).rstrip())
 
     most = search.proposers.limits.mistakes + 2
     return Edit(search.proposers.fitted(request_at, tokens), part="line", put=partial(with_line, subject))
@@ -177,7 +158,7 @@ def _descriptions(rows: Sequence[Row], shared: str, prompt: Prompt) -> dict[str,
     for row in rows:
         for name, tool in functions_in(described(row.tools or shared, prompt.descriptions)).items():
             found[name].append(tool["description"])
-    return {name: own[0] for name, own in found.items() if len(own) >= FEWEST_OFFERS and len(set(own)) == 1}
+    return {name: own[0] for name, own in found.items() if len(own) > 2 and len(set(own)) == 1}
 
 
 def _called(answer: str) -> set[str]:

@@ -1,6 +1,7 @@
 """SEE's five operators. A proposer writes each draft's instruction, and the rest comes from its parent."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from see_local.program import Request
@@ -9,8 +10,8 @@ from see_local.search.proposing.proposers import ask, clipped_fields, clipped_pa
 from see_local.search.recipe import answering, move
 from see_local.search.state import Search
 
-INITIAL_POOL = 15
-PROMPTS_SHOWN = 4
+INITIAL_POOL = 15  # SEE's.
+PROMPTS_SHOWN = 4  # To EDA. Of a pool of five, that leaves out the most alike.
 
 Parents = list[Candidate]
 
@@ -27,7 +28,7 @@ def lamarckian(search: Search, name: str, only_from_scratch: bool = False) -> It
         pairs, room, seed = search.pairs(), proposers.room(wording), proposers.seed("lamarckian")
         if not pairs[0].answers:
             return
-        yield _rewritten([search.best], name, proposers.fitted(request_at))
+        yield replace(_rewritten([search.best], name, proposers.fitted(request_at)), shown=tuple(pairs))
 
 
 @move("feedback")
@@ -73,9 +74,9 @@ def semantic(search: Search, name: str) -> Iterator[Draft]:
 
 @move("semantic")
 def semantic_of_best(search: Search, name: str) -> Iterator[Draft]:
-    """Enough rewordings of the best instruction to fill the first pool."""
-    for _ in range(INITIAL_POOL - 1 if search.best.prompts[name].wording else 0):
-        yield reworded(search, search.best, name)
+    """Enough rewordings of the best instruction to fill the first pool. Every other one comes with pairs."""
+    for number in range(1, INITIAL_POOL) if search.best.prompts[name].wording else ():
+        yield replace(reworded(search, search.best, name), shown=tuple(search.pairs() * (number % 2)))
 
 
 def reworded(search: Search, member: Candidate, name: str) -> Draft:
@@ -87,14 +88,15 @@ def reworded(search: Search, member: Candidate, name: str) -> Draft:
 def _examined(search: Search, member: Candidate, name: str) -> Draft:
     missed, proposers, wording = search.mistakes.of(member), search.proposers, member.prompts[name].wording
     limits, seed, cases = proposers.limits, proposers.seed, []
-    for row in search.rng.sample(list(missed), min(limits.mistakes, len(missed))):
+    for row in (shown := search.rng.sample(list(missed), min(limits.mistakes, len(missed)))):
         known = {"Right answer": row.answer, "Feedback": missed[row].grade.feedback}
         case = {"Input": row.text, "Its reply": missed[row].prediction.reply.text.strip()}
         cases.append(case | {label: text for label, text in known.items() if text})
     examine = partial(ask, "examiner", limits.advice, seed("examiner"), instruction=wording)
     improve = partial(ask, "improver", proposers.room(wording), seed("improver"), instruction=wording)
     request = proposers.fitted(lambda width: examine(mistakes=clipped_fields(cases, width)))
-    return _rewritten([member], name, request, lambda advice: improve(advice=advice))
+    draft = _rewritten([member], name, request, lambda advice: improve(advice=advice))
+    return replace(draft, shown=tuple(shown))
 
 
 def _ranking(search: Search, name: str) -> list[Candidate]:

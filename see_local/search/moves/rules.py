@@ -1,4 +1,4 @@
-"""Moves that add, revise, drop or merge single lines, so that a long instruction is never rewritten whole.
+"""Moves that add or revise single lines, so that a long instruction is never rewritten whole.
 
 A proposer is shown mistakes of one kind, says what they have in common, and then writes one sentence.
 """
@@ -14,15 +14,16 @@ from see_local.program.prompts.tools import functions_in
 from see_local.search.ledger import Candidate, Draft, Edit
 from see_local.search.mistakes import Mistake, option_named
 from see_local.search.moves.guides import with_line
-from see_local.search.proposing.proposers import SENTENCE_TOKENS, ask, clipped_fields, sentences
+from see_local.search.proposing.proposers import (
+    DRAWS,
+    SENTENCE_TOKENS,
+    VARIED,
+    ask,
+    clipped_fields,
+    sentences,
+)
 from see_local.search.recipe import move
 from see_local.search.state import Search
-
-DRAWS = 3  # Rules from one sample of mistakes, which the proposer reads once for them all.
-RECENT = 64  # Candidates outside the pool that may be merged.
-SAMPLES = 2  # From each group of mistakes.
-TEMPERATURE = 0.7  # At SEE's 0.5, the draws are nearly the same.
-THINKING_SHARE = 0.04  # Of the budget, at most, for a proposer's thinking about one sample.
 
 Group = Sequence[Mistake]
 Put = Callable[[Prompt, str], Prompt]
@@ -30,88 +31,49 @@ Put = Callable[[Prompt, str], Prompt]
 
 @move("add rule")
 def add(search: Search, name: str) -> Iterator[Draft]:
-    for member, group in _samples(search):
-        yield from with_new_rules(search, member, name, group)
-
-
-@move("think of rule")
-def think(search: Search, name: str) -> Iterator[Draft]:
-    """As `add`, with the pattern found in the proposer's own thinking mode."""
-    for member, group in _samples(search) if search.proposers.can_think else ():
-        draft = next(with_new_rules(search, member, name, group, thinking=True))
-        if search.budget.writing([draft]) > THINKING_SHARE:
-            return
-        yield draft
+    for group in _samples(search):
+        yield from with_new_rules(search, search.best, name, group)
 
 
 @move("revise line")
 def revise(search: Search, name: str) -> Iterator[Draft]:
     """Rewrites the one line that has most to do with some mistakes."""
-    for member, group in _samples(search):
+    member = search.best
+    for group in _samples(search):
         if lines := _revisable(member.prompts[name], group[0].field):
             line = max(lines, key=partial(_relevance, group))
             request = ask("revise", search.proposers.room(line), search.proposers.seed("revise"), line=line)
-            edit = _after_pattern(search, request, member.prompts[name], group, thinking=False)
+            edit = _after_pattern(search, request, member.prompts[name], group)
             yield member.with_edits(name, replace(edit, inherited=(line,), put=lines[line]))
 
 
-@move("drop rule")
-def drop(search: Search, name: str) -> Iterator[Draft]:
-    """The best prompt without each rule, and without its guide. A tie goes to the shorter prompt."""
-    prompt = search.best.prompts[name]
-    for dropped in prompt.rules:
-        others = [rule for rule in prompt.rules if rule != dropped]
-        yield search.best.with_prompt(name, prompt.with_rules(others))
-    yield search.best.with_prompt(name, prompt.with_guide({}))
-
-
-@move("merge")
-def merge(search: Search, name: str) -> Iterator[Draft]:
-    """The best prompt with the lines of one that wins on other rows. A label keeps its newer line."""
-    known = sorted({*search.pool.members, *search.ledger.latest(RECENT)}, key=lambda each: each.id)
-    lines = dict.fromkeys(line for each in known for line in each.prompts[name].guide)
-    ages = {line: age for age, line in enumerate(lines)}
-    for rival in search.pool.rivals(known):
-        best, other = search.best.prompts[name], rival.prompts[name]
-        prompt = best.with_guide(dict(sorted([*best.guide, *other.guide], key=ages.__getitem__)))
-        prompt = prompt.with_descriptions(dict([*other.descriptions, *best.descriptions]))
-        yield search.best.with_prompt(name, prompt.with_rules([*best.rules, *other.rules]), rival)
-
-
-def with_new_rules(
-    search: Search, member: Candidate, name: str, group: Group, thinking: bool = False
-) -> Iterator[Draft]:
+def with_new_rules(search: Search, member: Candidate, name: str, group: Group) -> Iterator[Draft]:
     for _ in range(DRAWS):
         request = ask("rule", SENTENCE_TOKENS, search.proposers.seed("rule"))
-        yield member.with_edits(name, _after_pattern(search, request, member.prompts[name], group, thinking))
+        yield member.with_edits(name, _after_pattern(search, request, member.prompts[name], group))
 
 
 def sampled(search: Search, mistakes: Sequence[Mistake]) -> list[Mistake]:
     return search.rng.sample(mistakes, min(len(mistakes), search.proposers.limits.mistakes))
 
 
-def _samples(search: Search) -> Iterator[tuple[Candidate, list[Mistake]]]:
-    """From each group of the best member, and then of each member that wins on other rows."""
-    members = search.best, *search.pool.rivals(search.pool.members)
-    groups = [(member, group) for member in members for group in search.mistakes.groups(member)]
-    return ((member, sampled(search, group)) for member, group in groups * SAMPLES)
+def _samples(search: Search) -> Iterator[list[Mistake]]:
+    return (sampled(search, group) for group in search.mistakes.groups(search.best))
 
 
-def _after_pattern(search: Search, request: Request, prompt: Prompt, group: Group, thinking: bool) -> Edit:
+def _after_pattern(search: Search, request: Request, prompt: Prompt, group: Group) -> Edit:
     """Two turns: what the mistakes have in common, and then the request for a line."""
     limits, seed = search.proposers.limits, search.proposers.seed("pattern")
     length = "one sentence" if limits.advice < 2 * SENTENCE_TOKENS else "one short paragraph"
     values, cases = {"instruction": prompt.searched, "length": length}, list(map(_shown, group))
 
     def pattern_at(width: int) -> Request:
-        listed = clipped_fields(cases, width)
-        first = ask("pattern", limits.advice, seed, TEMPERATURE, mistakes=listed, **values)
-        return replace(first, thinking=True, max_tokens=limits.thinking, stop=()) if thinking else first
+        return ask("pattern", limits.advice, seed, VARIED, mistakes=clipped_fields(cases, width), **values)
 
     def then(advice: str) -> Request:
-        """The next turn. Thinking that was cut off leaves no advice, and a turn can't be empty."""
+        """The next turn. A turn can't be empty."""
         turns = *pattern.messages, Message("assistant", advice or "I am not sure."), *request.messages
-        return replace(request, messages=turns, temperature=TEMPERATURE)
+        return replace(request, messages=turns, temperature=VARIED)
 
     pattern = search.proposers.fitted(pattern_at, next_turn=request)
     return Edit(pattern, then, "line", put=lambda old, rule: old.with_rules([*old.rules, rule]))

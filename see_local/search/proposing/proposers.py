@@ -4,27 +4,29 @@ import hashlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING
 
-from see_local.engines import Auxiliaries, BatchWork, ModelInfo
+from see_local.engines import Auxiliaries, ModelInfo
 from see_local.program import TASK_MODEL, Message, Prompt, Reply, Request, Row, normalize
-from see_local.search.budget.pricing import NO_ROW
+from see_local.search.budget.sizer import NO_ROW
 from see_local.search.ledger import Draft, Edit
 
 if TYPE_CHECKING:
     from see_local.search.state import Search
 
-TEMPERATURE = 0.5
+TEMPERATURE = 0.5  # SEE's.
+VARIED = 0.7  # A temperature for several draws from one request. At SEE's, they are nearly the same.
+DRAWS = 4  # From one request, which the model reads once for them all.
 OPENINGS = ("Given", "For each", "Your task is to", "You will", "Please")
 PROPOSAL_SHARE = 0.03  # Of the budget, for the rows in one meta-prompt.
 FEWEST_TOKENS, MOST_TOKENS = 384, 6144  # Fewer can't show a pattern, and more are no longer read closely.
 SENTENCE_TOKENS = 64  # Room for a sentence or two.
-TOKENS_A_MISTAKE = 192
+TYPICAL_SENTENCE = "word " * 16  # Stands in for a text that is not written yet.
 CHATTER = re.compile(
     r"(?i)(sure|certainly|of course|okay|happy to|glad to|sorry|i'm|i am|i can|i'd be|as an ai)\b"
 )
@@ -81,10 +83,9 @@ class ProposalLimits:
     def __init__(self, affordable: float, context: int) -> None:
         """`affordable` is what `PROPOSAL_SHARE` buys. All but `mistakes` are in tokens."""
         self.evidence = int(max(FEWEST_TOKENS, min(affordable, context // 2, MOST_TOKENS)))  # Rows shown.
-        self.mistakes = min(16, max(4, self.evidence // TOKENS_A_MISTAKE))  # Shown at once.
+        self.mistakes = min(16, max(4, self.evidence // (3 * SENTENCE_TOKENS)))  # Shown at once.
         self.advice = min(4 * SENTENCE_TOKENS, max(SENTENCE_TOKENS, self.evidence // 16))
         self.growth = max(SENTENCE_TOKENS, self.evidence // 12)  # Of a rewrite, besides half of its length.
-        self.thinking = min(context // 3, max(1024, self.evidence // 2))
 
 
 def models_named(names: Sequence[str], auxiliaries: Auxiliaries, context: int) -> list[ModelInfo]:
@@ -97,7 +98,6 @@ class Proposers:
     def __init__(self, search: "Search") -> None:
         self._search, self._screen, engine = search, Screen(search.train), search.engine
         self.models = models_named(search.settings.proposers, search.auxiliaries, engine.context)
-        self.can_think = all(model.can_think if model.name else engine.can_think for model in self.models)
         self._turns = itertools.cycle(self.models)
         self._draws: Counter[str] = Counter()
         self._echoed: set[str] = set()  # Instructions that a proposer returned unchanged.
@@ -138,28 +138,32 @@ class Proposers:
         requests = (request_at(round(2 ** (power / 2))) for power in range(24, 7, -1))
         return next((request for request in requests if count(request) <= room), bare)
 
-    def write(self, drafts: Sequence[Draft], written: list[Draft], discarded: Counter[str]) -> BatchWork:
+    def write(self, drafts: Sequence[Draft]) -> Iterator[Draft]:
         """Get the advice in one batch and the texts in another. A flawed text is counted and left out."""
         edits = [edit for draft in drafts for edit in draft.edits]
-        advice = yield from _replies([edit.request for edit in edits if edit.then])
+        advice = self._replies([edit.request for edit in edits if edit.then])
         self.asked += len(edits)
         requests = [self._final(edit, advice) for edit in edits]
-        answered = zip(requests, (yield from _replies(requests)), strict=True)
+        answered = zip(requests, self._replies(requests), strict=True)
         for draft in drafts:
             program = draft.program
-            texts = [(edit, self._screened(edit, *next(answered), discarded)) for edit in draft.edits]
+            texts = [(edit, self._screened(edit, *next(answered))) for edit in draft.edits]
             for edit, text in texts:
                 if text:
                     self.written += 1
                     program = program.with_prompt(draft.name, edit.put(program.prompts[draft.name], text))
             if not texts or any(text for _, text in texts):
-                written.append(replace(draft, program=program, edits=()))
+                yield replace(draft, program=program, edits=())
 
-    def _screened(self, edit: Edit, request: Request, reply: Reply, discarded: Counter[str]) -> str:
+    def _replies(self, requests: list[Request]) -> Iterator[Reply]:
+        pairs = zip(requests, self._search.engine.generate(requests) if requests else [], strict=True)
+        return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)
+
+    def _screened(self, edit: Edit, request: Request, reply: Reply) -> str:
         reply = one_line(reply, request.prefill) if edit.part == "line" else reply
         if not (flaw := self._screen.flaw(reply, edit.inherited, edit.part == "line")):
             return written_text(reply)
-        discarded[flaw] += 1
+        self._search.ledger.discarded[flaw] += 1
         if flaw == "repeat" and edit.part == "wording":
             self._echoed.add(edit.inherited[0])
         return ""
@@ -173,11 +177,6 @@ class Proposers:
             return request
         openings = [words for words in OPENINGS if not edit.inherited[0].startswith(words)]
         return replace(request, prefill=request.prefill + self._search.rng.choice(openings))
-
-
-def _replies(requests: list[Request]) -> Generator[list[Request], list[Reply], Iterator[Reply]]:
-    pairs = zip(requests, (yield requests) if requests else [], strict=True)
-    return (replace(reply, text=request.prefill + reply.text) for request, reply in pairs)
 
 
 def written_text(reply: Reply) -> str:

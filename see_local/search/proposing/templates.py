@@ -11,15 +11,20 @@ from see_local.core.settings import ApeSettings
 from see_local.engines import Auxiliaries, ModelInfo
 from see_local.program import InputError, Prompt, Request, Row
 from see_local.search.ledger import Draft, Edit
-from see_local.search.proposing.proposers import ask, clip, clipped_pairs, sources
+from see_local.search.proposing.proposers import (
+    DRAWS,
+    SENTENCE_TOKENS,
+    VARIED,
+    ask,
+    clip,
+    clipped_pairs,
+    sources,
+)
 from see_local.search.state import MOST_PAIRS, Search
 
 BUILT_IN = ("forward", "reverse", "operation")
 DEFAULTS = {"chat": ("reverse", "operation"), "infill": ("reverse",), "completion": ("forward",)}
 BLANK, PAIRS = "{{instruction}}", "{{pairs}}"
-TEMPERATURE = 0.7  # Lower gives the same few proposals, and higher makes a small model write nonsense.
-DRAWS = 4  # Proposals from one set of pairs, which the model reads once for them all.
-INSTRUCTION_TOKENS, LABEL_TOKENS = 48, 6  # An instruction may list the labels that it was shown.
 
 
 def read_template(name: str) -> str:
@@ -52,7 +57,9 @@ def check_models(settings: ApeSettings, proposers: Sequence[ModelInfo], auxiliar
 
 
 def from_pairs(search: Search, proposer: ModelInfo) -> Iterator[Draft]:
-    limit = INSTRUCTION_TOKENS + LABEL_TOKENS * min(MOST_PAIRS, len(search.labels))
+    limit = SENTENCE_TOKENS * (
+        1 + bool(search.labels)
+    )  # An instruction may list the labels that it was shown.
     templates = search.settings.ape.templates or DEFAULTS[proposer.kind]
     while True:
         rows = search.pairs()
@@ -75,7 +82,7 @@ def _request(template: str, model: ModelInfo, rows: list[Row], limit: int, seed:
         request = replace(ask("operation", limit, seed, pairs=pairs), stop=("\n", ". "))
     else:
         request = ask("blank", limit, seed, text=f"{before}____{after}")
-    return replace(request, temperature=TEMPERATURE, model=model.name, purpose="propose")
+    return replace(request, temperature=VARIED, model=model.name, purpose="propose")
 
 
 def _edit(template: str, request: Request, labels: Sequence[str]) -> Edit:

@@ -55,7 +55,7 @@ def test_a_reply_is_constrained_to_its_choices_after_its_prefill(serve, kind):
     assert reply.text in json.loads(LABELS.text)
     assert (engine.context, engine.lacks) == (
         CONTEXT,
-        {"json", "prefilled json", "regex", "prefilled regex", "score"},
+        {"json", "prefilled json", "regex", "prefilled regex", "score", "bias"},
     )
 
 

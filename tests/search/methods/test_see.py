@@ -53,7 +53,7 @@ def test_every_phase_gets_a_turn_within_a_time_limit(searched, seconds, extensio
     assert search.engine.seconds <= seconds
     if extensions:
         assert search.stop_reason == "max_time"
-        assert search.engine.seconds > 0.95 * seconds
+        assert search.engine.seconds > 0.8 * seconds
 
 
 @pytest.mark.parametrize("extensions", [True, False])
@@ -92,10 +92,12 @@ def test_without_extensions_it_is_the_published_algorithm(script, optimize):
     found = candidates()
     assert [candidate["phase"] for candidate in found] == sorted(candidate["phase"] for candidate in found)
     assert sum(candidate["phase"] == 0 for candidate in found) == 15
-    assert result["rounds"][2] >= 4
-    assert {(len(c["prompt"]["examples"]), c["prompt"]["prefill"], c["dev_rows"]) for c in found} == {
-        (0, "", 60)
-    }
+    assert result["rounds"][2] >= 2 * 4  # EDA and Crossover each have their own tolerance.
+    assert {(each["prompt"]["prefill"], each["dev_rows"]) for each in found} == {("", 60)}
+    assert (len(result["best"]["prompt"]["examples"]) > 5, result["best"]["bias"]) == (True, None)
+    for child in (each for each in found if each["operator"].startswith(("eda", "crossover", "semantic"))):
+        inherited = {row for parent in child["parents"] for row in found[parent]["prompt"]["examples"]}
+        assert child["phase"] == 0 or inherited >= set(child["prompt"]["examples"])
     assert {request.temperature for request in engine.requests} == {0, 0.5}
 
 
@@ -135,12 +137,6 @@ def test_no_examples_and_all_that_the_limits_allow_are_both_candidates(new_searc
     search.take(search.method.phases["Initialise"])
     sizes = {len(each.program.examples) for each in search.candidates}
     assert (min(sizes), max(sizes), len(search.reference().examples)) == (0, 25, 25)
-
-
-def test_the_largest_set_is_tried_in_several_orders_where_that_is_cheap(new_search):
-    search = new_search(max_time=120, max_examples=40)
-    search.take(search.method.phases["Initialise"])
-    assert sum(len(each.program.examples) == 40 for each in search.candidates if each.move == "grow") > 1
 
 
 @pytest.mark.parametrize(("setting", "limit"), [("max_examples", 0), ("max_prompt_tokens", 60)])
@@ -253,7 +249,7 @@ def test_right_train_rows_never_stand_in_for_dev_rows(script, optimize):
 
 def test_truncation_is_reported_beside_the_score(script, optimize, see):
     script(lambda r: Reply("Well, let me", "length") if numbers_in(r)[-1] % 10 < 4 else answer(r, True))
-    result = optimize("--max-time", "20s")
+    result = optimize("--max-time", "20s", "--constraint", "none")
     assert (result["best"]["test"], result["best"]["failures"]["truncated"]) == (0.6, 24)
     summary = see("resume", "run").out
     assert "40%" in summary

@@ -6,13 +6,14 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import QUEUES, ScriptedEngine, answer, numbers_in, text_of, ticket
+from scripted import QUEUES, answer, numbers_in, text_of, ticket
 
 from see_local.program import MAIN, Prompt, Reply, Row
 from see_local.search.mistakes import option_named
 from see_local.search.moves import guides, operators, rules
 from see_local.search.proposing.proposers import ProposalLimits, Screen, one_line
-from see_local.search.steps.rounds import Round, find_mistakes
+from see_local.search.steps.rounds import Round
+from see_local.search.steps.rows import find_mistakes
 from see_local.views.report import differences
 
 OPTIONS = {"max_examples": 0, "reasoning": "off", "max_tokens": 200_000}
@@ -70,16 +71,6 @@ def test_a_guide_of_headings_that_fails_is_written_again_with_the_instruction_in
     assert searched(told, write, **OPTIONS).test_score() == 1
 
 
-def test_the_lines_of_a_confused_pair_are_sharpened(searched):
-    def line(request):
-        is_vague = due(request) == "returns" and "mixes up" not in text_of(request)
-        return "Some tickets." if is_vague else f"Mind {due(request)}."
-
-    search = searched(told, author(line), **OPTIONS)
-    assert search.test_score() == 1
-    assert set(map(due, proposals(search, "mixes up"))) == {"returns", "accounts"}
-
-
 def test_only_a_field_that_goes_wrong_gets_a_line(new_search):
     def reply(request):
         return json.dumps({"kind": "ticket", "route": {"queue": told(request)}})
@@ -94,11 +85,10 @@ def test_only_a_field_that_goes_wrong_gets_a_line(new_search):
     assert all(f'Value: "{queue}"' in text_of(proposals(search, "needs a guide")[0]) for queue in QUEUES)
 
 
-def test_rules_come_from_mistakes_of_one_kind_and_are_merged(searched):
+def test_rules_come_from_mistakes_of_one_kind(searched):
     search = searched(told, author(rule=lambda request: f"Mind {missed_queue(request)}."), **OPTIONS)
     assert sorted(search.winner.rules) == ["Mind billing.", "Mind returns.", "Mind shipping."]
     assert (search.test_score(), search.winner.guide) == (1, ())
-    assert "merge" in search.moves
     assert all(
         len({number % 4 for number in numbers_in(each)}) == 1 for each in proposals(search, "Write one rule")
     )
@@ -131,7 +121,11 @@ def test_a_long_prompt_is_edited_a_sentence_at_a_time(searched):
     lines = [f"- Policy {number} of the desk holds on every day of the week." for number in range(12)]
     lines[5] = "- Take care. Some go to billing."
     write = author(
-        rule=lambda request: "Mind billing." if request.prefill == "Revised:" else "Be good to all."
+        rule=lambda request: (
+            "Mind billing."
+            if "Some go" in request.messages[-1].content
+            else "Be good to all of them, on each and every day of the week and year."
+        )
     )
     search = searched(told, write, instruction="\n".join(lines), **OPTIONS)
     assert search.winner.instruction.splitlines()[:12:5] == [
@@ -150,24 +144,12 @@ def test_options_get_no_guide_and_are_spelled_out_for_the_proposer(new_search):
         }
 
     search = new_search(lambda request: "A", author(), task=list(map(row, range(120))), **OPTIONS)
-    after_a_round(search, guides.write, guides.sharpen, rules.add)
+    after_a_round(search, guides.write, rules.add)
     assert not proposals(search, "the same answer") + proposals(search, "needs a guide")
     assert re.search(
         r'Wrong answer: "first(\d+)"\nRight answer: "second\1"',
         text_of(proposals(search, "Write one rule")[0]),
     )
-
-
-def test_a_proposer_that_can_think_does_and_its_thinking_stays_out_of_the_prompt(searched):
-    def write(request):
-        return "<think>Secret.</think>They are alike." if request.thinking else author()(request)
-
-    engine = ScriptedEngine(lambda request: answer(request, numbers_in(request)[-1] % 2), write)
-    engine.can_think = True
-    search = searched(model=engine, **OPTIONS)
-    assert any(request.thinking for request in engine.requests)
-    assert proposals(search, "They are alike.")
-    assert not any("Secret" in text_of(request) for request in engine.requests)
 
 
 def test_lines_follow_a_rewording_and_its_kept_passages():

@@ -10,7 +10,8 @@ import pytest
 from scripted import ScriptedEngine, answer, learner, luck, numbers_in, reasoner, ticket, write_rows
 
 from see_local.program.reading.reasoning import FOLLOW_UP
-from see_local.search.steps.costs import TryReasoning, shortest
+from see_local.search.steps.reasoning import TryReasoning
+from see_local.search.steps.shortening import shortest
 
 BUDGET = ["--max-tokens", 150_000]
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from see_local.program.server.tokens import MOST_TOKENS, Fork, LabelTree
+from see_local.program.labels import MOST_TOKENS, Fork, LabelTree
 
 
 def probabilities(tree, chances):

@@ -1,13 +1,13 @@
-"""The moves that even out a model's favourite labels."""
+"""Openers, layouts, and the list of labels in an instruction."""
 
 from collections import Counter
 
 import pytest
-from scripted import INSTRUCTION, QUEUES, answer, luck, numbers_in, text_of
+from scripted import QUEUES, answer, luck, numbers_in, text_of
 
 from see_local.program import MAIN
-from see_local.search.moves import examples
-from see_local.search.moves.examples import KEPT_TAIL, without_list
+from see_local.search.moves import formats
+from see_local.search.moves.formats import without_list
 from see_local.search.steps.rounds import Round
 
 LISTING = f"Send the ticket to {', '.join(QUEUES)}. Be brief."
@@ -17,41 +17,10 @@ def mix(prompt):
     return Counter(row.answer for row in prompt.examples)
 
 
-def partial_to_billing(request):
-    """Says billing for other tickets too, and less so the smaller billing's share of the examples is."""
-    *examples, row = numbers_in(request) or [0]
-    share = sum(number % len(QUEUES) == 0 for number in examples) / len(examples) if examples else 1
-    return "billing" if luck(row) < 2 * share else answer(request, True)
-
-
 def misled_by_the_list(request):
     """One example is as good as many."""
     *examples, row = numbers_in(request)
     return answer(request, luck(row) < 0.1 + 0.5 * bool(examples) + 0.3 * (LISTING not in text_of(request)))
-
-
-def test_a_label_that_is_given_too_often_is_shown_less(searched):
-    search = searched(partial_to_billing, max_time=60)
-    child = next(each for each in search.candidates if each.move == "rebalance")
-    before, after = search.candidates[child.parents[0]].prompts[MAIN], child.prompts[MAIN]
-    assert mix(after)["billing"] <= mix(before)["billing"]
-    assert all(mix(after)[queue] >= mix(before)[queue] for queue in QUEUES[1:])
-    assert after.examples[-KEPT_TAIL:] == before.examples[-KEPT_TAIL:]
-    assert search.test_score() > search.test_score("reference") + 0.15
-
-
-def test_rebalancing_keeps_to_the_limit_on_examples(new_search):
-    search = new_search(partial_to_billing, max_examples=8)
-    search.lead_with(examples=search.task.train[:8])
-    drafts = [draft for _ in range(5) for draft in search.drafts(examples.rebalance)]
-    assert max(len(draft.program.examples) for draft in drafts) == 8
-
-
-@pytest.mark.parametrize(
-    ("metric", "moves"), [("exact", {"rebalance"}), ("f1", {"add missed", "swap missed"})]
-)
-def test_mistakes_are_rebalanced_for_labels_and_shown_otherwise(searched, metric, moves):
-    assert searched(max_time=30, metric=metric).moves & {"rebalance", "add missed", "swap missed"} == moves
 
 
 def test_a_list_of_labels_that_misleads_is_taken_out(searched):
@@ -65,14 +34,26 @@ def test_a_list_of_labels_that_misleads_is_taken_out(searched):
 
 @pytest.mark.parametrize(("shown", "is_unlisted"), [(0, False), (3, False), (4, True)])
 def test_the_list_stays_unless_the_examples_show_every_label(new_search, shown, is_unlisted):
-    search = new_search(instruction=LISTING)
-    search.lead_with(examples=search.task.train[:shown])
-    Round([examples.unlist], when=examples.lists_labels)(search)
-    assert ("unlist" in search.moves) == is_unlisted
+    search = new_search(instruction=LISTING, max_examples=shown).lead_with()
+    Round([formats.reformat])(search)
+    assert any(LISTING not in each.prompts[MAIN].instruction for each in search.candidates) == is_unlisted
 
 
-def test_the_published_method_leaves_the_list(searched):
-    assert "unlist" not in searched(max_time=20, instruction=LISTING, extensions=False).moves
+def test_formats_are_compared_on_the_same_examples_and_one_message_only_without_any(new_search):
+    bare, shown = (new_search(max_examples=most).lead_with().drafts(formats.reformat) for most in (0, 8))
+    assert {each.program.prompts[MAIN].prefill for each in shown} == {"", "The answer is", "This is about"}
+    assert [len(own) for own in {each.program.prompts[MAIN].examples for each in shown}] == [8]
+    layouts = ({each.program.prompts[MAIN].layout for each in drafts} for drafts in (bare, shown))
+    assert list(layouts) == [{"turns", "message"}, {"turns"}]
+
+
+def test_a_format_that_helps_is_grown_past_the_reference(searched):
+    def reply(request):
+        *examples, row = numbers_in(request)
+        return answer(request, luck(row) < len(examples) / 100 + 0.3 * (request.prefill == "This is about"))
+
+    search = searched(reply, max_computed_tokens=12_000)
+    assert (search.winner.prefill, len(search.winner.examples)) == ("This is about", 60)
 
 
 def test_a_rewording_may_drop_the_list_only_where_examples_show_every_label(searched):
@@ -85,19 +66,6 @@ def test_a_prompt_that_speaks_of_its_examples_is_searched_like_any_other(searche
     search = searched(max_time=20, instruction="Mind those in the examples.", max_examples=3)
     assert "hides_a_label" not in search.ledger.discarded
     assert search.winner.examples
-
-
-def test_only_a_prompt_without_examples_of_its_labels_tries_other_formats(searched):
-    searches = (searched(max_tokens=30_000, max_examples=most) for most in (0, 8))
-    bare, shown = ({each.prompts[MAIN].prefill for each in search.candidates} for search in searches)
-    assert ("The answer is" in bare, shown) == (True, {""})
-
-
-@pytest.mark.parametrize(("instruction", "rounds"), [(LISTING, 6), (INSTRUCTION, 5)])
-def test_a_prompt_without_a_list_has_no_round_for_it(new_search, instruction, rounds):
-    search = new_search(max_time=60, instruction=instruction, reasoning="off", max_examples=8)
-    search.take(search.method.phases["Initialise"])
-    assert search.ledger.rounds[0] == rounds
 
 
 @pytest.mark.parametrize(
@@ -128,3 +96,9 @@ def test_a_colon_after_one_of_goes_with_its_list():
     labels = ("red", "green", "blue")
     assert without_list("Pick one of: red, green, blue.", labels) == "Pick one of those in the examples."
     assert without_list("Pick one of: the usual.", labels) == "Pick one of: the usual."
+
+
+def test_a_prompt_that_reasons_gets_its_list_of_labels_back(searched):
+    search = searched(misled_by_the_list, max_time=60, instruction=LISTING)
+    [reasoning] = (each.prompts[MAIN] for each in search.candidates if each.move == "reason")
+    assert reasoning.instruction == LISTING
