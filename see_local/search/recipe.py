@@ -79,6 +79,7 @@ class Method:
     # Further reasons to discard a program:
     checks: Mapping[str, Callable[["Search", Program], bool]] = field(default_factory=dict)
     edits_long_wording: bool = False  # A line at a time, and so leaves out the moves that rewrite it whole.
+    edits_need_evidence: bool = False  # Whether a new text joins the pool only if it beats its parent.
     fits_bias: bool = False  # Whether each program gets a label bias, where the task and engine allow one.
     recent_parents: int = 0  # How many of the latest candidates outside the pool may be fused with members.
     # Known before the search starts:

@@ -182,7 +182,16 @@ class Search:
         # While the pool has room, a weaker candidate may still be the parent of a better one.
         filter = self.method.filter.against(pool.best.program if len(pool.members) >= pool.size else None)
         passed = filter.run(pool.scores, programs, stratified(pool.rows, self.rng))
-        return self.end_round([self.ledger.candidates[program] for program in passed])
+        pool.scores.run(passed, [*pool.rows, *pool.must_pass])
+        finished = (self.ledger.candidates[program] for program in passed)
+        return self.end_round([each for each in finished if not self._is_idle_edit(each)])
+
+    def _is_idle_edit(self, child: Candidate) -> bool:
+        """Whether it has only new words, and doesn't beat its parent. Half of those would lead by luck."""
+        members = self.pool.members if self.method.edits_need_evidence else ()
+        parent = next((each for each in members if each.id in child.parents[:1]), None)
+        is_edit = parent and parent.program.examples == child.program.examples
+        return bool(parent and is_edit and not self.pool.beats(child, parent))
 
     def end_round(self, challengers: Sequence[Candidate]) -> bool:
         """Pool the challengers with the members, keep the best, and say whether one beat the leader."""

@@ -73,3 +73,15 @@ def test_a_continued_run_with_it_drops_the_earlier_limits(script, optimize):
     optimize("--from", "first", "--max-computed-tokens", 3000)
     search = json.loads(Path("run/manifest.json").read_text())["search"]
     assert (search["max_tokens"], search["max_computed_tokens"]) == (None, 3000)
+
+
+def test_a_cache_that_holds_only_one_context_never_takes_it_past_the_limit(script, optimize):
+    engine, used = script(context=1024), {}
+
+    def cached(request):
+        prefix, now = request.messages[:-1], engine.now * 500
+        is_held, used[prefix] = now - used.get(prefix, -2000) < 2000, now
+        return is_held * (engine.count(request) - 8)
+
+    engine._cached = cached
+    assert computed(optimize("--max-computed-tokens", 15_000)["usage"]) <= 15_000

@@ -37,7 +37,7 @@ class MeteredEngine(Middleware):
         self._earlier = Batch("")  # The total cost of all batches but the latest.
         self._last_read = self.clock()
         self._steps: deque[float] = deque(maxlen=32)  # Seconds for each of the latest steps.
-        self._prefixes: set[int] = set()  # Hashes of those that were sent.
+        self._prefixes: dict[int, float] = {}  # By hash: how many tokens had been computed at its last use.
 
     @property
     def seconds(self) -> float:
@@ -110,19 +110,24 @@ class MeteredEngine(Middleware):
             raise self._limit_reached(call, requests)
 
     def _part_that_fits(self, call: Call, requests: Sequence[Request]) -> Sequence[Request]:
-        """The first requests, which stay within the limits even if every reply is as long as it may be."""
+        """The first requests, which stay within the limits even if every reply is as long as it may be.
+
+        A cache holds at least one context, so only a prefix that was used that recently is counted on.
+        """
         _, most, most_computed = self.limits
         total, computed, caches, count = self.usage.total, self.usage.computed, self.caches, cache(self.count)
+        now = computed
         for place, request in enumerate(requests if most or most_computed else ()):
             tokens = self.count(request) + (request.max_tokens if call == "generate" else 0)
             prefix = prefix_of(request) if most_computed and caches else None
+            shared, since = count(prefix) if prefix else 0, now - self._prefixes.get(hash(prefix), -math.inf)
             total += tokens
-            computed += tokens - (count(prefix) if prefix and hash(prefix) in self._prefixes else 0)
+            computed += tokens - shared * (since <= self.context)
             if (is_over := total > (most or math.inf)) or computed > (most_computed or math.inf):
                 if not place:
                     raise LimitReached("max_tokens" if is_over else "max_computed_tokens")
                 return requests[:place]
-            self._prefixes.add(hash(prefix))
+            self._prefixes[hash(prefix)] = now
         return requests
 
     def _cut_off(self, state: BatchState, call: Call, requests: Sequence[Request]) -> LimitReached:

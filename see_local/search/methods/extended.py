@@ -54,6 +54,7 @@ EXTENDED = Method(
     filter=Race(),
     checks={"hides_a_label": formats.hides_a_label},
     edits_long_wording=True,
+    edits_need_evidence=True,
     recent_parents=WIDTH,  # Members may differ only in their examples.
     may_reason=True,
     fits_bias=True,

@@ -1,8 +1,9 @@
 """The end of a search: a round on dev rows that selected nothing, and the incumbent's last defence."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from see_local.program import Row
+from see_local.program import LimitReached, Row
 from see_local.search.ledger import Candidate
 from see_local.search.pool import FINALISTS
 from see_local.search.state import Search
@@ -28,13 +29,18 @@ def final_round(search: Search) -> None:
     """The finalists are then ranked on all their rows. The fresh ones dilute the luck that selected them."""
     pool, budget, fresh, finalists = search.pool, search.budget, _fresh_rows(search), _finalists(search)
     budget.reserve = 0
-    count = budget.most(len(fresh), lambda count: _price(search, fresh[:count]), until=1, share=0.95)
+    count = budget.most(len(fresh), lambda count: _price(search, fresh[:count]), until=1, share=1)
     if count and len(finalists) > 1:
         search.start_round(1)
-        pool.scores.run([each.program for each in finalists], rows := [*pool.rows, *fresh[:count]])
-        pool.members = finalists
-        pool.widen(rows)
-        search.announce_leaders()
+        rows = [*pool.rows, *fresh[:count]]
+        with suppress(LimitReached):
+            for finalist in finalists:
+                pool.scores.run([finalist.program], rows)
+        finished = [each for each in finalists if not pool.scores.unscored(each.program, rows)]
+        if pool.best in finished:
+            pool.members = finished
+            pool.widen(rows)
+            search.announce_leaders()
 
 
 def defend_incumbent(search: Search) -> None:
@@ -48,7 +54,7 @@ def defend_incumbent(search: Search) -> None:
 
 
 def _finalists(search: Search) -> list[Candidate]:
-    return list(dict.fromkeys(filter(None, [*search.pool.members[:FINALISTS], search.pool.incumbent])))
+    return list(dict.fromkeys(filter(None, [search.pool.incumbent, *search.pool.members[:FINALISTS]])))
 
 
 def _fresh_rows(search: Search) -> Sequence[Row]:
@@ -61,5 +67,8 @@ def _reserved_rows(search: Search) -> Sequence[Row]:
 
 
 def _price(search: Search, rows: Sequence[Row]) -> float:
-    programs = (each.program for each in _finalists(search))
-    return sum(search.budget.rows(each, len(search.pool.scores.unscored(each, rows))) for each in programs)
+    """It allows for one prompt that the cache has lost."""
+    budget, unscored = search.budget, search.pool.scores.unscored
+    counts = {each.program: len(unscored(each.program, rows)) for each in _finalists(search)}
+    lost = max((budget.prefix(program) for program, count in counts.items() if count), default=0)
+    return lost + sum(budget.rows(program, count) for program, count in counts.items())

@@ -22,6 +22,7 @@ from see_local.program import MAIN, Reply
 from see_local.search.moves import operators as moves
 from see_local.search.proposing.proposers import OPENINGS
 from see_local.search.steps.rounds import Round
+from see_local.search.steps.shortening import shortest
 
 PUBLISHED_OPERATORS = {"feedback", "eda", "eda+index", "crossover", "crossover+distinct", "semantic"}
 
@@ -153,10 +154,10 @@ def test_racing_drops_most_candidates_early_and_survivors_get_whole_vectors(fini
     assert sum(c["dev_rows"] < 60 for c in record["candidates"]) > len(record["candidates"]) / 2
 
 
-def test_a_search_that_gets_every_dev_row_right_stops_with_the_shortest_prompt(searched):
+def test_a_search_that_gets_every_dev_row_right_stops_and_offers_the_shortest_prompt(searched):
     search = searched(lambda request: answer(request, True), max_time=120)
     assert search.stop_reason == "perfect_dev"
-    assert search.best.tokens <= search.start.tokens
+    assert shortest(search).tokens <= search.start.tokens
 
 
 @pytest.mark.parametrize(

@@ -58,3 +58,18 @@ def test_a_move_that_brings_gains_gets_more_of_the_budget(new_search):
     ledger.spent.update(fruitful=0.2, barren=0.1)
     ledger.improved["fruitful"] = 2
     assert min(["barren", "fruitful"], key=ledger.cost_of_a_gain) == "fruitful"
+
+
+def test_new_words_join_the_pool_only_if_they_beat_their_parent(new_search):
+    def reply(request):
+        row, instruction = numbers_in(request)[-1] - 100, request.messages[0].content
+        return answer(
+            request, row in {"Lucky.": range(3, 34), "Better.": range(40)}.get(instruction, range(30))
+        )
+
+    search = new_search(reply).lead_with()
+    for text in ("Lucky.", "Better."):
+        search.select(
+            search.enter([Draft(search.start.program.edited("prompt", instruction=text), (search.start,))])
+        )
+    assert [each.prompts["prompt"].instruction for each in search.pool.members[:-1]] == ["Better."]
