@@ -54,6 +54,8 @@ class ResumeOptions(TypedDict, total=False):
     offline: bool
     trust_remote_code: bool
     functions: Functions
+    app: str | None
+    app_command: str | None
 
 
 class ModelOptions(ResumeOptions, total=False):
@@ -103,6 +105,7 @@ class EvaluateOptions(CompareOptions, total=False):
 
 class OptimizeOptions(EvaluateOptions, total=False):
     unlabelled: Folder | Iterable[Mapping[str, Any]] | None
+    prompt_files: Sequence[Folder]
     cross_validate: bool
     method: str
     proposers: Sequence[str]

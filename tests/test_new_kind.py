@@ -25,8 +25,9 @@ class Checked(Program):
             shown = Row((*row.inputs, *(("rejected", each) for each in rejected)), ())
             prediction = yield from self.answer("answer", shown)
             fields = dict(row.inputs) | {"proposed": prediction.answer or ""}
-            reply = yield Decoding(2).request(check, check.messages(self.shown("check", fields)))
-            trace += [Traced("proposed", fields["proposed"]), Traced("check", reply.text)]
+            shown = self.shown("check", fields)
+            reply = yield from self.ask("check", Decoding(2).request(check, check.messages(shown)))
+            trace += [Traced("proposed", fields["proposed"]), Traced("check", reply.text, shown)]
             if reply.text == "yes":
                 break
             rejected.append(fields["proposed"])

@@ -50,7 +50,7 @@ def run_ours(trials: list[Values], model: LoadedModel, results: Results, out: Pa
         (folder, data), method = prepared(trial["task"], out / "tasks"), trial["method"]
         search = settings_for(method, trial["max_computed_tokens"], trial["seed"])
         figures = _figures(model.optimize(str(folder), search, run_path(trial, out), data_for(method, data)))
-        if method == "default" and not data.steps:
+        if method == "default" and not (data.steps or data.app):
             figures["biased"] = {"test": biased_reference(run_path(trial, out), model.engine)}
             figures["biased"]["tokens"] = figures["reference"]["tokens"]
         if method == "rewording":

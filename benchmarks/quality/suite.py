@@ -2,11 +2,13 @@
 
 import json
 import random
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.quality.lookups import LOOKUPS
 from see_local.core.events import ignore
 from see_local.core.files import read_instruction
 from see_local.core.settings import DataSettings, settings_from
@@ -25,7 +27,7 @@ CITIES = (
     *("Lisbon", "Oslo", "Cairo", "Lima", "Kyoto", "Turin"),
     *("Perth", "Quito", "Ghent", "Accra", "Riga", "Pune"),
 )
-PIPELINE = "order-lookup"
+PIPELINE, APPLICATION = "order-lookup", "hotpot-search"
 GSM8K = "Solve the problem. Reply with the number only."
 
 
@@ -155,6 +157,8 @@ SUITE = GENERAL | {
     "bfcl": Entry("Tool calls", lambda: named("bfcl"), "tool-call", sizes=(60, 60, 50)),
     "nlupp-banking": Entry("Tags", supplied, "set-f1"),
     PIPELINE: Entry("Pipeline", lambda: named(PIPELINE), sizes=(100, 100, 100)),
+    **{name: Entry("Pipeline", each.task, sizes=(100, 100, 100)) for name, each in LOOKUPS.items()},
+    APPLICATION: Entry("Application", supplied, "f1"),
     "gsm8k": Entry("Arithmetic", lambda: named("gsm8k", GSM8K), "number", sizes=(100, 100, 20)),
     "gsm8k-json": Entry("Arithmetic", sums_as_json, "json", sizes=(100, 100, 20)),
 }
@@ -169,6 +173,12 @@ def prepared(name: str, home: Path) -> tuple[Path, DataSettings]:
         for (split, rows), size in zip(task.splits.items(), SUITE[name].sizes, strict=True):
             _write(folder / f"{split}.jsonl", stratified(rows, random.Random(split))[:size])
         (folder / "instruction.txt").write_text(task.instruction + "\n", encoding="utf-8")
+    if name == APPLICATION:
+        shutil.copytree(Path(__file__).with_name("hotpot"), folder, dirs_exist_ok=True)
+        files = folder / "prompts" / "plan.j2", folder / "prompts" / "answer.j2"
+        return folder, DataSettings(app=f"{folder}/agent.py:answer", prompt_files=files, metric="f1")
+    if own := LOOKUPS.get(name):
+        return folder, DataSettings(steps=own.steps(), functions={"lookup": own.find}, metric="exact")
     if name == PIPELINE:
         lookup = f"{bundled_tasks()[name].with_name('tools.py')}:find"
         return folder, DataSettings(steps=named(name).steps, functions={"lookup": lookup}, metric="exact")

@@ -7,7 +7,6 @@ import click
 
 from see_local.cli import options
 from see_local.cli.options import PATH, option
-from see_local.core.files import read_instruction
 from see_local.core.settings import EvalSettings, model_settings, settings_from
 from see_local.views import show, with_progress
 from see_local.views.findings import print_evaluation
@@ -33,10 +32,11 @@ def evaluate(target: Path, task: str | None, which: str, as_json: bool, **flags:
     text file with an instruction.
     """
     from see_local.commands.evaluate import evaluate
+    from see_local.data.prompt_files import read_prompt
     from see_local.job.entries import is_plain_prompt
 
     run = None if is_plain_prompt(target) else target
-    flags["instruction"] = None if run else read_instruction(target)
+    flags["instruction"] = None if run else read_prompt(target)
     data, model = options.data_settings(flags), model_settings(flags)
     settings = settings_from(EvalSettings, flags)
     result = with_progress(evaluate, run, task, data, model, which, settings)

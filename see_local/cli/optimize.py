@@ -60,6 +60,7 @@ class MethodChoice(click.Choice[str]):
 @options.command()
 @click.argument("task", required=False)
 @options.instruction
+@option("--prompt-file F", "With --app: a file whose prompt is tuned.", PATH, "prompt_files", multiple=True)
 @option("--adaptive", "Give each row its own examples, and calibrate labels. It ships as a program.")
 @option("--reasoning auto|on|off", REASONING, one_of(settings.ReasoningName))
 @option("--max-time T", "Limit on the search, like 90s or 10m. [default: 5m]", duration)
@@ -79,7 +80,7 @@ class MethodChoice(click.Choice[str]):
 @option("--resample-rounds N", "APE: most rounds of rewording. [default: while they help]", NATURAL)
 @option("--resampler M", "APE: the model that rewords. [default: a proposer]")
 @option("--chain-of-thought", "APE: search for words that open the model's reasoning.")
-@option("--no-extensions", "SEE: run the published algorithm, which searches only the instruction.")
+@option("--no-extensions", "SEE: run the published algorithm.")
 @option("--seed N", "Seed for the search. [default: 0]", NATURAL)
 @option("--max-examples K", "Most examples in a prompt. [default: 100]", NATURAL)
 @option("--max-prompt-tokens N", "Longest prompt, without the row. [default: 4096]", POSITIVE)

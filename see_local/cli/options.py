@@ -11,7 +11,7 @@ from typing import Any, get_args
 import click
 
 from see_local.core import settings
-from see_local.core.files import read_instruction, read_rubric, read_schema, read_tools
+from see_local.core.files import read_rubric, read_schema, read_tools
 from see_local.core.settings import ConstraintName, DataSettings, duration, settings_from
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -27,10 +27,12 @@ SHARE = click.FloatRange(0, 1, min_open=True)
 
 def data_settings(flags: dict[str, Any]) -> DataSettings:
     """Any file that a flag names is read here."""
+    from see_local.data.prompt_files import read_prompt
+
     if flags.get("instruction_file") and flags.get("instruction") is not None:
         raise click.UsageError("Give --instruction or --instruction-file, not both.")
     files = {
-        "instruction": ("instruction_file", read_instruction),
+        "instruction": ("instruction_file", read_prompt),
         "rubric": ("rubric_file", read_rubric),
         "json_schema": ("schema_file", read_schema),
         "tools": ("tools_file", read_tools),
@@ -98,11 +100,15 @@ max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: fr
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
 embedder = option("--embedder M|none", EMBEDDER)
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
-step = pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions)
+code = together(
+    pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions),
+    option("--app FILE.py:NAME", "Your application: a function from a row's inputs to its answer."),
+    option("--app-command CMD", "The same, as a program that reads and prints JSON lines."),
+)
 
 instruction = together(
     option("--instruction TEXT", "The prompt to start from. [default: the task's, or none]"),
-    option("--instruction-file F", "The same, from a text file.", PATH),
+    option("--instruction-file F", "The same, from a file: text, Jinja, Prompty or YAML.", PATH),
 )
 
 reading = together(
@@ -123,7 +129,7 @@ data = together(
     option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
     option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
     option("--tools F", "The tools that rows are offered, as JSON in OpenAI's form.", PATH, "tools_file"),
-    step,
+    code,
 )
 
 placement = together(

@@ -23,6 +23,7 @@ FAILURES = {
     "invalid": "with no valid answer",
     "too_long": "too long for the model (raise --max-model-len)",
     "refused": "that the server refused",
+    "failed": "on which the application failed",
     "no_input": "with no input",
 }
 
@@ -37,7 +38,7 @@ FAILURES = {
 @options.which_prompt
 @options.model
 @options.reading
-@options.step
+@options.code
 @options.max_output_tokens
 def predict(run: Path, file: Path, output: Path | None, which: str, as_json: bool, **flags: Any) -> None:
     """Label each row of FILE with a run's prompt, and keep the file's other columns.

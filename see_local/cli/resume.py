@@ -19,7 +19,7 @@ from see_local.views.terminal import printable
 @click.argument("run", type=options.PATH)
 @options.option("--metric FILE.py:NAME", "The run's own metric, which runs only if it is named.")
 @options.option("--model M", "The run's own model, if its folder or its name was wrong.")
-@options.step
+@options.code
 @options.placement
 def resume(run: Path, as_json: bool, **flags: Any) -> None:
     """Finish a run that was stopped, or show a finished one again."""

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from see_local.apps.running import with_code
 from see_local.core.events import Activity, Emit, Event, Note
 from see_local.core.settings import DataSettings, ModelSettings
 from see_local.core.task import Source
@@ -108,7 +109,8 @@ def _scored(entries: list[Entry], limit: int | None, emit: Emit) -> list[Scored]
             if not (is_loaded := launch.settings == loaded):
                 stack.close()
                 engine, loaded = stack.enter_context(started(launch, emit)), launch.settings
-            own = Scored(entry, engine, limit)
+            with with_code(engine, entry.job.task) as running:
+                own = Scored(entry, running, limit)
             if is_loaded and own.program == scored[0].program:
                 emit(Note("A and B are the same prompt on the same model.", warning=True))
                 own.seconds = scored[0].seconds

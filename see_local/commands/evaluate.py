@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from see_local.apps.running import with_code
 from see_local.core.events import Emit, Note
 from see_local.core.files import write_whole
 from see_local.core.settings import DataSettings, EvalSettings, ModelSettings
@@ -48,7 +49,7 @@ def evaluate(
     must_pass = must_pass_rows(flags, job.columns, job.task.metric)
     for finding in checks.unseen_labels(job.task) if job.task.train else ():
         emit(Note(finding.message, warning=True))
-    with started(job.prepare_models(), emit) as engine:
+    with started(job.prepare_models(), emit) as model_alone, with_code(model_alone, job.task) as engine:
         scored = Scored(entry, engine, settings.max_output_tokens)
         record = scored.record(must_pass, settings.fail_under)
         if output:
@@ -67,7 +68,7 @@ def _of_instruction(source: Source | None, data: DataSettings, model: ModelSetti
     program = starting_program(task, Prompt.written(task.instruction), Decoding())
     for finding in checks.leaks(task):
         emit(Note(finding.message, warning=True))
-    (job := Job(task, dataset.columns, model, emit)).load_functions(dataset.settings.functions)
+    (job := Job(task, dataset.columns, model, emit)).load_code(dataset.settings)
     return Entry(Path(), job, program, has_decoding=False)
 
 

@@ -1,17 +1,18 @@
-"""Takes a program out of its run: printed in one of three forms, or as a folder that needs no see-local."""
+"""Takes a program out of its run: printed, as a folder that needs no see-local, or as prompt files."""
 
 import json
 import pprint
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from see_local import program as runtime
+from see_local.apps.files import with_prompt
 from see_local.core.events import Emit, Note
 from see_local.core.files import staged
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import ModelSettings, PromptFile
 from see_local.job.job import Run
 from see_local.models.aliases import hub_id_of
 from see_local.models.weights import copy_model
@@ -74,12 +75,21 @@ if __name__ == "__main__":
 
 
 def export(path: Path, which: str, form: str, output: Path | None, model: ModelSettings, emit: Emit) -> str:
-    """Returns the text to print. With an `output` folder, that is the path of its `program.py`."""
+    """Returns the text to print. With an `output` folder, that is the paths of its main files."""
     job = Run(path, model, emit)
     program, run = job.chosen(which), job.folder.manifest()
     own = Export(program, job.columns, run.model.model, run.metric, hub_id=hub_id_of(run.model.model))
     own = replace(own, seen="" if form == "vllm" else job.task.seen)  # `eval` can't open a script.
     warn_of_rows(program, str(output or "This export"), emit)
+    if (form == "files") != bool(run.app) and form != "text":
+        remedy = "Use --format files --output DIR." if run.app else "Use another --format."
+        raise InputError(
+            f"This run {'tuned' if run.app else 'did not tune'} an application's prompt files. {remedy}"
+        )
+    if output and output.exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} is not an empty folder. Delete it, or choose another --output.")
+    if output and run.app:
+        return export_files(program, run.prompt_files, output)
     if form == "text":
         return export_text(own) + "\n"
     if not run.decoding:
@@ -93,8 +103,6 @@ def export(path: Path, which: str, form: str, output: Path | None, model: ModelS
         only_template(own)
         stored = json.loads(json.dumps(own.to_json()))
         return VLLM.format(serving=SERVING, program=pprint.pformat(stored, width=110, sort_dicts=False))
-    if output.exists() and (output.is_file() or any(output.iterdir())):
-        raise InputError(f"{output} is not an empty folder. Delete it, or choose another --output.")
     files = job.indexer.files if job.indexer and program.lookup else None
     functions = {step.name: step.function_name for step in run.steps if step.function_name}
     own = replace(own, functions=functions, embedder_prefix=files.model.prefix if files else None)
@@ -108,6 +116,18 @@ def warn_of_rows(program: Program, holder: str, emit: Emit) -> None:
     if rows := len(program.lookup.bank.rows if program.lookup else program.examples):
         caveat = f"{holder} carries {rows:,} of your labelled rows. Guard it as you guard them."
         emit(Note(caveat, warning=True))
+
+
+def export_files(program: Program, files: Sequence[PromptFile], output: Path) -> str:
+    with staged(output.resolve()) as draft:
+        for file in files:
+            if not (path := (draft / file.name).resolve()).is_relative_to(draft):
+                raise InputError(f"The run names a prompt file outside its export: {file.name}.")
+            prompt = program.prompts[file.name]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            examples = [(row.text, row.answer) for row in prompt.examples]
+            path.write_bytes(with_prompt(file, prompt.instruction, examples).encode())
+    return "\n".join(str(output / file.name) for file in files)
 
 
 def export_python(export: Export, run: Path, embedder: Path | None, output: Path) -> None:

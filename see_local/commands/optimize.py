@@ -20,6 +20,7 @@ from see_local.engines import Journal, JournaledEngine, TokenCounter
 from see_local.engines.launch.base import Launch
 from see_local.engines.launch.prepare import prepare_counter
 from see_local.fitting.audit import worth_labelling
+from see_local.job.application import with_files
 from see_local.job.inheriting import Inheritance
 from see_local.job.job import Indexer, Job, Run
 from see_local.job.searching import MOST_FOR_A_MODEL, run_search, with_models
@@ -72,8 +73,11 @@ def read_inputs(
     task = task_of(dataset, emit, earlier.task if earlier else None, to_search=True)
     if obstacle := too_few(task):
         raise InputError(obstacle)
+    if data.prompt_files:
+        task = with_files(task, data, data.prompt_files)
+    task = earlier.with_application(task) if earlier else task
     job = Job(_with_must_pass(task, dataset, earlier, emit), dataset.columns, model, emit)
-    job.load_functions(dataset.settings.functions)
+    job.load_code(dataset.settings)
     checks.refuse_unscorable(task := job.task)
     method_for_task(search, task)
     findings = tuple(each.message for each in checks.findings(task))
@@ -162,6 +166,8 @@ def optimize(
         instruction=task.instruction,
         columns=dataset.columns,
         steps=task.steps,
+        app=task.app,
+        prompt_files=task.prompt_files,
         earlier_prompts=earlier.prompts(task) if earlier else [],
         baseline=earlier.baseline(task, search.adaptive, emit) if earlier else None,
         tries=earlier.tries if earlier else 1,
@@ -209,6 +215,10 @@ def dry_run(
 ) -> dict[str, Any]:
     job, _, _, search, _ = read_inputs(source, data, model, search, from_run, emit)
     method = method_for_task(search, task := job.task)
+    if task.app:
+        raise InputError(
+            "An application's calls are not known until it runs. Try a short run with --max-time 1m."
+        )
     model, counter = prepare_counter(job.model, emit, search.auxiliaries)
     emit(Activity("Forecasting the search"))
     *phases, test = _forecast(replace(method, between_cycles=()), search, task, counter)

@@ -35,7 +35,7 @@ def resume(run_dir: Path, changes: ModelSettings, data: DataSettings, emit: Emit
         if leaked:
             finding = f"{leaked:,} test rows are left out, as near copies of rows that are searched on."
             manifest = manifest.edit(findings=(*manifest.findings, finding))
-        job.load_functions(data.functions)
+        job.load_code(data)
         job.task = with_function(job.task, data.metric)
         job.model, job.folder = manifest.model.under(changes), folder
         manifest.check_unchanged(job.prepare_models(manifest.search.auxiliaries).pins, folder.path)

@@ -80,7 +80,38 @@ class StepSettings(Strict):
     function_name: str | None = None  # As FILE.py:NAME, with the file's whole path.
 
 
-class DataSettings(MetricOptions):
+class PromptFile(Strict):
+    """One of an application's, as it was when the run began."""
+
+    name: str
+    path: str  # Within the application's folder.
+    source: str
+    has_turns: bool = False  # Whether its messages are sent as turns, so that examples can be turns too.
+    doubled: str = ""  # The characters that its template takes for text only if they are written twice.
+
+
+class App(Strict):
+    """The user's application: a function, as FILE.py:NAME with the file's whole path, or else a command."""
+
+    root: Path  # The folder that is copied.
+    function: str = ""
+    command: str = ""
+    workers: NonNegativeInt = 0  # 0 until it has been tried.
+
+    @property
+    def flag(self) -> str:
+        return f"--app={self.function}" if self.function else self.command and f"--app-command={self.command}"
+
+
+class CodeFlags(Strict):
+    """The user's code, which runs only if it is named. None of it is stored."""
+
+    functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
+    app: str | None = Field(default=None, exclude=True)
+    app_command: str | None = Field(default=None, exclude=True)
+
+
+class DataSettings(MetricOptions, CodeFlags):
     """How to read and score a task. What is set here overrides the task's own file."""
 
     instruction: str | None = None
@@ -96,7 +127,7 @@ class DataSettings(MetricOptions):
     must_pass: Any = Field(default=None, exclude=True)  # This and the next are a path, or rows.
     unlabelled: Any = Field(default=None, exclude=True)
     steps: tuple[StepSettings, ...] = ()
-    functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
+    prompt_files: tuple[Path, ...] = Field(default=(), exclude=True)
 
 
 class ModelSettings(Strict):
@@ -190,12 +221,11 @@ class EvalSettings(Strict):
     output: Path | None = None
 
 
-class PredictSettings(Strict):
+class PredictSettings(CodeFlags):
     max_output_tokens: PositiveInt | None = None
     confidence: bool = False
     metric: str | None = Field(default=None, exclude=True)  # The run's own code, for fitting the confidence.
     max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
-    functions: dict[str, str | StepFunction] = Field(default_factory=dict, exclude=True)  # By step.
 
     @property
     def rates(self) -> bool:

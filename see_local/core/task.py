@@ -6,9 +6,11 @@ from os import PathLike
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from see_local.core.settings import MetricOptions, StepSettings
+from see_local.core.settings import App, MetricOptions, PromptFile, StepSettings
 from see_local.program import Decoding, Program, Prompt, Row, Static
+from see_local.program.kinds.application import Application
 from see_local.program.kinds.pipeline import Pipeline, StepLimits
+from see_local.program.prompts.prompt import Layout
 
 SPLITS = ("train", "dev", "test")
 
@@ -48,6 +50,10 @@ class Task:
     seen: str = ""  # The fingerprints of every row that its search or an earlier one was given.
     leaked: tuple[Row, ...] = ()  # Left out of the user's own splits, as the same as an earlier split's rows.
     answers: Answers = field(default_factory=Answers)
+    app: App | None = None
+    prompt_files: tuple[
+        PromptFile, ...
+    ] = ()  # The application's. Each is a step, with its prose as instruction.
 
     @property
     def rows(self) -> tuple[Row, ...]:
@@ -92,5 +98,14 @@ def starting_program(task: Task, prompt: Prompt, decoding: Decoding) -> Program:
         return Static.of(prompt, decoding)
     written = {step.name: step.instruction for step in task.steps}
     prompts = {name: Prompt.written(text) for name, text in written.items() if text is not None}
+    if task.app:
+        layouts: dict[str, Layout] = {
+            each.name: "turns" if each.has_turns else "message" for each in task.prompt_files
+        }
+        return Application(
+            {name: Prompt(written[name] or "", layout=layouts[name]) for name in layouts},
+            decoding,
+            swaps=True,
+        )
     limits = {step.name: StepLimits(step.max_output_tokens, step.frozen) for step in task.steps}
     return Pipeline(prompts, decoding, limits)

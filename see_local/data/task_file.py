@@ -12,6 +12,7 @@ from see_local.core.events import Emit, Note, ignore
 from see_local.core.settings import OWN_METRIC, ConstraintName, DataSettings, StepSettings, Strict, validating
 from see_local.core.task import SPLITS
 from see_local.data.conventions.exports import SPLIT_NAMES
+from see_local.data.prompt_files import read_prompt
 from see_local.data.public.catalogue import public_tasks, pulled_tasks
 from see_local.data.readers import COMPRESSED, SUFFIXES
 from see_local.program import InputError, StepFunction, did_you_mean
@@ -32,7 +33,7 @@ class StepTable(Strict):
     def settings(self, folder: Path) -> StepSettings:
         if self.instruction and self.instruction_file:
             raise InputError(f"The step {self.name} has both `instruction` and `instruction_file`. Keep one.")
-        text = files.read_instruction(folder / file) if (file := self.instruction_file) else self.instruction
+        text = read_prompt(folder / file) if (file := self.instruction_file) else self.instruction
         return StepSettings(**self.model_dump(exclude={"instruction_file"})).edit(instruction=text)
 
 
@@ -86,7 +87,7 @@ class TaskFile(Strict):
         if self.steps:
             said["steps"] = tuple(step.settings(folder) for step in self.steps)
         for name, file, read in (
-            ("instruction", self.instruction_file, files.read_instruction),
+            ("instruction", self.instruction_file, read_prompt),
             ("json_schema", self.schema_file, files.read_schema),
             ("rubric", self.rubric_file, files.read_rubric),
             ("tools", self.tools_file, files.read_tools),

@@ -10,11 +10,19 @@ from typing import Any
 
 from see_local.core.events import Activity, Emit, Note, ignore
 from see_local.core.files import read_instruction, read_text
-from see_local.core.settings import DataSettings, MetricOptions, ModelSettings, StepSettings, validating
+from see_local.core.settings import (
+    CodeFlags,
+    DataSettings,
+    MetricOptions,
+    ModelSettings,
+    StepSettings,
+    validating,
+)
 from see_local.core.task import Source, Task
 from see_local.data.families import family_numbers, outside, unseen
 from see_local.data.new_rows import rows_to_score
-from see_local.engines import Engine, Journal, JournaledEngine, WithFunctions
+from see_local.data.prompt_files import read_prompt
+from see_local.engines import Engine, Journal, JournaledEngine
 from see_local.job.job import Job, LoadedEmbedder, Run, model_of
 from see_local.job.tasks import dataset_of
 from see_local.models.aliases import Model
@@ -31,7 +39,8 @@ from see_local.scoring.metrics import metric_for
 from see_local.scoring.stats import interval
 from see_local.search.methods import method_for
 
-FOR_ANY_ROWS = {"metric", "functions", "must_pass", *MetricOptions.model_fields}  # Flags that need no TASK.
+# The flags that need no TASK.
+FOR_ANY_ROWS = {"metric", "must_pass", *CodeFlags.model_fields, *MetricOptions.model_fields}
 
 
 @dataclass
@@ -64,7 +73,8 @@ class Entry:
         # Another model's replies go to the run's own judge.
         judge = (task.options.judge or self.own_model) if metric and metric_for(metric).uses_judge else None
         job.task = replace(task, metric=metric, options=task.options.edit(judge=judge).under(data))
-        job.load_functions(data.functions if task.steps else {})  # `compare` gives both the same flags.
+        # `compare` gives both the same flags.
+        job.load_code(data if task.app else CodeFlags(functions=data.functions if task.steps else {}))
 
     def make_ready(self, rows: Sequence[Row], flags: DataSettings) -> None:
         """To be scored on these rows, with any embedder and any metric that the flags name loaded."""
@@ -192,8 +202,8 @@ def _python_export(folder: Path) -> Export:
 
 
 def _file_export(path: Path, emit: Emit) -> tuple[Export, bool]:
-    if (stored := prompt_export.as_messages(path, text := read_instruction(path))) is None:
-        return prompt_export.from_instruction(text), False
+    if (stored := prompt_export.as_messages(path, read_instruction(path))) is None:
+        return prompt_export.from_instruction(read_prompt(path)), False
     export = prompt_export.from_messages(upgrade(stored, "messages", path))
     for caveat in prompt_export.caveats(stored):
         emit(Note(caveat, warning=True))
@@ -201,12 +211,12 @@ def _file_export(path: Path, emit: Emit) -> tuple[Export, bool]:
 
 
 class Scored:
-    """An entry's outcome on its test rows. `limit` is on a reply's tokens."""
+    """An entry's outcome on its test rows. The engine runs its code too. `limit` is on a reply."""
 
     def __init__(self, entry: Entry, engine: Engine, limit: int | None) -> None:
         metric, task, emit = entry.fit_to(engine, limit), entry.job.task, entry.job.emit
         self.program, self.task, self._model = entry.program, task, entry.job.model
-        journaled = JournaledEngine(WithFunctions(engine, task.steps), Journal(":memory:"), emit)
+        journaled = JournaledEngine(engine, Journal(":memory:"), emit)
         self.evaluator = Evaluator(journaled, metric, Refusals(emit))
         emit(Activity("Scoring the test rows"))
         began = time.monotonic()

@@ -58,11 +58,17 @@ class Inheritance:
             flags = DataSettings(**reading).under(flags)
         options = {name: getattr(manifest.options, name) for name in MetricOptions.model_fields}
         own = {name: getattr(manifest, name) for name in ("metric", "instruction", "steps")}
-        own |= options | {"group_column": manifest.columns.group}
+        own |= options | {"group_column": manifest.columns.group} | ({"steps": ()} if manifest.app else {})
         if manifest.must_pass_file and Path(manifest.must_pass_file).exists():
             own["must_pass"] = manifest.must_pass_file
         defaults = DataSettings.model_validate({name: value for name, value in own.items() if value})
         return dataset_of(source, flags, emit, manifest.columns, defaults=defaults)
+
+    def with_application(self, task: Task) -> Task:
+        """If no prompt file is named, the earlier run's are used as it had them."""
+        if task.steps or not (own := self.task).app:
+            return task
+        return replace(task, steps=own.steps, app=own.app.edit(workers=0), prompt_files=own.prompt_files)
 
     def is_same_task(self, task: Task) -> bool:
         return list(map(markup.plain, task.columns)) == list(map(markup.plain, self.task.columns))
@@ -87,8 +93,8 @@ class Inheritance:
 
     def prompts(self, task: Task) -> list[dict[str, Any]]:
         """For the search to start from: the shipped prompts, and each leader's with any new labels shown."""
-        if bool(self.task.steps) != bool(task.steps):
-            raise InputError(f"Only one of this task and {self._path} is a pipeline. Leave out --from.")
+        if (bool(self.task.steps), bool(self.task.app)) != (bool(task.steps), bool(task.app)):
+            raise InputError(f"Only one of this task and {self._path} has such steps. Leave out --from.")
         shipped = self._shipped
         written = {step.name: step.instruction for step in task.steps if not step.frozen}
         written = written or {shipped.last: task.instruction}
@@ -164,8 +170,9 @@ def with_examples_from(program: Program, rows: Iterable[Row]) -> Program:
     by_input = {row.input_key: row for row in rows}
 
     def current(name: str, example: Row) -> Row | None:
-        if not (program.takes_examples and name == program.last):  # It has a row's fields among others.
-            return example if any(set(key) <= set(example.input_key) for key in by_input) else None
+        if not (program.takes_examples and name == program.last):  # It has a row's fields among other text.
+            shown = "\n".join(example.input_key)
+            return example if any(all(field in shown for field in key) for key in by_input) else None
         row = by_input.get(example.input_key)
         if row and example.worked:  # Its reasoning holds only for the same text and answer.
             is_same = (row.inputs, row.answers) == (example.inputs, example.answers)

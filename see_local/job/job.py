@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from random import Random
 from typing import Any, Self
 
 from see_local.core.events import Activity, Emit, Note, Progress
-from see_local.core.settings import ModelSettings
+from see_local.core.settings import CodeFlags, ModelSettings
 from see_local.core.task import Task
 from see_local.data.splits import sample_by_answer
 from see_local.data.steps import with_functions
@@ -21,12 +21,13 @@ from see_local.engines.launch import prepare
 from see_local.engines.launch.base import Launch, output_sent_to
 from see_local.fitting.bank import build_bank
 from see_local.fitting.calibration import classifier_alone
+from see_local.job.application import with_app
 from see_local.models import embedders
 from see_local.models.aliases import is_same_model, stored_name
 from see_local.models.embedders import EmbedderFiles
 from see_local.models.hardware import fit_threads_to_quota
 from see_local.models.weights import fingerprints
-from see_local.program import Columns, Decoding, InputError, Program, Row, StepFunction
+from see_local.program import Columns, Decoding, InputError, Program, Row
 from see_local.program.retrieval.bank import Bank, Floats, Index, texts_of
 from see_local.runs.folder import CANDIDATES, MANIFEST, RESULT, RunFolder
 from see_local.runs.manifest import BankFacts
@@ -145,9 +146,11 @@ class Job:
         """Call this before the language model loads, which takes whatever memory is free."""
         _ = self.indexer and self.indexer.embedder
 
-    def load_functions(self, named: Mapping[str, str | StepFunction]) -> None:
-        """A pipeline's: those that the user has named."""
-        self.task = replace(self.task, steps=with_functions(self.task.steps, named))
+    def load_code(self, named: CodeFlags) -> None:
+        """The application, or a pipeline's functions: those that the user has named."""
+        self.task = with_app(
+            replace(self.task, steps=with_functions(self.task.steps, named.functions)), named
+        )
 
     def prepare_models(self, proposers: Sequence[str] = ()) -> Launch:
         """Settles the model's settings, and gives the judge the name that the engine knows it by."""
@@ -219,7 +222,7 @@ class Run(Job):
         if run.baseline:
             with folder.opened(MANIFEST):
                 return self._revived(run.baseline)
-        return method_for(run.search).program(self.task, self._decoding)
+        return method_for(run.search).program(self.task, self._decoding).shipped
 
     def chosen(self, which: str, flag: str = "--prompt") -> Program:
         """For someone who is about to use it, and is told what they should know. `flag` chooses another."""

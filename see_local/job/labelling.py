@@ -7,11 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from see_local.apps.running import with_code
 from see_local.core.events import Emit
 from see_local.core.settings import ModelSettings, PredictSettings
 from see_local.core.task import Task
 from see_local.data.writers import Labelled
-from see_local.engines import Engine, Journal, JournaledEngine, NoModel, WithFunctions, WithLogprobs
+from see_local.engines import Engine, Journal, JournaledEngine, NoModel, WithLogprobs
 from see_local.fitting import confidence
 from see_local.fitting.confidence import Evidence, Outcome
 from see_local.job.entries import open_entry
@@ -33,7 +34,7 @@ class Labeller:
         """Reads the entry, and loads no model yet."""
         self.entry = open_entry(path, which, changes, emit)
         self._job, self._settings, self._changes = self.entry.job, settings, changes
-        self._job.load_functions(settings.functions)
+        self._job.load_code(settings)
         if settings.rates and not self._job.folder:
             raise InputError(f"Confidence is fitted on labelled rows, and {path} has none. Name its run.")
         # A prompt file may have no placeholders.
@@ -68,7 +69,7 @@ class Labeller:
             if entry.program.needs_model:
                 engine = stack.enter_context(started(job.prepare_models(), job.emit, in_service))
                 entry.fit_to(engine, self._settings.max_output_tokens)
-                engine = WithFunctions(WithLogprobs(engine) if rates else engine, job.task.steps)
+                engine = stack.enter_context(with_code(WithLogprobs(engine) if rates else engine, job.task))
             if rates:
                 task = job.task if is_graded else replace(job.task, metric="exact")
                 outcomes = self._outcomes(task, bank, engine)

@@ -9,13 +9,15 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
+from see_local.apps.running import with_code
 from see_local.core.events import Activity, Event, Note, RoundEnded, RunOpened, SearchStarted, SpeedMeasured
 from see_local.core.files import write_whole
 from see_local.core.task import Task
 from see_local.data.splits import split_off_dev, stratified
 from see_local.data.writers import Labelled, Writer
-from see_local.engines import Engine, Journal, JournaledEngine, Middleware, WithFunctions
+from see_local.engines import Engine, Journal, JournaledEngine, Middleware
 from see_local.fitting.bias import label_tokens
+from see_local.job.application import tried
 from see_local.job.job import Job
 from see_local.job.testing import announce_price, run_test_pass
 from see_local.program import KEPT_FROM_THINKING, Record, Reply, Request, Row, ToolSupport, Watch
@@ -44,7 +46,7 @@ def with_models(manifest: Manifest, job: Job) -> Manifest:
     proposers = models_named(manifest.search.proposers, launch.auxiliary_info, context=0)
     method_for(manifest.search).check_proposers(proposers, launch.auxiliary_info)
     options, pins = manifest.options.edit(judge=task.options.judge), manifest.pins | launch.pins
-    return manifest.edit(model=launch.settings, pins=pins, options=options, steps=task.steps)
+    return manifest.edit(model=launch.settings, pins=pins, options=options, steps=task.steps, app=task.app)
 
 
 def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
@@ -82,13 +84,20 @@ def run_search(job: Job, folder: RunFolder) -> dict[str, Any]:
             grading = Grading.restore(task, manifest.decoding)
         else:
             grading = Grading.infer(task, engine, settings.max_output_tokens, method.chain_of_thought)
+        if task.app and not task.app.workers:
+            task = tried(task, engine, grading.decoding, job.model.concurrency, emit)
+            folder.write_manifest(folder.manifest().edit(app=task.app, prompt_files=task.prompt_files))
         # The folder of a run that is refused can be freed, as long as it has no journal.
         unsaved, rows = JournaledEngine(engine, Journal(":memory:"), emit), searched_part(task)
         search = Search(method, settings, rows, grading, unsaved, emit, bank, launch.auxiliary_info, clock)
         refuse_impossible(search)
         folder.write_manifest(manifest := _with_engine(folder.manifest(), task, search))
-        with Journal.opened(folder.journal) as journal, rare_collections():
-            journaled = JournaledEngine(WithFunctions(engine, task.steps), journal, emit)
+        with (
+            Journal.opened(folder.journal) as journal,
+            with_code(engine, task) as running,
+            rare_collections(),
+        ):
+            journaled = JournaledEngine(running, journal, emit)
             labelled, agreement = _model_labels(task, search, journaled, folder)
             train, dev = split_off_dev(labelled, settings.seed)  # The user's own dev rows stay dev rows.
             rows = searched_part(replace(task, train=(*task.train, *train), dev=(*task.dev, *dev)))

@@ -34,7 +34,7 @@ def contenders(search: Search) -> Contenders:
     best, short = (
         search.pool.scores.finished(each.program, search.dev) for each in (search.best, shortest(search))
     )
-    return Contenders(search.current, best, short, search.reference())
+    return Contenders(*(each.shipped for each in (search.current, best, short, search.reference())))
 
 
 def final_test(search: Search, evaluator: Evaluator, task: Task) -> TestPass:
@@ -76,7 +76,7 @@ def run_test_pass(search: Search, task: Task, embedding: float, folder: RunFolde
     # The reference changes if the server turns out to refuse one of its examples.
     while not test.is_estimate and reference != search.reference():
         first = search.dev[:1] if search.calibrates else search.task.dev[:1]
-        test.evaluator.run([reference := search.reference()], first)
+        test.evaluator.run([reference := search.reference().shipped], first)
         test = replace(test, programs=test.programs._replace(reference=reference))
     test.score_extras(emit)
     return test
@@ -123,7 +123,7 @@ class OutOfFold(Program):
 
     @property
     def shipped(self) -> Program:
-        return self.final
+        return self.final.shipped
 
     def exchange(self, row: Row) -> Exchange:
         return self.by_row.get(row, self.final).exchange(row)

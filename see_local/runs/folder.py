@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -157,7 +158,8 @@ class RunFolder:
             seen = stored["seen"]
         train, dev, test, must_pass, unlabelled = lists
         settings = own.metric, own.instruction, own.options, own.steps
-        return with_answers(Task(own.task, train, dev, test, *settings, must_pass, unlabelled, seen))
+        task = Task(own.task, train, dev, test, *settings, must_pass, unlabelled, seen)
+        return with_answers(replace(task, app=own.app, prompt_files=own.prompt_files))
 
     def write_bank(self, bank: Bank, task: Task) -> None:
         places = {id(row): place for place, row in enumerate(task.train + task.dev)}

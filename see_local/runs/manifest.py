@@ -10,7 +10,15 @@ from typing import Annotated, Any
 from pydantic import Field, PlainSerializer
 
 from see_local.core.files import sha256
-from see_local.core.settings import MetricOptions, ModelSettings, SearchSettings, StepSettings, Strict
+from see_local.core.settings import (
+    App,
+    MetricOptions,
+    ModelSettings,
+    PromptFile,
+    SearchSettings,
+    StepSettings,
+    Strict,
+)
 from see_local.core.task import Task
 from see_local.program import Columns, Decoding, InputError, ToolSupport
 
@@ -47,6 +55,8 @@ class Manifest(Strict):
     findings: tuple[str, ...]  # Of the checks on the rows.
     bank: BankFacts | None = None  # For an adaptive search, and for any task with labels.
     steps: tuple[StepSettings, ...] = ()
+    app: App | None = None  # What it names is only a hint, and never runs.
+    prompt_files: tuple[PromptFile, ...] = ()
     baseline: dict[str, Any] | None = None  # The earlier run's program, if this one continues from it.
     tries: int = 1  # How many runs, with this one, have challenged that baseline.
     must_pass_file: str | None = None
@@ -64,6 +74,7 @@ class Manifest(Strict):
     def code_flags(self) -> list[str]:
         """What names the user's code. A stored run never runs any by itself."""
         steps = [f"--step={step.name}={step.function_name}" for step in self.steps if step.function_name]
+        steps += [self.app.flag] if self.app else []
         file, name = self.options.function_file, self.metric.rpartition(":")[2]
         return [f"--metric={file}:{name}", *steps] if file else steps
 

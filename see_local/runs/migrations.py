@@ -78,7 +78,9 @@ def predictions_1(stored: Stored) -> Stored:
 
 def _tested_1(stored: Stored) -> Stored:
     empty: Stored = {"output_tokens": None, "bias": None, "labels": {}, "scores": {}, "must_pass_misses": []}
-    return _filled(program_1(stored), empty) | {"failures": _filled(stored["failures"], {"refused": 0})}
+    return _filled(program_1(stored), empty) | {
+        "failures": _filled(stored["failures"], {"refused": 0, "failed": 0})
+    }
 
 
 def _filled(stored: Stored, defaults: Stored) -> Stored:

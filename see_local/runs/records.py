@@ -1,6 +1,7 @@
 """The JSON that a run leaves behind: its candidates, its result and its test predictions."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from see_local.core.task import Task
 from see_local.data.families import outside
 from see_local.fitting.confidence import Scale, can_rate, evidence_for
-from see_local.program import MAIN, Program
+from see_local.program import MAIN, Prediction, Program
 from see_local.program.retrieval.bank import Bank
 from see_local.runs.manifest import FORMAT, Manifest
 from see_local.scoring import Cell, Likelihood, TestPass, level_of, scores_by_label, symptoms
@@ -156,7 +157,7 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
     def entry(cell: Cell) -> dict[str, Any]:
         answer, reply = cell.prediction.answer, cell.prediction.reply
         details = {"feedback": cell.grade.feedback, "scores": dict(cell.grade.scores)}
-        details |= {"trace": dict(cell.prediction.trace)}
+        details |= {"trace": _trace(cell.prediction)}
         given = {key: value for key, value in details.items() if value}
         return {"reply": reply.text, "answer": answer, "status": cell.status, "score": cell.score, **given}
 
@@ -166,6 +167,18 @@ def predictions_record(test: TestPass, task: Task, bank: Bank | None) -> dict[st
     rows = [places[id(row)] for row in test.test]
     rated = can_rate(best, bank) and list(map(Scale().confidence, evidence_for(test.test, best, bank)))
     return {"format": FORMAT, "rows": rows, "confidences": rated or None, **replies}
+
+
+def _trace(prediction: Prediction) -> dict[str, str]:
+    """A step that runs again is numbered. The last is left out if it is the reply."""
+    steps, counts = list(prediction.trace), Counter[str]()
+    if steps and steps[-1].output == prediction.reply.text.strip():
+        steps.pop()
+    trace = {}
+    for step, output, _ in steps:
+        counts[step] += 1
+        trace[f"{step} ({counts[step]})" if counts[step] > 1 else step] = output
+    return trace
 
 
 def _context_needed(test: TestPass, program: Program) -> int | None:

@@ -184,7 +184,9 @@ class Evaluator(Scores):
     def failures(self, program: Program, rows: Iterable[Row]) -> dict[str, int]:
         cells = self.cells[program]
         counts = Counter[str](cells[row].status for row in rows)
-        return {status: counts[status] for status in ("truncated", "invalid", "too_long", "refused")}
+        return {
+            status: counts[status] for status in ("truncated", "invalid", "too_long", "refused", "failed")
+        }
 
 
 class Likelihood(Scores):

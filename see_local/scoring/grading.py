@@ -35,6 +35,7 @@ BY_KIND: dict[AnswerKind | None, tuple[str, str]] = {
 }
 REASONING_TOKENS, THINKING_TOKENS = 384, 1024
 FREE_TEXT_TOKENS = 256  # Where there are no answers to go by.
+CALL_TOKENS = 512  # For an application's call that sets no limit.
 MEASURED_ANSWERS = 30  # The longest in bytes. Each may be a request to a server.
 
 
@@ -133,10 +134,12 @@ class Grading(NamedTuple):
         """From the train and dev rows. `limit` is on a reply, which may have `reasoning` in it."""
         rows, (labels, tags, separator, schema) = task.train + task.dev, task.answers
         metric = _fitted_metric(task, reasoning)
-        ends_in_function = bool(task.steps) and task.steps[-1].instruction is None
+        ends_in_function = bool(task.app or (task.steps and task.steps[-1].instruction is None))
         free = reasoning or task.options.constraint == "none" or ends_in_function
         most_tags = 1 + max(sum(tags_in(row.answer, tags)) for row in rows) if tags else 0
-        limit = limit or (task.steps[-1].max_output_tokens if task.steps else None)
+        limit = limit or (
+            CALL_TOKENS if task.app else task.steps[-1].max_output_tokens if task.steps else None
+        )
         decoding = Decoding(
             max_output_tokens=limit or _reply_limit(task, metric, counter, reasoning),
             extraction=metric.extraction,

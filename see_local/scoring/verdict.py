@@ -163,6 +163,9 @@ def symptoms(test: TestPass, verdict: Verdict) -> Iterator[str]:
     if misses := test.misses(recommended):
         named = ", ".join(row.source for row in misses[:NAMED]) + (" and more" if len(misses) > NAMED else "")
         yield f"The {NAMES[verdict.recommended]} misses {len(misses):,} of the must-pass rows: {named}."
+    if failed := [cell for cell in test.cells(recommended) if cell.status == "failed"]:
+        cause = failed[0].prediction.reply.text
+        yield f"The application failed on {len(failed):,} of the {test.rows_name}. The first cause: {cause}"
     yield from _uneven_failures(test)
     yield from _one_verdict(test, verdict)
     if len(test.dev) < FEW_DEV_ROWS and best.shipped != test.programs.baseline.shipped:

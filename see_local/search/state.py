@@ -23,10 +23,11 @@ from see_local.search.budget.pricing import Budget
 from see_local.search.budget.sizer import Sizer
 from see_local.search.filters import FEW_ROWS
 from see_local.search.ledger import Candidate, Draft, Ledger
-from see_local.search.mistakes import Mistakes, Traces
+from see_local.search.mistakes import Mistakes
 from see_local.search.pool import Pool
 from see_local.search.proposing.proposers import Proposers
 from see_local.search.recipe import Method, Step, Stop
+from see_local.search.traces import Traces
 
 MOST_TRAIN_ROWS = 2000  # A larger train split is sampled, or drawing from it would take up the budget.
 SMALL_SET = 8  # The fewest examples that settle a model's format.
@@ -85,7 +86,8 @@ class Search:
         scores = Likelihood(self.engine) if method.by_likelihood else scores
         self.pool = Pool(evaluator, scores, self.task.must_pass if scores is evaluator else ())
         self.budget = Budget(self.engine, evaluator, self.sizer)
-        self.mistakes, self.traces = Mistakes(evaluator, self.train), Traces(evaluator, self.train)
+        self.traces = Traces(evaluator, self.train)
+        self.mistakes = Mistakes(evaluator, self.train, self.traces)
         shortlists = calibration and calibration.shortlist < len(self.labels)
         self._labels_to_show = len(self.labels if start.takes_examples and not shortlists else ()) or 1
         # The fewest examples, from eight up, that show each label equally often and at least twice.
@@ -249,7 +251,12 @@ class Search:
             self.dev = stratified(self.task.dev, self.rng)
 
     def _ways_to_reason(self) -> dict[ReasoningMode, Reasoning]:
-        if not self.method.may_reason or self.settings.reasoning == "off" or self.offers_tools:
+        if (
+            not self.method.may_reason
+            or self.settings.reasoning == "off"
+            or self.offers_tools
+            or self.task.steps
+        ):
             return {}
         model = self.journaled
         most = min(self.settings.max_output_tokens or model.context, self.sizer.reasoning_room // 2)

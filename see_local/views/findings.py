@@ -222,6 +222,7 @@ def _failures(evaluation: dict[str, Any]) -> Iterator[str]:
         "truncated": f"were cut off at {limit} tokens (raise --max-output-tokens)",
         "invalid": "held no valid answer",
         "too_long": "did not fit the context (raise --max-model-len)",
+        "failed": "on which the application failed",
         "refused": "were refused by the server",
     }
     if counts := [f"{count} of {rows} {causes[status]}" for status, count in failures.items() if count]:

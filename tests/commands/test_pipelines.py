@@ -21,7 +21,7 @@ from see_local.program import Prompt
 from see_local.runs.folder import RunFolder
 from see_local.scoring.evaluator import Evaluator
 from see_local.scoring.grading import Grading
-from see_local.search.mistakes import Traces
+from see_local.search.traces import Traces
 
 STEPS = f'\ndata = "rows.jsonl"{kinds.STEPS}'
 TOOLS = f"""
@@ -94,10 +94,10 @@ def test_the_traces_show_which_step_is_to_blame(piped, reply, blamed):
     engine = WithFunctions(ScriptedEngine(reply), task.steps)
     metric, decoding = Grading.infer(task, engine, None)
     evaluator, pipeline = Evaluator(engine, metric), starting_program(task, Prompt(), decoding)
-    evaluator.run([pipeline], task.train)
+    (traces := Traces(evaluator, task.train)).learn(pipeline, task.train)
     missed = {row: cell for row, cell in evaluator.cells[pipeline].items() if not cell.score}
-    (step, mistakes), *others = Traces(evaluator, task.train).blame(pipeline, missed).items()
-    assert (step, len(mistakes), others) == (blamed, len(missed), [])
+    counts = {name: len(list(traces.blamed(name, missed))) for name in pipeline.prompts}
+    assert counts == {"key": 0, "queue": 0, blamed: len(missed)}
 
 
 def test_a_run_that_ended_right_by_luck_gives_no_example(script, optimize, piped):
@@ -223,5 +223,5 @@ def test_the_bundled_pipeline_has_a_plan(see):
             "--json",
         ).out
     )
-    assert [phase["name"] for phase in plan["phases"]][:2] == ["Initialise", "Bootstrap"]
+    assert [phase["name"] for phase in plan["phases"]][:2] == ["Initialise", "Feedback"]
     assert plan["search"]["calls"] > 0

@@ -19,6 +19,7 @@ class Middleware(BatchCalls):
         self.has_system_turn, self.reply_lead = engine.has_system_turn, engine.reply_lead
         self.can_think, self.always_thinks = engine.can_think, engine.always_thinks
         self.tool_support, self.label_tokens = engine.tool_support, engine.label_tokens
+        self.rows_at_once: int = getattr(engine, "rows_at_once", 0)
 
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         return list(getattr(self._engine, call)(requests, watch))

@@ -3,7 +3,7 @@
 import importlib
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,7 +13,7 @@ from ..prompts import markup
 from ..prompts.prompt import Prompt
 from ..reading.decoding import Decoding, Exchange, Prediction
 from ..reading.reasoning import reason_then_answer
-from ..requests import Generating, LimitReached, Request, Watch, unwatched
+from ..requests import Generating, LimitReached, Reply, Request, Watch, unwatched
 from ..rows.row import Row
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..retrieval.lookup import Lookup
 
 MAIN = "prompt"  # The name of a program's only prompt.
+TEMPERATURE = 0.8
 KINDS: dict[str, type["Program"]] = {}  # By the class's name, in lower case.
 
 OpenBank = Callable[[], "Bank"]  # Called only for a program that has one.
@@ -37,6 +38,9 @@ class Program(ABC):
     decoding: Decoding
     lookup: "Lookup | None" = field(default=None, kw_only=True)  # If each row is looked up in a bank.
     bias: Bias = field(default=(), kw_only=True)  # It applies wherever replies are constrained to labels.
+    # Only a search sets these two, to see other runs of a program of several steps:
+    given: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # Prompts, each with its output.
+    seed: int = field(default=0, kw_only=True)  # If not 0, all but the last prompt are sampled.
 
     takes_examples: ClassVar[bool] = True  # Whether a labelled row is an example for its last prompt.
     takes_bias: ClassVar[bool] = False
@@ -46,7 +50,7 @@ class Program(ABC):
         cls.__hash__ = cls.__hash__  # type: ignore[method-assign]  # Or `dataclass` would write another.
 
     def __hash__(self) -> int:
-        return hash(tuple(self.prompts.values()))
+        return hash((*self.prompts.values(), self.given))
 
     @abstractmethod
     def exchange(self, row: Row) -> Exchange:
@@ -59,6 +63,13 @@ class Program(ABC):
         if prompt.reasoning:
             return (yield from reason_then_answer(request, self.decoding))
         return self.decoding.read((yield request))
+
+    def ask(self, name: str, request: Request) -> Generator[Request, Reply, Reply]:
+        """The reply to one step's request. A kind whose steps learn from their traces asks through this."""
+        if name in (given := dict(self.given)):
+            return Reply(given[name])
+        is_sampled = self.seed and name != self.last and request.purpose != "function"
+        return (yield replace(request, temperature=TEMPERATURE, seed=self.seed) if is_sampled else request)
 
     def run(self, rows: Sequence[Row], engine: Generating, watch: Watch = unwatched) -> list[Prediction]:
         predictions = dict(run_together([(self, row) for row in rows], engine, watch))
@@ -109,9 +120,8 @@ class Program(ABC):
     def edited(self, name: str, **parts: Any) -> Self:
         return self.with_prompt(name, replace(self.prompts[name], **parts))
 
-    def sampled(self, seed: int) -> Self:
-        """The same program with its earlier steps sampled, so that a search can see other runs of it."""
-        return self
+    def giving(self, outputs: Mapping[str, str]) -> Self:
+        return replace(self, given=tuple(outputs.items()))
 
     def shown(self, name: str, fields: Mapping[str, str]) -> Row:
         """What a prompt is shown of a row's fields and the earlier outputs: those that it names, or all."""
@@ -182,27 +192,35 @@ def run_together(
 ) -> Iterator[tuple[int, Prediction]]:
     """Run each program on its row, with one batch for each step. Yields each job's place and prediction.
 
-    If a limit cuts a batch off, the jobs that it finished are yielded before `LimitReached` is raised.
+    An engine may limit its `rows_at_once`. If a limit cuts a batch off, the jobs that it finished are
+    yielded before `LimitReached` is raised.
     """
     for _, own in itertools.groupby(jobs, key=lambda job: id(job[0])):
         programs, rows = zip(*own, strict=True)
         if lookup := programs[0].lookup:
             lookup.bank.look_up(rows)
     exchanges = [program.exchange(row) for program, row in jobs]
-    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))  # Sending None starts an exchange.
+    waiting, most = iter(range(len(jobs))), getattr(engine, "rows_at_once", 0) or len(jobs)
+    requests: dict[int, Request] = {}
+    replies: dict[int, Any] = dict.fromkeys(
+        itertools.islice(waiting, most)
+    )  # Sending None starts an exchange.
     limit = None
     while replies:
-        requests = {}
-        for place, reply in replies.items():
+        for place in (places := list(replies)):
             try:
-                requests[place] = exchanges[place].send(reply)
+                requests[place] = exchanges[place].send(replies.pop(place, None))
             except StopIteration as finished:
                 yield place, finished.value
+                places += itertools.islice(waiting, 1)
         if limit or not requests:
             break
-        places = list(requests)
+        # Functions go first, so that all rows reach the model in one batch.
+        places = sorted(place for place in requests if requests[place].purpose == "function") or sorted(
+            requests
+        )
         try:
-            replies = dict(zip(places, engine.generate(list(requests.values()), watch), strict=True))
+            replies = dict(zip(places, engine.generate(list(map(requests.pop, places)), watch), strict=True))
         except LimitReached as reached:
             replies, limit = {places[index]: reply for index, reply in reached.replies.items()}, reached
     if limit:

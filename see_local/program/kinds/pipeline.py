@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from ..functions import function_request
 from ..reading.decoding import Decoding, Exchange, Traced
@@ -12,7 +12,6 @@ from ..rows.row import Row
 from .base import OpenBank, Program
 
 STEP_TOKENS = 128  # The longest output of a step before the last, unless it sets another.
-TEMPERATURE = 0.8
 
 
 class StepLimits(NamedTuple):
@@ -25,7 +24,6 @@ class Pipeline(Program):
     """A step that has no prompt is a function. The decoding is for the last step, whose output is graded."""
 
     limits: Mapping[str, StepLimits]  # Of every step, in order.
-    seed: int = 0  # If not 0, the earlier steps are sampled. Only a search does that.
 
     takes_examples = False
 
@@ -37,18 +35,15 @@ class Pipeline(Program):
     def free(self) -> list[str]:
         return [name for name in self.prompts if not self.limits[name].frozen]
 
-    def sampled(self, seed: int) -> Self:
-        return replace(self, seed=seed)
-
     def exchange(self, row: Row) -> Exchange:
         fields, trace, usage = dict(row.inputs), list[Traced](), Usage()
         for name in self.limits:
-            reply = yield self._request(name, fields, row.source)
-            usage += reply.usage
-            if name == self.steps[-1] or reply.finish in {"too_long", "refused"}:
+            reply = yield from self.ask(name, self._request(name, fields, row.source))
+            usage, shown = usage + reply.usage, self.shown(name, fields) if name in self.prompts else None
+            if reply.finish in {"too_long", "refused"}:
                 break
-            fields[name] = (extract(reply.text, VISIBLE) or "") if name in self.prompts else reply.text
-            trace.append(Traced(name, fields[name]))
+            fields[name] = (extract(reply.text, VISIBLE) or "") if shown else reply.text
+            trace.append(Traced(name, fields[name], shown))
         return self.decoding.read(replace(reply, usage=usage))._replace(trace=tuple(trace))
 
     def requests(self, row: Row) -> list[Request]:
@@ -68,5 +63,4 @@ class Pipeline(Program):
         messages = prompt.messages(self.shown(name, fields))
         if name == self.steps[-1]:
             return self.decoding.request(prompt, messages)
-        request = Decoding(self.limits[name].max_output_tokens or STEP_TOKENS).request(prompt, messages)
-        return replace(request, temperature=TEMPERATURE, seed=self.seed) if self.seed else request
+        return Decoding(self.limits[name].max_output_tokens or STEP_TOKENS).request(prompt, messages)

@@ -7,6 +7,8 @@ from ..errors import InputError
 
 # Doubled braces that hold a quote or a colon are a piece of JSON.
 PLACEHOLDER = re.compile(r"""(\\?)\{\{ *([^\s{}"':](?:[^{}"':\n]*[^ {}"':\n])?) *\}\}""")
+CAPTION = re.compile(r".{0,40}:|<[\w-]+>|#+ .*|\"\"\"|```\w*")
+USER_TURN = "\n\n[user]\n"  # What comes before this is the system turn, though the prompt has fields.
 
 
 def plain(column: str) -> str:
@@ -62,7 +64,9 @@ def _frame_start(text: str) -> int:
     first = next((found for found in PLACEHOLDER.finditer(text) if not found[1]), None)
     if first is None:
         return len(text)
+    if USER_TURN in text[: first.start()]:
+        return text.index(USER_TURN)
     *above, _ = text[: first.start()].split("\n")
-    if above and re.fullmatch(r".{0,40}:|<[\w-]+>|#+ .*|\"\"\"|```\w*", above[-1].strip()):
+    if above and CAPTION.fullmatch(above[-1].strip()):
         above.pop()
     return len("\n".join(above).rstrip())

@@ -152,7 +152,8 @@ class Prompt:
             role = "calls" if example.is_call else "assistant"
             turns += [*self._question(example), Message(role, example.worked or reply)]
         first, *rest = (*turns, Message("user", ""))
-        if self.frame or not self.instruction:  # A prompt with fields was written as one message.
+        is_one_message = self.frame and not self.frame.startswith(markup.USER_TURN)
+        if is_one_message or not self.instruction:
             return (Message("user", self._headed(first.content)), *rest)
         return (Message("system", self.instruction), first, *rest)
 
@@ -234,7 +235,7 @@ def _paragraphs(*parts: str) -> str:
 def _row_pieces(frame: str, layout: Layout, columns: tuple[str, ...]) -> tuple[str | int, ...]:
     """How a row is shown: text, with a column's position wherever its value goes."""
     if frame:
-        return tuple(markup.split(frame.lstrip(), columns))
+        return tuple(markup.split(frame.removeprefix(markup.USER_TURN).lstrip(), columns))
     pieces: list[str | int] = ["Input: " if layout == "message" else ""]
     for position, column in enumerate(columns):
         pieces += ["\n" if position else "", f"{column}: " if len(columns) > 1 else "", position]

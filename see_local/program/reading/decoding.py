@@ -12,11 +12,12 @@ from ..prompts.messages import Message
 from ..prompts.prompt import Prompt
 from ..prompts.tools import answer_in, described
 from ..requests import Constraint, Reply, Request
+from ..rows.row import Row
 from .extraction import VISIBLE, WHOLE, Extraction, Pattern, extract
 from .json_objects import fits_schema
 from .text import NONE, json_object, labels_mentioned, normalize
 
-Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "no_input", "unsure"]
+Status = Literal["ok", "truncated", "invalid", "too_long", "refused", "failed", "no_input", "unsure"]
 
 # How a model starts a sentence when it is thinking aloud.
 THINKING_ALOUD = re.compile(
@@ -32,6 +33,7 @@ class Traced(NamedTuple):
 
     step: str
     output: str
+    shown: Row | None = None  # If the step is a prompt: what that was given.
 
 
 class Prediction(NamedTuple):

@@ -89,7 +89,7 @@ class Lookup:
 
     def named_tags(self, prediction: Prediction) -> Floats:
         """For each tag, 1 if the model's own reply named it."""
-        return np.array(tags_in("".join(output for _, output in prediction.trace), self.bank.labels), float)
+        return np.array(tags_in("".join(each.output for each in prediction.trace), self.bank.labels), float)
 
     def examples(self, row: Row, shared: tuple[Row, ...], count: int) -> tuple[Row, ...]:
         """The shared examples outside the row's family, which are cached, and then `count` neighbours."""

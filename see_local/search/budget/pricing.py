@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Budget:
         self._scoring_rate = self._proposer_rate = 0.0  # Seconds for a token after a short prompt.
         self._request_seconds = 0.0  # The least that was measured. A server's token counts may mislead.
         self._reply_tokens: dict[ReplyKind, float] = {}
+        self._traced_tokens = 0.0  # Computed for a row of several steps, which may be shown anything.
         self.reserve = 0.0  # The share that is kept for the final round.
 
     @property
@@ -76,9 +77,13 @@ class Budget:
     def calibrate(self) -> None:
         """Fit the prices to the latest batches."""
         lengths: dict[ReplyKind, list[int]] = {}
-        for program, cells in list(self._evaluator.cells.items())[-50:]:
+        for program, cells in (latest := dict(list(self._evaluator.cells.items())[-50:])).items():
             replies = (cell.prediction.reply.usage.output_tokens for cell in cells.values())
             lengths.setdefault(_reply_kind(program), []).extend(replies)
+        traced = (
+            cell.prediction for cells in latest.values() for cell in cells.values() if cell.prediction.trace
+        )
+        self._traced_tokens = median([each.reply.usage.computed for each in traced] or [self._traced_tokens])
         self._reply_tokens |= {kind: fmean(tokens) for kind, tokens in lengths.items() if tokens}
         scored = (batch for batch in self._meter.batches if batch.work == "scoring" and batch.replies)
         self._request_seconds = min((batch.seconds / batch.replies for batch in scored), default=0)
@@ -166,7 +171,8 @@ class Budget:
         _, reasoning = kind = _reply_kind(program)
         usual = min(24, program.decoding.max_output_tokens)
         assumed = WRITTEN_SHARE * reasoning.tokens if reasoning else usual
-        return examples + self._sizer.typical_row + (reply or self._reply_tokens.get(kind, assumed))
+        own = examples + self._sizer.typical_row + (reply or self._reply_tokens.get(kind, assumed))
+        return max(own, self._traced_tokens)
 
     def _seconds(self, tokens: float, program: Program) -> float:
         return tokens * (1 + self._sizer.tokens(program) / DOUBLING_LENGTH) * self._scoring_rate

@@ -6,7 +6,7 @@ from see_local.core.settings import SearchSettings
 from see_local.core.task import Task
 from see_local.program import Decoding, InputError
 from see_local.program.requests import ABILITIES
-from see_local.search.methods import adaptive, ape, extended, pipeline, see
+from see_local.search.methods import adaptive, ape, extended, see
 from see_local.search.recipe import Method
 from see_local.search.state import Search
 
@@ -36,11 +36,10 @@ def method_for_task(settings: SearchSettings, task: Task) -> Method:
     if task.steps:
         if method is not extended.EXTENDED or settings.reasoning == "on":
             remedy = "Leave out --method, --no-extensions, --adaptive and --reasoning on."
-            raise InputError(f"A pipeline has a method of its own. {remedy}")
+            raise InputError(f"A pipeline or an application needs the default method. {remedy}")
         if not method.program(task, Decoding()).free:
             fault = "Every prompt of this pipeline is frozen, so there is nothing to search."
             raise InputError(f"{fault} Free one.")
-        return pipeline.PIPELINE
     if method.needs_answers and not task.has_answers:
         remedy = "Leave out --adaptive and --method."
         raise InputError(f"This method learns from answers, and the rows have none. {remedy}")
@@ -77,7 +76,10 @@ def refuse_impossible(search: Search) -> None:
     reply, row = search.baseline.decoding.max_output_tokens, sizer.typical_row
     needs = {
         "--max-tokens": (settings.max_tokens, FEWEST_CELLS * (tokens + row) + reply),
-        "--max-computed-tokens": (settings.max_computed_tokens, FEWEST_CELLS * (row + reply) + 2 * tokens),
+        "--max-computed-tokens": (
+            settings.max_computed_tokens,
+            FEWEST_CELLS * (row + 16) + reply + 2 * tokens,
+        ),
     }
     for flag, (limit, least) in needs.items():
         if limit and limit < round(least):

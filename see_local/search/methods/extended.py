@@ -24,7 +24,13 @@ evolve = partial(Evolve, share=SHARE, width=WIDTH, tolerance=1)
 
 INITIAL: Moves = [operators.semantic_of_best, operators.lamarckian]
 LINES: Moves = [guides.when_to_call, guides.describe, rules.add, guides.write, rules.revise]
-FEEDBACK: Moves = [examples.worked, examples.own_replies, operators.feedback, examples.grow]
+FEEDBACK: Moves = [
+    examples.worked,
+    examples.own_replies,
+    operators.feedback,
+    examples.for_every_step,
+    examples.grow,
+]
 FUSION: Moves = [examples.sample, *see.CROSSOVER, *see.EDA]
 
 EXTENDED = Method(
@@ -36,7 +42,7 @@ EXTENDED = Method(
             final.set_incumbent,
             # Examples and format come first, because without them every instruction may score 0.
             Round([formats.reformat], SHARE),
-            evolve([examples.grow], share=1 / 2),
+            evolve([examples.for_every_step, examples.grow], share=1 / 2, before=[rows.trace_steps]),
             Round(INITIAL, SHARE / 2, when=lambda search: not search.start.prompts[search.last].wording),
             # Examples already show much of what a line would say.
             Round([guides.when_to_call, guides.write], SHARE, when=lambda s: not s.best.program.examples),
@@ -44,7 +50,7 @@ EXTENDED = Method(
             TryReasoning("thinking", SHARE),
             Round(INITIAL, SHARE / 3, is_optional=True),
         ],
-        "Feedback": [evolve([*LINES, *FEEDBACK], tolerance=2, before=[rows.find_mistakes])],
+        "Feedback": [evolve([*LINES, *FEEDBACK], tolerance=2, before=[rows.trace_steps, rows.find_mistakes])],
         "Fusion": [evolve(FUSION)],
         "Semantic": [evolve([operators.semantic, examples.sample]), shorten],
     },

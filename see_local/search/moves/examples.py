@@ -44,6 +44,15 @@ def grow(search: Search, name: str) -> Iterator[Draft]:
             yield member.with_examples(name, [*own, *stratified(added, search.rng)])
 
 
+@move("step examples", lambda search: [""] * (len(search.baseline.free) > 1))
+def for_every_step(search: Search, name: str) -> Iterator[Draft]:
+    """Twice the examples in all prompts at once. If two steps fail, mending either alone gains nothing."""
+    program = search.best.program
+    for each in program.free:
+        program = grown(search, program, each, max(search.small_set, 2 * len(program.prompts[each].examples)))
+    yield Draft(program, (search.best,))
+
+
 @move("worked examples", answering)
 def worked(search: Search, name: str) -> Iterator[Draft]:
     """For a prompt that reasons in steps: its own replies to train rows that it got right."""
@@ -69,8 +78,8 @@ def own_replies(search: Search, name: str) -> Iterator[Draft]:
 def grown(search: Search, program: Program, name: str, most: int = 0) -> Program:
     """With as many examples added to one prompt as the limits and the budget allow.
 
-    A prompt that can't learn from labelled rows gets its own replies, from runs that ended right.
+    A prompt that can't learn from labelled rows gets the good calls in its traces.
     """
-    rows = None if name in answering(search) else search.traces.examples(program, name)
+    rows = None if name in answering(search) else search.traces.examples(name)
     offered = list(dict.fromkeys([*program.prompts[name].examples, *search.covering_order(rows)]))
     return search.affordable(program, name, search.sizer.fitting(program, name, offered, most))

@@ -37,7 +37,7 @@ Shown = tuple[Row, str]  # A row and its value, which is left out where all the 
 Subjects = dict[str, list[Shown]]  # Labels or fields.
 
 
-@move("guide", answering)
+@move("guide", lambda search: search.baseline.free if len(search.baseline.steps) == 1 else answering(search))
 def write(search: Search, name: str) -> Iterator[Draft]:
     """The lines that a guide lacks. If not all are affordable, those with the most mistakes are written."""
     best, prompt = search.best, search.best.prompts[name]

@@ -34,7 +34,9 @@ def lamarckian(search: Search, name: str, only_from_scratch: bool = False) -> It
 @move("feedback")
 def feedback(search: Search, name: str) -> Iterator[Draft]:
     """For each member, an examiner explains its mistakes, and an improver acts on the advice."""
-    yield from (_examined(search, each, name) for each in search.pool.members if search.mistakes.of(each))
+    yield from (
+        _examined(search, each, name) for each in search.pool.members if search.mistakes.cases(each, name)
+    )
 
 
 @move("eda")
@@ -86,17 +88,18 @@ def reworded(search: Search, member: Candidate, name: str) -> Draft:
 
 
 def _examined(search: Search, member: Candidate, name: str) -> Draft:
-    missed, proposers, wording = search.mistakes.of(member), search.proposers, member.prompts[name].wording
-    limits, seed, cases = proposers.limits, proposers.seed, []
-    for row in (shown := search.rng.sample(list(missed), min(limits.mistakes, len(missed)))):
-        known = {"Right answer": row.answer, "Feedback": missed[row].grade.feedback}
-        case = {"Input": row.text, "Its reply": missed[row].prediction.reply.text.strip()}
+    missed, wording = search.mistakes.cases(member, name), member.prompts[name].wording
+    proposers, cases = search.proposers, []
+    limits, seed = proposers.limits, proposers.seed
+    for each in (shown := search.rng.sample(missed, min(limits.mistakes, len(missed)))):
+        known = {"Right answer": each.wanted, "Feedback": each.feedback}
+        case = {"Input": each.row.text, "Its reply": each.given}
         cases.append(case | {label: text for label, text in known.items() if text})
     examine = partial(ask, "examiner", limits.advice, seed("examiner"), instruction=wording)
     improve = partial(ask, "improver", proposers.room(wording), seed("improver"), instruction=wording)
     request = proposers.fitted(lambda width: examine(mistakes=clipped_fields(cases, width)))
     draft = _rewritten([member], name, request, lambda advice: improve(advice=advice))
-    return replace(draft, shown=tuple(shown))
+    return replace(draft, shown=tuple(each.row for each in shown))
 
 
 def _ranking(search: Search, name: str) -> list[Candidate]:

@@ -11,7 +11,7 @@ from functools import partial
 
 from see_local.program import Message, Prompt, Request, normalize, words_in
 from see_local.program.prompts.tools import functions_in
-from see_local.search.ledger import Candidate, Draft, Edit
+from see_local.search.ledger import Draft, Edit
 from see_local.search.mistakes import Mistake, option_named
 from see_local.search.moves.guides import with_line
 from see_local.search.proposing.proposers import (
@@ -31,15 +31,19 @@ Put = Callable[[Prompt, str], Prompt]
 
 @move("add rule")
 def add(search: Search, name: str) -> Iterator[Draft]:
-    for group in _samples(search):
-        yield from with_new_rules(search, search.best, name, group)
+    for group in _samples(search, name):
+        for _ in range(DRAWS):
+            request = ask("rule", SENTENCE_TOKENS, search.proposers.seed("rule"))
+            yield search.best.with_edits(
+                name, _after_pattern(search, request, search.best.prompts[name], group)
+            )
 
 
 @move("revise line")
 def revise(search: Search, name: str) -> Iterator[Draft]:
     """Rewrites the one line that has most to do with some mistakes."""
     member = search.best
-    for group in _samples(search):
+    for group in _samples(search, name):
         if lines := _revisable(member.prompts[name], group[0].field):
             line = max(lines, key=partial(_relevance, group))
             request = ask("revise", search.proposers.room(line), search.proposers.seed("revise"), line=line)
@@ -47,18 +51,9 @@ def revise(search: Search, name: str) -> Iterator[Draft]:
             yield member.with_edits(name, replace(edit, inherited=(line,), put=lines[line]))
 
 
-def with_new_rules(search: Search, member: Candidate, name: str, group: Group) -> Iterator[Draft]:
-    for _ in range(DRAWS):
-        request = ask("rule", SENTENCE_TOKENS, search.proposers.seed("rule"))
-        yield member.with_edits(name, _after_pattern(search, request, member.prompts[name], group))
-
-
-def sampled(search: Search, mistakes: Sequence[Mistake]) -> list[Mistake]:
-    return search.rng.sample(mistakes, min(len(mistakes), search.proposers.limits.mistakes))
-
-
-def _samples(search: Search) -> Iterator[list[Mistake]]:
-    return (sampled(search, group) for group in search.mistakes.groups(search.best))
+def _samples(search: Search, name: str) -> Iterator[list[Mistake]]:
+    groups, most = search.mistakes.groups(search.best, name), search.proposers.limits.mistakes
+    return (search.rng.sample(group, min(len(group), most)) for group in groups)
 
 
 def _after_pattern(search: Search, request: Request, prompt: Prompt, group: Group) -> Edit:

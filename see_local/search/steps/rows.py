@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 from see_local.core.events import SpeedMeasured
 from see_local.data.splits import stratified
@@ -71,6 +72,26 @@ def show_missed_rows(search: Search) -> None:
         draft = best.with_examples(name, search.sizer.fitting(best.program, name, rows)[::-1])
         if draft.program not in search.ledger.candidates:
             search.end_round(search.propose([replace(draft, move="must pass")]))
+
+
+def trace_steps(search: Search) -> None:
+    """Run a program of several steps on more train rows, until each step can double its examples.
+
+    If a step has no good call by then, the earlier steps are sampled.
+    """
+    best, budget, traces = search.best.program, search.budget, search.traces
+    steps, until = [name for name in best.free if name not in answering(search)], budget.after(PROBING_SHARE)
+    wanted = {name: max(search.small_set, 2 * len(best.prompts[name].examples)) for name in steps}
+    for attempt in range(3):
+        counts = {name: len(traces.examples(name)) for name in steps}
+        if all(counts[name] >= wanted[name] for name in steps) or budget.spent > until:
+            return
+        program = (
+            replace(best, seed=search.rng.randrange(1, 2**31)) if attempt and 0 in counts.values() else best
+        )
+        order = sorted(search.covering_order(), key=traces.learned.__getitem__)
+        count = budget.most(2 * FEW_ROWS, partial(budget.rows, best), until=1, share=1 / (2 + len(steps)))
+        traces.learn(program, order[:count])
 
 
 def find_mistakes(search: Search) -> None:

@@ -1,0 +1,1 @@
+"""The user's application: its copy, its workers, and the endpoint that they call."""
