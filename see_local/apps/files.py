@@ -42,18 +42,13 @@ def filling(file: PromptFile, instruction: str, examples: Examples) -> Filling:
     prose, place = prompt_files.prose_of(sections), prompt_files.place_for_examples(sections)
     instruction = inert(instruction) + "\n\n" * bool(instruction and not prose.text)
     pairs = [(inert(shown), inert(reply)) for shown, reply in examples]
-    if file.has_turns or not pairs:
-        return Filling(
-            instruction, "", [Message(*each) for pair in pairs for each in zip(ROLES, pair, strict=True)]
-        )
-    cases = (
-        f"{shown} {reply}" if shown.endswith(":") else f"{shown}\nReply: {reply}" for shown, reply in pairs
-    )
-    listed = "\n\n".join(["Examples:", *cases, "End of the examples."])
-    return Filling(
-        instruction,
-        f"\n\n{listed}" if place[:2] == (prose.section, prose.end) and prose.text else f"{listed}\n\n",
-    )
+    turns = [Message(*each) for pair in pairs for each in zip(ROLES, pair, strict=True)]
+    if file.has_turns or not turns:
+        return Filling(instruction, "", turns)
+    # As a transcript, which a small model follows. Under headings such as "Reply:", it copies them instead.
+    listed = "\n\n".join(f"user\n{shown}\nassistant\n{reply}" for shown, reply in pairs)
+    is_after_prose = prose.text and place[:2] == (prose.section, prose.end)
+    return Filling(instruction, f"\n\n{listed}" if is_after_prose else f"{listed}\n\nuser\n")
 
 
 def with_prompt(file: PromptFile, instruction: str, examples: Examples) -> str:

@@ -45,12 +45,17 @@ class Pool:
         return rows
 
     def beats(self, new: Candidate, old: Candidate) -> bool:
-        """Whether the paired comparison favours it, or else it loses on no row and is better in some way."""
+        """Whether the paired comparison favours it, or it loses on no row.
+
+        In that case it must win on some row, or have fewer examples.
+        """
         if new is old or bool(self.misses(new)) != bool(self.misses(old)):
             return new is not old and not self.misses(new)
         rows, scores = self.shared_rows(new, old), self.scores
         change = scores.values(new.program, rows) - scores.values(old.program, rows)
-        dominates = change.min() >= 0 and (change.any() or new.tokens < old.tokens)
+        dominates = change.min() >= 0 and (
+            change.any() or len(new.program.examples) < len(old.program.examples)
+        )
         return bool(dominates) or scores.gain(new.program, old.program, rows).verdict == "improved"
 
     def distance(self, one: Candidate, other: Candidate) -> float:

@@ -42,9 +42,9 @@ def model(request):
     """Without examples, the first step only apologises and the last always gives one queue."""
     text = text_of(request)
     if "Record:" in text:
-        found = (queue for queue in QUEUES if queue in text.rpartition("Record:")[2] and "Reply:" in text)
+        found = (queue for queue in QUEUES if queue in text.rpartition("Record:")[2] and "assistant" in text)
         return next(found, QUEUES[0]).upper()
-    return str(numbers_in(request)[-1]) if "Reply:" in text else "Sorry, I can't."
+    return str(numbers_in(request)[-1]) if "assistant" in text else "Sorry, I can't."
 
 
 @pytest.fixture

@@ -5,13 +5,16 @@ import math
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from plain_transformers import PlainTransformers
 
 from see_local.core.events import ignore
 from see_local.core.settings import ModelSettings
 from see_local.engines.launch.prepare import prepare
+from see_local.fitting.bias import greedy_labels
 from see_local.program import Constraint, Decoding, Message, Prompt, Request
+from see_local.program.labels import tree_of
 from see_local.scoring.grading import spaced_like
 
 CONTEXT = 512
@@ -200,3 +203,19 @@ def test_warming_up_leaves_replies_as_they_were(engine):
     before = engine.generate(capitals()[:1])
     engine.warm_up()
     assert engine.generate(capitals()[:1])[0].text == before[0].text
+
+
+def test_a_bias_gives_the_label_that_the_search_works_out_for_it(engine):
+    labels = " Paris", " Paris, France", " the old town", " the old port", " Tokyo"
+    request = replace(capitals()[0], max_tokens=12)
+    [read] = engine.generate([replace(request, labels=labels)])
+    constrained, tree = (
+        replace(request, constraint=Constraint("choice", json.dumps(labels))),
+        tree_of(labels, engine.label_tokens),
+    )
+    biases = [[30.0 * (each == label) for each in labels] for label in labels]
+    replies = engine.generate(
+        [replace(constrained, bias=tuple(zip(labels, each, strict=True))) for each in biases]
+    )
+    expected = [greedy_labels(tree, np.array([read.logprobs]), tree.logit_bias(each))[0] for each in biases]
+    assert [reply.text for reply in replies] == [labels[place] for place in expected] == list(labels)

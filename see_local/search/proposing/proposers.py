@@ -65,6 +65,18 @@ def worked_instructions() -> list[str]:
     return [text for source in sources().values() for text in re.findall(r"<instruction>([^$<]+)</", source)]
 
 
+@cache
+def requests_words() -> frozenset[str]:
+    """The runs of words in what the meta-prompts ask for, which a weak model may hand back."""
+    asked = (re.sub(r"(?s)<instruction>.*?</", "", source) for source in sources().values())
+    return frozenset().union(*map(_runs_of_words, asked))
+
+
+def _runs_of_words(text: str) -> set[str]:
+    words = re.findall(r"\w+", text.lower())
+    return {" ".join(words[end - 7 : end]) for end in range(7, len(words) + 1)}
+
+
 def clipped_fields(cases: Iterable[Mapping[str, str]], width: int) -> str:
     return "\n\n".join("\n".join(f"{key}: {clip(case[key], width)}" for key in case) for case in cases)
 
@@ -220,6 +232,8 @@ class Screen:
         is_copy = _first_sentence(text) in map(_first_sentence, worked_instructions())
         worked_labels = re.findall(r"\w+_\w+", " ".join(worked_instructions()))
         if inherited and (is_copy or any(each in text and each not in inherited for each in worked_labels)):
+            return "copies_meta_prompt"
+        if (_runs_of_words(text) - _runs_of_words(inherited)) & requests_words():
             return "copies_meta_prompt"
         if set(PLACEHOLDER.findall(inherited)) - set(PLACEHOLDER.findall(text)):
             return "drops_a_field"

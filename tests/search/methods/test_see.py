@@ -166,6 +166,7 @@ def test_a_search_that_gets_every_dev_row_right_stops_and_offers_the_shortest_pr
         (Reply("<think>hm, so maybe I", "length"), "cut_off"),
         ("Happy to help!", "not_an_instruction"),
         ("", "not_an_instruction"),
+        ("Merge the two instructions into one that holds the useful parts of both.", "copies_meta_prompt"),
         ("Say which key the tune is in.", "copies_meta_prompt"),
         ("Route the ticket. Reply with one of these: sail, stay_in.", "copies_meta_prompt"),
     ],
