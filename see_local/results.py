@@ -264,6 +264,7 @@ class Result(_Scored):
     method: str
     extensions: bool
     proposers: list[str]
+    prompt_files: list[str]
     seed: int
     splits: dict[str, int]
     dev_rows: int

@@ -41,6 +41,9 @@ class Instant(NoModel):
     def __init__(self) -> None:
         self.batches: list[int] = []
 
+    def count(self, request: Request) -> int:
+        return 0
+
     def _call(self, call: Call, requests: Sequence[Request], watch: Watch) -> list[Reply]:
         self.batches.append(len(requests))
         watch(dict(enumerate(replies := [Reply("yes")] * len(requests))))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from see_local.engines.local import EncodedRequest, LocalEngine
 from see_local.engines.protocol import Steps
 from see_local.engines.text.chat import ChatFormat
+from see_local.program import Reply, Usage
 
 # NVIDIA's data sheet for the H100 SXM, each with the share of it that we assume is reached.
 FLOPS, BANDWIDTH, MEMORY = 989e12 * 0.6, 3.35e12 * 0.8, 80e9 * 0.9
@@ -60,6 +61,12 @@ class SimulatedGpu(LocalEngine):
             running = [each for each in running if each.done < len(each.job.prompt) + len(each.output) - 1]
             self.idle_seconds += time.monotonic() - began - seconds
             yield {each.job.place: self._reply(each.job, each.output, each.cached) for each in finished}
+
+    def _reply(self, job: EncodedRequest, output: list[int], cached: int) -> Reply:
+        if not job.wanted:
+            return super()._reply(job, output, cached)
+        logprobs = [-0.1 if token in output else -3.0 for token in job.wanted]
+        return Reply(usage=Usage(len(job.prompt), cached), logprobs=logprobs)
 
     def _step(self, waiting: deque[EncodedRequest], running: list[Running]) -> float:
         room, place, flops, own_tokens = self._step_tokens, 0, 0.0, 0

@@ -67,9 +67,11 @@ class MadeUpModel:
             + 0.2 * (hash(job.prompt[-400::7]) % 100 / 100 - 0.5)
         )
         is_right = zlib.crc32(row.encode()) % 100 / 100 < skill
-        return self._tokens(self._answers.get(row, "unknown") if is_right else "unknown")[
-            : request.max_tokens
-        ]
+        answer = self._answers.get(row, "unknown") if is_right else "unknown"
+        if job.wanted:
+            tokens = {*self._tokens(answer), *self._tokens(f" {answer}")}
+            return [max(job.wanted, key=lambda token: (token in tokens, hash((token, row))))]
+        return self._tokens(answer)[: request.max_tokens]
 
 
 def main() -> None:

@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
+from jinja2 import TemplateError
+
 from see_local.apps import files
 from see_local.apps.endpoint import Call as AppCall
 from see_local.apps.files import Filling
@@ -42,6 +44,7 @@ class WithApplication(Middleware):
         self.count, self.rows_at_once = without_functions(engine.count), workers.most
         self._files, self._workers = task.prompt_files, workers
         self._marked = tuple((each.path, files.with_markers(each, n)) for n, each in enumerate(self._files))
+        self._orders: set[tuple[str, ...]] = set()
         self._prepared = lru_cache(self._prepare)
         self.unswapped: list[Sequence[Message]] | None = None  # A list here gets each call as it was made.
 
@@ -57,7 +60,9 @@ class WithApplication(Middleware):
         replies: dict[int, Reply] = {}
         try:
             while places:
-                finished = {places.pop(each): each.result() for each in wait(places, POLL_SECONDS).done}
+                finished = {
+                    places.pop(each): self._checked(each.result()) for each in wait(places, POLL_SECONDS).done
+                }
                 for place in (place for place, event in finished.items() if event.get("ends")):
                     self._workers.stop(taken[place])
                 replies |= (new := {place: Reply(json.dumps(event)) for place, event in finished.items()})
@@ -66,6 +71,19 @@ class WithApplication(Middleware):
             for place in places.values():
                 self._workers.stop(taken[place])
         return [replies[place] for place in range(len(states))]
+
+    def _checked(self, event: dict[str, Any]) -> dict[str, Any]:
+        """A chat template may refuse an order of roles, as the user's own server would."""
+        if (
+            "call" in event
+            and (roles := tuple(role for role, _ in event["call"]["messages"])) not in self._orders
+        ):
+            try:
+                self.count(Request(tuple(event["call"]["messages"])))
+            except TemplateError as error:
+                return {"error": f"The model's chat template refuses a call: {error}", "ends": True}
+            self._orders.add(roles)
+        return event
 
     def _assigned(self, states: list[State]) -> dict[int, Worker]:
         """Each row goes on in the worker that waits for its last reply, or else starts in a free one."""

@@ -56,8 +56,7 @@ class Worker:
 
     def begin(self, fields: Mapping[str, str]) -> None:
         self.used, self._seconds = set(), ROW_SECONDS * (1 if self.is_loaded else 5)
-        with suppress(OSError):  # Then it has ended, and its last event says why.
-            os.write(self.process.stdin.fileno(), json.dumps(fields).encode() + b"\n")
+        threading.Thread(target=self._write, args=[f"{json.dumps(fields)}\n".encode()], daemon=True).start()
 
     def next_event(self) -> Call | dict[str, Any]:
         began, event, self.held = time.monotonic(), self.held, None
@@ -75,8 +74,15 @@ class Worker:
         del self._endpoint.workers[self._key]
         with suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.stdin.close()
+        with suppress(OSError):
+            self.process.stdin.close()
         self.process.wait()
+
+    def _write(self, line: bytes) -> None:
+        """It waits for as long as the process doesn't read. If that has ended, its last event says why."""
+        with suppress(OSError, ValueError):
+            self.process.stdin.write(line)
+            self.process.stdin.flush()
 
     def _read(self, folder: Path) -> None:
         """Any line that is not a result is the application's own logging."""

@@ -10,7 +10,7 @@ from see_local.views.findings import print_audit
 
 @options.command()
 @click.argument("task", required=False)
-@options.data
+@options.rows
 @options.embedder
 @options.option("--offline", "Never download an embedder.")
 @options.trust_remote_code

@@ -100,11 +100,12 @@ max_output_tokens = option("--max-output-tokens N", "Longest reply. [default: fr
 max_model_len = option("--max-model-len N", "Context in tokens. [default: up to 8192]", POSITIVE)
 embedder = option("--embedder M|none", EMBEDDER)
 trust_remote_code = option("--trust-remote-code", "Allow the Python code that comes with a model.")
-code = together(
-    pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions),
+_step = pairs("--step STEP=FILE.py:NAME", "The function of a pipeline's step.", "functions", _functions)
+_app = together(
     option("--app FILE.py:NAME", "Your application: a function from a row's inputs to its answer."),
     option("--app-command CMD", "The same, as a program that reads and prints JSON lines."),
 )
+code = together(_step, _app)
 
 instruction = together(
     option("--instruction TEXT", "The prompt to start from. [default: the task's, or none]"),
@@ -117,7 +118,7 @@ reading = together(
     option("--sheet NAME", "The workbook's sheet. [default: the one with a table]"),
 )
 
-data = together(
+rows = together(
     reading,
     option("--answer-column C", "The column with the right answer, or none for a judge or a function."),
     option("--answer-separator S", "What separates accepted answers in a cell, or tags under --metric set."),
@@ -129,8 +130,9 @@ data = together(
     option("--constraint", "[default: auto, the labels or the answers' schema]", one_of(ConstraintName)),
     option("--schema F", "Constrain replies to this JSON Schema.", PATH, "schema_file"),
     option("--tools F", "The tools that rows are offered, as JSON in OpenAI's form.", PATH, "tools_file"),
-    code,
+    _step,
 )
+data = together(rows, _app)
 
 placement = together(
     option("--gpu-memory-utilization F", "vLLM: share of the GPU to use.", SHARE),

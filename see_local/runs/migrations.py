@@ -66,7 +66,7 @@ def result_1(stored: Stored) -> Stored:
     # The first release tested every test row, and could not reason or use unlabelled rows.
     known: Stored = {"is_estimate": False, "continues": False, "untested_rows": 0, "unlabelled": None}
     known |= {"tries": 1, "proof_level": 0.05, "is_often_unread": False}
-    known |= {"reasoning": {"setting": "off", "trials": []}, "changes": []}
+    known |= {"reasoning": {"setting": "off", "trials": []}, "changes": [], "prompt_files": []}
     tested = {name: _tested_1(stored[name]) for name in ("baseline", "best", "short", "reference")}
     usage = _filled(stored["usage"], {"budget_share": None})
     return _filled(stored, dict.fromkeys(unknown + later) | known) | tested | {"usage": usage}

@@ -111,6 +111,7 @@ def result_record(
         "quantization": manifest.model.quantization,
         "model": manifest.model.model,
         "proposers": manifest.search.proposers,
+        "prompt_files": [each.path for each in task.prompt_files],
         "metric": task.metric,
         "seed": manifest.search.seed,
         "splits": task.sizes | {"test": len(test.test)},

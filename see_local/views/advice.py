@@ -34,7 +34,7 @@ def advice(result: dict[str, Any]) -> Advice:
         return Advice(False, "Don't ship this", _objection(result))
     own = result[key := result["recommended"]]
     action = f"{'Keep' if key == 'baseline' else 'Ship'} the {NAMES[key].lower()}"
-    whole = "prompt files" if is_application(result) else "pipeline"
+    whole = "prompt files" if result["prompt_files"] else "pipeline"
     action = action.replace("prompt", whole) if "steps" in own else action
     reason = " ".join(_qualifications(result))
     return Advice(True, "Ship the adaptive program" if "adaptive" in own else action, reason)
@@ -209,10 +209,6 @@ def prompts_of(tested: dict[str, Any]) -> dict[str, Prompt | None]:
 def is_one_prompt(tested: dict[str, Any]) -> bool:
     """Whether its prompt is all of it, so that it can be used without a program."""
     return not tested.keys() & {"steps", "adaptive"}
-
-
-def is_application(result: dict[str, Any]) -> bool:
-    return "steps" in result["best"] and "step_settings" not in result["best"]
 
 
 def example_count(tested: dict[str, Any]) -> str:

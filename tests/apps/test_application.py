@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import jinja2
 import psutil
 import pytest
 from scripted import QUEUES, numbers_in, text_of, ticket, write_rows
@@ -174,10 +176,24 @@ def test_no_worker_and_no_copy_outlives_a_kill(tmp_path):
         others = psutil.Process(owner.pid).children(recursive=True)
         copy = Path(others[-1].cwd())
         os.kill(owner.pid, signal.SIGKILL)
+
+    def remains():
+        living = (each for each in others if each.is_running() and each.status() != "zombie")
+        return copy.exists() or any(living)
+
     deadline = time.monotonic() + 20
-    while copy.exists() and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
+        with suppress(psutil.NoSuchProcess):
+            if not remains():
+                break
         time.sleep(0.02)
-    assert not copy.exists()
-    assert not [
-        each for each in others if each.is_running() and each.name() == "sleep" and each.status() != "zombie"
-    ]
+    assert not remains()
+
+
+def test_a_call_that_the_chat_template_refuses_is_named(desk, see):
+    engine, rows = desk
+    count = engine.count
+    engine.count = lambda request: (
+        jinja2.Template("{{ a.b }}").render() if "Ticket: ticket" in text_of(request) else count(request)
+    )
+    assert "chat template refuses" in see("optimize", rows, *APP, *FILES, *SMALL).err
