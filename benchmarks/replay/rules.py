@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.replay.recordings import Recording
-from benchmarks.replay.trials import REFERENCE, Trial
+from benchmarks.replay.trials import REFERENCE, Recorded, Trial
 from see_local.program import LimitReached
 from see_local.search.filters import FEW_ROWS, NO_FILTER, Filter, Halving, Race
 from see_local.search.ledger import Candidate
@@ -67,7 +67,7 @@ class Rule:
     def winner(self, trial: Trial) -> int:
         pool: Any = Pool(None, trial)  # type: ignore[arg-type]
         tokens, row_tokens = trial.recording.prompt_tokens, trial.recording.row_tokens.mean()
-        candidates = [Candidate(n, n, size, "", (), 0, 0) for n, size in enumerate(tokens)]  # type: ignore[arg-type]
+        candidates = [Candidate(n, Recorded(n, trial), size, "", (), 0, 0) for n, size in enumerate(tokens)]  # type: ignore[arg-type]
         affordable = max(FEW_ROWS, int(trial.left / choose_dev_rows.programs / row_tokens))
         pool.rows = trial.rows[: min(affordable, math.ceil(self.raced_share * len(trial.rows)))]
         pool.admit([incumbent := candidates[REFERENCE]])

@@ -16,6 +16,17 @@ REFERENCE: Any = 0
 SEARCHED_SHARE = 0.7  # Of the rows. The others give the winner's score.
 
 
+class Recorded(int):
+    """A program's number, with the examples that the pool counts to break a tie."""
+
+    examples: list[int]
+
+    def __new__(cls, number: int, trial: "Trial") -> "Recorded":
+        program = super().__new__(cls, number)
+        program.examples = np.flatnonzero(trial.recording.shown[number]).tolist()
+        return program
+
+
 class Trial(Scores):
     """Its programs and rows are their numbers in the recording. The seed orders both."""
 

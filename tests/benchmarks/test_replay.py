@@ -38,6 +38,15 @@ def test_no_held_out_result_reaches_a_rule(rule):
     assert trials[0].cells == trials[1].cells
 
 
+def test_a_tie_goes_to_the_candidate_with_fewer_examples():
+    recording = made_up()
+    recording.scores[:], recording.logprobs[:] = recording.scores[BEST], recording.logprobs[BEST]
+    recording.shown[1:, 5:] = 0
+    recording.prompt_tokens[REFERENCE] = 400
+    rule = RULES["The default"]
+    assert rule.winner(rule.trial(recording, seed=0, tokens=20_000)) != REFERENCE
+
+
 def test_the_bias_corrects_a_favoured_label():
     plain, corrected = (measure(rule, made_up(favour=3), 3, 9000)[0] for rule in list(RULES.values())[:2])
     assert corrected > plain + 15
