@@ -119,9 +119,9 @@ def run_peers(
 def print_tables(records: list[Values]) -> None:
     print(tables.methods(records))
     print("\nIn brackets: for a task, the range over seeds; for a lead, its 95% interval over tasks.")
-    more = {"adaptive": tables.adaptive, "rewording": tables.written, "no-": tables.ablations}
+    more = {"adaptive": tables.adaptive, "rewording": tables.written}
     for method, table in more.items():
-        if any(record["method"].startswith(method) for record in records):
+        if any(record["method"] == method for record in records):
             print(f"\n{table(records)}")
 
 

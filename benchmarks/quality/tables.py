@@ -11,20 +11,11 @@ from benchmarks.common.tables import Cells, by_row, markdown, model_title
 from benchmarks.quality.suite import SUITE
 
 TITLES = {
-    **{"baseline": "Starting prompt", "reference": "Reference", "short": "Short prompt"},
-    **{"default": "Default", "a-fifth": "Default, in a fifth of the time", "rewording": "No examples"},
-    **{"a-quarter": "No examples, with a quarter of the tokens", "last-step": "Default, on the last step"},
+    **{"baseline": "Starting prompt", "reference": "Reference", "biased": "Reference, with a label bias"},
+    **{"short": "Short prompt", "default": "Default", "rewording": "No examples"},
+    "last-step": "Default, on the last step",
     **{"published": "SEE as published", "ape": "APE", "mipro": "MIPROv2", "gepa": "GEPA", "capo": "CAPO"},
     **{"knn": "DSPy's KNNFewShot", "classifier": "Classifier", "adaptive": "Adaptive"},
-}
-LEFT_OUT = {
-    "default": "Nothing",
-    "no-format": "`format`: openers and layouts",
-    "no-remixing": "`remixing`: combining, reordering and removing examples",
-    "no-racing": "`racing`: the race",
-    "no-thrift": "`thrift`: skipping expensive rewording",
-    "no-growth": "`growth`: adding sets of examples",
-    "no-balance": "`balance`: `unlist` and `rebalance`",
 }
 FINDINGS = {
     "banking10-codes": ("Ten intents, under codes", "A guide to the labels"),
@@ -32,11 +23,12 @@ FINDINGS = {
     "gsm8k-json": ("Word problems, answered in JSON", "Reasoning"),
 }
 PARTS = {  # What a search tests beside its winner.
-    "default": ("baseline", "reference", "short", "classifier"),
+    "default": ("baseline", "reference", "biased", "short", "classifier"),
     "adaptive": ("baseline", "reference", "classifier"),
     "rewording": ("baseline",),
 }
 NOT_MEASURED = "Not measured"
+FAR_BELOW = 4  # Points.
 
 
 class Scores:
@@ -60,6 +52,10 @@ class Scores:
         scale = 100 if figure == "test" else 1
         return [scale * fmean(run[figure] for run in self.runs[method, task]) for task in self.tasks]
 
+    def title(self, method: str) -> str:
+        limits = {run.get("max_time") for task in self.tasks for run in self.runs[method, task]} - {None}
+        return TITLES.get(method, method) + "".join(f", in {limit:.0f} s" for limit in limits)
+
     def mean(self, method: str, form: str = ".1f", figure: str = "test") -> str:
         return format(fmean(self.by_task(method, figure)), form) if self.has(method, figure) else ""
 
@@ -77,9 +73,6 @@ class Scores:
         if method == other or not (self.has(method) and self.has(other)):
             return ""
         return with_interval([a - b for a, b in zip(self.by_task(method), self.by_task(other), strict=True)])
-
-    def ratio(self, method: str, other: str, figure: str) -> float:
-        return sum(self.by_task(method, figure)) / sum(self.by_task(other, figure))
 
 
 def with_interval(leads: Sequence[float]) -> str:
@@ -102,29 +95,20 @@ def methods(records: Sequence[Values]) -> str:
     def table(title: str, scores: Scores) -> str:
         rows = (
             [
-                *(TITLES.get(method, method), *scores.cells(method)),
+                *(scores.title(method), *scores.cells(method)),
                 *(scores.mean(method), scores.lead(scores.ours, method)),
-                *(scores.mean(method, ",.0f", "tokens"), scores.mean(method, ".0f", "seconds")),
+                scores.mean(method, ",.0f", "tokens"),
             ]
             for method in scores.methods
         )
-        return markdown([title, *scores.tasks, "Mean", "Our lead", "Tokens", "Seconds"], *rows)
+        return markdown([title, *scores.tasks, "Mean", "Our lead", "Tokens"], *rows)
 
     groups = zip(("Tuned on", "Set aside"), _tuned_and_set_aside(records), strict=True)
     return "\n\n".join(table(title, Scores(own)) for title, own in groups if own)
 
 
-def brief(records: Sequence[Values]) -> str:
-    scores = Scores(records)
-    rows = (
-        [TITLES[method], *scores.cells(method), scores.mean(method), scores.mean(method, ".0f", "seconds")]
-        for method in scores.methods
-    )
-    return markdown(["Method", *scores.tasks, "Mean", "Seconds"], *rows)
-
-
 def headline(records: Sequence[Values]) -> str:
-    others = ("baseline", "gepa", "mipro", "reference", "capo")
+    others = ("baseline", "gepa", "mipro", "capo", "reference", "biased")
     titles = ("Six that the search was tuned on", "Three that were set aside during tuning")
     rows = (
         [title, *(scores.mean(other, ".0f") for other in others), f"**{scores.mean('default', '.0f')}**"]
@@ -135,19 +119,9 @@ def headline(records: Sequence[Values]) -> str:
 
 def leads(records: Sequence[Values]) -> str:
     scores = Scores(records)
-    longer, sooner = (scores.ratio("capo", ours, "seconds") for ours in ("default", "a-fifth"))
-    shorter = (
-        f"The short prompt, with {scores.ratio('short', 'reference', 'tokens'):.0%} of the reference's tokens"
-    )
-    return markdown(
-        ["The lead of", "Over", "Points, with the 95% interval"],
-        ["The default", "GEPA", scores.lead("default", "gepa")],
-        ["The default", "MIPROv2", scores.lead("default", "mipro")],
-        ["The default", f"CAPO, which ran {longer:.1f} times as long", scores.lead("default", "capo")],
-        ["The default", "The reference", scores.lead("default", "reference")],
-        [f"The default, in 1/{sooner:.0f} of CAPO's time", "CAPO", scores.lead("a-fifth", "capo")],
-        [shorter, "The reference", scores.lead("short", "reference")],
-    )
+    others = [method for method in scores.methods if method != "baseline" and scores.lead("default", method)]
+    rows = ([scores.title(method), scores.lead("default", method)] for method in others)
+    return markdown(["The default's lead over", "Points, with the 95% interval"], *rows)
 
 
 def written(records: Sequence[Values]) -> str:
@@ -224,28 +198,26 @@ def kinds(records: Sequence[Values]) -> str:
     return markdown(headings, *map(row, Scores(records).tasks))
 
 
+def pipelines(records: Sequence[Values]) -> str:
+    columns: Cells = {
+        "Task": "`{task}`",
+        "Starting prompts": lambda run: _points(run["baseline"]),
+        "see-local": _points,
+        "Its tokens": "{tokens:,}",
+    }
+    return by_row(columns, records)
+
+
 def budgets(records: Sequence[Values]) -> str:
-    limits = dict.fromkeys(each["max_tokens"] for each in records)
-    rows = []
-    for limit in limits:
-        scores = Scores([each for each in records if each["max_tokens"] == limit])
-        rows.append([f"{limit:,}", *scores.cells("default"), scores.mean("default", ".0f")])
-    reference = ["The reference", *scores.cells("reference"), scores.mean("reference", ".0f")]
-    return markdown(["Tokens", *(f"`{task}`" for task in scores.tasks), "Mean"], *rows, reference)
-
-
-def ablations(records: Sequence[Values]) -> str:
-    """The default, and then from the highest score to the lowest."""
-    runs = defaultdict(list)
-    for record in records:
-        if record["method"] == "default" or record["method"].startswith("no-"):
-            runs[record["method"]].append(100 * record["test"])
-    rows = (
-        [
-            LEFT_OUT.get(method, f"`{method.removeprefix('no-')}`"),
-            f"{fmean(runs[method]):.0f}",
-            ", ".join(f"{score:.0f}" for score in runs[method]),
+    def row(limit: int) -> list[str]:
+        scores = Scores(runs := [each for each in records if each["max_computed_tokens"] == limit])
+        losses = [round(100 * (run["reference"]["test"] - run["test"]), 6) for run in runs]
+        return [
+            *(f"{limit:,}", scores.mean("default")),
+            *(scores.lead("default", other) for other in ("reference", "biased")),
+            f"{sum(loss > FAR_BELOW for loss in losses)} of {len(runs)}",
         ]
-        for method in sorted(runs, key=lambda method: (method != "default", -fmean(runs[method])))
-    )
-    return markdown(["Left out", "Mean", "By seed"], *rows)
+
+    headings = ["Computed tokens", "Mean", "Lead over the reference", "Lead over it with a label bias"]
+    limits = sorted({each["max_computed_tokens"] for each in records})
+    return markdown([*headings, f"Runs over {FAR_BELOW} points below the reference"], *map(row, limits))

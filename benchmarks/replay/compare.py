@@ -10,11 +10,10 @@ import numpy as np
 
 from benchmarks.common.results import Results, Values, parser_for
 from benchmarks.common.tables import Cells, by_row
+from benchmarks.quality.tables import FAR_BELOW
 from benchmarks.replay.recordings import FOLDER, Recording
 from benchmarks.replay.rules import RULES, Rule
 from benchmarks.replay.trials import REFERENCE
-
-FAR_BELOW = 4  # Points.
 
 
 def measure(rule: Rule, recording: Recording, seeds: int, tokens: int) -> tuple[float, float]:
