@@ -63,7 +63,7 @@ def test_the_comparison_is_recorded_and_not_run_again(run, engine, tickets):
     (folder / "instruction.txt").write_text(INSTRUCTION)
     flags = ["--out=out", "--tasks=banking10", "--seeds=1", "--tokens=8000", "--methods", "default"]
     printed = run("quality.compare", *flags, "rewording", "no-racing")
-    assert all(f"\n| {row} | " in printed for row in ("Default", "Classifier", "`banking10`", "Nothing"))
+    assert all(f"\n| {row} | " in printed for row in ("Default", "Classifier", "`banking10`", "no-racing"))
     record, *_ = records = results.read(FILE)
     assert [each.settings["method"] for each in records] == ["default", "rewording", "no-racing"]
     assert (record.machine, record.commit, record.origin) == ("a test", results.current_commit(), "measured")
