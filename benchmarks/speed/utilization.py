@@ -26,6 +26,7 @@ from see_local.engines.launch.prepare import prepare_local
 from see_local.engines.local import EncodedRequest
 from see_local.engines.text.chat import ChatFormat
 from see_local.program import Request
+from see_local.program.requests import row_text
 
 WRITTEN_SHARE = 0.3  # Of a proposal's or a reasoning's limit on tokens.
 COLUMNS: Cells = {
@@ -55,7 +56,7 @@ class MadeUpModel:
 
     def __call__(self, job: EncodedRequest) -> list[int]:
         request = job.request
-        row = request.messages[-1].content[request.lead :].strip()
+        row = row_text(request).strip()
         if request.purpose != "answer":
             words = random.Random(request.seed).choices(
                 self._words, k=int(WRITTEN_SHARE * request.max_tokens)

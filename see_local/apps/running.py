@@ -146,7 +146,8 @@ class WithApplication(Middleware):
 
     def _prepare(self, prompts: str, swaps: bool) -> tuple[Files, list[Filling]]:
         """The files that the application runs with, and what each one's prompt comes to."""
-        own: list[Any] = [(file, *json.loads(prompts)[file.name]) for file in self._files]
+        by_name = json.loads(prompts)
+        own: list[Any] = [(file, *by_name[file.name]) for file in self._files]
         written = self._marked if swaps else tuple((each[0].path, files.with_prompt(*each)) for each in own)
         return written, [files.filling(*each) for each in own]
 

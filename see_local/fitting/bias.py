@@ -71,9 +71,10 @@ class ReadingLabels(Middleware):
     def _reading(self, request: Request) -> Request:
         if request.purpose != "answer" or request.messages[-1].content == FOLLOW_UP:
             return request
-        labels = request.constraint.choices if request.constraint else ()
+        if not (labels := request.constraint.choices if request.constraint else ()):
+            return request
         size = tree_of(labels, self.label_tokens).size
-        return replace(request, constraint=None, labels=labels, max_tokens=size) if labels else request
+        return replace(request, constraint=None, labels=labels, max_tokens=size)
 
 
 class Fitted(NamedTuple):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 MOST_TOKENS = 20  # In one reading. vLLM's server gives no more by default.
 END = -1  # Stands for the end of a label that another label continues.
-LIFT = (
-    10  # For the labels' own tokens. A constraint also allows other ways to spell them, which have no bias.
-)
+# For the labels' own tokens. A constraint also allows other ways to spell them, which have no bias.
+LIFT = 10
 
 Tokens = tuple[int, ...]
 Tokenize = Callable[[str], Tokens]

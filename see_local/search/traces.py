@@ -72,7 +72,7 @@ class Traces:
         """The step's calls in wrong runs that were sound until then, with any known good output."""
         for row, cell in missed.items():
             for call in calls_in(row, cell):
-                is_good = (row, call.step, call.output) in self._approved
+                is_good = self._is_sound(call)
                 if call.step == name and not is_good:
                     yield call, self._good[name].get((row, call.shown), ""), cell
                 if not is_good and (call.step == name or self._good[call.step]):
@@ -129,7 +129,7 @@ class Traces:
         lacking = [
             row for row, own in calls.items() if not (own[0].is_last and own[0].output == own[0].following)
         ]
-        lacking = [row for row in lacking if (row, name, calls[row][0].output) not in self._approved]
+        lacking = [row for row in lacking if not self._is_sound(calls[row][0])]
         if 2 * len(lacking) > len(calls) and not self._evaluator.metric.uses_judge:
             for call in self._spans(program, name, {row: calls[row][0] for row in lacking}, blank):
                 self._keep(call)

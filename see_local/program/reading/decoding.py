@@ -122,8 +122,10 @@ class Decoding:
             return request("", tokens, thinking=mode == "thinking", purpose="reason")
         constraint = None if self.is_only_checked else self._constraint(prompt)
         tools = described(tools or self.tools, prompt.descriptions)
-        known, lead = {normalize(label): value for label, value in bias}, self.lead(prompt)
-        bias = tuple((lead + each, known.get(normalize(each), 0)) for each in self.choices) if bias else ()
+        if bias:
+            known = {normalize(label): value for label, value in bias}
+            values = (known.get(normalize(choice), 0) for choice in self.choices)
+            bias = tuple(zip(self.spelled(prompt), values, strict=True))
         tokens = self.max_output_tokens
         return request(
             prompt.prefill, tokens, stop=prompt.stop, constraint=constraint, tools=tools, bias=bias

@@ -19,9 +19,8 @@ from see_local.search.pool import Pool
 
 TURN_TOKENS = 6  # The template's markers between a row and its reply, which no prefix covers.
 DOUBLING_LENGTH = 4000  # After a prompt this long, attention makes a token take about twice the time.
-WRITTEN_SHARE = (
-    0.5  # Of its token limit, that a proposal or a reasoning is taken to use until it is measured.
-)
+# Of its token limit, that a proposal or a reasoning is taken to use until it is measured.
+WRITTEN_SHARE = 0.5
 ROUND_SHARE = 0.75  # Of the remaining budget, at most. If a limit cuts a round off, it is mostly lost.
 _HEAD = attrgetter("instruction", "prefill", "layout", "reasoning")
 

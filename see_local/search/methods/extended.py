@@ -14,9 +14,8 @@ from see_local.search.steps.reasoning import TryReasoning
 from see_local.search.steps.rounds import Evolve, Round
 from see_local.search.steps.shortening import shorten
 
-WIDTH = (
-    64  # Drafts in a round, at most. That fills a GPU's batches, and leaves rounds to build on each other.
-)
+# Drafts in a round, at most. That fills a GPU's batches, and leaves rounds to build on each other.
+WIDTH = 64
 SHARE = 1 / 3  # Of the budget that is left, for each step. So every step gets some, and the first get most.
 
 choose_dev_rows = rows.ChooseDevRows(programs=16, example_sets=2, share=final.RACED_SHARE)
